@@ -1,0 +1,74 @@
+//! What the multiplexer asks its host to do.
+
+use std::path::PathBuf;
+
+use bytes::Bytes;
+
+use crate::{ConnectionId, LeaseId};
+
+/// One thing for the host to do. Actions must be carried out in the order they are yielded.
+#[derive(Debug)]
+pub enum Action {
+    /// Send this message to Chrome. It holds no NUL.
+    ToChrome(Vec<u8>),
+    /// Send this message to a client.
+    ToClient(ConnectionId, Bytes),
+    /// Chrome has answered and the target table is complete. Connections may be made from now on.
+    Started,
+    /// The connection is set up, and its requests may be fed in.
+    Open(ConnectionId),
+    /// Close the connection once its queued messages are sent. The multiplexer has already forgotten it.
+    Close(ConnectionId, CloseReason),
+    /// Store this, to hand it to [`Mux::new`](crate::Mux::new) after a restart.
+    Remember(Holding),
+    /// Drop the stored [`Holding`] with this id.
+    Forget(String),
+    /// Nothing of this ended lease is left in Chrome.
+    LeaseCleared(LeaseId),
+    /// Move a finished download, then call [`Mux::handle_delivered`](crate::Mux::handle_delivered).
+    Deliver(Delivery),
+    /// Delete this unwanted download from the staging folder.
+    Discard { guid: String },
+}
+
+/// Why the multiplexer ended a connection.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CloseReason {
+    #[error("the client called Browser.close")]
+    Requested,
+    #[error("the lease ended")]
+    LeaseEnded,
+    #[error("the page is gone")]
+    PageGone,
+    #[error("Chrome refused: {0}")]
+    Refused(String),
+}
+
+/// Something in Chrome that belongs to a lease, where Chrome itself gives no way to tell.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holding {
+    /// Chrome's id for the page or context.
+    pub id: String,
+    pub kind: HoldingKind,
+    pub lease: LeaseId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HoldingKind {
+    /// A page in the shared jar.
+    Page,
+    /// The context that is the lease's private jar.
+    Jar,
+    /// A context that one of the lease's clients made.
+    Context,
+}
+
+/// A download that is complete in the staging folder, under its guid.
+#[derive(Debug)]
+pub struct Delivery {
+    pub guid: String,
+    /// Where it goes. `None` is the person's Downloads folder.
+    pub folder: Option<PathBuf>,
+    /// The name to give it. It comes from a web page.
+    pub name: String,
+}

@@ -1,0 +1,95 @@
+//! Opening and closing tabs, and the page calls that carry an address or a path.
+
+use super::Call;
+use crate::{
+    LeaseId, Mux, address,
+    ids::TargetId,
+    tabs::{BLANK, NewTab},
+    wire::{
+        CdpError,
+        object::{Object, object},
+    },
+};
+
+impl Mux {
+    /// Whatever the client says of windows and focus, the tab opens in the background of its context's window.
+    pub(crate) fn create_target(&mut self, call: Call) -> Result<(), CdpError> {
+        let params = &call.params;
+        let url = Some(params.required::<String>("url")?).filter(|url| !url.is_empty()).unwrap_or(BLANK.to_owned());
+        self.check_address(call.caller.lease, &url)?;
+        let (for_tab, size) = (params.flag("forTab")?, (params.optional("width")?, params.optional("height")?));
+        let options = object! {
+            "hidden": params.flag("hidden")?.then_some(true),
+            "enableBeginFrameControl": params.flag("enableBeginFrameControl")?.then_some(true),
+        };
+        let context = self.own_context(call.caller.lease, params.optional("browserContextId")?)?;
+        self.open_tab(call.caller.lease, NewTab { url, context, options }, move |mux, page| {
+            let result = page.map(|page| {
+                mux.resize(&page, size.0, size.1);
+                let tab = mux.targets.get(&page).and_then(|page| page.twin.clone()).filter(|_| for_tab);
+                object! {"targetId": tab.unwrap_or(page)}
+            });
+            mux.reply(&call.caller, result);
+        });
+        Ok(())
+    }
+
+    pub(crate) fn close_target(&mut self, call: Call) -> Result<(), CdpError> {
+        let target: TargetId = call.params.required("targetId")?;
+        self.owned(call.caller.lease, &target)?;
+        self.relay(call.caller, None, "Target.closeTarget", &object! {"targetId": target}.to_vec());
+        Ok(())
+    }
+
+    /// Answers with an empty success, provided that the target is the caller's.
+    pub(crate) fn accept_for_own_target(&mut self, call: Call) -> Result<(), CdpError> {
+        self.owned(call.caller.lease, &call.params.required("targetId")?)?;
+        self.answer(&call, object! {})
+    }
+
+    pub(crate) fn forward_address(&mut self, call: Call) -> Result<(), CdpError> {
+        if let Some(url) = call.params.optional::<String>("url")? {
+            self.check_address(call.caller.lease, &url)?;
+        }
+        self.forward(call)
+    }
+
+    pub(crate) fn forward_if_local(&mut self, call: Call) -> Result<(), CdpError> {
+        self.require_local(call.caller.lease, &call.method)?;
+        self.forward(call)
+    }
+
+    pub(crate) fn forward_drag(&mut self, mut call: Call) -> Result<(), CdpError> {
+        let data: Object = call.params.required("data")?;
+        if data.optional::<Vec<String>>("files")?.is_some_and(|files| !files.is_empty()) {
+            self.require_local(call.caller.lease, "dragging files")?;
+        }
+        call.params.set("data", &data);
+        self.forward(call)
+    }
+
+    /// On a browser session Chrome would apply this to every tab. Here it reaches the lease's, present and future.
+    pub(crate) fn ignore_certificate_errors(&mut self, call: Call) -> Result<(), CdpError> {
+        let (lease, ignore) = (call.caller.lease, call.params.required("ignore")?);
+        self.leases.entry(lease).and_modify(|lease| lease.ignores_certificate_errors = ignore);
+        for watch in self.targets_of(lease).filter_map(|(_, target)| target.watch.clone()).collect::<Vec<_>>() {
+            self.tell(Some(&watch), &call.method, object! {"ignore": ignore});
+        }
+        self.answer(&call, object! {})
+    }
+
+    pub(crate) fn check_address(&self, lease: LeaseId, url: &str) -> Result<(), CdpError> {
+        address::check(url, self.is_local(lease), self.settings.own_port)
+    }
+
+    pub(crate) fn require_local(&self, lease: LeaseId, what: &str) -> Result<(), CdpError> {
+        if self.is_local(lease) {
+            return Ok(());
+        }
+        Err(CdpError::refused(format!("{what} reaches the files of the browser's machine, and this lease is remote")))
+    }
+
+    fn is_local(&self, lease: LeaseId) -> bool {
+        self.leases.get(&lease).is_some_and(|lease| lease.terms.local)
+    }
+}

@@ -1,0 +1,195 @@
+//! Downloads. Chrome has one download setting per context and tells everybody of every file, so we take that setting
+//! ourselves: each file lands in a staging folder under its guid, and is moved to where its tab's client asked
+//! before that client hears that it is complete.
+
+use std::{path::PathBuf, time::Duration};
+
+use crate::{
+    Action, Delivery, LeaseId, Mux,
+    commands::Call,
+    ids::{CdpSessionId, ContextId, JobId, TargetId},
+    wire::{
+        CdpError,
+        object::{Object, object},
+    },
+};
+
+/// How long a download is remembered after its end, for events that trail it.
+const AFTERLIFE: Duration = Duration::from_secs(2);
+
+/// What a session asked for with `setDownloadBehavior`.
+#[derive(Clone)]
+pub(crate) struct Wish {
+    /// `None` is the shared jar.
+    context: Option<ContextId>,
+    /// Among a lease's sessions, the latest wish wins.
+    order: u64,
+    behavior: Behavior,
+}
+
+#[derive(Clone, Default)]
+enum Behavior {
+    #[default]
+    Default,
+    Deny,
+    Allow(PathBuf),
+    AllowAndName(PathBuf),
+}
+
+#[derive(Default)]
+pub(crate) struct Download {
+    /// `None` for the person's.
+    lease: Option<LeaseId>,
+    context: Option<ContextId>,
+    behavior: Behavior,
+    name: String,
+    /// Chrome's last `Browser.downloadProgress`, once it says that the file is complete.
+    completion: Option<Object>,
+    /// Page sessions that are owed the same news.
+    pages_waiting: Vec<(CdpSessionId, Object)>,
+    /// The state that clients were told at the end.
+    ended_as: Option<&'static str>,
+}
+
+impl Mux {
+    /// Reports where an [`Action::Deliver`] put the file, or `None` if it could not.
+    pub fn handle_delivered(&mut self, guid: &str, path: Option<&str>) {
+        let Some(params) = self.downloads.get_mut(guid).and_then(|download| download.completion.clone()) else {
+            return;
+        };
+        self.end_download(guid, if path.is_some() { "completed" } else { "canceled" }, params.with("filePath", &path));
+    }
+
+    pub(crate) fn stage_downloads(&mut self, context: Option<&ContextId>) -> JobId {
+        let params = object! {
+            "behavior": "allowAndName",
+            "browserContextId": context,
+            "downloadPath": self.settings.staging_dir.to_string_lossy(),
+            "eventsEnabled": true,
+        };
+        self.tell(None, "Browser.setDownloadBehavior", params)
+    }
+
+    pub(crate) fn set_shared_staging(&mut self, on: bool) {
+        self.root.stages_downloads = on;
+        if on {
+            self.stage_downloads(None);
+        } else {
+            self.tell(None, "Browser.setDownloadBehavior", object! {"behavior": "default", "eventsEnabled": true});
+        }
+    }
+
+    /// `Browser.setDownloadBehavior` and `Page.setDownloadBehavior`.
+    pub(crate) fn set_download_behavior(&mut self, call: Call) -> Result<(), CdpError> {
+        let folder = || {
+            self.require_local(call.caller.lease, "a download folder")?;
+            call.params.required::<PathBuf>("downloadPath")
+        };
+        let behavior = match call.params.required::<String>("behavior")?.as_str() {
+            "default" => Behavior::Default,
+            "deny" => Behavior::Deny,
+            "allow" => Behavior::Allow(folder()?),
+            "allowAndName" => Behavior::AllowAndName(folder()?),
+            other => return Err(CdpError::invalid_params(format!("unknown behavior {other:?}"))),
+        };
+        let events = call.params.flag("eventsEnabled")?;
+        let (order, context) = (self.next_serial(), self.context_named_in(&call)?);
+        self.in_context(call.caller.lease, context, move |mux, context| {
+            if let (Ok(context), Some(session)) = (&context, mux.sessions.get_mut(&call.caller.session)) {
+                session.wants_download_events = events;
+                let live = |context: &ContextId| mux.contexts.contains_key(context);
+                session
+                    .download_wishes
+                    .retain(|wish| wish.context != *context && wish.context.as_ref().is_none_or(live));
+                session.download_wishes.push(Wish { context: context.clone(), order, behavior });
+            }
+            mux.reply(&call.caller, context.map(|_| object! {}));
+        });
+        Ok(())
+    }
+
+    pub(crate) fn cancel_download(&mut self, call: Call) -> Result<(), CdpError> {
+        let guid: String = call.params.required("guid")?;
+        let download = self.downloads.get(&guid).filter(|download| download.lease == Some(call.caller.lease));
+        let download = download.ok_or_else(|| CdpError::invalid_params("no download of this lease has that guid"))?;
+        let params = object! {"guid": guid, "browserContextId": download.context};
+        self.relay(call.caller, None, "Browser.cancelDownload", &params.to_vec());
+        Ok(())
+    }
+
+    /// The page's own event, which precedes the browser's and says where the download comes from.
+    pub(crate) fn on_download_source(&mut self, source: &TargetId, params: &Object) {
+        let (Some(guid), Some(source)) = (params.get::<String>("guid"), self.targets.get(source)) else { return };
+        let Some(lease) = source.owner() else { return };
+        let context = source.context.clone().filter(|_| !self.is_shared(source));
+        let wishes = self.sessions.values().filter(|session| session.lease == lease);
+        let wish = wishes.flat_map(|session| &session.download_wishes).filter(|wish| wish.context == context);
+        let behavior = wish.max_by_key(|wish| wish.order).map(|wish| wish.behavior.clone()).unwrap_or_default();
+        self.downloads.entry(guid).or_insert(Download { lease: Some(lease), context, behavior, ..Download::default() });
+    }
+
+    pub(crate) fn on_download_begins(&mut self, params: Object) {
+        let Some(guid) = params.get::<String>("guid") else { return };
+        if let Some(frame) = params.get("frameId") {
+            self.on_download_source(&frame, &params);
+        }
+        let download = self.downloads.entry(guid.clone()).or_default();
+        download.name = params.get("suggestedFilename").unwrap_or_default();
+        if matches!(download.behavior, Behavior::Deny) {
+            let params = object! {"guid": guid, "browserContextId": download.context};
+            self.tell(None, "Browser.cancelDownload", params);
+        }
+        self.tell_downloaders(&guid, "Browser.downloadWillBegin", &params);
+    }
+
+    pub(crate) fn on_download_progress(&mut self, params: Object) {
+        let Some(guid) = params.get::<String>("guid") else { return };
+        let Some(download) = self.downloads.get_mut(&guid) else { return };
+        if download.completion.is_some() || download.ended_as.is_some() {
+            return;
+        }
+        let (folder, name) = match (params.get::<String>("state").as_deref(), download.behavior.clone()) {
+            (Some("inProgress"), _) => return self.tell_downloaders(&guid, "Browser.downloadProgress", &params),
+            (Some("completed"), Behavior::Default) => (None, download.name.clone()),
+            (Some("completed"), Behavior::Allow(folder)) => (Some(folder), download.name.clone()),
+            (Some("completed"), Behavior::AllowAndName(folder)) => (Some(folder), guid.clone()),
+            _ => {
+                self.actions.push_back(Action::Discard { guid: guid.clone() });
+                return self.end_download(&guid, "canceled", params.with("filePath", &()));
+            }
+        };
+        download.completion = Some(params);
+        self.actions.push_back(Action::Deliver(Delivery { guid, folder, name }));
+    }
+
+    /// Keeps back a page's news that a download is complete until the file is delivered. True if it was taken.
+    pub(crate) fn defer_page_progress(&mut self, session: &CdpSessionId, params: Object) -> bool {
+        let download = params.get::<String>("guid").and_then(|guid| self.downloads.get_mut(&guid));
+        let Some(download) = download.filter(|_| params.get::<String>("state").as_deref() == Some("completed")) else {
+            return false;
+        };
+        match download.ended_as {
+            Some(state) => self.emit(session, "Page.downloadProgress", &params.with("state", &state)),
+            None => download.pages_waiting.push((session.clone(), params)),
+        }
+        true
+    }
+
+    fn end_download(&mut self, guid: &str, state: &'static str, params: Object) {
+        let Some(download) = self.downloads.get_mut(guid) else { return };
+        download.ended_as = Some(state);
+        for (session, params) in std::mem::take(&mut download.pages_waiting) {
+            self.emit(&session, "Page.downloadProgress", &params.with("state", &state));
+        }
+        self.tell_downloaders(guid, "Browser.downloadProgress", &params.with("state", &state));
+        let guid = guid.to_owned();
+        self.later(AFTERLIFE, move |mux| _ = mux.downloads.remove(&guid));
+    }
+
+    fn tell_downloaders(&mut self, guid: &str, method: &str, params: &Object) {
+        let Some(lease) = self.downloads.get(guid).and_then(|download| download.lease) else { return };
+        for session in self.sessions_where(|session| session.lease == lease && session.wants_download_events) {
+            self.emit(&session, method, params);
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! The CDP multiplexer: gives each lease its own view of one browser.
+//!
+//! [`Mux`] is a state machine with no I/O and no clock. Feed it what clients and Chrome said, with the time, and
+//! carry out what [`Mux::poll_action`] yields.
+//!
+//! Clients talk to a *virtual root*. Only the multiplexer turns on discovery and auto-attach in Chrome; a client's
+//! browser session is a row in a table here. Sessions on pages and workers are Chrome's own, and page-local calls on
+//! them pass through with only the request id changed.
+
+mod action;
+mod address;
+mod commands;
+mod connections;
+mod downloads;
+mod holds;
+mod ids;
+mod leases;
+mod mux;
+mod ownership;
+mod policy;
+mod sessions;
+mod startup;
+mod tabs;
+mod targets;
+mod upstream;
+mod wake;
+mod wire;
+
+pub use action::{Action, CloseReason, Delivery, Holding, HoldingKind};
+pub use connections::Entry;
+pub use ids::{ConnectionId, LeaseId};
+pub use leases::{Jar, LeaseTerms};
+pub use mux::{Mux, Settings};
+pub use wire::request::{BadRequest, MAX_REQUEST_BYTES, Request};

@@ -1,0 +1,162 @@
+//! The multiplexer's tables, and the entry points that feed them.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    path::PathBuf,
+    time::Duration,
+};
+
+use bytes::BytesMut;
+
+use crate::{
+    Action, ConnectionId, Holding, LeaseId, LeaseTerms,
+    commands::{contexts::Context, tracing::Trace},
+    connections::Connection,
+    downloads::Download,
+    ids::{CdpSessionId, ContextId, TargetId},
+    leases::Lease,
+    ownership::Clues,
+    sessions::{CdpSession, Helper},
+    startup::Root,
+    targets::Target,
+    upstream::Upstream,
+    wire::message::Message,
+};
+
+/// What the multiplexer must know about its browser and its daemon.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Counts daemon runs. Each run uses its own request ids, since Chrome may still answer the last run's.
+    pub run: u32,
+    /// Whether a person can see the browser's windows.
+    pub headed: bool,
+    /// Where Chrome puts downloads until they are delivered.
+    pub staging_dir: PathBuf,
+    /// The gateway's port, which leases may not open.
+    pub own_port: u16,
+}
+
+/// One browser, as its leases see it.
+pub struct Mux {
+    pub(crate) settings: Settings,
+    pub(crate) now: Duration,
+    pub(crate) actions: VecDeque<Action>,
+    pub(crate) upstream: Upstream,
+    pub(crate) root: Root,
+    pub(crate) leases: BTreeMap<LeaseId, Lease>,
+    pub(crate) connections: BTreeMap<ConnectionId, Connection>,
+    pub(crate) sessions: BTreeMap<CdpSessionId, CdpSession>,
+    pub(crate) helpers: BTreeMap<CdpSessionId, Helper>,
+    pub(crate) targets: BTreeMap<TargetId, Target>,
+    pub(crate) contexts: BTreeMap<ContextId, Context>,
+    pub(crate) downloads: BTreeMap<String, Download>,
+    pub(crate) clues: Clues,
+    pub(crate) trace: Option<Trace>,
+    serial: u64,
+}
+
+impl Mux {
+    /// Takes charge of a browser, new or left by an earlier run. Whatever `holdings` give to a lease that is not
+    /// among `leases` is closed.
+    pub fn new(settings: Settings, leases: Vec<(LeaseId, LeaseTerms)>, holdings: Vec<Holding>) -> Self {
+        let mut mux = Self {
+            upstream: Upstream::new(settings.run),
+            settings,
+            now: Duration::ZERO,
+            actions: VecDeque::new(),
+            root: Root::default(),
+            leases: BTreeMap::new(),
+            connections: BTreeMap::new(),
+            sessions: BTreeMap::new(),
+            helpers: BTreeMap::new(),
+            targets: BTreeMap::new(),
+            contexts: BTreeMap::new(),
+            downloads: BTreeMap::new(),
+            clues: Clues::default(),
+            trace: None,
+            serial: 0,
+        };
+        for (id, terms) in leases {
+            mux.add_lease(id, terms);
+        }
+        mux.start(holdings);
+        mux
+    }
+
+    /// Tells the time, as an offset from any fixed instant, and does what has fallen due. Call it before each
+    /// other input, and at [`Self::poll_timeout`].
+    pub fn handle_time(&mut self, now: Duration) {
+        self.now = now;
+        self.run_timers();
+    }
+
+    /// Takes one message from Chrome, without its NUL.
+    pub fn handle_chrome(&mut self, bytes: BytesMut) {
+        let Some(message) = Message::parse(bytes) else { return };
+        if let Some(id) = message.id() {
+            return self.on_reply(id, message);
+        }
+        let Some(session) = message.session() else { return self.on_root_event(&message) };
+        if let Some((id, _)) = self.sessions.get_key_value(session) {
+            self.on_client_event(id.clone(), message);
+        } else if let Some((id, _)) = self.helpers.get_key_value(session) {
+            self.on_helper_event(&id.clone(), &message);
+        } else if self.root.hub.as_ref().is_some_and(|hub| hub.as_str() == session) {
+            self.on_hub_event(&message);
+        }
+    }
+
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    /// The tables that hold anything, with their sizes. With no lease and no tab, there are none.
+    pub fn table_sizes(&self) -> Vec<(&'static str, usize)> {
+        let sizes = [
+            ("leases", self.leases.len()),
+            ("connections", self.connections.len()),
+            ("sessions", self.sessions.len()),
+            ("helpers", self.helpers.len()),
+            ("targets", self.targets.len()),
+            ("contexts", self.contexts.len()),
+            ("downloads", self.downloads.len()),
+            ("clues", self.clues.len()),
+            ("traces", usize::from(self.trace.is_some())),
+            ("unfinished work", self.upstream.len()),
+        ];
+        sizes.into_iter().filter(|(_, size)| *size > 0).collect()
+    }
+
+    /// A number that this multiplexer has not given out before.
+    pub(crate) fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    fn on_root_event(&mut self, message: &Message) {
+        if !self.root.listening {
+            return;
+        }
+        let params = message.params();
+        match message.method() {
+            "Target.targetCreated" => _ = self.learn_target(&params),
+            "Target.targetInfoChanged" => self.update_target(&params),
+            "Target.attachedToTarget" => self.on_auto_attached(&params),
+            "Target.detachedFromTarget" => self.on_detached(&params),
+            "Target.targetDestroyed" => self.on_target_destroyed(&params),
+            "Target.targetCrashed" => self.on_target_crashed(&params),
+            "Browser.downloadWillBegin" => self.on_download_begins(params),
+            "Browser.downloadProgress" => self.on_download_progress(params),
+            _ => {}
+        }
+    }
+
+    fn on_hub_event(&mut self, message: &Message) {
+        match message.method() {
+            // The reply that follows says whom the session is for.
+            "Target.attachedToTarget" => _ = self.learn_target(&message.params()),
+            "Target.detachedFromTarget" => self.on_detached(&message.params()),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! Whose a target is.
+//!
+//! | Target | Goes to |
+//! |---|---|
+//! | a frame or dedicated worker | the owner of its parent |
+//! | a popup | the owner of its opener |
+//! | a tab | the owner of its page |
+//! | anything else in a lease's context | that lease |
+//! | a page in the shared jar | the lease whose `createTarget` returns it, or whose page asked for its address |
+//! | a service worker in the shared jar | every lease with a page or frame of its origin |
+//! | a shared worker in the shared jar | the one lease with pages of its origin, if nobody else has any |
+//!
+//! What is left is the person's or Chrome's, and no lease hears of it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    time::Duration,
+};
+
+use crate::{
+    Action, Holding, HoldingKind, LeaseId, Mux, address,
+    ids::{JobId, TargetId},
+    sessions::{Helper, Role},
+    tabs,
+    targets::{Kind, Target},
+    wire::object::{Object, object},
+};
+
+/// How far apart a page's request for a new tab and the tab's arrival may be.
+const CLICK_WINDOW: Duration = Duration::from_secs(3);
+
+/// What may yet tell whose a target is.
+#[derive(Default)]
+pub(crate) struct Clues {
+    /// `createTarget` calls in flight. Chrome announces a page before it says which call made it.
+    pub creating: BTreeSet<JobId>,
+    /// Tabs whose page is being looked up.
+    pub linking: BTreeSet<JobId>,
+    /// Ctrl-clicks and the like, oldest first. Their tabs have no opener.
+    clicks: VecDeque<Click>,
+    /// Pages of an earlier run, until discovery reports them.
+    pub remembered: BTreeMap<TargetId, LeaseId>,
+}
+
+struct Click {
+    lease: LeaseId,
+    url: String,
+    at: Duration,
+}
+
+impl Clues {
+    pub(crate) fn len(&self) -> usize {
+        self.creating.len() + self.linking.len() + self.clicks.len() + self.remembered.len()
+    }
+}
+
+impl Mux {
+    /// Gives a new target to its lease, where that can be told at once.
+    pub(crate) fn find_owner(&mut self, id: &TargetId) {
+        if let Some(lease) = self.clues.remembered.remove(id) {
+            if self.leases.contains_key(&lease) {
+                return self.grant(id, lease);
+            }
+            self.tell(None, "Target.closeTarget", object! {"targetId": id});
+            return self.actions.push_back(Action::Forget(id.to_string()));
+        }
+        let Some(target) = self.targets.get(id) else { return };
+        if target.kind == Kind::Tab {
+            return self.link_tab(id);
+        }
+        let by_source = source(target).and_then(|source| self.targets.get(&source)?.owner());
+        let by_context = || Some(self.contexts.get(target.context.as_ref()?)?.lease).filter(|_| is_web_content(target));
+        let leases = match (by_source.or_else(by_context), target.kind) {
+            (Some(lease), _) => vec![lease],
+            (None, Kind::ServiceWorker) => self.visitors(target).into_iter().flatten().collect(),
+            (None, Kind::SharedWorker) => match self.visitors(target).as_slice() {
+                [Some(lease)] => vec![*lease],
+                _ => Vec::new(),
+            },
+            (None, _) => Vec::new(),
+        };
+        for lease in leases {
+            self.grant(id, lease);
+        }
+    }
+
+    /// Who has a document of the worker's origin in its context. `None` is the person.
+    fn visitors(&self, worker: &Target) -> Vec<Option<LeaseId>> {
+        let documents = self.targets.values().filter(|target| target.shows_document() && same_origin(target, worker));
+        documents.map(Target::owner).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Shows a document's lease the service workers of the origin that it is now at.
+    pub(crate) fn share_service_workers(&mut self, id: &TargetId) {
+        let Some(document) = self.targets.get(id).filter(|target| target.shows_document()) else { return };
+        let Some(lease) = document.owner() else { return };
+        for worker in self.targets_where(|target| target.kind == Kind::ServiceWorker && same_origin(target, document)) {
+            self.grant(&worker, lease);
+        }
+    }
+
+    /// Makes the target the lease's, with all that hangs on it, and tells the lease's clients.
+    pub(crate) fn grant(&mut self, id: &TargetId, lease: LeaseId) {
+        let Some(target) = self.targets.get_mut(id) else { return };
+        let taken = !target.leases.is_empty() && target.kind != Kind::ServiceWorker;
+        if taken || !self.leases.contains_key(&lease) || !target.leases.insert(lease) {
+            return;
+        }
+        let (kind, twin) = (target.kind, target.twin.clone());
+        if kind == Kind::Page && self.is_shared(&self.targets[id]) {
+            let holding = Holding { id: id.to_string(), kind: HoldingKind::Page, lease };
+            self.actions.push_back(Action::Remember(holding));
+        }
+        // Chrome announces a tab before its page.
+        if let Some(twin) = twin {
+            self.grant(&twin, lease);
+        }
+        self.tell_discoverers_in(lease, id, "Target.targetCreated", &self.info_event(id));
+        if kind != Kind::Page || self.targets[id].watch.is_some() {
+            self.watch(id);
+        }
+        for session in self.sessions_where(|session| session.lease == lease && session.auto_attach.is_some()) {
+            self.auto_attach(&session, id);
+        }
+        self.spoil_trace_unless(lease);
+        self.share_service_workers(id);
+        for dependent in self.targets_where(|target| target.leases.is_empty() && source(target).as_ref() == Some(id)) {
+            self.grant(&dependent, lease);
+        }
+        if kind == Kind::Page {
+            self.clear(lease);
+        }
+    }
+
+    /// Listens to a lease's page or frame on a session of our own, opening one if need be.
+    pub(crate) fn watch(&mut self, id: &TargetId) {
+        let Some(target) = self.targets.get(id).filter(|target| target.shows_document()) else { return };
+        let Some(lease) = target.owner().and_then(|lease| self.leases.get(&lease)) else { return };
+        if let Some(watch) = target.watch.clone() {
+            if lease.ignores_certificate_errors {
+                self.tell(Some(&watch), "Security.setIgnoreCertificateErrors", object! {"ignore": true});
+            }
+            self.tell(Some(&watch), "Page.enable", object! {});
+            return;
+        }
+        let id = id.clone();
+        self.attach(&id.clone(), move |mux, session| {
+            let Ok(session) = session else { return };
+            match mux.targets.get_mut(&id) {
+                Some(target) if target.watch.is_none() => {
+                    target.watch = Some(session.clone());
+                    mux.helpers.insert(session, Helper { target: id.clone(), role: Role::Watch });
+                    mux.watch(&id);
+                }
+                _ => _ = mux.detach(&session),
+            }
+        });
+    }
+
+    /// A tab's info does not name its page; auto-attaching below the tab does.
+    fn link_tab(&mut self, tab: &TargetId) {
+        let job = self.begin_job();
+        self.clues.linking.insert(job);
+        let finish = move |mux: &mut Mux| {
+            mux.clues.linking.remove(&job);
+            mux.finish_job(job);
+        };
+        let target = tab.clone();
+        self.attach(tab, move |mux, session| {
+            let Ok(session) = session else { return finish(mux) };
+            mux.helpers.insert(session.clone(), Helper { target, role: Role::Link });
+            let params = object! {"autoAttach": true, "waitForDebuggerOnStart": false, "flatten": true};
+            mux.call(Some(&session), "Target.setAutoAttach", params, move |mux, _| finish(mux));
+            mux.detach(&session);
+        });
+    }
+
+    pub(crate) fn on_tab_child(&mut self, tab: &TargetId, params: &Object) {
+        let Some(id) = self.learn_target(params) else { return };
+        let Some(page) = self.targets.get_mut(&id).filter(|page| page.info.raw("subtype").is_none()) else { return };
+        page.twin = Some(tab.clone());
+        let owner = page.owner();
+        self.targets.entry(tab.clone()).and_modify(|tab| tab.twin = Some(id));
+        if let Some(lease) = owner {
+            self.grant(tab, lease);
+        }
+    }
+
+    pub(crate) fn on_navigation_request(&mut self, source: &TargetId, params: &Object) {
+        if !matches!(params.get::<String>("disposition").as_deref(), Some("newTab" | "newWindow")) {
+            return;
+        }
+        let Some(source) = self.targets.get(source).filter(|source| self.is_shared(source)) else { return };
+        let (Some(lease), Some(url)) = (source.owner(), params.get::<String>("url")) else { return };
+        // The page's event and the browser's travel separately, so the tab may have come first.
+        let arrived = self.targets_where(|page| {
+            self.could_be_clicked(page)
+                && page.first_url == url
+                && page.appeared + CLICK_WINDOW > self.now
+                && page.hold.as_ref().is_none_or(|hold| hold.decided)
+        });
+        if let Some(page) = arrived.last().filter(|_| self.clues.creating.is_empty()) {
+            self.grant(page, lease);
+            return self.watch(page);
+        }
+        self.clues.clicks.push_back(Click { lease, url, at: self.now });
+        self.later(CLICK_WINDOW, |mux| mux.clues.clicks.retain(|click| click.at + CLICK_WINDOW > mux.now));
+    }
+
+    /// The last resort for a page that no `createTarget` call has claimed.
+    pub(crate) fn match_click(&mut self, id: &TargetId) {
+        let Some(page) = self.targets.get(id).filter(|page| self.could_be_clicked(page)) else { return };
+        let position = self.clues.clicks.iter().position(|click| click.url == page.first_url);
+        if let Some(click) = position.and_then(|position| self.clues.clicks.remove(position)) {
+            self.grant(id, click.lease);
+        }
+    }
+
+    fn could_be_clicked(&self, page: &Target) -> bool {
+        page.kind == Kind::Page
+            && page.leases.is_empty()
+            && source(page).is_none()
+            && page.first_url != tabs::BLANK
+            && self.is_shared(page)
+    }
+}
+
+/// The target that made this one.
+fn source(target: &Target) -> Option<TargetId> {
+    target.parent.clone().or_else(|| target.info.get("openerId").filter(|_| target.kind == Kind::Page))
+}
+
+/// False for Chrome's own interface, and for a tab that the person opens in a private jar's window.
+fn is_web_content(target: &Target) -> bool {
+    let url = &target.first_url;
+    let ours_or_chromes = url == tabs::FRONT_URL || url.starts_with("chrome") || url.starts_with("devtools:");
+    !ours_or_chromes && source(target).is_none() && target.type_name() != "browser_ui"
+}
+
+fn same_origin(a: &Target, b: &Target) -> bool {
+    a.context == b.context && address::origin(&a.url()).is_some_and(|origin| address::origin(&b.url()) == Some(origin))
+}

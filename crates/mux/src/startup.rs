@@ -1,0 +1,121 @@
+//! Taking charge of a browser, and letting go of it. A new Chrome and an adopted one take the same steps.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    Action, Holding, HoldingKind, Mux,
+    commands::contexts::Context,
+    ids::{CdpSessionId, ContextId, TargetId},
+    wire::object::{Object, object},
+};
+
+/// What we know of the connection to Chrome itself.
+#[derive(Default)]
+pub(crate) struct Root {
+    /// Events before this is set were meant for an earlier run.
+    pub listening: bool,
+    pub started: bool,
+    /// The reply to `Browser.getVersion`.
+    pub version: Object,
+    /// The shared jar's context. Older Chromes do not tell.
+    pub default_context: Option<ContextId>,
+    /// The browser session below which we open every session on a target. Sessions opened on the root itself would
+    /// outlive a crash of ours with no way to find them; the next run detaches the hub, and they all go with it.
+    pub hub: Option<CdpSessionId>,
+    /// The browser targets that discovery reported at the start: earlier runs' hubs, and the root's own.
+    pub stale_hubs: Vec<TargetId>,
+    /// Whether downloads in the shared jar go to the staging folder.
+    pub stages_downloads: bool,
+    /// The contexts whose front tab is on its way. `None` is the shared jar.
+    pub making_front: BTreeSet<Option<ContextId>>,
+}
+
+impl Mux {
+    /// Chrome's reply to `Browser.getVersion`, as JSON.
+    pub fn version(&self) -> Vec<u8> {
+        self.root.version.to_vec()
+    }
+
+    /// Asks Chrome to exit, which flushes the profile to disk.
+    pub fn close_browser(&mut self) {
+        self.tell(None, "Browser.close", object! {});
+    }
+
+    /// Leaves Chrome running with nothing waiting on us.
+    pub fn let_go(&mut self) {
+        self.stop_watching();
+        self.set_shared_staging(false);
+        if let Some(hub) = self.root.hub.take() {
+            self.tell(None, "Target.detachFromTarget", object! {"sessionId": hub});
+        }
+    }
+
+    fn stop_watching(&mut self) {
+        self.root.listening = false;
+        self.tell(None, "Target.setAutoAttach", auto_attach(false));
+        self.tell(None, "Target.setDiscoverTargets", object! {"discover": false});
+    }
+
+    pub(crate) fn start(&mut self, holdings: Vec<Holding>) {
+        // Chrome reports existing targets only when discovery and auto-attach go from off to on.
+        self.stop_watching();
+        self.call(None, "Browser.getVersion", object! {}, |mux, version| {
+            mux.root.version = version.unwrap_or_default();
+        });
+        self.call(None, "Target.getBrowserContexts", object! {}, |mux, contexts| {
+            let contexts = contexts.unwrap_or_default();
+            mux.root.default_context = contexts.get("defaultBrowserContextId");
+            mux.restore(holdings, contexts.get("browserContextIds").unwrap_or_default());
+            mux.root.listening = true;
+            let discover = object! {"discover": true, "filter": [object! {}]};
+            // Tabs are linked through the hub as they are discovered, so it comes first.
+            mux.call(None, "Target.attachToBrowserTarget", object! {}, |mux, hub| {
+                mux.root.hub = hub.ok().and_then(|hub| hub.get("sessionId"));
+                // The attach event just before this reply named the hub's own target.
+                let hub_target = mux.root.stale_hubs.pop();
+                mux.tell(None, "Target.setDiscoverTargets", discover);
+                mux.call(None, "Target.setAutoAttach", auto_attach(true), move |mux, _| mux.finish_start(hub_target));
+            });
+        });
+    }
+
+    fn restore(&mut self, holdings: Vec<Holding>, mut contexts: BTreeSet<ContextId>) {
+        for Holding { id, kind, lease: owner } in holdings {
+            if kind == HoldingKind::Page {
+                self.clues.remembered.insert(id.as_str().into(), owner);
+            } else if let Some(lease) = self.leases.get_mut(&owner)
+                && let Some(context) = contexts.take(id.as_str())
+            {
+                if kind == HoldingKind::Jar {
+                    lease.private_jar = Some(context.clone());
+                }
+                self.contexts.insert(context, Context { lease: owner, dies_with: None });
+            } else {
+                self.actions.push_back(Action::Forget(id));
+            }
+        }
+        for context in contexts {
+            self.tell(None, "Target.disposeBrowserContext", object! {"browserContextId": context});
+        }
+    }
+
+    fn finish_start(&mut self, hub_target: Option<TargetId>) {
+        for target in std::mem::take(&mut self.root.stale_hubs) {
+            if Some(&target) != hub_target.as_ref() {
+                self.tell(None, "Target.detachFromTarget", object! {"targetId": target});
+            }
+        }
+        for page in std::mem::take(&mut self.clues.remembered).into_keys() {
+            self.actions.push_back(Action::Forget(page.to_string()));
+        }
+        self.after(self.clues.linking.clone(), |mux| {
+            mux.root.started = true;
+            mux.set_shared_staging(mux.shared_jar_in_use());
+            mux.actions.push_back(Action::Started);
+        });
+    }
+}
+
+fn auto_attach(on: bool) -> Object {
+    object! {"autoAttach": on, "waitForDebuggerOnStart": on, "flatten": true}
+}

@@ -1,0 +1,62 @@
+//! Keeping a covered tab usable while its agent works.
+//!
+//! Chrome gives a background tab no frames: clicks are lost, and screenshots hang. Focus emulation together with a
+//! tiny screencast, both on our own session, cures that without touching the active tab. It also makes an animated
+//! page cost a whole core, so both are turned off again when the agent goes quiet.
+
+use std::time::Duration;
+
+use crate::{
+    Mux,
+    ids::{CdpSessionId, TargetId},
+    wire::object::object,
+};
+
+const QUIET_BEFORE_SLEEP: Duration = Duration::from_secs(5);
+
+impl Mux {
+    /// Call before forwarding a command on the session.
+    pub(crate) fn wake(&mut self, session: &CdpSessionId) {
+        let Some(id) = self.page_of_session(session) else { return };
+        let Some(page) = self.targets.get_mut(&id) else { return };
+        let Some(watch) = page.watch.clone() else { return };
+        if page.awake.replace(self.now).is_some() {
+            return;
+        }
+        self.tell(Some(&watch), "Emulation.setFocusEmulationEnabled", object! {"enabled": true});
+        self.start_screencast(id.clone());
+        self.later(QUIET_BEFORE_SLEEP, move |mux| mux.sleep_if_quiet(id));
+    }
+
+    pub(crate) fn page_of_session(&self, session: &CdpSessionId) -> Option<TargetId> {
+        self.page_of(self.sessions.get(session)?.target.as_ref()?)
+    }
+
+    /// The frames are never acknowledged, so Chrome stops sending them after three.
+    fn start_screencast(&mut self, id: TargetId) {
+        let page = self.targets.get(&id).filter(|page| page.awake.is_some());
+        let Some(watch) = page.and_then(|page| page.watch.clone()) else { return };
+        let params = object! {"format": "jpeg", "quality": 1, "maxWidth": 16, "maxHeight": 16};
+        self.call(Some(&watch), "Page.startScreencast", params, move |mux, outcome| {
+            // Chrome refuses while the page is between two documents.
+            if outcome.is_err() {
+                mux.later(Duration::from_millis(50), move |mux| mux.start_screencast(id));
+            }
+        });
+    }
+
+    fn sleep_if_quiet(&mut self, id: TargetId) {
+        let busy = self.upstream.busy_sessions().any(|session| self.page_of_session(session).as_ref() == Some(&id));
+        let Some(page) = self.targets.get_mut(&id) else { return };
+        let Some(used) = page.awake.map(|used| if busy { self.now } else { used }) else { return };
+        let left = (used + QUIET_BEFORE_SLEEP).saturating_sub(self.now);
+        if !left.is_zero() {
+            return self.later(left, move |mux| mux.sleep_if_quiet(id));
+        }
+        page.awake = None;
+        if let Some(watch) = page.watch.clone() {
+            self.tell(Some(&watch), "Page.stopScreencast", object! {});
+            self.tell(Some(&watch), "Emulation.setFocusEmulationEnabled", object! {"enabled": false});
+        }
+    }
+}
