@@ -1,0 +1,81 @@
+//! Chrome's command line.
+
+/// Without this, WebRTC sends UDP past any proxy, and so past a fence.
+pub const NO_UNPROXIED_UDP: &str = "--webrtc-ip-handling-policy=disable_non_proxied_udp";
+
+/// Flags whose value is a list. Chrome obeys only the last of each, so repeats are joined.
+const LISTS: [&str; 4] =
+    ["--disable-features", "--enable-features", "--disable-blink-features", "--enable-blink-features"];
+
+/// What a browser gets whose flags no script has chosen.
+pub fn defaults(headless: bool, throwaway: bool) -> Vec<String> {
+    let mut flags = vec![
+        "--no-default-browser-check",
+        "--disable-search-engine-choice-screen",
+        "--hide-crash-restore-bubble",
+        // Every stock launcher passes this, and agents' scripted popups rely on it.
+        "--disable-popup-blocking",
+    ];
+    if headless {
+        flags.extend(["--headless=new", "--window-size=1280,800"]);
+    }
+    if throwaway {
+        // A profile that lives for minutes is not worth a keychain prompt.
+        flags.extend(["--password-store=basic", "--use-mock-keychain"]);
+    }
+    flags.into_iter().map(String::from).collect()
+}
+
+/// The flag's name, without its value.
+pub fn name(flag: &str) -> &str {
+    flag.split_once('=').map_or(flag, |(name, _)| name)
+}
+
+/// Whether the flag chooses the profile or the debugging transport, which are tabmux's to choose.
+pub fn is_reserved(flag: &str) -> bool {
+    let name = name(flag).trim_start_matches('-').to_ascii_lowercase();
+    name == "user-data-dir" || name.starts_with("remote-debugging-")
+}
+
+/// `chosen`, and what every Chrome of ours needs.
+pub(crate) fn complete(chosen: &[String], root: bool) -> Vec<String> {
+    let ours = [
+        "--no-first-run",
+        // A first window would take the person's focus, and closing it would end the browser.
+        "--no-startup-window",
+        // The omnibox's web pages cost every window a renderer process.
+        "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup",
+    ];
+    // Chrome refuses to run its sandbox as root.
+    let sandbox = root.then_some("--no-sandbox");
+    let mut flags: Vec<String> = Vec::new();
+    for flag in ours.into_iter().chain(sandbox).chain(chosen.iter().map(String::as_str)) {
+        let earlier = flags.iter_mut().find(|earlier| LISTS.contains(&name(flag)) && name(earlier) == name(flag));
+        match (earlier, flag.split_once('=')) {
+            (Some(earlier), Some((_, more))) => earlier.extend([",", more]),
+            _ => flags.push(flag.to_owned()),
+        }
+    }
+    flags
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn feature_lists_are_joined_and_the_sandbox_stays_for_all_but_root() {
+        let chosen = ["--disable-features=A,B", "--lang=de", "--disable-features=C"].map(String::from);
+        let flags = complete(&chosen, false);
+        assert_eq!(flags[2..], ["--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,A,B,C", "--lang=de"]);
+        assert!(complete(&[], true).contains(&"--no-sandbox".to_owned()));
+    }
+
+    #[test]
+    fn reserved_flags_in_any_spelling() {
+        for flag in ["--remote-debugging-port=9222", "-remote-debugging-pipe", "--User-Data-Dir=/x"] {
+            assert!(is_reserved(flag), "{flag}");
+        }
+        assert!(!is_reserved("--user-agent=remote-debugging-"));
+    }
+}

@@ -1,0 +1,20 @@
+//! Finding, starting and stopping Chrome, and reading its debugging pipe. Nothing here knows of leases.
+
+mod find;
+pub mod flags;
+mod frames;
+mod instance;
+
+use std::collections::BTreeMap;
+
+pub use find::{FindError, find, has_display};
+pub use frames::FrameReader;
+pub use instance::{Instance, Launch, Pipe};
+
+/// Environment variables, by name.
+pub type Env = BTreeMap<String, String>;
+
+/// This process's environment, less what is not UTF-8.
+pub fn own_env() -> Env {
+    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+}

@@ -1,0 +1,44 @@
+//! Everything that differs between Linux, macOS and Windows, and all of tabmux's `unsafe`.
+//!
+//! `unix` and `windows` offer the same names. Logic that merely depends on the system takes an [`Os`] instead, and
+//! lives in the crate that it belongs to, so that any system can test it.
+
+#![allow(unsafe_code)]
+
+mod process;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+pub use process::{Ancestor, Process, ancestors};
+#[cfg(unix)]
+use unix as system;
+#[cfg(windows)]
+use windows as system;
+
+pub use self::system::{
+    debug_pipe::{PipeReader, PipeWriter, reopen_debug_pipe, spawn_with_debug_pipe},
+    files::{create_private_dir, private_file, remove_short_alias, short_alias},
+    local_socket::{LocalListener, LocalStream, check_socket_path, connect_local},
+    spawning::{become_command, prepare_daemon_process, shell, spawn_detached, termination},
+    terminal::{is_root, shell_id, terminal_name},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Os {
+    /// And the other systems with X11 or Wayland.
+    Linux,
+    MacOs,
+    Windows,
+}
+
+impl Os {
+    pub const CURRENT: Self = if cfg!(windows) {
+        Self::Windows
+    } else if cfg!(target_os = "macos") {
+        Self::MacOs
+    } else {
+        Self::Linux
+    };
+}

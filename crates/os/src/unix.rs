@@ -1,0 +1,7 @@
+//! Linux and macOS.
+
+pub(crate) mod debug_pipe;
+pub(crate) mod files;
+pub(crate) mod local_socket;
+pub(crate) mod spawning;
+pub(crate) mod terminal;

@@ -1,0 +1,78 @@
+//! Starting and ending processes.
+
+use std::{
+    fs, io,
+    os::unix::process::CommandExt,
+    process::{Child, Command},
+};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Starts a process that is in no terminal's session and is not our child, so that ending our process tree spares it.
+/// The returned child is only the go-between, but its pipes lead to the real one.
+pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
+    // SAFETY: setsid, fork and _exit are async-signal-safe, and the closure allocates nothing.
+    unsafe {
+        command.pre_exec(|| {
+            rustix::process::setsid()?;
+            match libc::fork() {
+                -1 => Err(io::Error::last_os_error()),
+                0 => Ok(()),
+                _ => libc::_exit(0),
+            }
+        })
+    };
+    let mut child = command.spawn()?;
+    child.wait()?;
+    Ok(child)
+}
+
+/// Call first thing in a daemon, before it opens anything or starts a thread. `detached` closes the descriptors that
+/// it inherited by accident: whoever waits for one of those pipes to close would wait for as long as it runs.
+pub fn prepare_daemon_process(detached: bool) {
+    if detached {
+        let entries = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+        let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        for fd in open.into_iter().filter(|fd| *fd > 2) {
+            // SAFETY: nothing in this process owns a descriptor yet.
+            unsafe { libc::close(fd) };
+        }
+    }
+    // macOS allows 256 files by default, and each client takes one.
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
+    if limit.current.is_some_and(|current| current < wanted) {
+        _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+    }
+    // Left alone, glibc raises this threshold after the first large message and then keeps their memory.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: no other thread is allocating.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 512 * 1024)
+    };
+}
+
+/// Runs the command in this process's place, so that its stdio, signals and exit status are the caller's own.
+/// Returns only if it could not be started.
+pub fn become_command(mut command: Command) -> io::Error {
+    command.exec()
+}
+
+/// A command that runs `line` in the system's shell.
+pub fn shell(line: &str) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", line]);
+    command
+}
+
+/// Catches the requests to terminate from now on, and resolves at the first.
+pub fn termination() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,140 @@
+//! The client side of the API, which starts the daemon when it is needed.
+
+use std::{
+    io::{self, BufRead, BufReader},
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use axum::http::{Method, Request, Response, header};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use serde::{Serialize, de::DeserializeOwned};
+use tabmux_os::LocalStream;
+
+use crate::{
+    daemon,
+    home::Home,
+    problem::{Code, Context, Problem, Result},
+};
+
+/// How often to try again when a daemon exits just as we reach it.
+const ATTEMPTS: u32 = 100;
+const PAUSE: Duration = Duration::from_millis(200);
+
+/// When to start a daemon that is not running.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    Never,
+    /// Only if an earlier one left leases or browsers.
+    ToAdopt,
+    Always,
+}
+
+pub struct Client<'a> {
+    pub home: &'a Home,
+    pub start: Start,
+}
+
+impl Client<'_> {
+    /// `None` if no daemon runs and none was to be started.
+    pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<Option<T>> {
+        self.call(Method::GET, route, Bytes::new()).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<Option<T>> {
+        let body = serde_json::to_vec(body).or_explain("cannot encode the request", "Use UTF-8 paths.")?;
+        self.call(Method::POST, route, body.into()).await
+    }
+
+    async fn call<T: DeserializeOwned>(&self, method: Method, route: &str, body: Bytes) -> Result<Option<T>> {
+        let mut attempts = 0;
+        loop {
+            let Some(stream) = self.connect().await? else { return Ok(None) };
+            let request = Request::builder().method(&method).uri(format!("/api/v1/{route}"));
+            let request = request.header(header::CONTENT_TYPE, "application/json");
+            let outcome = match send(stream, request, body.clone()).await {
+                Ok(response) => self.read(response).await,
+                Err(error) => Err(Problem::new(Code::Stopping, format!("the daemon hung up: {error}"), self.see_log())),
+            };
+            attempts += 1;
+            match outcome {
+                Err(problem) if problem.code == Code::Stopping && attempts < ATTEMPTS => {
+                    tokio::time::sleep(PAUSE).await
+                }
+                outcome => return outcome.map(Some),
+            }
+        }
+    }
+
+    async fn read<T: DeserializeOwned>(&self, response: Response<Incoming>) -> Result<T> {
+        let (succeeded, what) = (response.status().is_success(), "cannot read the daemon's reply");
+        let body = response.into_body().collect().await.or_explain(what, self.see_log())?.to_bytes();
+        let outcome =
+            if succeeded { serde_json::from_slice(&body).map(Ok) } else { serde_json::from_slice(&body).map(Err) };
+        outcome.or_explain(what, "If it is another version, `tabmux stop --keep-browsers` lets this one take over.")?
+    }
+
+    async fn connect(&self) -> Result<Option<LocalStream>> {
+        if let Some(stream) = connect_if_running(self.home).await? {
+            return Ok(Some(stream));
+        }
+        if self.start == Start::Never || self.start == Start::ToAdopt && !daemon::left_work(self.home) {
+            return Ok(None);
+        }
+        self.start_daemon()?;
+        let gone = || Problem::new(Code::Failed, "the daemon exited right after it started", self.see_log());
+        connect_if_running(self.home).await?.map(Some).ok_or_else(gone)
+    }
+
+    /// The daemon answers with one line of JSON: `null` once it or a rival serves, or else a [`Problem`].
+    fn start_daemon(&self) -> Result<()> {
+        self.home.create()?;
+        let start = || -> io::Result<Option<Problem>> {
+            let log = tabmux_os::private_file().append(true).create(true).open(self.home.log_file())?;
+            let mut command = Command::new(std::env::current_exe()?);
+            command.args(["serve", "--on-demand"]).current_dir(&self.home.dir);
+            // The daemon works elsewhere than we do, so relative paths would mean something else to it.
+            for (name, path) in [("TABMUX_HOME", &self.home.dir), ("TABMUX_CONFIG", &self.home.config_file)] {
+                if crate::home::variable(name).is_some() {
+                    command.env(name, path);
+                }
+            }
+            command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log);
+            let mut line = String::new();
+            if let Some(stdout) = tabmux_os::spawn_detached(command)?.stdout {
+                BufReader::new(stdout).read_line(&mut line)?;
+            }
+            serde_json::from_str(&line).map_err(|_| io::Error::other("it exited without a word"))
+        };
+        start().or_explain("cannot start the daemon", self.see_log())?.map_or(Ok(()), Err)
+    }
+
+    fn see_log(&self) -> String {
+        format!("See {}.", self.home.log_file().display())
+    }
+}
+
+pub async fn connect_if_running(home: &Home) -> Result<Option<LocalStream>> {
+    use io::ErrorKind::{ConnectionRefused, NotADirectory, NotFound};
+    let socket = home.socket()?;
+    match tabmux_os::connect_local(&socket).await {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory | ConnectionRefused) => Ok(None),
+        connected => connected.map(Some).or_explain(
+            format!("cannot reach the daemon at {}", socket.display()),
+            "Run as the user who owns that folder. In an agent's sandbox, allow that Unix socket.",
+        ),
+    }
+}
+
+async fn send(
+    stream: LocalStream,
+    request: axum::http::request::Builder,
+    body: Bytes,
+) -> Result<Response<Incoming>, axum::BoxError> {
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection.with_upgrades());
+    Ok(sender.send_request(request.header(header::HOST, "tabmux").body(Full::new(body))?).await?)
+}

@@ -1,0 +1,95 @@
+//! The server side of the API.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::{State, rejection::JsonRejection},
+    routing::{get, post},
+};
+use tabmux_os::{LocalListener, LocalStream};
+
+use super::types::{Cleanup, DownRequest, GcRequest, LeaseGrant, LeaseRequest, Listing, Status, StopRequest};
+use crate::{
+    daemon::{Daemon, Principal},
+    problem::{Code, Context, Problem, Result},
+};
+
+type Body<T> = Result<Json<T>, JsonRejection>;
+type Shared = State<Arc<Daemon>>;
+
+pub fn router(daemon: Arc<Daemon>) -> Router {
+    Router::new()
+        .route("/api/v1/status", get(status))
+        .route("/api/v1/browsers", get(list))
+        .route("/api/v1/leases", post(take_lease))
+        .route("/api/v1/down", post(down))
+        .route("/api/v1/gc", post(gc))
+        .route("/api/v1/stop", post(stop))
+        .fallback(async || {
+            let next = "It may be older than this program. `tabmux stop --keep-browsers` lets a new one take over.";
+            Problem::new(Code::NotFound, "the daemon has no such route", next)
+        })
+        .with_state(daemon)
+}
+
+async fn status(State(daemon): Shared) -> Json<Status> {
+    Json(daemon.status())
+}
+
+async fn list(State(daemon): Shared) -> Json<Listing> {
+    Json(daemon.list(&Principal::Local))
+}
+
+async fn take_lease(State(daemon): Shared, body: Body<LeaseRequest>) -> Result<Json<LeaseGrant>> {
+    let request = read(body)?;
+    to_the_end(async move { daemon.take_lease(Principal::Local, request).await }).await
+}
+
+async fn down(State(daemon): Shared, body: Body<DownRequest>) -> Result<Json<Cleanup>> {
+    let request = read(body)?;
+    to_the_end(async move { daemon.down(&Principal::Local, request).await }).await
+}
+
+async fn gc(State(daemon): Shared, body: Body<GcRequest>) -> Result<Json<Cleanup>> {
+    let older_than = read(body)?.older_than_hours.map(|amount| amount.hours());
+    to_the_end(async move { Ok(daemon.gc_now(older_than).await) }).await
+}
+
+async fn stop(State(daemon): Shared, body: Body<StopRequest>) -> Result<Json<Cleanup>> {
+    let keep_browsers = read(body)?.keep_browsers;
+    to_the_end(async move { Ok(daemon.stop(keep_browsers, "stop").await) }).await
+}
+
+fn read<T>(body: Body<T>) -> Result<T> {
+    let next = "If the daemon is older than this program, `tabmux stop --keep-browsers` lets a new one take over.";
+    body.map(|Json(request)| request).map_err(|rejection| Problem::invalid(rejection.body_text(), next))
+}
+
+/// A handler is dropped when its client hangs up, which must not leave a browser half started or half removed.
+async fn to_the_end<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<Json<T>> {
+    tokio::spawn(work).await.or_explain("the daemon failed", "Its log is daemon.log in tabmux's home.")?.map(Json)
+}
+
+pub struct Listener(pub LocalListener);
+
+impl axum::serve::Listener for Listener {
+    type Io = LocalStream;
+    type Addr = ();
+
+    async fn accept(&mut self) -> (LocalStream, ()) {
+        loop {
+            match self.0.accept().await {
+                Ok(stream) => return (stream, ()),
+                Err(error) => {
+                    tracing::error!("cannot accept on the local socket: {error}");
+                    tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+
+    fn local_addr(&self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

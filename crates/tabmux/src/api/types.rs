@@ -1,0 +1,173 @@
+//! The bodies of the API, which are also what `--json` prints. Add fields; never rename or remove one.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tabmux_chrome::Env;
+use tabmux_mux::Jar;
+use tabmux_os::Process;
+
+use crate::{config::Amount, name::Name};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LeaseRequest {
+    pub kind: LeaseKind,
+    pub session: Name,
+    pub label: Option<Name>,
+    pub purpose: Option<String>,
+    pub origin: Option<String>,
+    pub owner: Option<Process>,
+    pub hold_minutes: Option<Amount>,
+    pub wait_seconds: Option<Amount>,
+    pub browser: Option<Name>,
+    #[serde(default)]
+    pub keep: bool,
+    pub headless: Option<bool>,
+    pub jar: Option<Jar>,
+    /// A port of the lease's own. 0 picks one.
+    pub port: Option<u16>,
+    /// The caller's `TABMUX_CONFIG`.
+    pub config_file: Option<PathBuf>,
+    /// The caller's display and `PATH`, which may be newer than the daemon's.
+    #[serde(default)]
+    pub env: Env,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LeaseKind {
+    /// One per session, browser and label.
+    Up,
+    /// Fresh each time, and lasts exactly as long as its owner.
+    Run,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BrowserKind {
+    Throwaway,
+    Kept,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LeaseGrant {
+    pub session: Name,
+    pub label: Option<Name>,
+    pub browser: Name,
+    pub jar: Jar,
+    /// Whether this request started Chrome.
+    pub launched: bool,
+    /// Whether this request made the lease.
+    pub created: bool,
+    pub headless: bool,
+    pub cdp_ws: String,
+    pub cdp_http: String,
+    pub port: Option<u16>,
+    pub owner_pid: Option<u32>,
+    /// `None` if idleness never ends the lease.
+    pub idle_minutes: Option<Amount>,
+    pub logins: Vec<serde_json::Value>,
+}
+
+/// Ends the leases that match every field that is given.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DownRequest {
+    /// A session or a browser, whichever has this name.
+    pub name: Option<Name>,
+    pub session: Option<Name>,
+    pub browser: Option<Name>,
+    pub label: Option<Name>,
+    /// Must be set if no name is.
+    pub all: bool,
+    /// Spares the leases that last as long as a command.
+    pub spare_running: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GcRequest {
+    pub older_than_hours: Option<Amount>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StopRequest {
+    pub keep_browsers: bool,
+}
+
+/// What `down`, `gc` or `stop` did.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Cleanup {
+    pub ended: Vec<EndedLease>,
+    pub closed: Vec<ClosedBrowser>,
+    /// Leases that matched but last as long as a command.
+    pub spared: usize,
+    /// Folders that a dead daemon left.
+    pub leftovers: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct EndedLease {
+    pub session: Name,
+    pub label: Option<Name>,
+    pub browser: Name,
+    pub reason: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ClosedBrowser {
+    pub name: Name,
+    pub kind: BrowserKind,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Listing {
+    /// Those that run or have leases.
+    pub browsers: Vec<BrowserView>,
+    /// The other kept browsers.
+    pub stopped: Vec<Name>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BrowserView {
+    pub name: Name,
+    pub kind: BrowserKind,
+    pub pid: Option<u32>,
+    pub profile_dir: Option<PathBuf>,
+    pub headless: bool,
+    pub leases: Vec<LeaseView>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LeaseView {
+    pub session: Name,
+    pub label: Option<Name>,
+    pub kind: LeaseKind,
+    pub purpose: Option<String>,
+    pub origin: Option<String>,
+    pub owner_pid: Option<u32>,
+    /// `None` if it has no owner.
+    pub owner_alive: Option<bool>,
+    pub jar: Jar,
+    pub sites: Vec<String>,
+    pub tabs: usize,
+    pub connections: usize,
+    pub port: Option<u16>,
+    pub created: Timestamp,
+    pub idle_seconds: u64,
+    pub held_until: Option<Timestamp>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub running: bool,
+    pub pid: Option<u32>,
+    /// The daemon's if it runs, else this program's.
+    pub version: String,
+    pub url: Option<String>,
+    pub home: PathBuf,
+    pub browsers: usize,
+    pub leases: usize,
+}

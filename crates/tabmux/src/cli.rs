@@ -1,0 +1,124 @@
+//! The command line. Each command has a file with its `Args` and its `run`.
+
+mod caller;
+mod config;
+mod down;
+mod events;
+mod gc;
+mod lease_args;
+mod list;
+mod output;
+mod run;
+mod serve;
+mod status;
+mod stop;
+mod up;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::{
+    config::Config,
+    home::Home,
+    problem::{Context, Result},
+};
+
+/// Lets many coding agents share one real Chrome. Each gets a URL that any CDP client takes, and sees only its own tabs.
+#[derive(Parser)]
+#[command(name = "tabmux", version, max_term_width = 110)]
+#[command(after_help = "Start with `tabmux up`, or put `tabmux run --` in front of a command that needs a browser.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Take a lease on a browser and print its URL
+    Up(up::Args),
+    /// Run a command with a lease that lasts as long as it does
+    Run(run::Args),
+    /// End leases and close their tabs
+    Down(down::Args),
+    /// Show the browsers and who is using them
+    List(list::Args),
+    /// Show whether the daemon is running
+    Status(status::Args),
+    /// Print the event log
+    Events(events::Args),
+    /// Remove dead leases, unused browsers and leftovers now
+    Gc(gc::Args),
+    /// Print the settings in force
+    Config(config::Args),
+    /// Run the daemon in the foreground until it is stopped
+    Serve(serve::Args),
+    /// End the daemon and its browsers
+    Stop(stop::Args),
+}
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // clap's own code for a usage error is 2, which here means that a person must act.
+        Err(error) => {
+            _ = error.print();
+            return ExitCode::from(u8::from(error.use_stderr()));
+        }
+    };
+    match dispatch(cli.command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(problem) => {
+            output::note(&problem);
+            ExitCode::from(problem.exit_code())
+        }
+    }
+}
+
+fn dispatch(command: Command) -> Result<()> {
+    let home = Home::locate()?;
+    match command {
+        Command::Up(args) => block_on(up::run(&home, args)),
+        Command::Run(args) => run::run(&home, args),
+        Command::Down(args) => block_on(down::run(&home, args)),
+        Command::List(args) => block_on(list::run(&home, args)),
+        Command::Status(args) => block_on(status::run(&home, args)),
+        Command::Events(args) => events::run(&home, args),
+        Command::Gc(args) => block_on(gc::run(&home, args)),
+        Command::Config(args) => config::run(&home, args),
+        Command::Serve(args) => serve::run(home, args),
+        Command::Stop(args) => block_on(stop::run(&home, args)),
+    }
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.or_explain("cannot start", "Check the limit on open files.")?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}
+
+/// The config, with its warnings shown.
+fn load_config(home: &Home) -> Result<Config> {
+    let (config, warnings) = Config::load(home)?;
+    warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
+    Ok(config)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_command_and_flag_has_help() {
+        let cli = super::Cli::command();
+        for command in cli.get_subcommands() {
+            assert!(command.get_about().is_some(), "{command}");
+            for arg in command.get_arguments() {
+                assert!(arg.get_help().is_some(), "{command} {}", arg.get_id());
+            }
+        }
+        cli.debug_assert();
+    }
+}

@@ -1,0 +1,111 @@
+//! Who is calling: the session, the process that owns it, and where it runs.
+
+use std::{path::Path, process::Stdio, time::Duration};
+
+use tabmux_os::{Ancestor, Process};
+
+use super::output;
+use crate::{
+    config::Config,
+    home::variable,
+    name::Name,
+    problem::{Problem, Result},
+};
+
+const SESSION_VARIABLES: [&str; 5] =
+    ["TABMUX_SESSION", "CLAUDE_SESSION_ID", "CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "CURSOR_CONVERSATION_ID"];
+const ORIGIN_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// The agent that this command runs under, if any.
+pub fn agent(config: &Config) -> Option<Process> {
+    let by_variable = variable("CLAUDE_PID").and_then(|pid| Process::of(pid.parse().ok()?));
+    by_variable.or_else(|| {
+        let mut ancestors = tabmux_os::ancestors();
+        Some(ancestors.find(|ancestor| is_named(ancestor, &config.owner_process_names))?.process)
+    })
+}
+
+fn is_named(process: &Ancestor, names: &[String]) -> bool {
+    let stem = |path: &str| Path::new(path).file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+    let [first, second] = [0, 1].map(|index| process.args.get(index).map_or("", String::as_str));
+    let program = stem(first);
+    // `sh -c 'tabmux up'` exits with its command, whatever it is called.
+    if program.ends_with("sh") && second.starts_with('-') && !second.starts_with("--") && second.contains('c') {
+        return false;
+    }
+    let script =
+        (["node", "bun", "deno"].contains(&program.as_str()) || program.starts_with("python")).then(|| stem(second));
+    // Claude Code's native build is a file named after its version.
+    let versioned = first.replace('\\', "/").contains("/claude/versions/").then(|| "claude".to_owned());
+    let known: Vec<_> = [Some(stem(&process.name)), Some(program), script, versioned].into_iter().flatten().collect();
+    names.iter().map(|name| stem(name.trim())).any(|name| !name.is_empty() && known.contains(&name))
+}
+
+/// The session id: the flag, an agent host's variable, or one made from the owner or the terminal.
+pub fn session(flag: Option<Name>, owner: Option<Process>) -> Result<Name> {
+    if let Some(name) = flag {
+        return Ok(name);
+    }
+    let given = SESSION_VARIABLES.iter().find_map(|name| Some((*name, variable(name)?)));
+    let (source, text) = given.unwrap_or_else(|| match owner {
+        Some(owner) => ("the owner", format!("pid-{}", owner.pid)),
+        None => ("the terminal", format!("shell-{}", tabmux_os::shell_id())),
+    });
+    text.parse()
+        .map_err(|why| Problem::invalid(format!("bad session id in {source}: {why}"), "Correct it, or pass --session."))
+}
+
+/// Where the agent runs, for a person who wants to find it.
+pub async fn origin(flag: Option<String>, config: &Config) -> Option<String> {
+    if flag.is_some() {
+        return flag;
+    }
+    if let Some(command) = config.origin_command.as_deref().filter(|command| !command.trim().is_empty()) {
+        match first_line_of(command).await {
+            Ok(line) if line.is_empty() => {}
+            Ok(line) => return Some(line),
+            Err(why) => output::note(format!("warning: origin_command {why}, so it is ignored.")),
+        }
+    }
+    let pane = |tool: &str, name| variable(name).map(|pane| format!("{tool}:{pane}"));
+    let bare = || tabmux_os::terminal_name().map_or_else(|| "bare".to_owned(), |terminal| format!("bare:{terminal}"));
+    pane("herdr", "HERDR_PANE_ID").or_else(|| pane("tmux", "TMUX_PANE")).or_else(|| Some(bare()))
+}
+
+async fn first_line_of(line: &str) -> Result<String, String> {
+    let mut command = tokio::process::Command::from(tabmux_os::shell(line));
+    // Under `run`, stdin carries the command's own protocol.
+    let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
+    let output = tokio::time::timeout(ORIGIN_TIMEOUT, output).await.map_err(|_| "took too long")?;
+    match output.map_err(|error| format!("could not be run ({error})"))? {
+        output if output.status.success() => {
+            let text = String::from_utf8_lossy(&output.stdout);
+            Ok(text.trim().lines().next().unwrap_or_default().trim().chars().take(200).collect())
+        }
+        output => Err(format!("failed ({})", output.status)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn agents_are_known_however_they_were_installed() {
+        let names = [" Claude ", "gemini", "bash"].map(String::from);
+        for (name, args, expected) in [
+            ("claude", "claude --resume", true),
+            ("Claude.exe", "", true),
+            ("2.1.87", "/h/.local/share/claude/versions/2.1.87", true),
+            ("node", "node /usr/bin/gemini", true),
+            ("bash", "/bin/bash", true),
+            ("bash", "/bin/bash -lc tabmux", false),
+            ("vim", "vim claude", false),
+            ("claude-helper", "claude-helper", false),
+        ] {
+            let args = args.split_whitespace().map(String::from).collect();
+            let process = Ancestor { process: Process::current().unwrap(), name: name.into(), args };
+            assert_eq!(is_named(&process, &names), expected, "{process:?}");
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! `tabmux events`. Reads the log itself, so it needs no daemon.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Seek, SeekFrom},
+    path::Path,
+    time::Duration,
+};
+
+use jiff::{Timestamp, tz::TimeZone};
+use serde_json::{Map, Value};
+
+use super::output::{printable, say, word};
+use crate::{
+    config::Amount,
+    home::Home,
+    problem::{Context, Result},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only the last H hours
+    #[arg(long, value_name = "H")]
+    since: Option<Amount>,
+    /// Keep printing events as they happen
+    #[arg(long, short)]
+    follow: bool,
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(home: &Home, args: Args) -> Result<()> {
+    let (file, since) = (home.events_file(), args.since.map(|hours| Timestamp::now() - hours.hours()));
+    let (mut offset, mut any) = (0, false);
+    loop {
+        let mut show = |line: &str| {
+            // A torn line is passed over.
+            let Ok(mut row) = serde_json::from_str::<Map<String, Value>>(line) else { return };
+            let time = row.remove("time").and_then(|time| serde_json::from_value::<Timestamp>(time).ok());
+            if time >= since {
+                any = true;
+                say(if args.json { line.to_owned() } else { describe(time, row) });
+            }
+        };
+        offset = read_from(&file, offset, &mut show)
+            .or_explain(format!("cannot read {}", file.display()), "Check its permissions.")?;
+        if !args.follow {
+            if !any && !args.json {
+                say("No events.");
+            }
+            return Ok(());
+        }
+        std::thread::sleep(Duration::from_millis(200));
+    }
+}
+
+/// Passes on the whole lines after `offset`, and gives the offset after the last.
+fn read_from(path: &Path, offset: u64, each: &mut impl FnMut(&str)) -> io::Result<u64> {
+    let mut file = match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
+        opened => BufReader::new(opened?),
+    };
+    let truncated = file.get_ref().metadata()?.len() < offset;
+    let (mut offset, mut line) = (file.seek(SeekFrom::Start(if truncated { 0 } else { offset }))?, Vec::new());
+    while file.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+        offset += line.len() as u64;
+        each(String::from_utf8_lossy(&line).trim());
+        line.clear();
+    }
+    Ok(offset)
+}
+
+fn describe(time: Option<Timestamp>, mut row: Map<String, Value>) -> String {
+    let time =
+        time.map(|time| time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()).unwrap_or_default();
+    let event = row.remove("event").map(|event| word(&event)).unwrap_or_default();
+    let details = row.iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| match word(value) {
+        spaced if spaced.contains(' ') => format!(" {key}={value}"),
+        plain => format!(" {key}={plain}"),
+    });
+    printable(&format!("{time:19}  {event:13}{}", details.collect::<String>()))
+}

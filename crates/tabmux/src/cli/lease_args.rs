@@ -1,0 +1,112 @@
+//! The flags that `up` and `run` share, and the request that they make.
+
+use tabmux_mux::Jar;
+use tabmux_os::Process;
+
+use super::{caller, load_config};
+use crate::{
+    api::{
+        client::{Client, Start},
+        types::{LeaseGrant, LeaseKind, LeaseRequest},
+    },
+    config::Amount,
+    home::{Home, variable},
+    name::Name,
+    problem::{Code, Problem, Result},
+};
+
+/// What Chrome needs in order to be found, and to appear on the caller's desktop.
+const DESKTOP_VARIABLES: [&str; 7] = [
+    "PATH",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "XDG_RUNTIME_DIR",
+    "XDG_CURRENT_DESKTOP",
+    "DBUS_SESSION_BUS_ADDRESS",
+];
+
+#[derive(clap::Args, Default)]
+pub struct LeaseArgs {
+    /// The agent's session id [default: $TABMUX_SESSION, the agent host's id, or one for this agent or terminal]
+    #[arg(long, value_name = "S")]
+    pub session: Option<Name>,
+    /// Take a separate lease within the session, as each subagent should
+    #[arg(long, value_name = "L")]
+    label: Option<Name>,
+    /// What the browser is for, shown by `tabmux list`
+    #[arg(long, value_name = "TEXT")]
+    purpose: Option<String>,
+    /// Where the agent runs, shown by `tabmux list` [default: origin_command, or the herdr or tmux pane]
+    #[arg(long, value_name = "TEXT")]
+    origin: Option<String>,
+    /// End the lease when this process exits [default: the agent that runs this command]
+    #[arg(long, value_name = "PID")]
+    pub owner: Option<u32>,
+    /// Keep the lease for this many minutes even if it is idle
+    #[arg(long, value_name = "MIN")]
+    hold: Option<Amount>,
+    /// How long to wait for Chrome to start [default: 30]
+    #[arg(long, value_name = "SECONDS")]
+    wait: Option<Amount>,
+    /// The browser to use, started if need be [default: default]
+    #[arg(long, value_name = "NAME")]
+    browser: Option<Name>,
+    /// Keep that browser's profile, with its logins, on disk
+    #[arg(long)]
+    keep: bool,
+    /// Show no window [default: only where there is no display]
+    #[arg(long, conflicts_with = "headed")]
+    headless: bool,
+    /// Show a window
+    #[arg(long)]
+    headed: bool,
+    /// Use cookies and storage of the lease's own, which go when it ends
+    #[arg(long, conflicts_with = "shared")]
+    private: bool,
+    /// Use the browser's common cookies and storage [default]
+    #[arg(long)]
+    shared: bool,
+    /// Also serve the lease on a loopback port with no secret, for clients that take only host and port
+    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "0")]
+    port: Option<u16>,
+    /// Print the lease as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl LeaseArgs {
+    pub async fn request(&self, home: &Home, kind: LeaseKind) -> Result<LeaseRequest> {
+        let config = load_config(home)?;
+        let owner = match self.owner {
+            Some(pid) => Some(Process::of(pid).ok_or_else(|| {
+                Problem::invalid(format!("--owner {pid}: no such process is running"), "Give the pid of the agent.")
+            })?),
+            None => caller::agent(&config),
+        };
+        let text =
+            |text: &Option<String>| text.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(String::from);
+        Ok(LeaseRequest {
+            kind,
+            session: caller::session(self.session.clone(), owner)?,
+            label: self.label.clone(),
+            purpose: text(&self.purpose),
+            origin: caller::origin(text(&self.origin), &config).await,
+            owner: if kind == LeaseKind::Up { owner } else { Process::current() },
+            hold_minutes: self.hold,
+            wait_seconds: self.wait,
+            browser: self.browser.clone(),
+            keep: self.keep,
+            headless: (self.headless || self.headed).then_some(self.headless),
+            jar: self.private.then_some(Jar::Private).or(self.shared.then_some(Jar::Shared)),
+            port: self.port,
+            config_file: home.config_named.then(|| home.config_file.clone()),
+            env: DESKTOP_VARIABLES.iter().filter_map(|name| Some(((*name).to_owned(), variable(name)?))).collect(),
+        })
+    }
+}
+
+pub async fn take(home: &Home, request: &LeaseRequest) -> Result<LeaseGrant> {
+    let grant = Client { home, start: Start::Always }.post("leases", request).await?;
+    grant.ok_or_else(|| Problem::new(Code::Failed, "no daemon answered", "Try again."))
+}

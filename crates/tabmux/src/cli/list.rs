@@ -1,0 +1,63 @@
+//! `tabmux list`
+
+use super::output::{self, printable, say, word};
+use crate::{
+    api::{
+        client::{Client, Start},
+        types::{LeaseView, Listing},
+    },
+    home::Home,
+    problem::Result,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(home: &Home, args: Args) -> Result<()> {
+    let listing = Client { home, start: Start::ToAdopt }.get("browsers").await?;
+    let listing = listing.unwrap_or_else(|| Listing { browsers: Vec::new(), stopped: home.kept_browsers() });
+    if args.json {
+        output::json(&listing);
+        return Ok(());
+    }
+    if listing.browsers.is_empty() {
+        say("No browser is running. `tabmux up` starts one.");
+    }
+    for browser in &listing.browsers {
+        let mode = if browser.headless { "headless" } else { "headed" };
+        let state = browser.pid.map_or_else(|| "starts when a client connects".to_owned(), |pid| format!("pid {pid}"));
+        say(format!("{}: {}, {mode}, {state}", browser.name, word(&browser.kind)));
+        if browser.leases.is_empty() {
+            say("  no leases; it closes soon");
+            continue;
+        }
+        let heading = ["SESSION", "JAR", "TABS", "CLIENTS", "IDLE", "OWNER", "ORIGIN", "PURPOSE"].map(String::from);
+        output::table("  ", &std::iter::once(heading).chain(browser.leases.iter().map(row)).collect::<Vec<_>>());
+    }
+    for name in &listing.stopped {
+        say(format!("{name}: kept, stopped"));
+    }
+    Ok(())
+}
+
+fn row(lease: &LeaseView) -> [String; 8] {
+    let idle = match lease.idle_seconds {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds => format!("{}m", seconds / 60),
+    };
+    let text = |text: &Option<String>| text.as_deref().map_or_else(|| "-".to_owned(), printable);
+    [
+        output::lease_name(&lease.session, lease.label.as_ref()),
+        word(&lease.jar),
+        lease.tabs.to_string(),
+        lease.connections.to_string(),
+        if lease.held_until.is_some() { format!("{idle} (held)") } else { idle },
+        text(&lease.owner_pid.map(|pid| pid.to_string())),
+        text(&lease.origin),
+        text(&lease.purpose),
+    ]
+}

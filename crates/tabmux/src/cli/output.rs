@@ -1,0 +1,94 @@
+//! Printing, for people and for programs.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
+
+use serde::Serialize;
+
+use crate::{
+    api::types::{BrowserKind, Cleanup},
+    name::Name,
+};
+
+/// Prints a line on stdout. A reader that has gone away, as with `| head`, is a quiet success.
+pub fn say(line: impl Display) {
+    if let Err(error) = writeln!(io::stdout(), "{line}") {
+        let closed = error.kind() == io::ErrorKind::BrokenPipe;
+        if !closed {
+            note(format!("cannot write the output: {error}"));
+        }
+        std::process::exit(i32::from(!closed));
+    }
+}
+
+/// Prints on stderr.
+pub fn note(text: impl Display) {
+    _ = writeln!(io::stderr(), "tabmux: {text}");
+}
+
+pub fn json(value: &impl Serialize) {
+    say(word_or_json(value, false));
+}
+
+/// How a value is spelled in JSON, without quotes if it is a string.
+pub fn word(value: &impl Serialize) -> String {
+    word_or_json(value, true)
+}
+
+fn word_or_json(value: &impl Serialize, bare: bool) -> String {
+    let text = serde_json::to_string(value).unwrap_or_default();
+    serde_json::from_str(&text).ok().filter(|_| bare).unwrap_or(text)
+}
+
+/// Somebody else's text, made safe for a terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+pub fn count(number: usize, thing: &str) -> String {
+    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn lease_name(session: &Name, label: Option<&Name>) -> String {
+    label.map_or_else(|| session.to_string(), |label| format!("{session} ({label})"))
+}
+
+/// Prints rows in aligned columns.
+pub fn table<const N: usize>(indent: &str, rows: &[[String; N]]) {
+    let widths: [_; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max());
+    for row in rows {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:0$}", width.unwrap_or(0)));
+        say(format!("{indent}{}", cells.collect::<Vec<_>>().join("  ").trim_end()));
+    }
+}
+
+/// Says what was ended and closed, or `otherwise`.
+pub fn cleanup(done: &Cleanup, as_json: bool, otherwise: &str) {
+    if as_json {
+        return json(done);
+    }
+    for lease in &done.ended {
+        let why = if matches!(lease.reason.as_str(), "down" | "stop") {
+            String::new()
+        } else {
+            format!(" ({})", lease.reason)
+        };
+        say(format!(
+            "Ended the lease of {} on browser {}{why}.",
+            lease_name(&lease.session, lease.label.as_ref()),
+            lease.browser
+        ));
+    }
+    for browser in &done.closed {
+        let profile = if browser.kind == BrowserKind::Kept { "kept" } else { "removed" };
+        say(format!("Closed browser {} and {profile} its profile.", browser.name));
+    }
+    if done.leftovers > 0 {
+        say(format!("Removed {} that an earlier daemon left.", count(done.leftovers, "browser folder")));
+    }
+    if done.ended.is_empty() && done.closed.is_empty() && done.leftovers == 0 && !otherwise.is_empty() {
+        say(otherwise);
+    }
+}

@@ -1,0 +1,68 @@
+//! `tabmux run`
+//!
+//! The command takes this process's place, and this process is the lease's owner. So nothing stands between the
+//! command and its caller, and the lease ends however the command does.
+
+use std::{ffi::OsString, path::Path, process::Command};
+
+use super::{
+    block_on,
+    lease_args::{self, LeaseArgs},
+    output,
+};
+use crate::{
+    api::types::LeaseKind,
+    home::Home,
+    problem::{Problem, Result},
+};
+
+/// Where stock clients look for a WebSocket URL: @playwright/mcp and playwright-cli, agent-browser, browser-use.
+const URL_VARIABLES: [&str; 4] = ["TABMUX_CDP", "PLAYWRIGHT_MCP_CDP_ENDPOINT", "AGENT_BROWSER_CDP", "BU_CDP_WS"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    lease: LeaseArgs,
+    /// The command. In its arguments, {cdp} becomes the lease's URL, and {port} the port that --port opened
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+pub fn run(home: &Home, args: Args) -> Result<()> {
+    let grant = block_on(async {
+        let mut request = args.lease.request(home, LeaseKind::Run).await?;
+        let program = args.command.first().and_then(|program| Path::new(program).file_name());
+        request.purpose = request.purpose.or(program.map(|name| name.to_string_lossy().into_owned()));
+        lease_args::take(home, &request).await
+    })?;
+    if args.lease.json {
+        // Stdout is the command's.
+        eprintln!("{}", output::word(&grant));
+    }
+    let port = grant.port.map(|port| port.to_string());
+    let fill = |arg: &OsString| match arg.to_str() {
+        Some(text) => {
+            text.replace("{cdp}", &grant.cdp_ws).replace("{port}", port.as_deref().unwrap_or("{port}")).into()
+        }
+        None => arg.clone(),
+    };
+    let program = &args.command[0];
+    // On Windows, `npx` is a script that only a search with PATHEXT finds.
+    let windows = tabmux_os::Os::CURRENT == tabmux_os::Os::Windows;
+    let found = windows.then(|| which::which(program).ok()).flatten();
+    let mut command = Command::new(found.as_deref().map_or(program.as_os_str(), Path::as_os_str));
+    command.args(args.command[1..].iter().map(fill));
+    command.envs(URL_VARIABLES.map(|name| (name, &grant.cdp_ws))).env("BU_CDP_URL", &grant.cdp_http);
+    command.env("TABMUX_SESSION", grant.session.to_string()).envs(port.map(|port| ("TABMUX_PORT", port)));
+    // These two keep a helper process per name, which two runs must not share.
+    for name in ["AGENT_BROWSER_SESSION", "PLAYWRIGHT_CLI_SESSION"] {
+        if crate::home::variable(name).is_none() {
+            command.env(name, format!("tabmux-{}", std::process::id()));
+        }
+    }
+    let error = tabmux_os::become_command(command);
+    let next = "Check that it is installed and on PATH. The command goes after `--`, with each argument on its own.";
+    output::note(Problem::invalid(format!("cannot run {}: {error}", program.display()), next));
+    // As a shell would.
+    std::process::exit(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 })
+}

@@ -1,0 +1,43 @@
+//! `tabmux status`
+
+use super::output::{self, count, say};
+use crate::{
+    api::{
+        client::{Client, Start},
+        types::Status,
+    },
+    daemon::VERSION,
+    home::Home,
+    problem::Result,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(home: &Home, args: Args) -> Result<()> {
+    let status = Client { home, start: Start::Never }.get("status").await?.unwrap_or_else(|| Status {
+        running: false,
+        pid: None,
+        version: VERSION.to_owned(),
+        url: None,
+        home: home.dir.clone(),
+        browsers: 0,
+        leases: 0,
+    });
+    match (&status.url, status.pid) {
+        _ if args.json => output::json(&status),
+        (Some(url), Some(pid)) => {
+            let (browsers, leases) = (count(status.browsers, "browser"), count(status.leases, "lease"));
+            say(format!("The daemon is running: version {}, pid {pid}, {url}, {browsers}, {leases}.", status.version));
+            if status.version != VERSION {
+                say(format!("This program is {VERSION}. `tabmux stop --keep-browsers` lets it take over."));
+            }
+        }
+        _ => say("The daemon is not running. It starts when it is needed."),
+    }
+    Ok(())
+}

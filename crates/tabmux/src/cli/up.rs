@@ -1,0 +1,52 @@
+//! `tabmux up`
+
+use super::{
+    lease_args::{self, LeaseArgs},
+    output::{self, say, word},
+};
+use crate::{
+    api::types::{LeaseGrant, LeaseKind},
+    home::Home,
+    problem::Result,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    lease: LeaseArgs,
+}
+
+pub async fn run(home: &Home, Args { lease }: Args) -> Result<()> {
+    let grant = lease_args::take(home, &lease.request(home, LeaseKind::Up).await?).await?;
+    if lease.json {
+        output::json(&grant);
+    } else {
+        explain(&grant);
+    }
+    Ok(())
+}
+
+fn explain(grant: &LeaseGrant) {
+    let LeaseGrant { session, label, browser, cdp_ws, .. } = grant;
+    let who = output::lease_name(session, label.as_ref());
+    let has = if grant.created { "has a" } else { "already has a" };
+    let mode = if grant.headless { "headless" } else { "headed" };
+    say(format!("Session {who} {has} lease on browser {browser} ({mode}, {} jar). Its URL:", word(&grant.jar)));
+    say(format!("  {cdp_ws}"));
+    if let Some(port) = grant.port {
+        say(format!("  or, with no secret, port {port} on 127.0.0.1"));
+    }
+    // agent-browser keeps one connection per name, so two agents must not both use its default.
+    let name =
+        label.as_ref().map_or_else(|| session.to_string(), |label| format!("{session}-{label}")).replace('.', "-");
+    say("Give the URL to any CDP client:");
+    say(format!("  agent-browser --session {name} --cdp URL open https://example.com"));
+    say("  chromium.connectOverCDP(URL) in Playwright, puppeteer.connect({ browserWSEndpoint: URL }) in Puppeteer");
+
+    let label = label.as_ref().map(|label| format!(" --label {label}")).unwrap_or_default();
+    let owner = grant.owner_pid.map(|pid| format!("when process {pid} exits"));
+    let idle = grant.idle_minutes.map(|minutes| format!("after {} idle minutes", word(&minutes)));
+    let ends = owner.into_iter().chain(idle).collect::<Vec<_>>().join(" or ");
+    let ends = if ends.is_empty() { ends } else { format!("  (it also ends {ends})") };
+    say(format!("When done: tabmux down --session {session}{label}{ends}"));
+}

@@ -1,0 +1,241 @@
+//! `config.toml`. Every key is optional.
+
+use std::{
+    fs, io,
+    net::{Ipv4Addr, SocketAddr},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+
+use crate::{
+    home::{Home, expand_tilde},
+    problem::{Problem, Result},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Config {
+    #[serde(deserialize_with = "path")]
+    pub chrome: Option<PathBuf>,
+    #[serde(deserialize_with = "chrome_args")]
+    pub chrome_args: Vec<String>,
+    pub headless: Option<bool>,
+    pub allow_unproxied_udp: bool,
+    #[serde(deserialize_with = "address")]
+    pub listen: SocketAddr,
+    pub linger_seconds: Amount,
+    pub idle_minutes: Amount,
+    pub daemon_idle_seconds: Amount,
+    pub max_backlog_mb: Amount,
+    pub owner_process_names: Vec<String>,
+    pub origin_command: Option<String>,
+    #[serde(deserialize_with = "path")]
+    pub downloads_dir: Option<PathBuf>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            chrome: None,
+            chrome_args: Vec::new(),
+            headless: None,
+            allow_unproxied_udp: false,
+            listen: (Ipv4Addr::LOCALHOST, 9334).into(),
+            linger_seconds: Amount(60.0),
+            idle_minutes: Amount(120.0),
+            daemon_idle_seconds: Amount(60.0),
+            max_backlog_mb: Amount(64.0),
+            owner_process_names: ["claude", "codex", "cursor-agent", "gemini"].map(String::from).into(),
+            origin_command: None,
+            downloads_dir: None,
+        }
+    }
+}
+
+impl Config {
+    /// The config, and a warning for each unknown key.
+    pub fn load(home: &Home) -> Result<(Self, Vec<String>)> {
+        let file = &home.config_file;
+        let text = match fs::read_to_string(file) {
+            Ok(text) => text,
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !home.config_named => String::new(),
+            Err(error) => {
+                let next = "It must be a readable file, saved as UTF-8. TABMUX_CONFIG names another one.";
+                return Err(Problem::invalid(format!("cannot read the config file {}: {error}", file.display()), next));
+            }
+        };
+        Self::parse(&text, file).map_err(|error| {
+            let next = "Correct or remove that line. `tabmux config` then shows the settings in force.";
+            Problem::invalid(format!("bad config file {}\n{}", file.display(), error.to_string().trim_end()), next)
+        })
+    }
+
+    fn parse(text: &str, file: &Path) -> Result<(Self, Vec<String>), toml::de::Error> {
+        let mut config: Self = toml::from_str(text)?;
+        let folder = file.parent().unwrap_or(file);
+        // A bare name is a command on PATH.
+        config.chrome = config.chrome.map(|path| if path.components().count() > 1 { folder.join(path) } else { path });
+        config.downloads_dir = config.downloads_dir.map(|path| folder.join(path));
+
+        let known = Self::default().entries();
+        let unknown =
+            text.parse::<toml::Table>()?.into_iter().map(|(key, _)| key).filter(|key| !known.contains_key(key));
+        let warnings = unknown.map(|key| {
+            let likeness = |known: &&String| (strsim::jaro_winkler(&key.to_lowercase(), known) * 1000.0) as u32;
+            let nearest = known.keys().max_by_key(likeness).map_or("", String::as_str);
+            format!("unknown key {key:?} in {} is ignored. The nearest known key is {nearest:?}.", file.display())
+        });
+        Ok((config, warnings.collect()))
+    }
+
+    /// Every key with its value. An unset one is `null`.
+    pub fn entries(&self) -> serde_json::Map<String, serde_json::Value> {
+        match serde_json::to_value(self) {
+            Ok(serde_json::Value::Object(entries)) => entries,
+            _ => serde_json::Map::new(),
+        }
+    }
+}
+
+/// A number of seconds, minutes, hours or megabytes: not negative, and small enough for any arithmetic on it.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Amount(f64);
+
+impl Amount {
+    pub fn seconds(self) -> Duration {
+        Duration::from_secs_f64(self.0)
+    }
+
+    pub fn minutes(self) -> Duration {
+        self.seconds() * 60
+    }
+
+    pub fn hours(self) -> Duration {
+        self.seconds() * 3600
+    }
+
+    pub fn megabytes(self) -> usize {
+        (self.0 * f64::from(1 << 20)) as usize
+    }
+}
+
+impl TryFrom<f64> for Amount {
+    type Error = &'static str;
+
+    fn try_from(number: f64) -> Result<Self, Self::Error> {
+        if (0.0..=1e6).contains(&number) { Ok(Self(number)) } else { Err("expected a number from 0 to 1000000") }
+    }
+}
+
+impl std::str::FromStr for Amount {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.trim().parse::<f64>().map_err(|_| "expected a plain number with no unit, such as 30 or 0.5")?.try_into()
+    }
+}
+
+impl Serialize for Amount {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.0.fract() == 0.0 { serializer.serialize_u64(self.0 as u64) } else { serializer.serialize_f64(self.0) }
+    }
+}
+
+fn path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<PathBuf>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    Ok(Some(text.trim()).filter(|text| !text.is_empty()).map(expand_tilde))
+}
+
+fn chrome_args<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let args = Vec::<String>::deserialize(deserializer)?;
+    let args = args.iter().map(|arg| arg.trim()).filter(|arg| !arg.is_empty());
+    args.map(|arg| match arg {
+        _ if !arg.starts_with('-') => Err(D::Error::custom(format!("{arg:?} is no flag; write each as \"--name=value\""))),
+        _ if tabmux_chrome::flags::is_reserved(arg) => Err(D::Error::custom(format!(
+            "{arg} is not allowed: tabmux chooses the profile and opens no debug port. See --keep and --port of `tabmux up`"
+        ))),
+        _ => Ok(arg.to_owned()),
+    })
+    .collect()
+}
+
+/// Takes `HOST:PORT`, a port alone, or a pasted URL.
+fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    let text = match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(text) => text.trim().to_lowercase(),
+        other => other.to_string(),
+    };
+    let authority =
+        text.rsplit("://").next().unwrap_or_default().trim_end_matches('/').replace("localhost", "127.0.0.1");
+    let on_loopback = || authority.trim_start_matches(':').parse().map(|port| (Ipv4Addr::LOCALHOST, port).into());
+    authority
+        .parse()
+        .or_else(|_| on_loopback())
+        .map_err(|_| D::Error::custom("expected an address like \"127.0.0.1:9334\""))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn parse(text: &str) -> Result<(Config, Vec<String>), String> {
+        Config::parse(text, "/c/config.toml".as_ref()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_file_as_people_save_it_reads_like_a_clean_one() {
+        let clean = parse("listen = \"127.0.0.1:7\"\nchrome_args = [\"--lang=de\"]\nidle_minutes = 5\n").unwrap();
+        for listen in ["7", "\"7\"", "\":7\"", "\" LocalHost:7 \"", "\"http://127.0.0.1:7/\""] {
+            let text = format!(
+                "\u{feff}\r\n  listen={listen} \r\n\r\nchrome_args = [' --lang=de ', '']\r\nidle_minutes = 5.0"
+            );
+            assert_eq!(parse(&text).unwrap(), clean, "{listen}");
+        }
+        assert_eq!(parse("").unwrap(), (Config::default(), vec![]));
+    }
+
+    #[test]
+    fn an_unknown_key_names_the_nearest() {
+        let (config, warnings) = parse("Headless = true\nlinger_secs = 1").unwrap();
+        assert_eq!(config, Config::default());
+        assert!(warnings[0].ends_with("\"headless\".") && warnings[1].ends_with("\"linger_seconds\"."), "{warnings:?}");
+    }
+
+    #[test]
+    fn a_bad_value_names_its_line_and_the_cause() {
+        for (line, cause) in [
+            ("idle_minutes = -1", "from 0 to"),
+            ("linger_seconds = nan", "from 0 to"),
+            ("headless = \"yes\"", "boolean"),
+            ("listen = \"example.com\"", "an address like"),
+            ("listen = 70000", "an address like"),
+            ("chrome_args = [\"--remote-debugging-port=1\"]", "no debug port"),
+            ("chrome_args = [\"--lang\", \"de\"]", "is no flag"),
+        ] {
+            let error = parse(&format!("# a comment\n{line}")).unwrap_err();
+            assert!(error.contains("line 2") && error.contains(cause), "{error}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), ..Default::default() })]
+
+        #[test]
+        fn any_accepted_amount_is_a_usable_time(number in prop_oneof![any::<f64>(), 0.0..2e6]) {
+            if let Ok(amount) = number.to_string().parse::<Amount>() {
+                prop_assert!(jiff::Timestamp::now().checked_add(amount.hours()).is_ok());
+            }
+        }
+
+        #[test]
+        fn any_address_reads_back(ip: std::net::IpAddr, port: u16) {
+            let address = SocketAddr::new(ip, port);
+            prop_assert_eq!(parse(&format!("listen = \"{address}\"")).unwrap().0.listen, address);
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The daemon: owns the leases and the browsers.
+//!
+//! It runs on one thread. The tables are behind a plain mutex that is never held across an `await`; what takes time,
+//! starting and stopping a Chrome, happens behind that browser's own gate.
+
+mod browser;
+mod cleanup;
+mod connection;
+mod delivery;
+mod lease;
+mod leasing;
+mod lifecycle;
+mod store;
+mod switchboard;
+mod views;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    net::SocketAddr,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+};
+
+use tabmux_mux::LeaseId;
+
+pub use self::{
+    connection::Connection,
+    lease::{Lease, Principal},
+    lifecycle::{Mode, left_work, serve},
+};
+use crate::{config::Config, events::EventLog, home::Home, name::Name};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub struct Daemon {
+    home: Home,
+    /// As it was at the start. Each new lease reads the file again for what concerns it and its browser.
+    config: Config,
+    /// Where clients on this machine reach the gateway.
+    address: SocketAddr,
+    /// How many daemons have run in this home.
+    run: u32,
+    store: store::Store,
+    events: EventLog,
+    tables: Mutex<Tables>,
+    stopped: tokio::sync::watch::Sender<bool>,
+}
+
+#[derive(Default)]
+struct Tables {
+    leases: BTreeMap<LeaseId, Arc<Lease>>,
+    by_secret: HashMap<String, Arc<Lease>>,
+    browsers: BTreeMap<Name, Arc<browser::Browser>>,
+    /// By browser name, so that a new Chrome waits for a namesake that is still closing its profile.
+    gates: BTreeMap<Name, Weak<browser::Gate>>,
+    /// The folders in `running` that some task is responsible for. Any other is a leftover.
+    instances: BTreeSet<String>,
+    stopping: bool,
+}
+
+impl Daemon {
+    fn tables(&self) -> MutexGuard<'_, Tables> {
+        lock(&self.tables)
+    }
+
+    pub fn lease_by_secret(&self, secret: &str) -> Option<Arc<Lease>> {
+        self.tables().by_secret.get(secret).cloned()
+    }
+}
+
+impl Tables {
+    fn leases_in<'a>(&'a self, browser: &'a Arc<browser::Browser>) -> impl Iterator<Item = &'a Arc<Lease>> {
+        self.leases.values().filter(|lease| Arc::ptr_eq(&lease.browser, browser))
+    }
+}
+
+/// A panic in one task must not take the others with it, so poisoning is ignored.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// `N` random bytes, in hex.
+fn random_hex<const N: usize>() -> String {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the operating system supplies randomness");
+    hex::encode(bytes)
+}

@@ -1,0 +1,253 @@
+//! One named browser, and the starting, adopting and stopping of its Chrome.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard},
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tabmux_chrome::{Instance, Launch, Pipe};
+use tabmux_mux::{Holding, Mux, Settings};
+
+use super::{Daemon, Tables, lock, random_hex, switchboard::Switchboard};
+use crate::{
+    api::types::{BrowserKind, ClosedBrowser},
+    config::Amount,
+    name::Name,
+    problem::{Code, Problem, Result},
+};
+
+pub const START_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long Chrome gets to write its cookies and exit before it is killed.
+const EXIT_GRACE: Duration = Duration::from_secs(10);
+
+/// Held while a Chrome of one name starts or stops.
+pub type Gate = tokio::sync::Mutex<()>;
+
+/// Stored as JSON. A field added later needs a default.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct BrowserRecord {
+    pub name: Name,
+    pub kind: BrowserKind,
+    pub headless: bool,
+    pub launch: Launch,
+    pub linger_seconds: Amount,
+    pub downloads_dir: Option<PathBuf>,
+    pub created: Timestamp,
+    /// The folder in `running` of its latest Chrome.
+    pub instance: Option<String>,
+}
+
+pub struct Browser {
+    /// As it was when the browser was made or adopted; `instance` is not kept up to date here.
+    pub record: BrowserRecord,
+    gate: Arc<Gate>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub running: Option<Running>,
+    /// When its last lease ended.
+    pub empty_since: Option<Instant>,
+    /// The last failed start, for those who were queueing behind it.
+    failure: Option<(Instant, Problem)>,
+    retired: bool,
+}
+
+#[derive(Clone)]
+pub struct Running {
+    pub instance: String,
+    pub pid: Option<u32>,
+    pub board: Arc<Switchboard>,
+}
+
+impl Browser {
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    pub fn board(&self) -> Option<Arc<Switchboard>> {
+        self.state().running.as_ref().map(|running| running.board.clone()).filter(|board| board.is_open())
+    }
+}
+
+impl Tables {
+    pub(super) fn add_browser(&mut self, record: BrowserRecord) -> Arc<Browser> {
+        self.gates.retain(|_, gate| gate.strong_count() > 0);
+        let gate = self.gates.get(&record.name).and_then(|gate| gate.upgrade()).unwrap_or_default();
+        self.gates.insert(record.name.clone(), Arc::downgrade(&gate));
+        let browser = Arc::new(Browser { record, gate, state: Mutex::default() });
+        self.browsers.insert(browser.record.name.clone(), browser.clone());
+        browser
+    }
+}
+
+impl Daemon {
+    pub(super) fn instance(&self, id: &str) -> Instance {
+        Instance::at(self.home.running_dir().join(id))
+    }
+
+    pub(super) fn profile_dir(&self, browser: &Browser, instance: Option<&str>) -> Option<PathBuf> {
+        match browser.record.kind {
+            BrowserKind::Kept => Some(self.home.kept_profile(&browser.record.name)),
+            BrowserKind::Throwaway => instance.map(|id| self.instance(id).throwaway_profile()),
+        }
+    }
+
+    /// The browser's switchboard, and whether this call started Chrome. Must be polled to its end.
+    pub(super) async fn ensure_running(
+        self: &Arc<Self>,
+        browser: &Arc<Browser>,
+        timeout: Duration,
+    ) -> Result<(Arc<Switchboard>, bool)> {
+        let asked = Instant::now();
+        let _gate = browser.gate.lock().await;
+        if browser.state().retired || self.tables().stopping {
+            return Err(lease_ended());
+        }
+        if let Some(board) = browser.board() {
+            return Ok((board, false));
+        }
+        if let Some((_, problem)) = browser.state().failure.clone().filter(|(failed, _)| *failed > asked) {
+            return Err(problem);
+        }
+        self.stop_chrome(browser, "exited").await;
+        let started = self.start_chrome(browser, timeout).await;
+        browser.state().failure = started.as_ref().err().map(|problem| (Instant::now(), problem.clone()));
+        started.map(|board| (board, true))
+    }
+
+    async fn start_chrome(self: &Arc<Self>, browser: &Arc<Browser>, timeout: Duration) -> Result<Arc<Switchboard>> {
+        let (record, id) = (&browser.record, random_hex::<6>());
+        self.store.save_browser(&BrowserRecord { instance: Some(id.clone()), ..record.clone() })?;
+        self.tables().instances.insert(id.clone());
+        let instance = self.instance(&id);
+        let profile = self.profile_dir(browser, Some(&id)).unwrap_or_default();
+        let failure = match instance.start(&record.launch, &profile) {
+            Err(error) => format!("could not be started: {error}"),
+            Ok((mut child, pipe)) => {
+                let (exited, exit) = tokio::sync::oneshot::channel();
+                std::thread::spawn(move || exited.send(child.wait()));
+                match tokio::time::timeout(timeout, self.take_charge(browser, &id, pipe, None)).await {
+                    Ok(Some(running)) => {
+                        let details = json!({"browser": record.name, "kind": record.kind, "pid": running.pid});
+                        self.events.record("browser-start", details);
+                        return Ok(running.board);
+                    }
+                    Ok(None) => match tokio::time::timeout(Duration::from_secs(2), exit).await {
+                        Ok(Ok(Ok(status))) => format!("exited at start ({status})"),
+                        _ => "closed its debugging pipe at start".to_owned(),
+                    },
+                    Err(_) => format!("did not answer within {} seconds (--wait allows more)", timeout.as_secs_f32()),
+                }
+            }
+        };
+        let mut error = format!("Chrome ({}) {failure}", record.launch.executable.display());
+        self.events.record("browser-fail", json!({"browser": record.name, "reason": error}));
+        let last_words = instance.last_words();
+        if !last_words.is_empty() {
+            error = format!("{error}. The end of its stderr:\n  {}", last_words.join("\n  "));
+        }
+        self.remove_instance(&id, Duration::ZERO).await;
+        let display = if record.headless { "" } else { " Without a working display, use --headless." };
+        let next = format!("Check `chrome` and `chrome_args` with `tabmux config`.{display}");
+        Err(Problem::new(Code::ChromeFailed, error, next))
+    }
+
+    /// Puts a multiplexer on the pipe. `None` if Chrome closes it first.
+    async fn take_charge(
+        self: &Arc<Self>,
+        browser: &Arc<Browser>,
+        id: &str,
+        pipe: Pipe,
+        adopted: Option<Vec<Holding>>,
+    ) -> Option<Running> {
+        let instance = self.instance(id);
+        let settings = Settings {
+            run: self.run,
+            headed: !browser.record.headless,
+            staging_dir: instance.staging_dir(),
+            own_port: self.address.port(),
+        };
+        // In a new Chrome a lease appears when it is first used.
+        let known = |_: &_| adopted.is_some();
+        let leases = self.tables().leases_in(browser).filter(known).map(|lease| (lease.id, lease.terms())).collect();
+        let mux = Mux::new(settings, leases, adopted.unwrap_or_default());
+        let board = Switchboard::start(self.clone(), id, browser.record.downloads_dir.clone(), mux, pipe).await?;
+        let running = Running { instance: id.to_owned(), pid: instance.process().map(|process| process.pid), board };
+        browser.state().running = Some(running.clone());
+        Some(running)
+    }
+
+    /// Takes over the Chrome that an earlier daemon left, or removes what is left of it.
+    pub(super) async fn adopt(self: &Arc<Self>, browser: &Arc<Browser>) {
+        let Some(id) = &browser.record.instance else { return };
+        let _gate = browser.gate.lock().await;
+        self.tables().instances.insert(id.clone());
+        let instance = self.instance(id);
+        if let (Ok(pipe), Ok(holdings)) = (instance.reconnect().await, self.store.holdings(id))
+            && let Ok(Some(running)) =
+                tokio::time::timeout(EXIT_GRACE, self.take_charge(browser, id, pipe, Some(holdings))).await
+        {
+            return self.events.record("browser-adopt", json!({"browser": browser.record.name, "pid": running.pid}));
+        }
+        self.remove_leftover(id).await;
+    }
+
+    /// Cleans up after a Chrome that exited by itself. Its leases stay, and their next client starts another.
+    pub(super) async fn bury_if_dead(&self, browser: &Browser) {
+        let _gate = browser.gate.lock().await;
+        if browser.board().is_none() {
+            self.stop_chrome(browser, "exited").await;
+        }
+    }
+
+    /// Forgets the browser and stops its Chrome, unless it has a lease.
+    pub(super) async fn retire_if_unused(&self, browser: &Arc<Browser>, reason: &str) -> Option<ClosedBrowser> {
+        {
+            let mut tables = self.tables();
+            if tables.leases_in(browser).next().is_some() || std::mem::replace(&mut browser.state().retired, true) {
+                return None;
+            }
+            tables.browsers.remove(&browser.record.name);
+            self.store.delete_browser(&browser.record);
+        }
+        // Nothing was awaited since the name became free, so a namesake queues at the gate behind us.
+        let _gate = browser.gate.lock().await;
+        let stopped = self.stop_chrome(browser, reason).await;
+        stopped.then(|| ClosedBrowser { name: browser.record.name.clone(), kind: browser.record.kind })
+    }
+
+    /// The caller holds the gate. False if nothing was running.
+    async fn stop_chrome(&self, browser: &Browser, reason: &str) -> bool {
+        let Some(Running { instance, board, .. }) = browser.state().running.take() else { return false };
+        board.with(Mux::close_browser);
+        self.remove_instance(&instance, EXIT_GRACE).await;
+        board.shut("the browser was closed");
+        self.events.record("browser-stop", json!({"browser": browser.record.name, "reason": reason}));
+        true
+    }
+
+    /// Removes a folder in `running` that no switchboard serves, and its Chrome if that still runs.
+    pub(super) async fn remove_leftover(&self, id: &str) {
+        let asked = self.instance(id).ask_to_exit().await;
+        self.remove_instance(id, if asked { EXIT_GRACE } else { Duration::ZERO }).await;
+    }
+
+    async fn remove_instance(&self, id: &str, grace: Duration) {
+        let instance = self.instance(id);
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || instance.remove(grace)).await {
+            tracing::error!("cannot remove running/{id}, which gc will try again: {error}");
+        }
+        self.store.delete_holdings_of(id);
+        self.tables().instances.remove(id);
+    }
+}
+
+pub fn lease_ended() -> Problem {
+    Problem::new(Code::NotFound, "the lease has ended", "`tabmux events` says why, and `tabmux up` takes a new one.")
+}

@@ -1,0 +1,168 @@
+//! One client's connection to its lease, over any transport.
+
+use std::{fmt::Display, pin::pin, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use serde_json::{Value, json};
+use tabmux_mux::{CloseReason, ConnectionId, Entry, Request};
+use tokio::sync::mpsc;
+
+use super::{
+    Daemon, Lease,
+    browser::{START_TIMEOUT, lease_ended},
+    switchboard::{Line, LineState, Switchboard},
+};
+use crate::problem::{Code, Context, Problem, Result};
+
+/// Chrome takes commands off the pipe at once and queues them in front of everybody else's. So a client with this
+/// many new calls unanswered is not read from until some are, or until [`PATIENCE`] shows them to be slow ones.
+const WINDOW: usize = 64;
+const PATIENCE: Duration = Duration::from_millis(50);
+/// Larger messages are checked on another thread.
+const LARGEST_INLINE: usize = 256 * 1024;
+/// How long a closing client gets to read what is queued for it.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+/// Dropping it disconnects.
+pub struct Connection {
+    daemon: Arc<Daemon>,
+    lease: Arc<Lease>,
+    board: Arc<Switchboard>,
+    id: ConnectionId,
+    line: Arc<Line>,
+    inbox: Option<mpsc::UnboundedReceiver<Bytes>>,
+}
+
+impl Daemon {
+    /// The switchboard of the lease's browser, starting Chrome if need be.
+    async fn board_for(self: &Arc<Self>, lease: &Arc<Lease>) -> Result<Arc<Switchboard>> {
+        lease.touch();
+        let (daemon, browser) = (self.clone(), lease.browser.clone());
+        let board = match browser.board() {
+            Some(board) => board,
+            // In a task of its own, since the client may hang up meanwhile.
+            None => {
+                let start = tokio::spawn(async move { daemon.ensure_running(&browser, START_TIMEOUT).await });
+                start.await.or_explain("starting Chrome failed", "See daemon.log in tabmux's home.")??.0
+            }
+        };
+        if self.tables().leases.contains_key(&lease.id) { Ok(board) } else { Err(lease_ended()) }
+    }
+
+    /// Chrome's reply to `Browser.getVersion`.
+    pub async fn browser_version(self: &Arc<Self>, lease: &Arc<Lease>) -> Result<Value> {
+        Ok(serde_json::from_slice(&self.board_for(lease).await?.with(|mux| mux.version())).unwrap_or_default())
+    }
+
+    pub async fn connect(self: &Arc<Self>, lease: &Arc<Lease>, entry: Entry) -> Result<Connection> {
+        let board = self.board_for(lease).await?;
+        let (id, line, inbox) = board.connect(lease, entry);
+        let connection = Connection { daemon: self.clone(), lease: lease.clone(), board, id, line, inbox: Some(inbox) };
+        let next = "Connect again. If that fails too, `tabmux events` may say why.";
+        match connection.state_after(LineState::Connecting).await {
+            LineState::Closing(CloseReason::PageGone) => {
+                Err(Problem::new(Code::NotFound, "this lease has no such page", "/json/list names its pages."))
+            }
+            LineState::Closing(CloseReason::LeaseEnded) => Err(lease_ended()),
+            LineState::Closing(reason) => Err(Problem::new(Code::ChromeFailed, reason, next)),
+            LineState::Cut(reason) => Err(Problem::new(Code::ChromeFailed, reason, next)),
+            LineState::Connecting | LineState::Open => Ok(connection),
+        }
+    }
+}
+
+impl Connection {
+    async fn state_after(&self, old: LineState) -> LineState {
+        let mut state = self.line.state.subscribe();
+        state.wait_for(|state| *state != old).await.map_or(old, |state| state.clone())
+    }
+
+    /// Makes one call, for the HTTP routes. Gives the whole reply, or `None` if the connection ends first.
+    pub async fn call(&mut self, method: &str, params: Value) -> Option<Bytes> {
+        self.submit(json!({"id": 1, "method": method, "params": params}).to_string().into()).await;
+        let reply = self.inbox.as_mut()?.recv().await?;
+        self.line.dequeued(&reply);
+        Some(reply)
+    }
+
+    /// Carries messages both ways until either side ends. Gives the reason, if it was ours.
+    pub async fn serve<E: Display>(
+        mut self,
+        incoming: impl Stream<Item = Result<Bytes, E>>,
+        outgoing: impl Sink<Bytes>,
+    ) -> Option<String> {
+        let mut writing = pin!(write(self.inbox.take()?, self.line.clone(), outgoing));
+        let state = tokio::select! {
+            biased;
+            state = self.state_after(LineState::Open) => state,
+            () = &mut writing => return None,
+            error = self.read(incoming) => LineState::Cut(error?),
+        };
+        match state {
+            LineState::Cut(reason) => {
+                self.daemon.events.record("disconnect", self.lease.event(json!({"reason": reason})));
+                Some(reason)
+            }
+            LineState::Closing(reason) => {
+                _ = tokio::time::timeout(FAREWELL, writing).await;
+                Some(reason.to_string())
+            }
+            LineState::Connecting | LineState::Open => None,
+        }
+    }
+
+    /// Gives the transport's complaint, if it ends with one.
+    async fn read<E: Display>(&self, incoming: impl Stream<Item = Result<Bytes, E>>) -> Option<String> {
+        let mut incoming = pin!(incoming);
+        let mut slow_calls = 0;
+        loop {
+            let message = match incoming.next().await? {
+                Ok(message) => message,
+                Err(error) => return Some(error.to_string()),
+            };
+            let mut unanswered = self.submit(message).await;
+            while unanswered >= slow_calls + WINDOW {
+                let stalled = tokio::time::timeout(PATIENCE, self.line.progress.notified()).await.is_err();
+                unanswered = self.board.with(|mux| mux.unanswered(self.id));
+                if stalled {
+                    slow_calls = unanswered;
+                }
+            }
+            slow_calls = slow_calls.min(unanswered);
+            self.board.room_upstream().await;
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    /// Gives the number of calls that are now unanswered.
+    async fn submit(&self, message: Bytes) -> usize {
+        self.lease.touch();
+        let request = if message.len() <= LARGEST_INLINE {
+            Request::parse(&message)
+        } else {
+            let Ok(request) = tokio::task::spawn_blocking(move || Request::parse(&message)).await else { return 0 };
+            request
+        };
+        self.board.with(|mux| {
+            mux.handle_request(self.id, request);
+            mux.unanswered(self.id)
+        })
+    }
+}
+
+async fn write(mut inbox: mpsc::UnboundedReceiver<Bytes>, line: Arc<Line>, outgoing: impl Sink<Bytes>) {
+    let mut outgoing = pin!(outgoing);
+    while let Some(message) = inbox.recv().await {
+        line.dequeued(&message);
+        if outgoing.feed(message).await.is_err() || inbox.is_empty() && outgoing.flush().await.is_err() {
+            return;
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.board.disconnect(self.id);
+    }
+}

@@ -1,0 +1,97 @@
+//! One lease: what is stored of it, and what is only true while this daemon runs.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard},
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tabmux_mux::{Jar, LeaseId, LeaseTerms};
+use tabmux_os::Process;
+
+use super::{browser::Browser, lock};
+use crate::{api::types::LeaseKind, config::Amount, gateway::OwnPort, name::Name};
+
+/// Who asks. A session id is whatever a caller says, so only this keeps one caller from another's leases.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Principal {
+    /// The daemon's own user, on the local socket.
+    Local,
+}
+
+/// Stored as JSON. A field added later needs a default.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LeaseRecord {
+    pub principal: Principal,
+    pub kind: LeaseKind,
+    pub session: Name,
+    pub label: Option<Name>,
+    pub browser: Name,
+    pub jar: Jar,
+    pub secret: String,
+    pub purpose: Option<String>,
+    pub origin: Option<String>,
+    pub owner: Option<Process>,
+    pub port: Option<u16>,
+    /// `None` if idleness never ends it.
+    pub idle_minutes: Option<Amount>,
+    pub held_until: Option<Timestamp>,
+    pub created: Timestamp,
+}
+
+pub struct Lease {
+    pub(super) id: LeaseId,
+    pub(super) browser: Arc<Browser>,
+    record: Mutex<LeaseRecord>,
+    /// By the monotonic clock, so that setting the time ends no lease.
+    last_active: Mutex<Instant>,
+    pub(super) own_port: Mutex<Option<OwnPort>>,
+}
+
+impl Lease {
+    pub(super) fn new(id: LeaseId, record: LeaseRecord, browser: Arc<Browser>) -> Self {
+        Self { id, browser, record: record.into(), last_active: Instant::now().into(), own_port: None.into() }
+    }
+
+    pub(super) fn record(&self) -> MutexGuard<'_, LeaseRecord> {
+        lock(&self.record)
+    }
+
+    pub fn secret(&self) -> String {
+        self.record().secret.clone()
+    }
+
+    pub(super) fn terms(&self) -> LeaseTerms {
+        let record = self.record();
+        LeaseTerms { jar: record.jar, local: record.principal == Principal::Local, first_tab: true }
+    }
+
+    pub(super) fn touch(&self) {
+        *lock(&self.last_active) = Instant::now();
+    }
+
+    pub(super) fn idle(&self) -> Duration {
+        lock(&self.last_active).elapsed()
+    }
+
+    /// Why the lease should end by itself now, if it should.
+    pub(super) fn expiry(&self) -> Option<&'static str> {
+        let record = self.record();
+        if record.owner.is_some_and(|owner| !owner.is_alive()) {
+            return Some("owner-gone");
+        }
+        let held = record.held_until.is_some_and(|until| until > Timestamp::now());
+        (!held && record.idle_minutes.is_some_and(|limit| self.idle() > limit.minutes())).then_some("idle")
+    }
+
+    /// A row for the event log: who the lease is, and `more`.
+    pub(super) fn event(&self, mut more: serde_json::Value) -> serde_json::Value {
+        let record = self.record();
+        more["session"] = record.session.to_string().into();
+        more["label"] = record.label.as_ref().map(Name::to_string).into();
+        more["browser"] = record.browser.to_string().into();
+        more
+    }
+}

@@ -1,0 +1,300 @@
+//! The I/O around one browser's multiplexer: Chrome's pipe, the clock, and a bounded queue for each client.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use tabmux_chrome::{FrameReader, Pipe};
+use tabmux_mux::{Action, CloseReason, ConnectionId, Entry, LeaseId, Mux};
+use tabmux_os::{PipeReader, PipeWriter};
+use tokio::{
+    io::{AsyncWriteExt, BufWriter},
+    sync::{Notify, mpsc, oneshot, watch},
+    time::Instant,
+};
+
+use super::{Daemon, Lease, delivery, lock};
+
+/// Past this much unwritten input for Chrome, a client that has just added to it is not read from.
+const MAX_UNSENT: usize = 1 << 20;
+/// What a queued message costs beyond its bytes.
+const OVERHEAD: usize = 64;
+
+pub struct Switchboard {
+    daemon: Arc<Daemon>,
+    instance: String,
+    downloads_dir: Option<PathBuf>,
+    epoch: Instant,
+    inner: Mutex<Inner>,
+    phase: watch::Sender<Phase>,
+    to_chrome: mpsc::UnboundedSender<Vec<u8>>,
+    /// The bytes in `to_chrome`.
+    unsent: watch::Sender<usize>,
+    timer_moved: Notify,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Starting,
+    Open,
+    Shut,
+}
+
+struct Inner {
+    mux: Mux,
+    clients: HashMap<ConnectionId, Client>,
+    clearing: HashMap<LeaseId, oneshot::Sender<()>>,
+    /// When the timer task will next wake.
+    armed: Option<Duration>,
+}
+
+struct Client {
+    lease: LeaseId,
+    outbox: mpsc::UnboundedSender<Bytes>,
+    line: Arc<Line>,
+}
+
+/// What the switchboard and one connection's task share.
+pub struct Line {
+    pub state: watch::Sender<LineState>,
+    /// Wakes when something was queued for the client.
+    pub progress: Notify,
+    backlog: AtomicUsize,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum LineState {
+    Connecting,
+    Open,
+    /// What is queued is still to be sent.
+    Closing(CloseReason),
+    /// The client is to be dropped at once, for this reason.
+    Cut(String),
+}
+
+impl Line {
+    /// The message has left the queue.
+    pub fn dequeued(&self, message: &Bytes) {
+        self.backlog.fetch_sub(message.len() + OVERHEAD, Relaxed);
+    }
+}
+
+impl Switchboard {
+    /// Returns once the multiplexer has started, or `None` if the pipe closes first.
+    pub async fn start(
+        daemon: Arc<Daemon>,
+        instance: &str,
+        downloads_dir: Option<PathBuf>,
+        mux: Mux,
+        pipe: Pipe,
+    ) -> Option<Arc<Self>> {
+        let (to_chrome, queued) = mpsc::unbounded_channel();
+        let board = Arc::new(Self {
+            daemon,
+            instance: instance.to_owned(),
+            downloads_dir,
+            epoch: Instant::now(),
+            inner: Mutex::new(Inner { mux, clients: HashMap::new(), clearing: HashMap::new(), armed: None }),
+            phase: watch::Sender::new(Phase::Starting),
+            to_chrome,
+            unsent: watch::Sender::new(0),
+            timer_moved: Notify::new(),
+        });
+        board.spawn(board.clone().read_chrome(pipe.reader));
+        board.spawn(board.clone().write_chrome(pipe.writer, queued));
+        board.spawn(board.clone().keep_time());
+        board.with(|_| {});
+        _ = board.phase.subscribe().wait_for(|phase| *phase != Phase::Starting).await;
+        board.is_open().then_some(board)
+    }
+
+    /// Runs `work` until the board is shut. If it ends or panics first, that shuts the board.
+    fn spawn(self: &Arc<Self>, work: impl Future<Output = ()> + Send + 'static) {
+        let (board, mut phase) = (self.clone(), self.phase.subscribe());
+        tokio::spawn(async move {
+            let mut task = tokio::spawn(work);
+            tokio::select! {
+                _ = &mut task => {}
+                _ = phase.wait_for(|phase| *phase == Phase::Shut) => task.abort(),
+            }
+            board.shut("Chrome exited");
+        });
+    }
+
+    async fn read_chrome(self: Arc<Self>, reader: PipeReader) {
+        let mut frames = FrameReader::new(reader, usize::MAX);
+        while let Ok(Some(message)) = frames.next().await {
+            self.with(|mux| mux.handle_chrome(message));
+            // One read can hold thousands of messages, and the clients' writers need their turn.
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    async fn write_chrome(self: Arc<Self>, writer: PipeWriter, mut queued: mpsc::UnboundedReceiver<Vec<u8>>) {
+        let mut writer = BufWriter::new(writer);
+        while let Some(mut message) = queued.recv().await {
+            let length = message.len();
+            message.push(0);
+            if writer.write_all(&message).await.is_err() || queued.is_empty() && writer.flush().await.is_err() {
+                return;
+            }
+            self.unsent.send_modify(|unsent| *unsent -= length);
+        }
+    }
+
+    async fn keep_time(self: Arc<Self>) {
+        loop {
+            let due = {
+                let mut inner = lock(&self.inner);
+                inner.armed = inner.mux.poll_timeout();
+                inner.armed
+            };
+            match due {
+                Some(due) => _ = tokio::time::timeout_at(self.epoch + due, self.timer_moved.notified()).await,
+                None => self.timer_moved.notified().await,
+            }
+            self.with(|_| {});
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        *self.phase.borrow() == Phase::Open
+    }
+
+    /// Drops the pipe and every client.
+    pub fn shut(&self, reason: &str) {
+        self.phase.send_replace(Phase::Shut);
+        self.unsent.send_modify(|_| {});
+        let mut inner = lock(&self.inner);
+        inner.clearing.clear();
+        for (_, client) in inner.clients.drain() {
+            client.line.state.send_replace(LineState::Cut(reason.to_owned()));
+        }
+    }
+
+    /// Gives the multiplexer an input, and does all that follows from it.
+    pub fn with<T>(self: &Arc<Self>, input: impl FnOnce(&mut Mux) -> T) -> T {
+        self.with_inner(|inner| input(&mut inner.mux))
+    }
+
+    fn with_inner<T>(self: &Arc<Self>, input: impl FnOnce(&mut Inner) -> T) -> T {
+        let inner = &mut *lock(&self.inner);
+        inner.mux.handle_time(self.epoch.elapsed());
+        let output = input(inner);
+        while let Some(action) = inner.mux.poll_action() {
+            self.carry_out(inner, action);
+        }
+        if inner.mux.poll_timeout().is_some_and(|due| inner.armed.is_none_or(|armed| due < armed)) {
+            self.timer_moved.notify_one();
+        }
+        output
+    }
+
+    fn carry_out(self: &Arc<Self>, inner: &mut Inner, action: Action) {
+        match action {
+            Action::ToChrome(message) => {
+                self.unsent.send_modify(|unsent| *unsent += message.len());
+                _ = self.to_chrome.send(message);
+            }
+            Action::ToClient(id, message) => self.enqueue(inner, id, message),
+            Action::Started => _ = self.phase.send_replace(Phase::Open),
+            Action::Open(id) => {
+                _ = inner.clients.get(&id).map(|client| client.line.state.send_replace(LineState::Open))
+            }
+            Action::Close(id, reason) => {
+                inner.clients.remove(&id).map(|client| client.line.state.send_replace(LineState::Closing(reason)));
+            }
+            Action::Remember(holding) => self.daemon.store.save_holding(&self.instance, &holding),
+            Action::Forget(id) => self.daemon.store.delete_holding(&id),
+            Action::LeaseCleared(lease) => _ = inner.clearing.remove(&lease),
+            Action::Deliver(file) => {
+                let board = self.clone();
+                tokio::task::spawn_blocking(move || {
+                    let staging = board.daemon.instance(&board.instance).staging_dir();
+                    let path =
+                        delivery::deliver(&staging, &file, board.downloads_dir.as_deref()).inspect_err(|error| {
+                            board
+                                .daemon
+                                .events
+                                .record("download-fail", serde_json::json!({"reason": error.to_string()}))
+                        });
+                    let path = path.ok().map(|path| path.to_string_lossy().into_owned());
+                    board.with(|mux| mux.handle_delivered(&file.guid, path.as_deref()));
+                });
+            }
+            Action::Discard { guid } => {
+                _ = std::fs::remove_file(self.daemon.instance(&self.instance).staging_dir().join(guid));
+            }
+        }
+    }
+
+    /// One message of any size gets through; what is already waiting counts against the bound.
+    fn enqueue(&self, inner: &mut Inner, id: ConnectionId, message: Bytes) {
+        let Some(client) = inner.clients.get(&id) else { return };
+        let limit = self.daemon.config.max_backlog_mb.megabytes();
+        if client.line.backlog.fetch_add(message.len() + OVERHEAD, Relaxed) <= limit {
+            _ = client.outbox.send(message);
+            return client.line.progress.notify_waiters();
+        }
+        let reason = format!("its backlog of unread messages passed {} MB (max_backlog_mb)", limit >> 20);
+        client.line.state.send_replace(LineState::Cut(reason));
+        inner.clients.remove(&id);
+        inner.mux.disconnect(id);
+    }
+
+    pub fn connect(
+        self: &Arc<Self>,
+        lease: &Lease,
+        entry: Entry,
+    ) -> (ConnectionId, Arc<Line>, mpsc::UnboundedReceiver<Bytes>) {
+        let (outbox, inbox) = mpsc::unbounded_channel();
+        let state = if self.is_open() { LineState::Connecting } else { LineState::Cut("Chrome exited".to_owned()) };
+        let line = Arc::new(Line { state: watch::Sender::new(state), progress: Notify::new(), backlog: 0.into() });
+        let id = self.with_inner(|inner| {
+            inner.mux.add_lease(lease.id, lease.terms());
+            let id = inner.mux.connect(lease.id, entry);
+            inner.clients.insert(id, Client { lease: lease.id, outbox, line: line.clone() });
+            id
+        });
+        (id, line, inbox)
+    }
+
+    pub fn disconnect(self: &Arc<Self>, id: ConnectionId) {
+        self.with_inner(|inner| {
+            inner.clients.remove(&id);
+            inner.mux.disconnect(id);
+        });
+    }
+
+    pub fn connection_count(&self, lease: LeaseId) -> usize {
+        lock(&self.inner).clients.values().filter(|client| client.lease == lease).count()
+    }
+
+    /// Ends the lease now. The receiver wakes when nothing of it is left, or Chrome is gone.
+    pub fn end_lease(self: &Arc<Self>, lease: LeaseId) -> oneshot::Receiver<()> {
+        let (done, cleared) = oneshot::channel();
+        self.with_inner(|inner| {
+            inner.clearing.insert(lease, done);
+            inner.mux.end_lease(lease);
+        });
+        cleared
+    }
+
+    /// Waits until Chrome has taken most of what is queued for it.
+    pub async fn room_upstream(&self) {
+        self.unsent_at_most(MAX_UNSENT).await;
+    }
+
+    pub async fn unsent_at_most(&self, bytes: usize) {
+        if *self.unsent.borrow() > bytes {
+            _ = self.unsent.subscribe().wait_for(|unsent| *unsent <= bytes || !self.is_open()).await;
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Where tabmux keeps its files.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    name::Name,
+    problem::{Context, Problem, Result},
+};
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    /// State, sockets and profiles.
+    pub dir: PathBuf,
+    pub config_file: PathBuf,
+    /// Whether `TABMUX_CONFIG` named the config file, which must then exist.
+    pub config_named: bool,
+}
+
+impl Home {
+    pub fn locate() -> Result<Self> {
+        let chosen = path_variable("TABMUX_HOME")?;
+        let usual = |base: Option<PathBuf>| {
+            chosen.clone().or(base.map(|base| base.join("tabmux"))).ok_or_else(|| {
+                Problem::invalid("this user has no home folder", "Set TABMUX_HOME to a folder for tabmux's files.")
+            })
+        };
+        let dir = usual(dirs::state_dir().or_else(dirs::data_local_dir))?;
+        let named = path_variable("TABMUX_CONFIG")?;
+        let config_named = named.is_some();
+        let config_file = named.map_or_else(|| usual(dirs::config_dir()).map(|dir| dir.join("config.toml")), Ok)?;
+        Ok(Self { dir, config_file, config_named })
+    }
+
+    pub fn create(&self) -> Result<()> {
+        tabmux_os::create_private_dir(&self.dir)
+            .or_explain(format!("cannot create {}", self.dir.display()), "Set TABMUX_HOME to a folder you can write.")
+    }
+
+    pub fn socket(&self) -> Result<PathBuf> {
+        let path = self.dir.join("daemon.sock");
+        tabmux_os::check_socket_path(&path).map_err(|_| {
+            Problem::invalid(
+                format!("{} is too long for a socket: the limit is about 100 bytes", path.display()),
+                "Set TABMUX_HOME to a shorter path, or to a symlink to this folder.",
+            )
+        })?;
+        Ok(path)
+    }
+
+    pub fn lock_file(&self) -> PathBuf {
+        self.dir.join("daemon.lock")
+    }
+
+    pub fn log_file(&self) -> PathBuf {
+        self.dir.join("daemon.log")
+    }
+
+    pub fn state_file(&self) -> PathBuf {
+        self.dir.join("state.db")
+    }
+
+    pub fn events_file(&self) -> PathBuf {
+        self.dir.join("events.jsonl")
+    }
+
+    /// Holds one folder for each running Chrome.
+    pub fn running_dir(&self) -> PathBuf {
+        self.dir.join("running")
+    }
+
+    /// Holds the profiles of kept browsers.
+    pub fn profiles_dir(&self) -> PathBuf {
+        self.dir.join("profiles")
+    }
+
+    pub fn kept_profile(&self, browser: &Name) -> PathBuf {
+        self.profiles_dir().join(browser.folded())
+    }
+
+    pub fn kept_browsers(&self) -> Vec<Name> {
+        let mut names: Vec<_> = subfolders(&self.profiles_dir()).iter().filter_map(|name| name.parse().ok()).collect();
+        names.sort();
+        names
+    }
+}
+
+/// The names of the real folders in `dir`, which leaves out symlinks.
+pub fn subfolders(dir: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+}
+
+/// A variable's value without stray spaces. An empty one counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    Some(env::var_os(name)?.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// A path as typed where no shell expands it, such as in an MCP server's settings.
+pub fn expand_tilde(path: &str) -> PathBuf {
+    match (Path::new(path).strip_prefix("~"), env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
+}
+
+fn path_variable(name: &str) -> Result<Option<PathBuf>> {
+    let path = variable(name).map(|value| std::path::absolute(expand_tilde(&value)));
+    path.transpose().or_explain(format!("cannot resolve {name}"), "Give it as an absolute path.")
+}

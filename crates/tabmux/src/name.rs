@@ -1,0 +1,106 @@
+//! Names of sessions, browsers and labels.
+
+use std::{cmp::Ordering, fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+const LONGEST: usize = 128;
+
+/// Safe in a path, a URL and a shell. It keeps its spelling but compares without regard to case, as folder names do
+/// on macOS and Windows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Name(String);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}. Use up to {LONGEST} letters, digits, dots, dashes and underscores, as in \"review-2\"")]
+pub struct BadName(String);
+
+impl Name {
+    /// The form that is the same for all equal names.
+    pub fn folded(&self) -> String {
+        self.0.to_ascii_lowercase()
+    }
+
+    pub fn is(&self, text: &str) -> bool {
+        self.0.eq_ignore_ascii_case(text)
+    }
+}
+
+impl FromStr for Name {
+    type Err = BadName;
+
+    fn from_str(text: &str) -> Result<Self, BadName> {
+        let text = text.trim();
+        let why = match text.chars().find(|c| !c.is_ascii_alphanumeric() && !"._-".contains(*c)) {
+            Some(c) => format!("a name cannot contain {c:?}"),
+            None if text.is_empty() => "the name is empty".to_owned(),
+            None if text.len() > LONGEST => format!("the name is {} characters long", text.len()),
+            None if text.starts_with('-') => "a name cannot start with a dash".to_owned(),
+            None if text.ends_with('.') => "a name cannot end with a dot".to_owned(),
+            None => return Ok(Self(text.to_owned())),
+        };
+        Err(BadName(why))
+    }
+}
+
+impl TryFrom<String> for Name {
+    type Error = BadName;
+
+    fn try_from(text: String) -> Result<Self, BadName> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl PartialEq for Name {
+    fn eq(&self, other: &Self) -> bool {
+        self.is(&other.0)
+    }
+}
+
+impl Eq for Name {}
+
+impl Ord for Name {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.folded().cmp(&other.folded())
+    }
+}
+
+impl PartialOrd for Name {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::{Component, Path};
+
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn case_and_stray_spaces_make_no_difference() {
+        assert_eq!(" Work\r\n".parse::<Name>().unwrap(), "work".parse().unwrap());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn a_name_is_one_ordinary_path_component(text in r"[a./\\: \-é]{0,4}") {
+            if let Ok(name) = text.parse::<Name>() {
+                let folded = name.folded();
+                let components: Vec<_> = Path::new(&folded).components().collect();
+                prop_assert_eq!(components, [Component::Normal(folded.as_ref())]);
+            }
+        }
+    }
+}
