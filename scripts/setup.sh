@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. Each need_* installs what is missing, and says so.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
+tools=${TABMUX_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/tabmux-dev}
+target=${CARGO_TARGET_DIR:-$PWD/target}
+
+say() { printf '\n== %s\n' "$*" >&2; }
+fail() { printf '%s\n' "$@" >&2; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+# need_debian COMMAND:PACKAGE...
+need_debian() {
+  local pair missing=() sudo=()
+  for pair; do have "${pair%%:*}" || missing+=("${pair#*:}"); done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  have apt-get || fail "Missing: ${missing[*]} (Debian's names)." "Install them, then run this again."
+  say "Installing with apt-get: ${missing[*]}"
+  [ "$(id -u)" = 0 ] || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# from_conda_forge NAME PACKAGE...: makes $tools/NAME, or fails if there is no conda client.
+from_conda_forge() {
+  local prefix=$tools/$1 client
+  shift
+  [ ! -e "$prefix/.complete" ] || return 0
+  for client in micromamba mamba conda; do
+    have $client || continue
+    say "Installing from conda-forge into $prefix: $*"
+    rm -rf "$prefix"
+    $client create -y -q -p "$prefix" --override-channels -c conda-forge "$@" >&2 && touch "$prefix/.complete"
+    return
+  done
+  return 1
+}
+
+need_rust() {
+  need_debian cc:build-essential
+  have cargo && return
+  from_conda_forge rust 'rust>=1.95' || fail "Rust 1.95 or later is missing." "Install it from https://rustup.rs, then run this again."
+  PATH=$tools/rust/bin:$PATH
+}
+
+# The newest CDP clients need Node.js 24.
+need_node() {
+  if ! have node || [ "$(node -p 'parseInt(process.versions.node)')" -lt 24 ]; then
+    from_conda_forge node nodejs=24 || node_from_its_makers
+    PATH=$tools/node/bin:$PATH
+  fi
+  cmp -s package-lock.json node_modules/.installed-lock && return
+  say "Installing the stock CDP clients and linters into node_modules"
+  npm ci --no-audit --no-fund --loglevel=error >&2
+  cp package-lock.json node_modules/.installed-lock
+}
+
+node_from_its_makers() {
+  local version=v24.16.0 system
+  system=$(uname -sm | tr 'A-Z ' 'a-z-' | sed 's/x86_64/x64/; s/aarch64/arm64/')
+  say "Installing Node.js $version from nodejs.org into $tools/node"
+  mkdir -p "$tools/node"
+  curl -fsSL "https://nodejs.org/dist/$version/node-$version-$system.tar.gz" | tar -xz --strip-components=1 -C "$tools/node" ||
+    fail "Node.js 24 or later is missing, and could not be downloaded." "Install it, then run this again."
+  touch "$tools/node/.complete"
+}
+
+# isolated COMMAND...: runs it with a scratch HOME and TABMUX_HOME, and next to nothing else in its environment.
+isolated() {
+  local scratch status=0
+  scratch=$(mktemp -d)
+  env -i PATH="$PATH" HOME="$scratch" TABMUX_HOME="$scratch/tabmux" TERM="${TERM:-dumb}" "$@" || status=$?
+  rm -rf "$scratch"
+  return $status
+}
