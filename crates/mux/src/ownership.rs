@@ -140,7 +140,8 @@ impl Mux {
             if lease.ignores_certificate_errors {
                 self.tell(Some(&watch), "Security.setIgnoreCertificateErrors", object! {"ignore": true});
             }
-            self.tell(Some(&watch), "Page.enable", object! {});
+            let id = id.clone();
+            self.call(Some(&watch), "Page.enable", object! {}, move |mux, _| mux.on_responsive(id));
             return;
         }
         let id = id.clone();

@@ -31,6 +31,8 @@ pub(crate) struct Target {
     pub hold: Option<Hold>,
     /// When a client last used it, for as long as it is kept awake.
     pub awake: Option<Duration>,
+    /// Whether its renderer has answered us yet.
+    pub responsive: bool,
     pub window: Option<Window>,
 }
 
@@ -140,6 +142,7 @@ impl Mux {
             attaching: Vec::new(),
             hold: None,
             awake: None,
+            responsive: false,
             window: None,
             info,
         };

@@ -19,13 +19,25 @@ impl Mux {
     pub(crate) fn wake(&mut self, session: &CdpSessionId) {
         let Some(id) = self.page_of_session(session) else { return };
         let Some(page) = self.targets.get_mut(&id) else { return };
-        let Some(watch) = page.watch.clone() else { return };
-        if page.awake.replace(self.now).is_some() {
-            return;
+        if page.awake.replace(self.now).is_none() {
+            self.make_frames(id.clone());
+            self.later(QUIET_BEFORE_SLEEP, move |mux| mux.sleep_if_quiet(id));
         }
+    }
+
+    pub(crate) fn on_responsive(&mut self, id: TargetId) {
+        if self.targets.get_mut(&id).is_some_and(|page| !std::mem::replace(&mut page.responsive, true)) {
+            self.make_frames(id);
+        }
+    }
+
+    /// Not before the page is responsive: a renderer that is still starting crashes if focus emulation and a
+    /// navigation reach it together.
+    fn make_frames(&mut self, id: TargetId) {
+        let page = self.targets.get(&id).filter(|page| page.awake.is_some() && page.responsive);
+        let Some(watch) = page.and_then(|page| page.watch.clone()) else { return };
         self.tell(Some(&watch), "Emulation.setFocusEmulationEnabled", object! {"enabled": true});
-        self.start_screencast(id.clone());
-        self.later(QUIET_BEFORE_SLEEP, move |mux| mux.sleep_if_quiet(id));
+        self.start_screencast(id);
     }
 
     pub(crate) fn page_of_session(&self, session: &CdpSessionId) -> Option<TargetId> {
