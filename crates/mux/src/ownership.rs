@@ -193,28 +193,32 @@ impl Mux {
         }
         let Some(source) = self.targets.get(source).filter(|source| self.is_shared(source)) else { return };
         let (Some(lease), Some(url)) = (source.owner(), params.get::<String>("url")) else { return };
+        self.clues.clicks.push_back(Click { lease, url, at: self.now });
+        self.later(CLICK_WINDOW, |mux| mux.clues.clicks.retain(|click| click.at + CLICK_WINDOW > mux.now));
         // The page's event and the browser's travel separately, so the tab may have come first.
         let arrived = self.targets_where(|page| {
             self.could_be_clicked(page)
-                && page.first_url == url
                 && page.appeared + CLICK_WINDOW > self.now
                 && page.hold.as_ref().is_none_or(|hold| hold.decided)
         });
-        if let Some(page) = arrived.last().filter(|_| self.clues.creating.is_empty()) {
-            self.grant(page, lease);
-            return self.watch(page);
+        for page in arrived.iter().rev() {
+            if self.match_click(page) && self.targets[page].watch.is_none() {
+                self.watch(page);
+            }
         }
-        self.clues.clicks.push_back(Click { lease, url, at: self.now });
-        self.later(CLICK_WINDOW, |mux| mux.clues.clicks.retain(|click| click.at + CLICK_WINDOW > mux.now));
     }
 
-    /// The last resort for a page that no `createTarget` call has claimed.
-    pub(crate) fn match_click(&mut self, id: &TargetId) {
-        let Some(page) = self.targets.get(id).filter(|page| self.could_be_clicked(page)) else { return };
+    /// The last resort for a page that no `createTarget` call has claimed. False if no click asked for it.
+    pub(crate) fn match_click(&mut self, id: &TargetId) -> bool {
+        let Some(page) = self.targets.get(id).filter(|page| self.could_be_clicked(page)) else { return false };
         let position = self.clues.clicks.iter().position(|click| click.url == page.first_url);
-        if let Some(click) = position.and_then(|position| self.clues.clicks.remove(position)) {
+        let Some(click) = position.and_then(|position| self.clues.clicks.remove(position)) else { return false };
+        if self.leases.contains_key(&click.lease) {
             self.grant(id, click.lease);
+        } else {
+            self.tell(None, "Target.closeTarget", object! {"targetId": id});
         }
+        true
     }
 
     fn could_be_clicked(&self, page: &Target) -> bool {
