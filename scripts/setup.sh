@@ -3,6 +3,7 @@
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
 tools=${TABMUX_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/tabmux-dev}
+# shellcheck disable=SC2034
 target=${CARGO_TARGET_DIR:-$PWD/target}
 
 say() { printf '\n== %s\n' "$*" >&2; }
