@@ -5,8 +5,10 @@
 mod attaching;
 pub(crate) mod contexts;
 pub(crate) mod discovery;
+mod interception;
 mod jar;
 mod pages;
+mod streams;
 pub(crate) mod tracing;
 pub(crate) mod windows;
 
@@ -29,6 +31,7 @@ impl Mux {
     /// Sends a call on to the session that it came on.
     pub(crate) fn forward_raw(&mut self, caller: Caller, method: &str, params: &[u8]) {
         let session = caller.session.clone();
+        self.survey_active_tabs();
         self.wake(&session);
         self.relay(caller, Some(&session), method, params);
     }

@@ -126,6 +126,7 @@ impl Mux {
             }
         };
         *unanswered += 1;
+        self.spares.last_request = self.now;
         let session = request.session.as_ref().unwrap_or(root).clone();
         let caller = Caller { connection: id, lease: *lease, session, id: request.id };
         let verdict = if *unanswered > MAX_UNANSWERED {

@@ -36,7 +36,7 @@ impl Mux {
         target.watch = Some(session.clone());
         target.hold = Some(Hold::default());
         let (kind, owned) = (target.kind, !target.leases.is_empty());
-        self.helpers.insert(session, Helper { target: id.clone(), role: Role::Watch });
+        self.helpers.insert(session, Helper { target: id.clone(), role: Role::Watch, parent: None });
         self.watch(&id);
 
         let shared_worker = kind != Kind::Page && self.is_shared(&self.targets[&id]);
@@ -53,7 +53,7 @@ impl Mux {
         });
     }
 
-    fn when_linked(&mut self, id: TargetId, then: impl FnOnce(&mut Mux) + Send + 'static) {
+    pub(crate) fn when_linked(&mut self, id: TargetId, then: impl FnOnce(&mut Mux) + Send + 'static) {
         let unlinked = self.targets.get(&id).is_some_and(|target| target.kind == Kind::Page && target.twin.is_none());
         self.after(if unlinked { self.clues.linking.clone() } else { BTreeSet::new() }, then);
     }
@@ -69,6 +69,7 @@ impl Mux {
                 if let Some(hold) = mux.hold_mut(&id) {
                     hold.decided = true;
                 }
+                mux.spoil_trace_if_others_show();
                 mux.release_if_free(&id);
                 then(mux);
             });

@@ -133,15 +133,16 @@ impl Mux {
         }
     }
 
-    /// Keeps the lease known until `job` is done, so that what the job makes is closed with the rest.
-    pub(crate) fn count_creation(&mut self, id: LeaseId, job: JobId) {
-        let Some(lease) = self.leases.get_mut(&id) else { return };
-        lease.creating += 1;
+    /// Keeps the lease known until the job is finished, so that what the job makes is closed with the rest.
+    pub(crate) fn begin_creation(&mut self, id: LeaseId) -> JobId {
+        let job = self.begin_job();
+        self.leases.entry(id).and_modify(|lease| lease.creating += 1);
         self.after([job], move |mux| {
             if let Some(lease) = mux.leases.get_mut(&id) {
                 lease.creating -= 1;
             }
             mux.clear(id);
         });
+        job
     }
 }

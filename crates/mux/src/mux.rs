@@ -13,10 +13,12 @@ use crate::{
     commands::{contexts::Context, tracing::Trace},
     connections::Connection,
     downloads::Download,
+    focus::Focus,
     ids::{CdpSessionId, ContextId, TargetId},
     leases::Lease,
     ownership::Clues,
     sessions::{CdpSession, Helper},
+    spares::{SPARES, Spares},
     startup::Root,
     targets::Target,
     upstream::Upstream,
@@ -30,6 +32,8 @@ pub struct Settings {
     pub run: u32,
     /// Whether a person can see the browser's windows.
     pub headed: bool,
+    /// Whether minimising a window gives the keyboard back to the one that had it before.
+    pub minimising_returns_focus: bool,
     /// Where Chrome puts downloads until they are delivered.
     pub staging_dir: PathBuf,
     /// The gateway's port, which leases may not open.
@@ -52,6 +56,8 @@ pub struct Mux {
     pub(crate) downloads: BTreeMap<String, Download>,
     pub(crate) clues: Clues,
     pub(crate) trace: Option<Trace>,
+    pub(crate) spares: Spares,
+    pub(crate) focus: Focus,
     serial: u64,
 }
 
@@ -74,6 +80,8 @@ impl Mux {
             downloads: BTreeMap::new(),
             clues: Clues::default(),
             trace: None,
+            spares: Spares::default(),
+            focus: Focus::default(),
             serial: 0,
         };
         for (id, terms) in leases {
@@ -102,7 +110,7 @@ impl Mux {
         } else if let Some((id, _)) = self.helpers.get_key_value(session) {
             self.on_helper_event(&id.clone(), &message);
         } else if self.root.hub.as_ref().is_some_and(|hub| hub.as_str() == session) {
-            self.on_hub_event(&message);
+            self.on_hub_event(&session.into(), message);
         }
     }
 
@@ -113,7 +121,7 @@ impl Mux {
     /// The tables that hold anything, with their sizes. With no lease and no tab, there are none.
     pub fn table_sizes(&self) -> Vec<(&'static str, usize)> {
         let sizes = [
-            ("leases", self.leases.len()),
+            ("leases", self.leases.keys().filter(|id| **id != SPARES).count()),
             ("connections", self.connections.len()),
             ("sessions", self.sessions.len()),
             ("helpers", self.helpers.len()),
@@ -151,11 +159,12 @@ impl Mux {
         }
     }
 
-    fn on_hub_event(&mut self, message: &Message) {
+    fn on_hub_event(&mut self, hub: &CdpSessionId, message: Message) {
         match message.method() {
             // The reply that follows says whom the session is for.
             "Target.attachedToTarget" => _ = self.learn_target(&message.params()),
             "Target.detachedFromTarget" => self.on_detached(&message.params()),
+            method if method.starts_with("Tracing.") => self.on_trace_event(hub, message),
             _ => {}
         }
     }

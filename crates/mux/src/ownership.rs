@@ -19,6 +19,7 @@ use std::{
 
 use crate::{
     Action, Holding, HoldingKind, LeaseId, Mux, address,
+    focus::FRONT_URL,
     ids::{JobId, TargetId},
     sessions::{Helper, Role},
     tabs,
@@ -79,6 +80,9 @@ impl Mux {
             },
             (None, _) => Vec::new(),
         };
+        if let Some(opener) = source(target).filter(|_| target.kind == Kind::Page) {
+            self.put_popup_behind(id, &opener);
+        }
         for lease in leases {
             self.grant(id, lease);
         }
@@ -119,7 +123,8 @@ impl Mux {
         if kind != Kind::Page || self.targets[id].watch.is_some() {
             self.watch(id);
         }
-        for session in self.sessions_where(|session| session.lease == lease && session.auto_attach.is_some()) {
+        for session in self.sessions_where(|session| session.lease == lease && session.target.is_none()) {
+            self.tap(&session, id);
             self.auto_attach(&session, id);
         }
         self.spoil_trace_unless(lease);
@@ -150,7 +155,7 @@ impl Mux {
             match mux.targets.get_mut(&id) {
                 Some(target) if target.watch.is_none() => {
                     target.watch = Some(session.clone());
-                    mux.helpers.insert(session, Helper { target: id.clone(), role: Role::Watch });
+                    mux.helpers.insert(session, Helper { target: id.clone(), role: Role::Watch, parent: None });
                     mux.watch(&id);
                 }
                 _ => _ = mux.detach(&session),
@@ -169,7 +174,7 @@ impl Mux {
         let target = tab.clone();
         self.attach(tab, move |mux, session| {
             let Ok(session) = session else { return finish(mux) };
-            mux.helpers.insert(session.clone(), Helper { target, role: Role::Link });
+            mux.helpers.insert(session.clone(), Helper { target, role: Role::Link, parent: None });
             let params = object! {"autoAttach": true, "waitForDebuggerOnStart": false, "flatten": true};
             mux.call(Some(&session), "Target.setAutoAttach", params, move |mux, _| finish(mux));
             mux.detach(&session);
@@ -238,7 +243,7 @@ fn source(target: &Target) -> Option<TargetId> {
 /// False for Chrome's own interface, and for a tab that the person opens in a private jar's window.
 fn is_web_content(target: &Target) -> bool {
     let url = &target.first_url;
-    let ours_or_chromes = url == tabs::FRONT_URL || url.starts_with("chrome") || url.starts_with("devtools:");
+    let ours_or_chromes = url == FRONT_URL || url.starts_with("chrome") || url.starts_with("devtools:");
     !ours_or_chromes && source(target).is_none() && target.type_name() != "browser_ui"
 }
 

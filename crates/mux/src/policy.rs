@@ -75,9 +75,17 @@ fn rule(method: &str, on_browser: bool) -> Rule {
         "Storage.getCookies" | "Storage.setCookies" => Scoped(Mux::call_in_jar),
         "Storage.clearCookies" => Scoped(Mux::clear_cookies),
 
+        "Tracing.start" => Scoped(Mux::start_trace),
+        "Tracing.end" => Scoped(Mux::end_trace),
+        "Tracing.recordClockSyncMarker" | "Tracing.requestMemoryDump" => Scoped(Mux::forward_if_tracing),
+
+        "Fetch.enable" if on_browser => Scoped(Mux::enable_interception),
+        "Fetch.disable" if on_browser => Scoped(Mux::disable_interception),
+        _ if on_browser && domain == "Fetch" => Scoped(Mux::call_on_tap),
+        "IO.read" | "IO.close" if on_browser => Scoped(Mux::call_on_stream),
         "Security.setIgnoreCertificateErrors" if on_browser => Scoped(Mux::ignore_certificate_errors),
         "Security.enable" | "Security.disable" | "Runtime.runIfWaitingForDebugger" if on_browser => Absorbed,
-        _ if on_browser && (LOCAL_DOMAINS.contains(&domain) || domain == "Tracing") => {
+        _ if on_browser && LOCAL_DOMAINS.contains(&domain) => {
             Refused("it is not served on a browser session. Attach to one of the lease's pages and call it there")
         }
 
@@ -90,9 +98,6 @@ fn rule(method: &str, on_browser: bool) -> Rule {
         "Network.clearBrowserCookies" | "ServiceWorker.stopAllWorkers" => Scoped(Mux::forward_if_alone_in_jar),
         "Storage.runBounceTrackingMitigations" => Scoped(Mux::forward_if_alone_in_jar),
         "Storage.clearDataForOrigin" | "Storage.clearDataForStorageKey" => Scoped(Mux::clear_origin),
-        "Tracing.start" => Scoped(Mux::start_trace),
-        "Tracing.end" => Scoped(Mux::end_trace),
-        "Tracing.recordClockSyncMarker" | "Tracing.requestMemoryDump" => Scoped(Mux::forward_if_tracing),
         "Memory.getDOMCounters" | "Memory.getDOMCountersForLeakDetection" | "Memory.prepareForLeakDetection" => Local,
         "Memory.startSampling" | "Memory.stopSampling" | "Memory.getSamplingProfile" => Local,
         "Emulation.addScreen" | "Emulation.updateScreen" | "Emulation.removeScreen" => Refused(BROWSER_WIDE),

@@ -1,6 +1,6 @@
 //! CDP sessions: the clients', which form a tree per connection, and the helpers that we keep for ourselves.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     CloseReason, ConnectionId, LeaseId, Mux,
@@ -35,12 +35,18 @@ pub(crate) struct CdpSession {
     pub wants_download_events: bool,
     /// Whether the client emulates a screen size on it.
     pub emulates_size: bool,
+    /// The params of `Fetch.enable` on a browser session.
+    pub intercept: Option<Object>,
+    /// The streams that a browser session may read: each one's session and handle in Chrome.
+    pub streams: BTreeMap<String, (CdpSessionId, String)>,
 }
 
 /// A session that no client sees.
 pub(crate) struct Helper {
     pub target: TargetId,
     pub role: Role,
+    /// The helper that it is nested in, and silently goes with.
+    pub parent: Option<CdpSessionId>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -49,6 +55,8 @@ pub(crate) enum Role {
     Watch,
     /// Finds out which page a tab holds.
     Link,
+    /// Intercepts a target's requests for this browser session.
+    Tap(CdpSessionId),
 }
 
 impl CdpSession {
@@ -70,6 +78,8 @@ impl CdpSession {
             download_wishes: Vec::new(),
             wants_download_events: false,
             emulates_size: false,
+            intercept: None,
+            streams: BTreeMap::new(),
         }
     }
 }
@@ -137,6 +147,14 @@ impl Mux {
         self.fail_calls_on(id);
         self.stop_waiting_for(id, session.target.as_ref());
         self.drop_trace_of(id);
+        if session.intercept.is_some() {
+            self.remove_taps(id);
+        }
+        for (source, handle) in session.streams.into_values() {
+            if self.root.hub.as_ref() == Some(&source) {
+                self.tell(Some(&source), "IO.close", object! {"handle": handle});
+            }
+        }
         let dying = self.contexts.iter().filter(|(_, context)| context.dies_with.as_ref() == Some(id));
         for context in dying.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.dispose_context(&context, |_, _| {});
@@ -169,6 +187,10 @@ impl Mux {
         if let Some(target) = self.targets.get_mut(&helper.target) {
             target.watch.take_if(|watch| watch == id);
         }
+        let nested = self.helpers.iter().filter(|(_, child)| child.parent.as_ref() == Some(id));
+        for child in nested.map(|(child, _)| child.clone()).collect::<Vec<_>>() {
+            self.forget_helper(&child);
+        }
         self.fail_calls_on(id);
     }
 
@@ -179,7 +201,7 @@ impl Mux {
             "Target.detachedFromTarget" => return self.on_detached(&message.params()),
             "Page.downloadProgress" if self.defer_page_progress(&id, message.params()) => return,
             "ServiceWorker.workerVersionUpdated" => return self.emit_worker_versions(&id, message.params()),
-            "Tracing.dataCollected" | "Tracing.tracingComplete" if !self.admit_trace_event(&id, &message) => return,
+            method if method.starts_with("Tracing.") => return self.on_trace_event(&id, message),
             _ => {}
         }
         self.pass_event(&id, message);
@@ -213,10 +235,11 @@ impl Mux {
     }
 
     pub(crate) fn on_helper_event(&mut self, id: &CdpSessionId, message: &Message) {
-        let Some(Helper { target, role }) = self.helpers.get(id) else { return };
+        let Some(Helper { target, role, .. }) = self.helpers.get(id) else { return };
         let target = target.clone();
         match (role, message.method()) {
             (Role::Link, "Target.attachedToTarget") => self.on_tab_child(&target, &message.params()),
+            (Role::Tap(client), _) => self.on_tap_event(id, client.clone(), message),
             (Role::Watch, "Page.frameRequestedNavigation") => self.on_navigation_request(&target, &message.params()),
             (Role::Watch, "Page.downloadWillBegin") => self.on_download_source(&target, &message.params()),
             _ => {}

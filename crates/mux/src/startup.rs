@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    Action, Holding, HoldingKind, Mux,
+    Action, Holding, HoldingKind, Jar, LeaseTerms, Mux,
     commands::contexts::Context,
     ids::{CdpSessionId, ContextId, TargetId},
+    spares::SPARES,
     wire::object::{Object, object},
 };
 
@@ -26,8 +27,6 @@ pub(crate) struct Root {
     pub stale_hubs: Vec<TargetId>,
     /// Whether downloads in the shared jar go to the staging folder.
     pub stages_downloads: bool,
-    /// The contexts whose front tab is on its way. `None` is the shared jar.
-    pub making_front: BTreeSet<Option<ContextId>>,
 }
 
 impl Mux {
@@ -109,6 +108,7 @@ impl Mux {
             self.actions.push_back(Action::Forget(page.to_string()));
         }
         self.after(self.clues.linking.clone(), |mux| {
+            mux.add_lease(SPARES, LeaseTerms { jar: Jar::Private, local: false, first_tab: false });
             mux.root.started = true;
             mux.set_shared_staging(mux.shared_jar_in_use());
             mux.actions.push_back(Action::Started);

@@ -2,8 +2,7 @@
 
 use crate::{
     LeaseId, Mux,
-    ids::{ContextId, JobId, TargetId},
-    targets::Kind,
+    ids::{ContextId, TargetId},
     wire::{
         CdpError,
         object::{Object, object},
@@ -11,14 +10,6 @@ use crate::{
 };
 
 pub(crate) const BLANK: &str = "about:blank";
-
-/// The tab that stays in front of the agents' tabs in a headed window. A CDP click on a window's active tab takes
-/// the keyboard from whatever the person is typing in; a click on a tab behind it does not.
-pub(crate) const FRONT_URL: &str = "data:text/html,<title>tabmux</title><meta%20name=color-scheme%20content='light%20dark'>\
-    <body%20style='font:16px/1.6%20system-ui;max-width:34em;margin:20vh%20auto;padding:1em'><h1>tabmux</h1>\
-    <p>Agents%20work%20in%20the%20tabs%20behind%20this%20one.%20\
-    While%20it%20is%20in%20front,%20their%20clicks%20leave%20your%20keyboard%20focus%20alone.\
-    <p>Run%20<code>tabmux%20list</code>%20to%20see%20who%20they%20are.";
 
 pub(crate) struct NewTab {
     pub url: String,
@@ -39,57 +30,63 @@ impl Mux {
     pub(crate) fn open_tab(
         &mut self,
         lease: LeaseId,
-        tab: NewTab,
+        NewTab { url, context, options }: NewTab,
         then: impl FnOnce(&mut Mux, Result<TargetId, CdpError>) + Send + 'static,
     ) {
-        self.in_context(lease, tab.context, move |mux, context| {
-            let context = match context {
-                Ok(context) => context,
-                Err(error) => return then(mux, Err(error)),
-            };
-            mux.spoil_trace_unless(lease);
-            let job = mux.create_page(&tab.url, context, tab.options, move |mux, page| match page {
-                Ok(page) => {
-                    mux.grant(&page, lease);
-                    if mux.targets.get(&page).is_some_and(|page| page.watch.is_none()) {
-                        mux.watch(&page);
-                    }
-                    mux.when_announced(page.clone(), move |mux| then(mux, Ok(page)));
-                }
-                Err(error) => then(mux, Err(error)),
-            });
-            mux.count_creation(lease, job);
+        let job = self.begin_creation(lease);
+        // A page that is created with its address asks for it before any session can intercept.
+        let intercepted = url != BLANK && self.intercepts(lease);
+        let (url, onward) = if intercepted { (BLANK.to_owned(), Some(url)) } else { (url, None) };
+        let then = move |mux: &mut Mux, page: Result<TargetId, CdpError>| {
+            let watch = page.as_ref().ok().and_then(|page| mux.targets.get(page)?.watch.clone());
+            if let (Some(watch), Some(url)) = (watch, onward) {
+                mux.tell(Some(&watch), "Page.navigate", object! {"url": url});
+            }
+            then(mux, page);
+            mux.finish_job(job);
+        };
+        self.in_context(lease, context, move |mux, context| match context {
+            Err(error) => then(mux, Err(error)),
+            Ok(context) if url != BLANK || !options.is_empty() => mux.create_tab(lease, &url, context, options, then),
+            Ok(context) => mux.take_spare_tab(context.clone(), move |mux, spare| match spare {
+                Some(page) => mux.hand_over(page, lease, then),
+                None => mux.create_tab(lease, BLANK, context, options, then),
+            }),
         });
     }
 
-    fn create_page(
+    /// Has Chrome make a tab. `context` is `None` only for the shared jar.
+    pub(crate) fn create_tab(
         &mut self,
+        lease: LeaseId,
         url: &str,
         context: Option<ContextId>,
         options: Object,
         then: impl FnOnce(&mut Mux, Result<TargetId, CdpError>) + Send + 'static,
-    ) -> JobId {
+    ) {
+        self.spoil_trace_unless(lease);
         self.keep_a_tab_in_front(context.as_ref());
         let params = options.with("url", &url).with("browserContextId", &context).with("background", &true);
-        let job = self.call(None, "Target.createTarget", params, |mux, outcome| {
-            then(mux, outcome.and_then(|result| result.required("targetId")));
+        let job = self.call(None, "Target.createTarget", params, move |mux, outcome| {
+            match outcome.and_then(|result| result.required("targetId")) {
+                Ok(page) => mux.hand_over(page, lease, then),
+                Err(error) => then(mux, Err(error)),
+            }
         });
         self.clues.creating.insert(job);
         self.after([job], move |mux| _ = mux.clues.creating.remove(&job));
-        job
     }
 
-    fn keep_a_tab_in_front(&mut self, context: Option<&ContextId>) {
-        let key = context.cloned();
-        let covered = self.targets.values().any(|page| {
-            let here = context.map_or_else(|| self.is_shared(page), |context| page.context.as_ref() == Some(context));
-            here && page.kind == Kind::Page && page.leases.is_empty() && page.hold.is_none()
-                || here && page.first_url == FRONT_URL
-        });
-        if !self.settings.headed || covered || !self.root.making_front.insert(key.clone()) {
-            return;
+    fn hand_over(
+        &mut self,
+        page: TargetId,
+        lease: LeaseId,
+        then: impl FnOnce(&mut Mux, Result<TargetId, CdpError>) + Send + 'static,
+    ) {
+        self.grant(&page, lease);
+        if self.targets.get(&page).is_some_and(|page| page.watch.is_none()) {
+            self.watch(&page);
         }
-        let params = object! {"url": FRONT_URL, "browserContextId": context, "background": true};
-        self.call(None, "Target.createTarget", params, move |mux, _| _ = mux.root.making_front.remove(&key));
+        self.when_announced(page.clone(), move |mux| then(mux, Ok(page)));
     }
 }

@@ -34,6 +34,8 @@ pub(crate) struct Target {
     /// Whether its renderer has answered us yet.
     pub responsive: bool,
     pub window: Option<Window>,
+    /// Whether our own session emulates a size on it.
+    pub resized: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +93,11 @@ impl Mux {
         }
     }
 
+    /// Whether the target is in that context. `None` is the shared jar.
+    pub(crate) fn is_in(&self, target: &Target, context: Option<&ContextId>) -> bool {
+        context.map_or_else(|| self.is_shared(target), |context| target.context.as_ref() == Some(context))
+    }
+
     /// The page that a tab holds, or that a frame or dedicated worker is part of.
     pub(crate) fn page_of(&self, id: &TargetId) -> Option<TargetId> {
         let target = self.targets.get(id)?;
@@ -111,6 +118,8 @@ impl Mux {
                 target.info = info;
                 self.tell_discoverers(&id, "Target.targetInfoChanged", &self.info_event(&id));
                 if moved {
+                    self.check_spare(&id);
+                    self.spoil_trace_if_others_show();
                     self.share_service_workers(&id);
                 }
             }
@@ -144,6 +153,7 @@ impl Mux {
             awake: None,
             responsive: false,
             window: None,
+            resized: false,
             info,
         };
         self.targets.insert(id.clone(), target);
@@ -177,6 +187,7 @@ impl Mux {
     pub(crate) fn on_target_crashed(&mut self, params: &Object) {
         if let Some(id) = params.get("targetId") {
             self.tell_discoverers(&id, "Target.targetCrashed", params);
+            self.discard_if_spare(&id);
         }
     }
 

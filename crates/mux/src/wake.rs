@@ -37,7 +37,16 @@ impl Mux {
         let page = self.targets.get(&id).filter(|page| page.awake.is_some() && page.responsive);
         let Some(watch) = page.and_then(|page| page.watch.clone()) else { return };
         self.tell(Some(&watch), "Emulation.setFocusEmulationEnabled", object! {"enabled": true});
+        self.intercept_file_pickers(&watch, true);
         self.start_screencast(id);
+    }
+
+    /// An agent's click on a file input must not open a picker on the person's screen. Its client, if it listens
+    /// for pickers, still hears of it.
+    fn intercept_file_pickers(&mut self, watch: &CdpSessionId, enabled: bool) {
+        if self.settings.headed {
+            self.tell(Some(watch), "Page.setInterceptFileChooserDialog", object! {"enabled": enabled});
+        }
     }
 
     pub(crate) fn page_of_session(&self, session: &CdpSessionId) -> Option<TargetId> {
@@ -69,6 +78,7 @@ impl Mux {
         if let Some(watch) = page.watch.clone() {
             self.tell(Some(&watch), "Page.stopScreencast", object! {});
             self.tell(Some(&watch), "Emulation.setFocusEmulationEnabled", object! {"enabled": false});
+            self.intercept_file_pickers(&watch, false);
         }
     }
 }

@@ -6,6 +6,7 @@ use super::Call;
 use crate::{
     Action, Holding, HoldingKind, Jar, LeaseId, Mux,
     ids::{CdpSessionId, ContextId, JobId},
+    spares::SPARES,
     upstream::Outcome,
     wire::{
         CdpError,
@@ -90,21 +91,39 @@ impl Mux {
         dies_with: Option<CdpSessionId>,
         then: impl FnOnce(&mut Mux, Result<ContextId, CdpError>) + Send + 'static,
     ) -> JobId {
-        let job = self.call(None, "Target.createBrowserContext", params, move |mux, outcome| {
-            let made = outcome.and_then(|result| result.required::<ContextId>("browserContextId"));
-            if let Ok(id) = &made {
-                mux.stage_downloads(Some(id));
-                mux.give_context(id, lease, kind, dies_with);
-            }
+        let job = self.begin_creation(lease);
+        let give = move |mux: &mut Mux, made: Result<ContextId, CdpError>| {
+            made.iter().for_each(|id| mux.give_context(id, lease, kind, dies_with.clone()));
             then(mux, made);
-        });
-        self.count_creation(lease, job);
+            mux.finish_job(job);
+        };
+        if params.is_empty() {
+            self.take_spare_context(|mux, spare| match spare {
+                Some(id) => give(mux, Ok(id)),
+                None => mux.create_context(params, give),
+            });
+        } else {
+            self.create_context(params, give);
+        }
         job
     }
 
-    fn give_context(&mut self, id: &ContextId, lease: LeaseId, kind: HoldingKind, dies_with: Option<CdpSessionId>) {
+    /// Has Chrome make a context, which `then` must give to a lease.
+    pub(crate) fn create_context(
+        &mut self,
+        params: Object,
+        then: impl FnOnce(&mut Mux, Result<ContextId, CdpError>) + Send + 'static,
+    ) {
+        self.call(None, "Target.createBrowserContext", params, move |mux, outcome| {
+            let made = outcome.and_then(|result| result.required::<ContextId>("browserContextId"));
+            made.iter().for_each(|id| _ = mux.stage_downloads(Some(id)));
+            then(mux, made);
+        });
+    }
+
+    pub(crate) fn give_context(&mut self, id: &ContextId, lease: LeaseId, kind: HoldingKind, dies_with: Option<CdpSessionId>) {
         // What is not remembered is disposed of after a restart, which is what `disposeOnDetach` asks for.
-        if dies_with.is_none() {
+        if dies_with.is_none() && lease != SPARES {
             self.actions.push_back(Action::Remember(Holding { id: id.to_string(), kind, lease }));
         }
         let orphan = dies_with.as_ref().is_some_and(|session| !self.sessions.contains_key(session));

@@ -4,16 +4,21 @@
 use super::Call;
 use crate::{
     LeaseId, Mux,
+    focus::FRONT_URL,
     ids::CdpSessionId,
-    tabs::{BLANK, FRONT_URL},
+    spares::SPARES,
+    tabs::BLANK,
     targets::Kind,
     wire::{CdpError, message::Message, object::object},
 };
 
 pub(crate) struct Trace {
-    session: CdpSessionId,
+    /// The session that the client started it on. `None` once that is gone.
+    client: Option<CdpSessionId>,
+    /// The session in Chrome: the client's own, or for a browser session the hub.
+    source: CdpSessionId,
     lease: LeaseId,
-    /// Another lease got a tab while it ran.
+    /// Somebody else had a tab while it ran.
     spoiled: bool,
     /// The client has been promised its data.
     released: bool,
@@ -24,13 +29,17 @@ const NEXT_STEP: &str = "Use a browser of your own for it: `tabmux up --browser 
 impl Mux {
     fn shows_others(&self, lease: LeaseId) -> bool {
         self.targets.values().any(|page| {
-            let idle = page.leases.is_empty() && (page.url() == BLANK || page.first_url == FRONT_URL);
+            // A blank tab of another lease counts too, as its client may be about to load something.
+            let nobodys = page.owner().is_none_or(|owner| owner == SPARES);
+            let undecided = page.hold.as_ref().is_some_and(|hold| !hold.decided);
+            let idle = nobodys && (undecided || ["", BLANK, FRONT_URL].contains(&page.url().as_str()));
             page.kind == Kind::Page && !page.leases.contains(&lease) && !idle
         })
     }
 
     pub(crate) fn start_trace(&mut self, call: Call) -> Result<(), CdpError> {
-        if self.shows_others(call.caller.lease) {
+        let (client, lease) = (call.caller.session.clone(), call.caller.lease);
+        if self.shows_others(lease) {
             return Err(CdpError::refused(format!(
                 "a trace records the whole browser, and would expose tabs that are not this lease's. {NEXT_STEP}"
             )));
@@ -38,60 +47,84 @@ impl Mux {
         if self.trace.is_some() {
             return Err(CdpError::new(-32000, "Tracing has already been started (possibly in another tab)."));
         }
-        let session = call.caller.session.clone();
-        self.trace =
-            Some(Trace { session: session.clone(), lease: call.caller.lease, spoiled: false, released: false });
-        self.wake(&session);
-        self.call(Some(&session.clone()), &call.method, call.params, move |mux, outcome| {
-            if outcome.is_err() {
-                mux.drop_trace_of(&session);
-            }
+        let hub = self.root.hub.clone().filter(|_| self.sessions[&client].target.is_none());
+        let source = hub.unwrap_or(client.clone());
+        self.wake(&client);
+        self.trace = Some(Trace { client: Some(client), source: source.clone(), lease, spoiled: false, released: false });
+        self.call(Some(&source.clone()), &call.method, call.params, move |mux, outcome| {
+            mux.trace.take_if(|trace| trace.source == source && outcome.is_err());
             mux.reply(&call.caller, outcome);
         });
         Ok(())
     }
 
     pub(crate) fn end_trace(&mut self, call: Call) -> Result<(), CdpError> {
-        let spoiled = self.own_trace(&call)?.spoiled || self.shows_others(call.caller.lease);
-        self.own_trace(&call)?.released = !spoiled;
-        if !spoiled {
-            return self.forward(call);
+        let trace = self.own_trace(&call)?;
+        trace.released = !trace.spoiled;
+        if trace.released {
+            return self.forward_if_tracing(call);
         }
-        self.tell(Some(&call.caller.session), "Tracing.end", object! {});
+        let source = trace.source.clone();
+        self.tell(Some(&source), "Tracing.end", object! {});
         Err(CdpError::refused(format!(
             "the trace was discarded: somebody else opened a tab while it ran, and it would expose them. {NEXT_STEP}"
         )))
     }
 
     pub(crate) fn forward_if_tracing(&mut self, call: Call) -> Result<(), CdpError> {
-        self.own_trace(&call)?;
-        self.forward(call)
+        let source = self.own_trace(&call)?.source.clone();
+        self.relay(call.caller, Some(&source), &call.method, &call.params.to_vec());
+        Ok(())
     }
 
     fn own_trace(&mut self, call: &Call) -> Result<&mut Trace, CdpError> {
-        let trace = self.trace.as_mut().filter(|trace| trace.session == call.caller.session);
+        let trace = self.trace.as_mut().filter(|trace| trace.client.as_ref() == Some(&call.caller.session));
         trace.ok_or_else(|| CdpError::new(-32000, "Tracing is not started"))
     }
 
-    /// Whether a trace's data may reach the session.
-    pub(crate) fn admit_trace_event(&mut self, session: &CdpSessionId, message: &Message) -> bool {
-        let released = self.trace.as_ref().is_some_and(|trace| trace.session == *session && trace.released);
-        if message.method() == "Tracing.tracingComplete" {
-            self.drop_trace_of(session);
-            if let Some(handle) = message.params().get::<String>("stream").filter(|_| !released) {
-                self.tell(Some(session), "IO.close", object! {"handle": handle});
+    /// A `Tracing` event on a session in Chrome. Data goes on only if the client was promised it.
+    pub(crate) fn on_trace_event(&mut self, source: &CdpSessionId, message: Message) {
+        let Some(trace) = self.trace.as_ref().filter(|trace| trace.source == *source) else { return };
+        let client = trace.client.clone().filter(|_| trace.released || message.method() == "Tracing.bufferUsage");
+        if message.method() != "Tracing.tracingComplete" {
+            if let Some(client) = client {
+                self.pass_event(&client, message);
             }
+            return;
         }
-        released
+        self.trace = None;
+        match (client, message.params().get::<String>("stream")) {
+            (Some(client), _) if client == *source => self.pass_event(&client, message),
+            (Some(client), _) => {
+                let params = self.lend_stream(&client, source, message.params());
+                self.emit(&client, message.method(), &params);
+            }
+            (None, Some(handle)) => _ = self.tell(Some(source), "IO.close", object! {"handle": handle}),
+            (None, None) => {}
+        }
     }
 
+    /// Call when a lease is getting a tab.
     pub(crate) fn spoil_trace_unless(&mut self, lease: LeaseId) {
-        if let Some(trace) = self.trace.as_mut().filter(|trace| trace.lease != lease) {
+        if let Some(trace) = self.trace.as_mut().filter(|trace| ![trace.lease, SPARES].contains(&lease)) {
             trace.spoiled = true;
         }
     }
 
+    /// Call when it is known that a page is no lease's, and when any page has moved.
+    pub(crate) fn spoil_trace_if_others_show(&mut self) {
+        if self.trace.as_ref().is_some_and(|trace| self.shows_others(trace.lease)) {
+            self.trace.iter_mut().for_each(|trace| trace.spoiled = true);
+        }
+    }
+
+    /// Chrome ends a trace with its session, but the hub stays.
     pub(crate) fn drop_trace_of(&mut self, session: &CdpSessionId) {
-        self.trace.take_if(|trace| trace.session == *session);
+        self.trace.take_if(|trace| trace.source == *session);
+        if let Some(trace) = self.trace.as_mut().filter(|trace| trace.client.as_ref() == Some(session)) {
+            trace.client = None;
+            let source = trace.source.clone();
+            self.tell(Some(&source), "Tracing.end", object! {});
+        }
     }
 }

@@ -78,6 +78,7 @@ impl Mux {
         if self.sessions.values().any(|session| session.emulates_size && session.target.as_ref() == Some(page)) {
             return None;
         }
+        self.targets.get_mut(page)?.resized = true;
         // Zero leaves that measure as it is.
         let params = object! {"width": width.unwrap_or(0), "height": height.unwrap_or(0), "deviceScaleFactor": 0, "mobile": false};
         Some(self.tell(Some(&watch), "Emulation.setDeviceMetricsOverride", params))
@@ -86,6 +87,13 @@ impl Mux {
     pub(crate) fn emulate_size(&mut self, call: Call) -> Result<(), CdpError> {
         let emulates = call.params.get::<u32>("width").is_some_and(|width| width > 0);
         self.sessions.entry(call.caller.session.clone()).and_modify(|session| session.emulates_size = emulates);
+        // With two sizes set, either might win after a navigation.
+        let page = self.sessions[&call.caller.session].target.as_ref().and_then(|page| self.targets.get_mut(page));
+        if let Some(page) = page.filter(|page| emulates && page.resized) {
+            page.resized = false;
+            let watch = page.watch.clone();
+            watch.iter().for_each(|watch| _ = self.tell(Some(watch), "Emulation.clearDeviceMetricsOverride", object! {}));
+        }
         self.forward(call)
     }
 }

@@ -41,6 +41,10 @@ impl Object {
         self
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn remove(&mut self, key: &str) {
         self.0.remove(key);
     }

@@ -258,6 +258,10 @@ impl Chrome {
             "Runtime.runIfWaitingForDebugger" if self.sessions[session.unwrap()].parent.is_none() => {
                 self.targets.get_mut(&own.unwrap()).unwrap().paused = false;
             }
+            "Fetch.enable" => {
+                let params = json!({"requestId": "1", "frameId": own.expect("Fetch on a browser session sees all")});
+                self.emit(session, "Fetch.requestPaused", params);
+            }
             "Page.enable" => self.sessions.get_mut(session.unwrap()).unwrap().page_events = true,
             "Runtime.evaluate" => return Ok(json!({"result": own})),
             "Browser.close" | "Browser.crash" | "Target.activateTarget" => panic!("{method} reached Chrome"),

@@ -92,6 +92,8 @@ impl Client {
             _ => {
                 let methods = [
                     "Page.enable",
+"Fetch.enable",
+"Fetch.disable",
                     "Target.getTargetInfo",
                     "Target.getBrowserContexts",
                     "Target.activateTarget",

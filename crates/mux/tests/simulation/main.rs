@@ -34,7 +34,7 @@ struct World {
 }
 
 fn settings(run: u32) -> Settings {
-    Settings { run, headed: false, staging_dir: "/staging".into(), own_port: 9334 }
+    Settings { run, headed: false, minimising_returns_focus: true, staging_dir: "/staging".into(), own_port: 9334 }
 }
 
 impl World {
@@ -138,6 +138,7 @@ impl World {
                 self.referee.sharing.extend((jar == Jar::Shared).then_some(self.last_lease));
                 self.leases.insert(self.last_lease, terms);
                 self.mux.add_lease(LeaseId(self.last_lease), terms);
+                terms.first_tab.then(|| self.mux.expect_client(jar));
             }
             (10..13, Some(lease), _) => self.end_lease(lease),
             (13..33, Some(lease), _) if self.clients.len() < 6 => {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tabmux_chrome::{Instance, Launch, Pipe};
 use tabmux_mux::{Holding, Mux, Settings};
+use tabmux_os::Os;
 
 use super::{Daemon, Tables, lock, random_hex, switchboard::Switchboard};
 use crate::{
@@ -170,6 +171,8 @@ impl Daemon {
         let settings = Settings {
             run: self.run,
             headed: !browser.record.headless,
+            // macOS keeps an application active when its window is minimised.
+            minimising_returns_focus: Os::CURRENT != Os::MacOs,
             staging_dir: instance.staging_dir(),
             own_port: self.address.port(),
         };
