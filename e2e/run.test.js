@@ -53,3 +53,15 @@ test("each run has a fresh lease, and Chrome starts only when a command connects
   two.child.stdin.end();
   await until("nothing is left", () => box.leftovers().length === 0);
 });
+
+test("a run that has not connected yet fixes neither the config nor the environment of its browser", async (t) => {
+  const box = sandbox(t, { chrome: "/bin/false" });
+  const waiting = box.spawn(TABMUX, ["run", "--", "sh", "-c", "echo {port}; read line"], { TZ: "Asia/Tokyo" });
+  const port = Number(await once(waiting.stdout, "data"));
+  assert.equal((await box.tabmux(["up"], { TZ: "Europe/Paris" })).code, 3);
+  assert.equal((await box.tabmux(["up"], { TZ: "UTC" })).code, 3);
+
+  box.configure({});
+  const cdp = await Cdp.connect(box, `ws://127.0.0.1:${port}/devtools/browser`);
+  assert.equal(await cdp.evaluate((await cdp.open("about:blank")).session, "new Date().getTimezoneOffset()"), 0);
+});

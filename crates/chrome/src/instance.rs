@@ -3,6 +3,7 @@
 //! The folder also says which process it belongs to, so it can be cleaned up with no other record.
 
 use std::{
+    collections::BTreeMap,
     fs, io,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
@@ -18,6 +19,9 @@ use crate::{Env, flags};
 /// Ends whatever a dead daemon half wrote, in such a way that Chrome rejects it rather than runs it.
 const RESYNC: &[u8] = b"!\0";
 
+/// What launchers write into a new profile to configure Chrome.
+pub const PROFILE_FILES: [&str; 2] = ["Default/Preferences", "Local State"];
+
 /// How to start Chrome.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Launch {
@@ -25,6 +29,9 @@ pub struct Launch {
     pub flags: Vec<String>,
     /// Changes to our own environment. An empty value removes the variable.
     pub env: Env,
+    /// The text of any of [`PROFILE_FILES`].
+    #[serde(default)]
+    pub profile_files: BTreeMap<String, String>,
 }
 
 pub struct Pipe {
@@ -63,6 +70,12 @@ impl Instance {
     pub fn start(&self, launch: &Launch, profile: &Path) -> io::Result<(Child, Pipe)> {
         for dir in [profile, &self.temp_dir(), &self.staging_dir()] {
             tabmux_os::create_private_dir(dir)?;
+        }
+        for name in PROFILE_FILES {
+            if let Some(text) = launch.profile_files.get(name) {
+                tabmux_os::create_private_dir(&profile.join("Default"))?;
+                fs::write(profile.join(name), text)?;
+            }
         }
         let mut profile_flag = std::ffi::OsString::from("--user-data-dir=");
         profile_flag.push(profile);

@@ -1,5 +1,6 @@
 //! Finding, starting and stopping Chrome, and reading its debugging pipe. Nothing here knows of leases.
 
+mod command_line;
 mod find;
 pub mod flags;
 mod frames;
@@ -7,9 +8,10 @@ mod instance;
 
 use std::collections::BTreeMap;
 
+pub use command_line::{CommandLine, Unshareable};
 pub use find::{FindError, find, has_display};
 pub use frames::FrameReader;
-pub use instance::{Instance, Launch, Pipe};
+pub use instance::{Instance, Launch, PROFILE_FILES, Pipe};
 
 /// Environment variables, by name.
 pub type Env = BTreeMap<String, String>;

@@ -79,6 +79,7 @@ fn rule(method: &str, on_browser: bool) -> Rule {
         "Tracing.end" => Scoped(Mux::end_trace),
         "Tracing.recordClockSyncMarker" | "Tracing.requestMemoryDump" => Scoped(Mux::forward_if_tracing),
 
+        "Emulation.getScreenInfos" if on_browser => Common,
         "Fetch.enable" if on_browser => Scoped(Mux::enable_interception),
         "Fetch.disable" if on_browser => Scoped(Mux::disable_interception),
         _ if on_browser && domain == "Fetch" => Scoped(Mux::call_on_tap),

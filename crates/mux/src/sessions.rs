@@ -146,6 +146,7 @@ impl Mux {
         }
         self.fail_calls_on(id);
         self.stop_waiting_for(id, session.target.as_ref());
+        session.target.iter().for_each(|target| self.hide_if_left(target));
         self.drop_trace_of(id);
         if session.intercept.is_some() {
             self.remove_taps(id);

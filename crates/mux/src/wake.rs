@@ -1,14 +1,16 @@
 //! Keeping a covered tab usable while its agent works.
 //!
 //! Chrome gives a background tab no frames: clicks are lost, and screenshots hang. Focus emulation together with a
-//! tiny screencast, both on our own session, cures that without touching the active tab. It also makes an animated
-//! page cost a whole core, so both are turned off again when the agent goes quiet.
+//! tiny screencast, both on our own session, cures that without touching the active tab. The screencast makes an
+//! animated page cost a whole core, so it stops when the agent goes quiet. Focus emulation costs little and stays until
+//! the last client has left the page, which would otherwise be hidden and shown between an agent's steps.
 
 use std::time::Duration;
 
 use crate::{
     Mux,
     ids::{CdpSessionId, TargetId},
+    targets::Kind,
     wire::object::object,
 };
 
@@ -77,8 +79,17 @@ impl Mux {
         page.awake = None;
         if let Some(watch) = page.watch.clone() {
             self.tell(Some(&watch), "Page.stopScreencast", object! {});
-            self.tell(Some(&watch), "Emulation.setFocusEmulationEnabled", object! {"enabled": false});
             self.intercept_file_pickers(&watch, false);
+        }
+        self.hide_if_left(&id);
+    }
+
+    /// Call when a page has gone to sleep or lost a client.
+    pub(crate) fn hide_if_left(&mut self, id: &TargetId) {
+        let page = self.targets.get(id).filter(|page| page.kind == Kind::Page && page.awake.is_none());
+        let Some(watch) = page.and_then(|page| page.watch.clone()) else { return };
+        if self.sessions.values().all(|session| session.target.as_ref() != Some(id)) {
+            self.tell(Some(&watch), "Emulation.setFocusEmulationEnabled", object! {"enabled": false});
         }
     }
 }

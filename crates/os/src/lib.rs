@@ -22,6 +22,7 @@ pub use self::system::{
     files::{create_private_dir, private_file, remove_short_alias, short_alias},
     local_socket::{LocalListener, LocalStream, check_socket_path, connect_local},
     spawning::{become_command, prepare_daemon_process, shell, spawn_detached, termination},
+    stand_in::{inherited_debug_pipe, link_path, write_stand_in},
     terminal::{is_root, shell_id, terminal_name},
 };
 

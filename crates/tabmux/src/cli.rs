@@ -1,6 +1,7 @@
 //! The command line. Each command has a file with its `Args` and its `run`.
 
 mod caller;
+mod chrome_path;
 mod config;
 mod down;
 mod events;
@@ -8,8 +9,10 @@ mod gc;
 mod lease_args;
 mod list;
 mod output;
+mod playwright;
 mod run;
 mod serve;
+mod stand_in;
 mod status;
 mod stop;
 mod up;
@@ -39,6 +42,8 @@ enum Command {
     Up(up::Args),
     /// Run a command with a lease that lasts as long as it does
     Run(run::Args),
+    /// Print the path of a stand-in for Chrome: a script that launches it gets a lease on a shared one
+    ChromePath,
     /// End leases and close their tabs
     Down(down::Args),
     /// Show the browsers and who is using them
@@ -58,6 +63,9 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    if let Some(args) = stand_in::arguments() {
+        return conclude(Home::locate().and_then(|home| stand_in::run(&home, args)));
+    }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         // clap's own code for a usage error is 2, which here means that a person must act.
@@ -66,7 +74,11 @@ pub fn main() -> ExitCode {
             return ExitCode::from(u8::from(error.use_stderr()));
         }
     };
-    match dispatch(cli.command) {
+    conclude(dispatch(cli.command))
+}
+
+fn conclude(outcome: Result<()>) -> ExitCode {
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(problem) => {
             output::note(&problem);
@@ -80,6 +92,7 @@ fn dispatch(command: Command) -> Result<()> {
     match command {
         Command::Up(args) => block_on(up::run(&home, args)),
         Command::Run(args) => run::run(&home, args),
+        Command::ChromePath => chrome_path::run(&home),
         Command::Down(args) => block_on(down::run(&home, args)),
         Command::List(args) => block_on(list::run(&home, args)),
         Command::Status(args) => block_on(status::run(&home, args)),

@@ -8,9 +8,10 @@ use std::{
 };
 
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use tabmux_chrome::{Env, FindError};
 
 use crate::{
-    home::{Home, expand_tilde},
+    home::{Home, STAND_IN_NAME, expand_tilde},
     problem::{Problem, Result},
 };
 
@@ -80,14 +81,30 @@ impl Config {
         config.downloads_dir = config.downloads_dir.map(|path| folder.join(path));
 
         let known = Self::default().entries();
-        let unknown =
-            text.parse::<toml::Table>()?.into_iter().map(|(key, _)| key).filter(|key| !known.contains_key(key));
-        let warnings = unknown.map(|key| {
+        let unknown = text.parse::<toml::Table>()?.into_iter().filter(|(key, _)| !known.contains_key(key));
+        let warnings = unknown.map(|(key, value)| {
+            if value.as_table().is_some_and(|table| table.keys().any(|inner| known.contains_key(inner))) {
+                return format!("the keys under [{key}] in {} are ignored. Remove that heading.", file.display());
+            }
             let likeness = |known: &&String| (strsim::jaro_winkler(&key.to_lowercase(), known) * 1000.0) as u32;
             let nearest = known.keys().max_by_key(likeness).map_or("", String::as_str);
             format!("unknown key {key:?} in {} is ignored. The nearest known key is {nearest:?}.", file.display())
         });
         Ok((config, warnings.collect()))
+    }
+
+    /// The real browser. `file` is the config file, for the advice.
+    pub fn find_chrome(&self, env: &Env, file: &Path) -> Result<PathBuf> {
+        let set = format!("set `chrome` in {} to its executable.", file.display());
+        let bad = |why: String| Problem::invalid(why, format!("Find your browser and {set}"));
+        match tabmux_chrome::find(self.chrome.as_deref(), env) {
+            Ok(found) if found.canonicalize().is_ok_and(|real| real.file_stem() == Some(STAND_IN_NAME.as_ref())) => {
+                Err(bad(format!("{} is tabmux's stand-in, which needs a real browser behind it", found.display())))
+            }
+            Ok(found) => Ok(found),
+            Err(error @ FindError::NoneInstalled) => Err(Problem::invalid(error, format!("Install one, or {set}"))),
+            Err(error @ FindError::NotExecutable(_)) => Err(bad(format!("bad `chrome` in the config: {error}"))),
+        }
     }
 
     /// Every key with its value. An unset one is `null`.

@@ -7,9 +7,11 @@ mod browser;
 mod cleanup;
 mod connection;
 mod delivery;
+mod launches;
 mod lease;
 mod leasing;
 mod lifecycle;
+mod planning;
 mod store;
 mod switchboard;
 mod views;
@@ -23,6 +25,7 @@ use std::{
 use tabmux_mux::LeaseId;
 
 pub use self::{
+    browser::lease_ended,
     connection::Connection,
     lease::{Lease, Principal},
     lifecycle::{Mode, left_work, serve},

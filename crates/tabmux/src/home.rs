@@ -10,6 +10,8 @@ use crate::{
     problem::{Context, Problem, Result},
 };
 
+pub const STAND_IN_NAME: &str = "tabmux-chrome";
+
 #[derive(Clone, Debug)]
 pub struct Home {
     /// State, sockets and profiles.
@@ -64,6 +66,15 @@ impl Home {
 
     pub fn events_file(&self) -> PathBuf {
         self.dir.join("events.jsonl")
+    }
+
+    pub fn stand_in(&self) -> PathBuf {
+        self.dir.join(STAND_IN_NAME).with_extension(env::consts::EXE_EXTENSION)
+    }
+
+    /// Holds the links that lead Playwright to the stand-in.
+    pub fn playwright_dir(&self) -> PathBuf {
+        self.dir.join("playwright")
     }
 
     /// Holds one folder for each running Chrome.

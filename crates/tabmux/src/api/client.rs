@@ -9,11 +9,12 @@ use std::{
 use axum::http::{Method, Request, Response, header};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+use hyper::{body::Incoming, upgrade::Upgraded};
 use hyper_util::rt::TokioIo;
 use serde::{Serialize, de::DeserializeOwned};
 use tabmux_os::LocalStream;
 
+use super::types::{LeaseGrant, PIPE_PROTOCOL};
 use crate::{
     daemon,
     home::Home,
@@ -115,6 +116,21 @@ impl Client<'_> {
     fn see_log(&self) -> String {
         format!("See {}.", self.home.log_file().display())
     }
+}
+
+/// A connection to the lease that speaks as Chrome's debugging pipe does.
+pub async fn open_pipe(home: &Home, lease: &LeaseGrant) -> Result<TokioIo<Upgraded>> {
+    let client = Client { home, start: Start::Never };
+    let what = "cannot connect to the lease";
+    let stream = client.connect().await?.ok_or("the daemon has stopped").or_explain(what, client.see_log())?;
+    let secret = lease.cdp_ws.rsplit('/').next().unwrap_or_default();
+    let request = Request::get("/api/v1/pipe").header(header::AUTHORIZATION, format!("Bearer {secret}"));
+    let request = request.header(header::CONNECTION, "Upgrade").header(header::UPGRADE, PIPE_PROTOCOL);
+    let response = send(stream, request, Bytes::new()).await.or_explain(what, client.see_log())?;
+    if !response.status().is_informational() {
+        return Err(client.read::<Problem>(response).await?);
+    }
+    hyper::upgrade::on(response).await.map(TokioIo::new).or_explain(what, client.see_log())
 }
 
 pub async fn connect_if_running(home: &Home) -> Result<Option<LocalStream>> {

@@ -4,14 +4,18 @@ use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    extract::{State, rejection::JsonRejection},
+    extract::{Request, State, rejection::JsonRejection},
+    http::{StatusCode, header},
+    response::IntoResponse,
     routing::{get, post},
 };
+use hyper_util::rt::TokioIo;
+use tabmux_mux::Entry;
 use tabmux_os::{LocalListener, LocalStream};
 
-use super::types::{Cleanup, DownRequest, GcRequest, LeaseGrant, LeaseRequest, Listing, Status, StopRequest};
+use super::types::{Cleanup, DownRequest, GcRequest, LeaseGrant, LeaseRequest, Listing, PIPE_PROTOCOL, Status, StopRequest};
 use crate::{
-    daemon::{Daemon, Principal},
+    daemon::{Daemon, Principal, lease_ended},
     problem::{Code, Context, Problem, Result},
 };
 
@@ -23,6 +27,7 @@ pub fn router(daemon: Arc<Daemon>) -> Router {
         .route("/api/v1/status", get(status))
         .route("/api/v1/browsers", get(list))
         .route("/api/v1/leases", post(take_lease))
+        .route("/api/v1/pipe", get(open_pipe))
         .route("/api/v1/down", post(down))
         .route("/api/v1/gc", post(gc))
         .route("/api/v1/stop", post(stop))
@@ -44,6 +49,19 @@ async fn list(State(daemon): Shared) -> Json<Listing> {
 async fn take_lease(State(daemon): Shared, body: Body<LeaseRequest>) -> Result<Json<LeaseGrant>> {
     let request = read(body)?;
     to_the_end(async move { daemon.take_lease(Principal::Local, request).await }).await
+}
+
+/// Upgrades to NUL-separated CDP for the lease whose secret is the bearer token.
+async fn open_pipe(State(daemon): Shared, request: Request) -> Result<impl IntoResponse> {
+    let secret = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+    let lease = secret.and_then(|secret| daemon.lease_by_secret(secret)).ok_or_else(lease_ended)?;
+    let connection = daemon.connect(&lease, Entry::Browser).await?;
+    tokio::spawn(async move {
+        if let Ok(pipe) = hyper::upgrade::on(request).await {
+            daemon.serve_pipe(&lease, connection, TokioIo::new(pipe)).await;
+        }
+    });
+    Ok((StatusCode::SWITCHING_PROTOCOLS, [(header::CONNECTION, "Upgrade"), (header::UPGRADE, PIPE_PROTOCOL)]))
 }
 
 async fn down(State(daemon): Shared, body: Body<DownRequest>) -> Result<Json<Cleanup>> {

@@ -1,6 +1,6 @@
 //! The bodies of the API, which are also what `--json` prints. Add fields; never rename or remove one.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,6 +9,9 @@ use tabmux_mux::Jar;
 use tabmux_os::Process;
 
 use crate::{config::Amount, name::Name};
+
+/// What `/api/v1/pipe` upgrades to.
+pub const PIPE_PROTOCOL: &str = "cdp-pipe";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LeaseRequest {
@@ -32,6 +35,21 @@ pub struct LeaseRequest {
     /// The caller's display and `PATH`, which may be newer than the daemon's.
     #[serde(default)]
     pub env: Env,
+    /// The caller's time zone, language, proxy and the like. An empty one is unset.
+    #[serde(default)]
+    pub chrome_env: Env,
+    pub launch: Option<LaunchRequest>,
+}
+
+/// What a launcher asked of the stand-in. It chooses the browser.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LaunchRequest {
+    pub flags: Vec<String>,
+    /// The first tabs.
+    pub urls: Vec<String>,
+    pub profile_files: BTreeMap<String, String>,
+    /// The processes above the stand-in, nearest first. One may be a `tabmux run`.
+    pub below: Vec<Process>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +59,8 @@ pub enum LeaseKind {
     Up,
     /// Fresh each time, and lasts exactly as long as its owner.
     Run,
+    /// Taken by the stand-in, and lasts until its launcher closes the browser or exits.
+    Launch,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

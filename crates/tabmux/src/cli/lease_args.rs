@@ -26,6 +26,14 @@ const DESKTOP_VARIABLES: [&str; 7] = [
     "DBUS_SESSION_BUS_ADDRESS",
 ];
 
+/// What Chrome reads from its environment that a page could notice.
+#[rustfmt::skip]
+const CHROME_VARIABLES: [&str; 20] = [
+    "TZ", "LANG", "LANGUAGE", "LC_ALL", "LC_MESSAGES", "FONTCONFIG_FILE", "FONTCONFIG_PATH", "SSLKEYLOGFILE",
+    "LD_LIBRARY_PATH", "CHROME_DEVEL_SANDBOX", "http_proxy", "https_proxy", "all_proxy", "no_proxy", "auto_proxy",
+    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SOCKS_SERVER",
+];
+
 #[derive(clap::Args, Default)]
 pub struct LeaseArgs {
     /// The agent's session id [default: $TABMUX_SESSION, the agent host's id, or one for this agent or terminal]
@@ -101,6 +109,8 @@ impl LeaseArgs {
             jar: self.private.then_some(Jar::Private).or(self.shared.then_some(Jar::Shared)),
             port: self.port,
             config_file: home.config_named.then(|| home.config_file.clone()),
+            launch: None,
+            chrome_env: CHROME_VARIABLES.map(|name| (name.to_owned(), variable(name).unwrap_or_default())).into(),
             env: DESKTOP_VARIABLES.iter().filter_map(|name| Some(((*name).to_owned(), variable(name)?))).collect(),
         })
     }

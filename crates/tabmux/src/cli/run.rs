@@ -6,9 +6,10 @@
 use std::{ffi::OsString, path::Path, process::Command};
 
 use super::{
-    block_on,
+    block_on, chrome_path,
     lease_args::{self, LeaseArgs},
-    output,
+    output, playwright,
+    stand_in::RUN_VARIABLE,
 };
 use crate::{
     api::types::LeaseKind,
@@ -19,11 +20,22 @@ use crate::{
 /// Where stock clients look for a WebSocket URL: @playwright/mcp and playwright-cli, agent-browser, browser-use.
 const URL_VARIABLES: [&str; 4] = ["TABMUX_CDP", "PLAYWRIGHT_MCP_CDP_ENDPOINT", "AGENT_BROWSER_CDP", "BU_CDP_WS"];
 
+/// Where launchers look for Chrome: Puppeteer, Lighthouse, Karma, Selenium, agent-browser, @playwright/mcp.
+const EXECUTABLE_VARIABLES: [&str; 7] = [
+    "PUPPETEER_EXECUTABLE_PATH",
+    "CHROME_PATH",
+    "CHROME_BIN",
+    "CHROMIUM_BIN",
+    "SE_BROWSER_PATH",
+    "AGENT_BROWSER_EXECUTABLE_PATH",
+    "PLAYWRIGHT_MCP_EXECUTABLE_PATH",
+];
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     lease: LeaseArgs,
-    /// The command. In its arguments, {cdp} becomes the lease's URL, and {port} the port that --port opened
+    /// The command. In its arguments, {cdp} becomes the lease's URL, and {port} a port as from --port
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
@@ -33,6 +45,8 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         let mut request = args.lease.request(home, LeaseKind::Run).await?;
         let program = args.command.first().and_then(|program| Path::new(program).file_name());
         request.purpose = request.purpose.or(program.map(|name| name.to_string_lossy().into_owned()));
+        let wants_port = args.command.iter().any(|arg| arg.to_string_lossy().contains("{port}"));
+        request.port = request.port.or(wants_port.then_some(0));
         lease_args::take(home, &request).await
     })?;
     if args.lease.json {
@@ -42,7 +56,7 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
     let port = grant.port.map(|port| port.to_string());
     let fill = |arg: &OsString| match arg.to_str() {
         Some(text) => {
-            text.replace("{cdp}", &grant.cdp_ws).replace("{port}", port.as_deref().unwrap_or("{port}")).into()
+            text.replace("{cdp}", &grant.cdp_ws).replace("{port}", port.as_deref().unwrap_or_default()).into()
         }
         None => arg.clone(),
     };
@@ -59,6 +73,15 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         if crate::home::variable(name).is_none() {
             command.env(name, format!("tabmux-{}", std::process::id()));
         }
+    }
+    let stand_in = chrome_path::install(home)?;
+    command.envs(EXECUTABLE_VARIABLES.map(|name| (name, &stand_in))).env(RUN_VARIABLE, std::process::id().to_string());
+    match playwright::browsers_folder(home, &stand_in) {
+        Ok(folder) => _ = command.env(playwright::VARIABLE, folder),
+        Err(why) => output::note(format!(
+            "warning: Playwright's launch() will start a Chrome of its own: {why}. \
+             To share one, give it `tabmux chrome-path` as executablePath."
+        )),
     }
     let error = tabmux_os::become_command(command);
     let next = "Check that it is installed and on PATH. The command goes after `--`, with each argument on its own.";

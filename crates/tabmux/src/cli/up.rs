@@ -37,8 +37,8 @@ fn explain(grant: &LeaseGrant) {
         say(format!("  or, with no secret, port {port} on 127.0.0.1"));
     }
     // agent-browser keeps one connection per name, so two agents must not both use its default.
-    let name =
-        label.as_ref().map_or_else(|| session.to_string(), |label| format!("{session}-{label}")).replace('.', "-");
+    let parts = [Some(session), label.as_ref(), Some(browser).filter(|name| !name.is("default"))];
+    let name = parts.into_iter().flatten().map(ToString::to_string).collect::<Vec<_>>().join("-").replace('.', "-");
     say("Give the URL to any CDP client:");
     say(format!("  agent-browser --session {name} --cdp URL open https://example.com"));
     say("  chromium.connectOverCDP(URL) in Playwright, puppeteer.connect({ browserWSEndpoint: URL }) in Puppeteer");

@@ -13,7 +13,7 @@ use tabmux_chrome::{Instance, Launch, Pipe};
 use tabmux_mux::{Holding, Mux, Settings};
 use tabmux_os::Os;
 
-use super::{Daemon, Tables, lock, random_hex, switchboard::Switchboard};
+use super::{Daemon, Tables, lock, planning::Wishes, random_hex, switchboard::Switchboard};
 use crate::{
     api::types::{BrowserKind, ClosedBrowser},
     config::Amount,
@@ -40,11 +40,13 @@ pub struct BrowserRecord {
     pub created: Timestamp,
     /// The folder in `running` of its latest Chrome.
     pub instance: Option<String>,
+    #[serde(default)]
+    pub wishes: Wishes,
 }
 
 pub struct Browser {
-    /// As it was when the browser was made or adopted; `instance` is not kept up to date here.
-    pub record: BrowserRecord,
+    /// As it was when the browser was last planned or adopted; `instance` is not kept up to date here.
+    record: Mutex<Arc<BrowserRecord>>,
     gate: Arc<Gate>,
     state: Mutex<State>,
 }
@@ -67,6 +69,20 @@ pub struct Running {
 }
 
 impl Browser {
+    pub fn record(&self) -> Arc<BrowserRecord> {
+        lock(&self.record).clone()
+    }
+
+    pub fn set_record(&self, record: BrowserRecord) {
+        *lock(&self.record) = Arc::new(record);
+    }
+
+    /// Whether it has no Chrome, be it starting, running or stopping.
+    pub fn is_at_rest(&self) -> bool {
+        let state = self.state();
+        state.running.is_none() && !state.retired && self.gate.try_lock().is_ok()
+    }
+
     pub fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
     }
@@ -81,8 +97,8 @@ impl Tables {
         self.gates.retain(|_, gate| gate.strong_count() > 0);
         let gate = self.gates.get(&record.name).and_then(|gate| gate.upgrade()).unwrap_or_default();
         self.gates.insert(record.name.clone(), Arc::downgrade(&gate));
-        let browser = Arc::new(Browser { record, gate, state: Mutex::default() });
-        self.browsers.insert(browser.record.name.clone(), browser.clone());
+        let browser = Arc::new(Browser { record: Arc::new(record).into(), gate, state: Mutex::default() });
+        self.browsers.insert(browser.record().name.clone(), browser.clone());
         browser
     }
 }
@@ -93,8 +109,8 @@ impl Daemon {
     }
 
     pub(super) fn profile_dir(&self, browser: &Browser, instance: Option<&str>) -> Option<PathBuf> {
-        match browser.record.kind {
-            BrowserKind::Kept => Some(self.home.kept_profile(&browser.record.name)),
+        match browser.record().kind {
+            BrowserKind::Kept => Some(self.home.kept_profile(&browser.record().name)),
             BrowserKind::Throwaway => instance.map(|id| self.instance(id).throwaway_profile()),
         }
     }
@@ -123,8 +139,8 @@ impl Daemon {
     }
 
     async fn start_chrome(self: &Arc<Self>, browser: &Arc<Browser>, timeout: Duration) -> Result<Arc<Switchboard>> {
-        let (record, id) = (&browser.record, random_hex::<6>());
-        self.store.save_browser(&BrowserRecord { instance: Some(id.clone()), ..record.clone() })?;
+        let (record, id) = (browser.record(), random_hex::<6>());
+        self.store.save_browser(&BrowserRecord { instance: Some(id.clone()), ..(*record).clone() })?;
         self.tables().instances.insert(id.clone());
         let instance = self.instance(&id);
         let profile = self.profile_dir(browser, Some(&id)).unwrap_or_default();
@@ -170,7 +186,7 @@ impl Daemon {
         let instance = self.instance(id);
         let settings = Settings {
             run: self.run,
-            headed: !browser.record.headless,
+            headed: !browser.record().headless,
             // macOS keeps an application active when its window is minimised.
             minimising_returns_focus: Os::CURRENT != Os::MacOs,
             staging_dir: instance.staging_dir(),
@@ -180,7 +196,7 @@ impl Daemon {
         let known = |_: &_| adopted.is_some();
         let leases = self.tables().leases_in(browser).filter(known).map(|lease| (lease.id, lease.terms())).collect();
         let mux = Mux::new(settings, leases, adopted.unwrap_or_default());
-        let board = Switchboard::start(self.clone(), id, browser.record.downloads_dir.clone(), mux, pipe).await?;
+        let board = Switchboard::start(self.clone(), id, browser.record().downloads_dir.clone(), mux, pipe).await?;
         let running = Running { instance: id.to_owned(), pid: instance.process().map(|process| process.pid), board };
         browser.state().running = Some(running.clone());
         Some(running)
@@ -188,7 +204,7 @@ impl Daemon {
 
     /// Takes over the Chrome that an earlier daemon left, or removes what is left of it.
     pub(super) async fn adopt(self: &Arc<Self>, browser: &Arc<Browser>) {
-        let Some(id) = &browser.record.instance else { return };
+        let Some(id) = &browser.record().instance.clone() else { return };
         let _gate = browser.gate.lock().await;
         self.tables().instances.insert(id.clone());
         let instance = self.instance(id);
@@ -196,7 +212,7 @@ impl Daemon {
             && let Ok(Some(running)) =
                 tokio::time::timeout(EXIT_GRACE, self.take_charge(browser, id, pipe, Some(holdings))).await
         {
-            return self.events.record("browser-adopt", json!({"browser": browser.record.name, "pid": running.pid}));
+            return self.events.record("browser-adopt", json!({"browser": browser.record().name, "pid": running.pid}));
         }
         self.remove_leftover(id).await;
     }
@@ -216,13 +232,13 @@ impl Daemon {
             if tables.leases_in(browser).next().is_some() || std::mem::replace(&mut browser.state().retired, true) {
                 return None;
             }
-            tables.browsers.remove(&browser.record.name);
-            self.store.delete_browser(&browser.record);
+            tables.browsers.remove(&browser.record().name);
+            self.store.delete_browser(&browser.record());
         }
         // Nothing was awaited since the name became free, so a namesake queues at the gate behind us.
         let _gate = browser.gate.lock().await;
         let stopped = self.stop_chrome(browser, reason).await;
-        stopped.then(|| ClosedBrowser { name: browser.record.name.clone(), kind: browser.record.kind })
+        stopped.then(|| ClosedBrowser { name: browser.record().name.clone(), kind: browser.record().kind })
     }
 
     /// The caller holds the gate. False if nothing was running.
@@ -231,7 +247,7 @@ impl Daemon {
         board.with(Mux::close_browser);
         self.remove_instance(&instance, EXIT_GRACE).await;
         board.shut("the browser was closed");
-        self.events.record("browser-stop", json!({"browser": browser.record.name, "reason": reason}));
+        self.events.record("browser-stop", json!({"browser": browser.record().name, "reason": reason}));
         true
     }
 

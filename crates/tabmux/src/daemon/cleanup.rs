@@ -40,7 +40,7 @@ impl Daemon {
         cleanup.spared = spared.len();
         if request.session.is_none() {
             let mut lingering = self.all_browsers();
-            lingering.retain(|browser| request.browser.as_ref().is_none_or(|name| *name == browser.record.name));
+            lingering.retain(|browser| request.browser.as_ref().is_none_or(|name| *name == browser.record().name));
             self.retire_unused(&lingering, "down", &mut cleanup).await;
         }
         Ok(cleanup)
@@ -126,7 +126,7 @@ impl Daemon {
     pub(super) fn sweep_browsers(self: &Arc<Self>) {
         for browser in self.all_browsers() {
             let unused = self.tables().leases_in(&browser).next().is_none();
-            let (alive, linger) = (browser.board().is_some(), browser.record.linger_seconds.seconds());
+            let (alive, linger) = (browser.board().is_some(), browser.record().linger_seconds.seconds());
             let mut state = browser.state();
             let overdue = unused && (!alive || state.empty_since.get_or_insert_with(Instant::now).elapsed() >= linger);
             let died = !alive && state.running.is_some();
@@ -157,7 +157,7 @@ impl Daemon {
     pub async fn gc_now(&self, older_than: Option<Duration>) -> Cleanup {
         let mut ending = self.expired_leases();
         let old =
-            |lease: &Arc<Lease>| older_than.is_some_and(|age| lease.browser.record.created + age <= Timestamp::now());
+            |lease: &Arc<Lease>| older_than.is_some_and(|age| lease.browser.record().created + age <= Timestamp::now());
         let aged = self
             .all_leases()
             .into_iter()

@@ -43,6 +43,7 @@ impl Daemon {
             Some(board) => board,
             // In a task of its own, since the client may hang up meanwhile.
             None => {
+                self.replan(&browser, None)?;
                 let start = tokio::spawn(async move { daemon.ensure_running(&browser, START_TIMEOUT).await });
                 start.await.or_explain("starting Chrome failed", "See daemon.log in tabmux's home.")??.0
             }
@@ -106,6 +107,9 @@ impl Connection {
             }
             LineState::Closing(reason) => {
                 _ = tokio::time::timeout(FAREWELL, writing).await;
+                if reason == CloseReason::Requested {
+                    self.daemon.end_if_launch(&self.lease);
+                }
                 Some(reason.to_string())
             }
             LineState::Connecting | LineState::Open => None,

@@ -4,31 +4,29 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::json;
-use tabmux_chrome::{FindError, Launch, flags};
 use tabmux_mux::Jar;
-use tabmux_os::Os;
 
 use super::{
     Daemon, Lease, Principal,
-    browser::{Browser, BrowserRecord, START_TIMEOUT, lease_ended},
+    browser::{Browser, START_TIMEOUT, lease_ended},
     lease::LeaseRecord,
-    lock, random_hex,
+    lock,
+    planning::DEFAULT_BROWSER,
+    random_hex,
 };
 use crate::{
-    api::types::{BrowserKind, LeaseGrant, LeaseKind, LeaseRequest},
+    api::types::{LeaseGrant, LeaseKind, LeaseRequest},
     config::Config,
     gateway::OwnPort,
-    home::Home,
-    name::Name,
     problem::{Code, Problem, Result},
 };
 
-const DEFAULT_BROWSER: &str = "default";
 const LONGEST_TEXT: usize = 500;
 
 impl Daemon {
     /// Must be polled to its end.
-    pub async fn take_lease(self: &Arc<Self>, principal: Principal, request: LeaseRequest) -> Result<LeaseGrant> {
+    pub async fn take_lease(self: &Arc<Self>, principal: Principal, mut request: LeaseRequest) -> Result<LeaseGrant> {
+        self.complete_launch(&mut request)?;
         let outcome = self.grant(principal, &request).await;
         if let Some(problem) = outcome.as_ref().err().filter(|problem| problem.code != Code::Stopping) {
             let reason = problem.error.lines().next();
@@ -40,11 +38,7 @@ impl Daemon {
 
     async fn grant(self: &Arc<Self>, principal: Principal, request: &LeaseRequest) -> Result<LeaseGrant> {
         check(request)?;
-        let config = match &request.config_file {
-            Some(file) => Config::load(&Home { config_file: file.clone(), config_named: true, ..self.home.clone() }),
-            None => Config::load(&self.home),
-        };
-        let config = config?.0;
+        let config = self.load_config(request.config_file.as_ref())?;
         self.sweep_leases();
         let browser = self.browser_for(request, &config).await?;
         let (lease, created) = match self.standing_lease(&principal, request, &browser) {
@@ -68,84 +62,13 @@ impl Daemon {
             jar: record.jar,
             launched,
             created,
-            headless: lease.browser.record.headless,
+            headless: lease.browser.record().headless,
             cdp_ws: format!("ws://{}/devtools/browser/{}", self.address, record.secret),
             cdp_http: format!("http://{}/l/{}", self.address, record.secret),
             port: record.port,
             owner_pid: record.owner.map(|owner| owner.pid),
             idle_minutes: record.idle_minutes,
             logins: Vec::new(),
-        })
-    }
-
-    /// The browser that the request names, made if need be. The caller adds a lease before it next awaits.
-    async fn browser_for(&self, request: &LeaseRequest, config: &Config) -> Result<Arc<Browser>> {
-        let name = request.browser.clone().unwrap_or_else(|| DEFAULT_BROWSER.parse().expect("a valid name"));
-        loop {
-            let unused = {
-                let mut tables = self.tables();
-                if tables.stopping {
-                    return Err(Problem::new(Code::Stopping, "the daemon is stopping", "Try again."));
-                }
-                let existing = tables.browsers.get(&name).cloned();
-                if let Some(browser) = existing.as_ref().filter(|browser| tables.leases_in(browser).next().is_some()) {
-                    return check_fit(&browser.record, request).map(|()| browser.clone());
-                }
-                let wanted = self.plan_browser(name.clone(), request, config)?;
-                match existing {
-                    Some(warm) if warm.record.kind == wanted.kind && warm.record.launch == wanted.launch => {
-                        return Ok(warm);
-                    }
-                    Some(unused) => unused,
-                    None => return self.store.save_browser(&wanted).map(|()| tables.add_browser(wanted)),
-                }
-            };
-            self.retire_if_unused(&unused, "replaced").await;
-        }
-    }
-
-    fn plan_browser(&self, name: Name, request: &LeaseRequest, config: &Config) -> Result<BrowserRecord> {
-        let mut env = tabmux_chrome::own_env();
-        // An agent host may strip the display from an MCP server's environment, so the daemon's own is the fallback.
-        env.extend(request.env.clone());
-        let executable = tabmux_chrome::find(config.chrome.as_deref(), &env).map_err(|error| {
-            let set = format!(
-                "set `chrome` in {} to its executable.",
-                request.config_file.as_ref().unwrap_or(&self.home.config_file).display()
-            );
-            match error {
-                FindError::NoneInstalled => Problem::invalid(error, format!("Install one, or {set}")),
-                FindError::NotExecutable(_) => Problem::invalid(
-                    format!("bad `chrome` in the config: {error}"),
-                    format!("Find your browser and {set}"),
-                ),
-            }
-        })?;
-        let has_display = tabmux_chrome::has_display(Os::CURRENT, &env);
-        let by_flag = config.chrome_args.iter().any(|flag| flags::name(flag) == "--headless").then_some(true);
-        let headless = request.headless.or(config.headless).or(by_flag).unwrap_or(!has_display);
-        if !headless && !has_display && Os::CURRENT == Os::Linux {
-            let next = "Set DISPLAY or WAYLAND_DISPLAY, or use --headless.";
-            return Err(Problem::invalid("a headed browser needs a display, and there is none", next));
-        }
-        let kept = request.keep || self.home.kept_profile(&name).is_dir();
-        let mut chosen = flags::defaults(headless, !kept);
-        chosen.extend((!config.allow_unproxied_udp).then(|| flags::NO_UNPROXIED_UDP.to_owned()));
-        chosen.extend(config.chrome_args.iter().filter(|flag| headless || flags::name(flag) != "--headless").cloned());
-        let display = request.env.iter().filter(|(name, _)| !headless && *name != "PATH");
-        Ok(BrowserRecord {
-            name,
-            kind: if kept { BrowserKind::Kept } else { BrowserKind::Throwaway },
-            headless,
-            launch: Launch {
-                executable,
-                flags: chosen,
-                env: display.map(|(name, value)| (name.clone(), value.clone())).collect(),
-            },
-            linger_seconds: config.linger_seconds,
-            downloads_dir: config.downloads_dir.clone(),
-            created: Timestamp::now(),
-            instance: None,
         })
     }
 
@@ -176,7 +99,7 @@ impl Daemon {
             kind: request.kind,
             session: request.session.clone(),
             label: request.label.clone(),
-            browser: browser.record.name.clone(),
+            browser: browser.record().name.clone(),
             jar: request.jar.unwrap_or(Jar::Shared),
             secret: random_hex::<16>(),
             purpose: request.purpose.clone(),
@@ -239,7 +162,16 @@ impl Daemon {
         if !self.tables().leases.contains_key(&lease.id) {
             return Err(lease_ended());
         }
-        board.with(|mux| mux.add_lease(lease.id, lease.terms()));
+        let terms = lease.terms();
+        board.with(|mux| {
+            mux.add_lease(lease.id, terms);
+            if mux.tab_count(lease.id) == 0 {
+                mux.expect_client(terms.jar);
+            }
+        });
+        if let Some(launch) = &request.launch {
+            self.open_first_tabs(lease, &launch.urls).await?;
+        }
         lease.touch();
         Ok(launched)
     }
@@ -279,17 +211,3 @@ fn check(request: &LeaseRequest) -> Result<()> {
     }
 }
 
-/// Whether a browser that is in use is what the request asks for.
-fn check_fit(browser: &BrowserRecord, request: &LeaseRequest) -> Result<()> {
-    let state = if request.headless.is_some_and(|headless| headless != browser.headless) {
-        if browser.headless { "headless" } else { "headed" }
-    } else if request.keep && browser.kind != BrowserKind::Kept {
-        "as a throwaway"
-    } else {
-        return Ok(());
-    };
-    Err(Problem::conflict(
-        format!("browser {} is already in use {state}, for all of its leases whatever their --label", browser.name),
-        format!("Use another one with --browser NAME, or end all its leases with `tabmux down {}`.", browser.name),
-    ))
-}

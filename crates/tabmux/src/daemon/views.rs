@@ -28,13 +28,13 @@ impl Daemon {
             if running.is_none() && leases.is_empty() {
                 continue;
             }
-            listing.stopped.retain(|name| *name != browser.record.name);
+            listing.stopped.retain(|name| *name != browser.record().name);
             listing.browsers.push(BrowserView {
-                name: browser.record.name.clone(),
-                kind: browser.record.kind,
+                name: browser.record().name.clone(),
+                kind: browser.record().kind,
                 pid: running.as_ref().and_then(|running| running.pid),
                 profile_dir: self.profile_dir(&browser, running.as_ref().map(|running| running.instance.as_str())),
-                headless: browser.record.headless,
+                headless: browser.record().headless,
                 leases: leases.iter().map(|lease| view(lease)).collect(),
             });
         }

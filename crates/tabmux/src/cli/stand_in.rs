@@ -1,0 +1,151 @@
+//! The launch stand-in: takes Chrome's command line, and gives the launcher a private lease on a shared Chrome.
+//!
+//! It stays for as long as the launch does, since launchers take its exit for the browser's. It holds one connection
+//! to the daemon, and when either side drops that, the lease and this process both end.
+
+use std::{
+    ffi::OsString,
+    fs::{self, File},
+    io::{self, Write},
+    path::Path,
+    process::Command,
+    time::Duration,
+};
+
+use tabmux_chrome::{CommandLine, PROFILE_FILES, Unshareable};
+use tabmux_os::Process;
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+
+use super::{
+    block_on,
+    lease_args::{self, LeaseArgs},
+    load_config, output,
+};
+use crate::{
+    api::{
+        client,
+        types::{LaunchRequest, LeaseKind, LeaseRequest},
+    },
+    home::{Home, STAND_IN_NAME, variable},
+    problem::{Context, Problem, Result},
+};
+
+/// The first argument that makes tabmux the stand-in.
+pub const COMMAND: &str = "stand-in";
+/// The pid of the `tabmux run` that a process is below, even if it has left its ancestors.
+pub const RUN_VARIABLE: &str = "TABMUX_RUN";
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Chrome's arguments, if this process was started as the stand-in.
+pub fn arguments() -> Option<Vec<OsString>> {
+    let mut args = std::env::args_os().skip(1).peekable();
+    let by_name = || fs::canonicalize(std::env::current_exe().ok()?).ok()?.file_stem().filter(|name| *name == STAND_IN_NAME).map(drop);
+    args.next_if(|first| first == COMMAND).map(drop).or_else(by_name).map(|()| args.collect())
+}
+
+pub fn run(home: &Home, args: Vec<OsString>) -> Result<()> {
+    let text: Option<Vec<_>> = args.iter().map(|arg| arg.to_str().map(String::from)).collect();
+    let line = text.ok_or_else(|| Unshareable::Argument("an argument that is not UTF-8".to_owned()));
+    let line = match line.and_then(|text| CommandLine::parse(&text)) {
+        Ok(line) => line,
+        Err(why) => return pass_on(home, &args, &why),
+    };
+    let what = "--remote-debugging-pipe needs descriptors 3 and 4";
+    let pipe = line.pipe.then(tabmux_os::inherited_debug_pipe).transpose().or_explain(what, "Use a port instead.")?;
+    block_on(async {
+        let (request, launchers) = request(home, &line).await?;
+        let grant = lease_args::take(home, &request).await?;
+        let stream = client::open_pipe(home, &grant).await?;
+        grant.port.map(|port| announce(port, line.profile.as_deref())).transpose()?;
+        tokio::select! {
+            () = relay(stream, pipe) => {}
+            () = first_exit(&launchers) => {}
+        }
+        Ok(())
+    })
+}
+
+fn pass_on(home: &Home, args: &[OsString], why: &Unshareable) -> Result<()> {
+    let chrome = load_config(home)?.find_chrome(&tabmux_chrome::own_env(), &home.config_file)?;
+    if !matches!(why, Unshareable::OneShot(_)) {
+        output::note(format!("this launch gets a Chrome of its own: {why}."));
+    }
+    let mut command = Command::new(&chrome);
+    command.args(args);
+    let error = tabmux_os::become_command(command);
+    Err(Problem::invalid(format!("cannot run {}: {error}", chrome.display()), "Check `chrome` with `tabmux config`."))
+}
+
+/// The request, and the processes that the launch does not outlive.
+async fn request(home: &Home, line: &CommandLine) -> Result<(LeaseRequest, Vec<Process>)> {
+    let ancestors: Vec<_> = tabmux_os::ancestors().collect();
+    let run = variable(RUN_VARIABLE).and_then(|pid| Process::of(pid.parse().ok()?));
+    // A WebDriver server outlives a script that is killed, and would keep the browser.
+    let depth = 1 + usize::from(ancestors.first().is_some_and(|parent| parent.name.contains("driver")));
+    let script = ancestors.get(depth - 1);
+    let launchers = ancestors.iter().take(depth).map(|ancestor| ancestor.process).chain(run).collect();
+
+    let mut request = LeaseArgs::default().request(home, LeaseKind::Launch).await?;
+    request.purpose = script.map(|script| describe(&script.args));
+    request.port = line.port;
+    request.headless = Some(line.is_headless());
+    let read = |name: &str| Some((name.to_owned(), fs::read_to_string(line.profile.as_ref()?.join(name)).ok()?));
+    request.launch = Some(LaunchRequest {
+        flags: line.flags.iter().map(|flag| with_absolute_path(flag)).collect(),
+        urls: line.urls.clone(),
+        profile_files: PROFILE_FILES.into_iter().filter_map(read).collect(),
+        below: run.into_iter().chain(ancestors.iter().map(|ancestor| ancestor.process)).collect(),
+    });
+    Ok((request, launchers))
+}
+
+/// The program, and its script if it has one. Other arguments may be secrets.
+fn describe(args: &[String]) -> String {
+    let script = args.get(1).filter(|arg| Path::new(arg).is_file());
+    let names = args.first().into_iter().chain(script).filter_map(|arg| Path::new(arg).file_name()?.to_str());
+    names.collect::<Vec<_>>().join(" ").chars().take(100).collect()
+}
+
+/// The shared Chrome works in another folder than the launcher.
+fn with_absolute_path(flag: &str) -> String {
+    let file = flag.split_once('=').filter(|(_, value)| Path::new(value).is_file() || value.starts_with("./"));
+    let absolute = file.and_then(|(name, value)| Some(format!("{name}={}", std::path::absolute(value).ok()?.to_str()?)));
+    absolute.unwrap_or_else(|| flag.to_owned())
+}
+
+/// Tells of the debug port in both of Chrome's ways.
+fn announce(port: u16, profile: Option<&Path>) -> Result<()> {
+    let route = "/devtools/browser/tabmux";
+    if let Some(profile) = profile {
+        let (draft, file) = (profile.join("DevToolsActivePort.new"), profile.join("DevToolsActivePort"));
+        let written = fs::create_dir_all(profile).and_then(|()| fs::write(&draft, format!("{port}\n{route}")));
+        let what = format!("cannot write {}", file.display());
+        written.and_then(|()| fs::rename(draft, &file)).or_explain(what, "Check --user-data-dir.")?;
+    }
+    // In one write, since a launcher may match on the first piece that it reads.
+    _ = io::stderr().write_all(format!("\nDevTools listening on ws://127.0.0.1:{port}{route}\n").as_bytes());
+    Ok(())
+}
+
+/// Returns when the daemon or the launcher hangs up.
+async fn relay(stream: impl AsyncRead + AsyncWrite, pipe: Option<(File, File)>) {
+    const BUFFER: usize = 256 * 1024;
+    let (from_daemon, mut to_daemon) = tokio::io::split(stream);
+    let mut from_daemon = BufReader::with_capacity(BUFFER, from_daemon);
+    let Some((input, output)) = pipe else {
+        _ = tokio::io::copy_buf(&mut from_daemon, &mut tokio::io::sink()).await;
+        return;
+    };
+    let (mut input, mut output) = (BufReader::with_capacity(BUFFER, tokio::fs::File::from(input)), tokio::fs::File::from(output));
+    tokio::select! {
+        _ = tokio::io::copy_buf(&mut from_daemon, &mut output) => {}
+        _ = tokio::io::copy_buf(&mut input, &mut to_daemon) => {}
+    }
+}
+
+async fn first_exit(processes: &[Process]) {
+    while processes.iter().all(|process| process.is_alive()) {
+        tokio::time::sleep(WATCH_INTERVAL).await;
+    }
+}

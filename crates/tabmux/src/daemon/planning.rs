@@ -1,0 +1,157 @@
+//! Choosing the browser for a request, and how its Chrome is started.
+//!
+//! A plan is binding only while that Chrome runs. A lease from `tabmux run` may wait hours for its first client, and
+//! by then the config may have changed, or another lease may have brought a display.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tabmux_chrome::{Env, Launch, flags};
+use tabmux_os::Os;
+
+use super::{
+    Daemon,
+    browser::{Browser, BrowserRecord},
+    launches,
+};
+use crate::{
+    api::types::{BrowserKind, LaunchRequest, LeaseRequest},
+    config::Config,
+    home::Home,
+    name::Name,
+    problem::{Code, Problem, Result},
+};
+
+pub const DEFAULT_BROWSER: &str = "default";
+
+/// What a browser's leases have asked of it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Wishes {
+    keep: bool,
+    headless: Option<bool>,
+    config_file: Option<PathBuf>,
+    desktop: Env,
+    chrome_env: Env,
+    launch: Option<LaunchRequest>,
+}
+
+impl Wishes {
+    /// These, with a later request's on top.
+    fn and(mut self, request: &LeaseRequest) -> Self {
+        self.desktop.extend(request.env.clone());
+        Self {
+            keep: self.keep || request.keep,
+            headless: self.headless.or(request.headless),
+            config_file: request.config_file.clone().or(self.config_file),
+            desktop: self.desktop,
+            chrome_env: request.chrome_env.clone(),
+            launch: self.launch.or(request.launch.clone()),
+        }
+    }
+}
+
+impl Daemon {
+    pub(super) fn load_config(&self, named: Option<&PathBuf>) -> Result<Config> {
+        let home = named.map(|file| Home { config_file: file.clone(), config_named: true, ..self.home.clone() });
+        Ok(Config::load(home.as_ref().unwrap_or(&self.home))?.0)
+    }
+
+    /// The browser that the request names, made if need be. The caller adds a lease before it next awaits.
+    pub(super) async fn browser_for(&self, request: &LeaseRequest, config: &Config) -> Result<Arc<Browser>> {
+        let mut name = request.browser.clone().unwrap_or_else(|| DEFAULT_BROWSER.parse().expect("a valid name"));
+        let plan = |name: &Name| self.plan(name.clone(), Wishes::default().and(request), config);
+        if request.launch.is_some() {
+            name = launches::browser_name(&plan(&name)?.launch);
+        }
+        loop {
+            let unused = {
+                let mut tables = self.tables();
+                if tables.stopping {
+                    return Err(Problem::new(Code::Stopping, "the daemon is stopping", "Try again."));
+                }
+                let existing = tables.browsers.get(&name).cloned();
+                if let Some(browser) = existing.as_ref().filter(|browser| tables.leases_in(browser).next().is_some()) {
+                    self.replan(browser, Some(request))?;
+                    return check_fit(&browser.record(), request).map(|()| browser.clone());
+                }
+                let wanted = plan(&name)?;
+                match existing {
+                    Some(warm) if warm.record().kind == wanted.kind && warm.record().launch == wanted.launch => {
+                        return Ok(warm);
+                    }
+                    Some(unused) => unused,
+                    None => return self.store.save_browser(&wanted).map(|()| tables.add_browser(wanted)),
+                }
+            };
+            self.retire_if_unused(&unused, "replaced").await;
+        }
+    }
+
+    /// Plans a browser afresh, unless its Chrome is running or starting.
+    pub(super) fn replan(&self, browser: &Browser, request: Option<&LeaseRequest>) -> Result<()> {
+        if !browser.is_at_rest() {
+            return Ok(());
+        }
+        let old = browser.record();
+        let wishes = request.into_iter().fold(old.wishes.clone(), Wishes::and);
+        let config = self.load_config(wishes.config_file.as_ref())?;
+        let record = BrowserRecord { created: old.created, ..self.plan(old.name.clone(), wishes, &config)? };
+        self.store.save_browser(&record)?;
+        browser.set_record(record);
+        Ok(())
+    }
+
+    fn plan(&self, name: Name, wishes: Wishes, config: &Config) -> Result<BrowserRecord> {
+        let mut env = tabmux_chrome::own_env();
+        // An agent host may strip the display from an MCP server's environment, so the daemon's own is the fallback.
+        env.extend(wishes.desktop.clone());
+        let executable = config.find_chrome(&env, wishes.config_file.as_ref().unwrap_or(&self.home.config_file))?;
+        let has_display = tabmux_chrome::has_display(Os::CURRENT, &env);
+        let by_flag = config.chrome_args.iter().any(|flag| flags::name(flag) == "--headless").then_some(true);
+        let headless = wishes.headless.or(config.headless).or(by_flag).unwrap_or(!has_display);
+        if !headless && !has_display && Os::CURRENT == Os::Linux {
+            let next = "Set DISPLAY or WAYLAND_DISPLAY, or use --headless.";
+            return Err(Problem::invalid("a headed browser needs a display, and there is none", next));
+        }
+        let launch = wishes.launch.as_ref();
+        let kept = launch.is_none() && (wishes.keep || self.home.kept_profile(&name).is_dir());
+        let mut chosen = if launch.is_some() { Vec::new() } else { flags::defaults(headless, !kept) };
+        chosen.extend((!config.allow_unproxied_udp).then(|| flags::NO_UNPROXIED_UDP.to_owned()));
+        chosen.extend(config.chrome_args.iter().filter(|flag| headless || flags::name(flag) != "--headless").cloned());
+        chosen.extend(launch.iter().flat_map(|launch| launch.flags.clone()));
+        let display = wishes.desktop.iter().filter(|(name, _)| !headless && *name != "PATH");
+        Ok(BrowserRecord {
+            name,
+            kind: if kept { BrowserKind::Kept } else { BrowserKind::Throwaway },
+            headless,
+            launch: Launch {
+                executable,
+                flags: chosen,
+                env: display.chain(&wishes.chrome_env).map(|(name, value)| (name.clone(), value.clone())).collect(),
+                profile_files: launch.map_or_else(BTreeMap::new, |launch| launch.profile_files.clone()),
+            },
+            linger_seconds: config.linger_seconds,
+            downloads_dir: launch.and_then(launches::downloads_dir).or(config.downloads_dir.clone()),
+            created: Timestamp::now(),
+            instance: None,
+            wishes,
+        })
+    }
+}
+
+/// Whether a browser that is in use is what the request asks for.
+fn check_fit(browser: &BrowserRecord, request: &LeaseRequest) -> Result<()> {
+    let state = if request.headless.is_some_and(|headless| headless != browser.headless) {
+        if browser.headless { "headless" } else { "headed" }
+    } else if request.keep && browser.kind != BrowserKind::Kept {
+        "as a throwaway"
+    } else {
+        return Ok(());
+    };
+    Err(Problem::conflict(
+        format!("browser {} is already in use {state}, for all of its leases whatever their --label", browser.name),
+        format!("Use another one with --browser NAME, or end all its leases with `tabmux down {}`.", browser.name),
+    ))
+}
