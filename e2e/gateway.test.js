@@ -39,6 +39,7 @@ test("web pages and requests without a live secret are refused before any upgrad
     [`${lease.cdp_http}/json/version`, { "sec-fetch-site": "cross-site" }, 403],
     [`${lease.cdp_http}/json/version`, { host: "host.docker.internal" }, 200],
     [`${own}/json/version`, {}, 200],
+    [`${own}/json/version`, { "sec-fetch-site": "none", "sec-fetch-mode": "navigate", "sec-fetch-dest": "document" }, 403],
     [`${own}/json/version`, { host: "rebound.example" }, 403],
     [`${own}/devtools/browser/tabmux`, { ...UPGRADE, origin: own }, 403],
   ]) {

@@ -28,6 +28,14 @@ const pages = (who, otherOrigin) => ({
     <button id=button onclick="window.trusted = event.isTrusted">Button</button> <input id=text>
     <a id=download href="/download?who=${who}">Download</a> <input id=file type=file>
     <a id=popup target=_blank href="/popup?who=${who}">Popup</a>`,
+  "/person": `<title>person</title><script>
+    const note = (what) => fetch("/note?who=${who}&" + what);
+    (onresize = () => note("size=" + innerWidth + "x" + innerHeight))();
+    document.onvisibilitychange = () => document.hidden && note("hidden=true");
+    onkeydown = ({ key }) => {
+      if (key == "c") note("asking=true").then(() => note("sure=" + confirm("Sure?")));
+      if (key == "p") open("/popup?who=${who}");
+    };</script>`,
   "/framed": `<iframe style="position:fixed;inset:0;border:0" src="${otherOrigin}/page?who=${who}"></iframe>`,
   "/nested": `<iframe src="${otherOrigin}/nest?who=${who}"></iframe>`,
   "/nest": `<iframe src="/page?who=${who}"></iframe>`,

@@ -117,7 +117,10 @@ fn split_secret(path: &str) -> (&str, &str) {
 /// a name that it has rebound to loopback shows in `Host`.
 fn check_caller(request: &Request, needs_no_secret: bool) -> Result<Authority> {
     let headers = request.headers();
-    if headers.contains_key(header::ORIGIN) || headers.contains_key("sec-fetch-site") {
+    // chromedriver uses Chrome's network code, which marks a request that no page or tab made in this way.
+    let pageless = [("sec-fetch-site", "none"), ("sec-fetch-mode", "no-cors"), ("sec-fetch-dest", "empty")];
+    let pageless = pageless.iter().all(|(name, value)| headers.get(*name).is_some_and(|sent| sent == value));
+    if headers.contains_key(header::ORIGIN) || headers.contains_key("sec-fetch-site") && !pageless {
         let next = "Connect from a CDP client, and have it send no Origin header.";
         return Err(Problem::new(Code::Forbidden, "requests from web pages are refused", next));
     }
