@@ -32,8 +32,7 @@ test("files of one name in one jar go each to its own client, with only its own 
   await framed.send("Browser.setDownloadBehavior", { behavior: "allow", downloadPath: box.folder("framed"), eventsEnabled: true });
   await denying.send("Browser.setDownloadBehavior", { behavior: "deny", eventsEnabled: true });
   await framed.open(site.url("nested", "framed"));
-  const frame = await framed.attach((await until("the inner frame is there", async () => (await framed.targets("iframe")).find(({ url }) => url.includes("/page")))).targetId);
-  await until("the inner frame has loaded", () => framed.evaluate(frame, "!!window.download"));
+  const frame = await framed.attach((await framed.targets("iframe"))[0].targetId);
 
   await Promise.all([
     ...Object.entries(pages).map(async ([who, page]) => {
@@ -41,7 +40,7 @@ test("files of one name in one jar go each to its own client, with only its own 
       await download.saveAs(path.join(box.dir, who));
       assert.equal(fs.readFileSync(path.join(box.dir, who), "utf8"), `report of ${who}`);
     }),
-    framed.evaluate(frame, "download.click()"),
+    framed.evaluate(frame, "frames[0].download.click()"),
     ...Object.entries({ denying, silent }).map(async ([who, cdp]) => cdp.click((await cdp.open(site.url("page", who))).session, "#download")),
   ]);
   const { filePath } = await framed.event("Browser.downloadProgress", ({ state }) => state === "completed");
@@ -114,19 +113,20 @@ test("a client that floods, or whose page hangs, blocks nobody", async (t) => {
   assert.ok(flooding.socket.bufferedAmount > 0 && flooding.heard.every(({ error }) => !error), "the flood is slowed, not refused");
 });
 
-test("a tab sleeps when its agent is quiet, stays visible to its page, and wakes for the next click", async (t) => {
+test("a tab sleeps when its agent is quiet, unless it is being filmed, and wakes for the next click", async (t) => {
   const { site, raw } = await setUp(t);
-  await raw("in-front");
   const cdp = await raw("a");
-  const { session } = await cdp.open(site.url("page", "a"));
-  await cdp.evaluate(session, `document.onvisibilitychange = () => (window.changed = true);
-    let frames = 0; (function count() { frames++; requestAnimationFrame(count) })();
-    setInterval(() => { fetch("/note?who=a&asleep=" + (frames < 8)); frames = 0 }, 1000)`);
-  await until("the tab is awake", () => site.seen.a.asleep === "false");
-  await until("the tab sleeps", () => site.seen.a.asleep === "true");
-  await cdp.click(session, "#button");
-  assert.deepEqual(await cdp.evaluate(session, "[trusted, 'changed' in window]"), [true, false]);
-  await until("the tab is awake again", () => site.seen.a.asleep === "false");
+  const sessions = {};
+  for (const who of ["filmed", "quiet"]) {
+    sessions[who] = (await cdp.open(site.url("page", who))).session;
+    if (who === "filmed") await cdp.send("Page.startScreencast", {}, sessions[who]);
+    await cdp.evaluate(sessions[who], `document.onvisibilitychange = () => fetch("/note?who=${who}&asleep=" + document.hidden)`);
+  }
+  await until("the tab sleeps", () => site.seen.quiet.asleep === "true");
+  await cdp.click(sessions.quiet, "#button");
+  assert.equal(await cdp.evaluate(sessions.quiet, "trusted"), true);
+  await until("the tab is awake", () => site.seen.quiet.asleep === "false");
+  assert.equal(site.seen.filmed.asleep, undefined);
 });
 
 test("clearing a jar is refused while another lease shares it", async (t) => {

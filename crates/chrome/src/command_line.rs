@@ -66,7 +66,8 @@ impl CommandLine {
     pub fn parse(args: &[String]) -> Result<Self, Unshareable> {
         // Chrome takes one dash as well as two, and after `--` only addresses.
         let (mixed, addresses) = args.split_at(args.iter().position(|arg| arg == "--").unwrap_or(args.len()));
-        let (dashed, mut urls): (Vec<_>, Vec<_>) = mixed.iter().map(|arg| arg.trim()).partition(|arg| arg.starts_with('-'));
+        let (dashed, mut urls): (Vec<_>, Vec<_>) =
+            mixed.iter().map(|arg| arg.trim()).partition(|arg| arg.starts_with('-'));
         urls.extend(addresses.iter().skip(1).map(|arg| arg.trim()));
         urls.retain(|url| !url.is_empty());
         let all: Vec<_> = dashed.iter().map(|flag| format!("--{}", flag.trim_start_matches('-'))).collect();
@@ -93,7 +94,8 @@ impl CommandLine {
             _ => {}
         }
         // Chrome guesses what anything else means, be it a host, a file or a search.
-        let plain = |url: &str| ["http://", "https://", "file://", "data:", "about:blank"].iter().any(|s| url.starts_with(s));
+        let plain =
+            |url: &str| ["http://", "https://", "file://", "data:", "about:blank"].iter().any(|s| url.starts_with(s));
         if let Some(odd) = urls.iter().find(|url| !plain(url)) {
             return Err(Unshareable::Argument(format!("the argument {odd:?}")));
         }

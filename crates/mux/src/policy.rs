@@ -94,6 +94,7 @@ fn rule(method: &str, on_browser: bool) -> Rule {
         "Page.navigate" | "Network.loadNetworkResource" | "Fetch.continueRequest" => Scoped(Mux::forward_address),
         "Network.continueInterceptedRequest" => Scoped(Mux::forward_address),
         "DOM.setFileInputFiles" | "DOM.getFileInfo" => Scoped(Mux::forward_if_local),
+        "Page.startScreencast" | "Page.stopScreencast" => Scoped(Mux::film),
         "Input.dispatchDragEvent" => Scoped(Mux::forward_drag),
         "Emulation.setDeviceMetricsOverride" | "Emulation.clearDeviceMetricsOverride" => Scoped(Mux::emulate_size),
         "Network.clearBrowserCookies" | "ServiceWorker.stopAllWorkers" => Scoped(Mux::forward_if_alone_in_jar),

@@ -35,6 +35,8 @@ pub(crate) struct CdpSession {
     pub wants_download_events: bool,
     /// Whether the client emulates a screen size on it.
     pub emulates_size: bool,
+    /// Whether the client has a screencast running on it.
+    pub filming: bool,
     /// The params of `Fetch.enable` on a browser session.
     pub intercept: Option<Object>,
     /// The streams that a browser session may read: each one's session and handle in Chrome.
@@ -78,6 +80,7 @@ impl CdpSession {
             download_wishes: Vec::new(),
             wants_download_events: false,
             emulates_size: false,
+            filming: false,
             intercept: None,
             streams: BTreeMap::new(),
         }
@@ -146,7 +149,6 @@ impl Mux {
         }
         self.fail_calls_on(id);
         self.stop_waiting_for(id, session.target.as_ref());
-        session.target.iter().for_each(|target| self.hide_if_left(target));
         self.drop_trace_of(id);
         if session.intercept.is_some() {
             self.remove_taps(id);

@@ -1,17 +1,16 @@
 //! Keeping a covered tab usable while its agent works.
 //!
 //! Chrome gives a background tab no frames: clicks are lost, and screenshots hang. Focus emulation together with a
-//! tiny screencast, both on our own session, cures that without touching the active tab. The screencast makes an
-//! animated page cost a whole core, so it stops when the agent goes quiet. Focus emulation costs little and stays until
-//! the last client has left the page, which would otherwise be hidden and shown between an agent's steps.
+//! tiny screencast, both on our own session, cures that without touching the active tab. It also makes an animated
+//! page cost a whole core, so both are turned off again when the agent goes quiet.
 
 use std::time::Duration;
 
 use crate::{
     Mux,
+    commands::Call,
     ids::{CdpSessionId, TargetId},
-    targets::Kind,
-    wire::object::object,
+    wire::{CdpError, object::object},
 };
 
 const QUIET_BEFORE_SLEEP: Duration = Duration::from_secs(5);
@@ -25,6 +24,13 @@ impl Mux {
             self.make_frames(id.clone());
             self.later(QUIET_BEFORE_SLEEP, move |mux| mux.sleep_if_quiet(id));
         }
+    }
+
+    /// `Page.startScreencast` and `Page.stopScreencast`. A client that films a page is at work there.
+    pub(crate) fn film(&mut self, call: Call) -> Result<(), CdpError> {
+        let filming = call.method == "Page.startScreencast";
+        self.sessions.entry(call.caller.session.clone()).and_modify(|session| session.filming = filming);
+        self.forward(call)
     }
 
     pub(crate) fn on_responsive(&mut self, id: TargetId) {
@@ -69,7 +75,12 @@ impl Mux {
     }
 
     fn sleep_if_quiet(&mut self, id: TargetId) {
-        let busy = self.upstream.busy_sessions().any(|session| self.page_of_session(session).as_ref() == Some(&id));
+        let filming = self.sessions.iter().filter(|(_, session)| session.filming).map(|(id, _)| id);
+        let busy = self
+            .upstream
+            .busy_sessions()
+            .chain(filming)
+            .any(|session| self.page_of_session(session).as_ref() == Some(&id));
         let Some(page) = self.targets.get_mut(&id) else { return };
         let Some(used) = page.awake.map(|used| if busy { self.now } else { used }) else { return };
         let left = (used + QUIET_BEFORE_SLEEP).saturating_sub(self.now);
@@ -80,15 +91,6 @@ impl Mux {
         if let Some(watch) = page.watch.clone() {
             self.tell(Some(&watch), "Page.stopScreencast", object! {});
             self.intercept_file_pickers(&watch, false);
-        }
-        self.hide_if_left(&id);
-    }
-
-    /// Call when a page has gone to sleep or lost a client.
-    pub(crate) fn hide_if_left(&mut self, id: &TargetId) {
-        let page = self.targets.get(id).filter(|page| page.kind == Kind::Page && page.awake.is_none());
-        let Some(watch) = page.and_then(|page| page.watch.clone()) else { return };
-        if self.sessions.values().all(|session| session.target.as_ref() != Some(id)) {
             self.tell(Some(&watch), "Emulation.setFocusEmulationEnabled", object! {"enabled": false});
         }
     }

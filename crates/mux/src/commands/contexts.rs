@@ -121,7 +121,13 @@ impl Mux {
         });
     }
 
-    pub(crate) fn give_context(&mut self, id: &ContextId, lease: LeaseId, kind: HoldingKind, dies_with: Option<CdpSessionId>) {
+    pub(crate) fn give_context(
+        &mut self,
+        id: &ContextId,
+        lease: LeaseId,
+        kind: HoldingKind,
+        dies_with: Option<CdpSessionId>,
+    ) {
         // What is not remembered is disposed of after a restart, which is what `disposeOnDetach` asks for.
         if dies_with.is_none() && lease != SPARES {
             self.actions.push_back(Action::Remember(Holding { id: id.to_string(), kind, lease }));

@@ -82,8 +82,10 @@ impl Mux {
         let Role::Tap(client) = &helper.role else { return None };
         let params = self.sessions.get(client)?.intercept.clone()?;
         self.helpers.insert(tap.clone(), helper);
-        let frames = [object! {"type": "iframe"}];
-        let auto_attach = object! {"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": frames};
+        // Only frames need a tap, but a dedicated worker that the filter left out would stay paused.
+        let filter = [object! {"type": "service_worker", "exclude": true}, object! {}];
+        let auto_attach =
+            object! {"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": filter};
         self.tell(Some(tap), "Target.setAutoAttach", auto_attach);
         Some(self.tell(Some(tap), "Fetch.enable", params))
     }
@@ -93,7 +95,13 @@ impl Mux {
         match message.method() {
             "Target.attachedToTarget" => {
                 let (Some(child), Some(target)) = (params.get("sessionId"), self.learn_target(&params)) else { return };
-                self.start_tap(&child, Helper { target, role: Role::Tap(client), parent: Some(tap.clone()) });
+                let is_frame = self.targets.get(&target).is_some_and(|target| target.kind == Kind::Frame);
+                let helper = Helper { target, role: Role::Tap(client), parent: Some(tap.clone()) };
+                if is_frame {
+                    self.start_tap(&child, helper);
+                } else {
+                    self.helpers.insert(child.clone(), helper);
+                }
                 self.tell(Some(&child), "Runtime.runIfWaitingForDebugger", object! {});
             }
             "Target.detachedFromTarget" => self.on_detached(&params),

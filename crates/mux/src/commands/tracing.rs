@@ -50,7 +50,8 @@ impl Mux {
         let hub = self.root.hub.clone().filter(|_| self.sessions[&client].target.is_none());
         let source = hub.unwrap_or(client.clone());
         self.wake(&client);
-        self.trace = Some(Trace { client: Some(client), source: source.clone(), lease, spoiled: false, released: false });
+        self.trace =
+            Some(Trace { client: Some(client), source: source.clone(), lease, spoiled: false, released: false });
         self.call(Some(&source.clone()), &call.method, call.params, move |mux, outcome| {
             mux.trace.take_if(|trace| trace.source == source && outcome.is_err());
             mux.reply(&call.caller, outcome);

@@ -92,7 +92,9 @@ impl Mux {
         if let Some(page) = page.filter(|page| emulates && page.resized) {
             page.resized = false;
             let watch = page.watch.clone();
-            watch.iter().for_each(|watch| _ = self.tell(Some(watch), "Emulation.clearDeviceMetricsOverride", object! {}));
+            watch
+                .iter()
+                .for_each(|watch| _ = self.tell(Some(watch), "Emulation.clearDeviceMetricsOverride", object! {}));
         }
         self.forward(call)
     }

@@ -92,8 +92,8 @@ impl Client {
             _ => {
                 let methods = [
                     "Page.enable",
-"Fetch.enable",
-"Fetch.disable",
+                    "Fetch.enable",
+                    "Fetch.disable",
                     "Target.getTargetInfo",
                     "Target.getBrowserContexts",
                     "Target.activateTarget",

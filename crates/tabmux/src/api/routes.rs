@@ -13,7 +13,9 @@ use hyper_util::rt::TokioIo;
 use tabmux_mux::Entry;
 use tabmux_os::{LocalListener, LocalStream};
 
-use super::types::{Cleanup, DownRequest, GcRequest, LeaseGrant, LeaseRequest, Listing, PIPE_PROTOCOL, Status, StopRequest};
+use super::types::{
+    Cleanup, DownRequest, GcRequest, LeaseGrant, LeaseRequest, Listing, PIPE_PROTOCOL, Status, StopRequest,
+};
 use crate::{
     daemon::{Daemon, Principal, lease_ended},
     problem::{Code, Context, Problem, Result},
@@ -53,7 +55,8 @@ async fn take_lease(State(daemon): Shared, body: Body<LeaseRequest>) -> Result<J
 
 /// Upgrades to NUL-separated CDP for the lease whose secret is the bearer token.
 async fn open_pipe(State(daemon): Shared, request: Request) -> Result<impl IntoResponse> {
-    let secret = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+    let secret =
+        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
     let lease = secret.and_then(|secret| daemon.lease_by_secret(secret)).ok_or_else(lease_ended)?;
     let connection = daemon.connect(&lease, Entry::Browser).await?;
     tokio::spawn(async move {

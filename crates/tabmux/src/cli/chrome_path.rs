@@ -18,7 +18,8 @@ pub fn install(home: &Home) -> Result<PathBuf> {
     home.create()?;
     let path = home.stand_in();
     let chosen_home = variable("TABMUX_HOME").map(|_| ("TABMUX_HOME", home.dir.as_path()));
-    let write = || tabmux_os::write_stand_in(&path, &std::env::current_exe()?, stand_in::COMMAND, chosen_home.as_slice());
+    let write =
+        || tabmux_os::write_stand_in(&path, &std::env::current_exe()?, stand_in::COMMAND, chosen_home.as_slice());
     write().or_explain(format!("cannot write {}", path.display()), "Set TABMUX_HOME to a folder you can write.")?;
     Ok(path)
 }

@@ -70,7 +70,12 @@ pub fn browsers_folder(home: &Home, stand_in: &Path) -> io::Result<PathBuf> {
 }
 
 fn names_in(folder: &Path) -> std::collections::BTreeSet<String> {
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect()
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect()
 }
 
 /// What is there already stays, as when two runs start at once.

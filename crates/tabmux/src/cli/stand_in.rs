@@ -40,7 +40,13 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 /// Chrome's arguments, if this process was started as the stand-in.
 pub fn arguments() -> Option<Vec<OsString>> {
     let mut args = std::env::args_os().skip(1).peekable();
-    let by_name = || fs::canonicalize(std::env::current_exe().ok()?).ok()?.file_stem().filter(|name| *name == STAND_IN_NAME).map(drop);
+    let by_name = || {
+        fs::canonicalize(std::env::current_exe().ok()?)
+            .ok()?
+            .file_stem()
+            .filter(|name| *name == STAND_IN_NAME)
+            .map(drop)
+    };
     args.next_if(|first| first == COMMAND).map(drop).or_else(by_name).map(|()| args.collect())
 }
 
@@ -110,7 +116,8 @@ fn describe(args: &[String]) -> String {
 /// The shared Chrome works in another folder than the launcher.
 fn with_absolute_path(flag: &str) -> String {
     let file = flag.split_once('=').filter(|(_, value)| Path::new(value).is_file() || value.starts_with("./"));
-    let absolute = file.and_then(|(name, value)| Some(format!("{name}={}", std::path::absolute(value).ok()?.to_str()?)));
+    let absolute =
+        file.and_then(|(name, value)| Some(format!("{name}={}", std::path::absolute(value).ok()?.to_str()?)));
     absolute.unwrap_or_else(|| flag.to_owned())
 }
 
@@ -137,7 +144,8 @@ async fn relay(stream: impl AsyncRead + AsyncWrite, pipe: Option<(File, File)>) 
         _ = tokio::io::copy_buf(&mut from_daemon, &mut tokio::io::sink()).await;
         return;
     };
-    let (mut input, mut output) = (BufReader::with_capacity(BUFFER, tokio::fs::File::from(input)), tokio::fs::File::from(output));
+    let (mut input, mut output) =
+        (BufReader::with_capacity(BUFFER, tokio::fs::File::from(input)), tokio::fs::File::from(output));
     tokio::select! {
         _ = tokio::io::copy_buf(&mut from_daemon, &mut output) => {}
         _ = tokio::io::copy_buf(&mut input, &mut to_daemon) => {}

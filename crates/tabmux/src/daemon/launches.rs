@@ -35,11 +35,15 @@ impl Daemon {
 
     pub(super) async fn open_first_tabs(self: &Arc<Self>, lease: &Arc<Lease>, urls: &[String]) -> Result<()> {
         for url in urls {
-            let reply = self.connect(lease, Entry::Browser).await?.call("Target.createTarget", json!({"url": url})).await;
+            let reply =
+                self.connect(lease, Entry::Browser).await?.call("Target.createTarget", json!({"url": url})).await;
             let reply: Value = reply.and_then(|reply| serde_json::from_slice(&reply).ok()).unwrap_or_default();
             if reply["result"].is_null() {
                 let why = reply["error"]["message"].as_str().unwrap_or("Chrome exited");
-                return Err(Problem::invalid(format!("cannot open the first tab: {why}"), "Launch with another address."));
+                return Err(Problem::invalid(
+                    format!("cannot open the first tab: {why}"),
+                    "Launch with another address.",
+                ));
             }
         }
         Ok(())

@@ -65,7 +65,11 @@ impl Lease {
 
     pub(super) fn terms(&self) -> LeaseTerms {
         let record = self.record();
-        LeaseTerms { jar: record.jar, local: record.principal == Principal::Local, first_tab: record.kind != LeaseKind::Launch }
+        LeaseTerms {
+            jar: record.jar,
+            local: record.principal == Principal::Local,
+            first_tab: record.kind != LeaseKind::Launch,
+        }
     }
 
     pub(super) fn touch(&self) {

@@ -210,4 +210,3 @@ fn check(request: &LeaseRequest) -> Result<()> {
         _ => Ok(()),
     }
 }
-

@@ -1,0 +1,25 @@
+// Runs the benchmarks, each in a scratch home, and prints a Markdown table. Exits 1 if a target is missed.
+
+import os from "node:os";
+import { daemon, memory } from "./memory.js";
+import { Rig } from "./rig.js";
+import { calls, crowd, launch, launchCold, launchShell, up } from "./speed.js";
+
+const all = Object.entries({ launch, launchShell, launchCold, up, calls, crowd, memory, daemon });
+const named = process.argv.slice(2);
+const unknown = named.find((name) => all.every(([known]) => known !== name));
+if (unknown) throw new Error(`there is no benchmark ${unknown}; choose from ${all.map(([name]) => name).join(", ")}`);
+
+console.log(`${os.availableParallelism()} cores of ${os.cpus()[0].model}, Node.js ${process.versions.node}\n`);
+console.log("| Measure | tabmux | Without | Ratio | Target |\n|---|---|---|---|---|");
+for (const [, benchmark] of all.filter(([name]) => named.length === 0 || named.includes(name))) {
+  const rig = await new Rig().start();
+  for (const { measure, ours, theirs, unit, limit } of await benchmark(rig).finally(() => rig.box.close())) {
+    const show = (/** @type {number | undefined} */ value) => (value ? `${Number(value.toPrecision(3))} ${unit}` : "");
+    const missed = limit !== undefined && ours / (theirs ?? 1) > limit;
+    const target = limit && theirs ? `${limit}×` : show(limit);
+    const ratio = theirs ? `${(ours / theirs).toFixed(2)}×` : "";
+    console.log(`| ${[measure, show(ours), show(theirs), ratio, target + (missed ? ", missed" : "")].join(" | ")} |`);
+    if (missed) process.exitCode = 1;
+  }
+}

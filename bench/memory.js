@@ -1,0 +1,71 @@
+// The memory of the browsers, and of the daemon.
+
+import fs from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { chromium } from "playwright-core";
+import { Cdp } from "../e2e/support/cdp.js";
+import { median } from "./rig.js";
+import { addIdleLeases } from "./speed.js";
+
+/** @typedef {import("./rig.js").Benchmark} Benchmark */
+
+const AGENTS = Array.from({ length: 8 }, (_, index) => `agent-${index}`);
+const SETTLE = 3000;
+
+/**
+ * A figure of a process's, in MB.
+ * @param {number} pid
+ * @param {"Pss" | "Rss"} field
+ */
+function megabytes(pid, field) {
+  const [, kilobytes] = new RegExp(`^${field}: +(\\d+)`, "m").exec(fs.readFileSync(`/proc/${pid}/smaps_rollup`, "utf8")) ?? [];
+  return (Number(kilobytes) * 1024) / 1e6;
+}
+
+/** @type {Benchmark} */
+export async function memory(rig) {
+  const { box } = rig;
+  /** @param {(name: string) => Promise<import("playwright-core").Page>} open */
+  const weigh = async (open) => {
+    const pages = [];
+    for (const name of AGENTS) pages.push(await open(name));
+    for (const page of pages) await page.goto(rig.url);
+    await sleep(SETTLE);
+    const pids = [...box.processes().map(({ pid }) => pid), (await box.json("status")).pid].filter(Boolean);
+    const total = pids.reduce((sum, pid) => sum + megabytes(pid, "Pss"), 0);
+    await Promise.all(pages.map((page) => page.context().browser()?.close()));
+    await box.ok("stop");
+    return total;
+  };
+  /** @param {string} jar */
+  const leased = (jar) =>
+    weigh(async (name) => (await chromium.connectOverCDP((await box.up(name, jar)).cdp_ws)).contexts()[0].pages()[0]);
+
+  /** @type {number[][]} */
+  const rounds = [];
+  while (rounds.length < 3) {
+    const own = await weigh(async () => (await chromium.launch(rig.launchOptions(rig.chrome))).newPage());
+    rounds.push([own, await leased("--shared"), await leased("--private")]);
+  }
+  const [theirs, shared, apart] = [0, 1, 2].map((column) => median(rounds.map((round) => round[column])));
+  return [
+    { measure: "PSS of 8 agents, shared jar", ours: shared, theirs, unit: "MB", limit: 0.4 },
+    { measure: "PSS of 8 agents, private jars", ours: apart, theirs, unit: "MB", limit: 0.6 },
+  ];
+}
+
+/** @type {Benchmark} */
+export async function daemon({ box, url }) {
+  const cdp = await Cdp.connect(box, (await box.up("agent")).cdp_ws);
+  const { session } = await cdp.open(url);
+  const { pid } = await box.json("status");
+  /** @type {(when: string, limit: number) => import("./rig.js").Row} */
+  const row = (when, limit) => ({ measure: `The daemon's RSS ${when}`, ours: megabytes(pid, "Rss"), unit: "MB", limit });
+
+  const one = row("with one lease", 15);
+  await addIdleLeases(box, 99);
+  const hundred = row("with 100 leases", 30);
+  await cdp.evaluate(session, `"x".repeat(5e7)`);
+  await cdp.evaluate(session, "1");
+  return [one, hundred, row("after a 50 MB result as well", 30)];
+}
