@@ -17,7 +17,11 @@ export class Desktop {
     const server = box.spawn("Xvfb", ["-displayfd", "1", "-screen", "0", "1400x900x24", "-nolisten", "tcp"]);
     box.env.DISPLAY = `:${Number(await once(server.stdout, "data"))}`;
     // Asked politely, and after Chrome has gone, it removes its socket.
-    box.defer(() => box.tabmux(["stop"]).then(() => server.kill() && server.done));
+    box.defer(async () => {
+      await box.tabmux(["stop"]);
+      server.kill();
+      await server.done;
+    });
     await once(box.spawn("openbox", ["--startup", "echo ready"]).stdout, "data");
     box.spawn("xev", ["-name", "editor", "-event", "focus"]).stdout.on("data", (data) => (desktop.editorEvents += data));
     const desktop = new Desktop(box);
