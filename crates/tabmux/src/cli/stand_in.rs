@@ -7,6 +7,7 @@ use std::{
     ffi::OsString,
     fs::{self, File},
     io::{self, Write},
+    mem::ManuallyDrop,
     path::Path,
     process::Command,
     time::Duration,
@@ -59,13 +60,15 @@ pub fn run(home: &Home, args: Vec<OsString>) -> Result<()> {
     };
     let what = "--remote-debugging-pipe needs descriptors 3 and 4";
     let pipe = line.pipe.then(tabmux_os::inherited_debug_pipe).transpose().or_explain(what, "Use a port instead.")?;
+    // Left open on an error, or the launcher would give up before it has read why.
+    let pipe = ManuallyDrop::new(pipe);
     block_on(async {
         let (request, launchers) = request(home, &line).await?;
         let grant = lease_args::take(home, &request).await?;
         let stream = client::open_pipe(home, &grant).await?;
         grant.port.map(|port| announce(port, line.profile.as_deref())).transpose()?;
         tokio::select! {
-            () = relay(stream, pipe) => {}
+            () = relay(stream, ManuallyDrop::into_inner(pipe)) => {}
             () = first_exit(&launchers) => {}
         }
         Ok(())
