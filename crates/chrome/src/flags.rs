@@ -7,23 +7,36 @@ pub const NO_UNPROXIED_UDP: &str = "--webrtc-ip-handling-policy=disable_non_prox
 const LISTS: [&str; 4] =
     ["--disable-features", "--enable-features", "--disable-blink-features", "--enable-blink-features"];
 
-/// What a browser gets whose flags no script has chosen.
-pub fn defaults(headless: bool, throwaway: bool) -> Vec<String> {
-    let mut flags = vec![
+/// What every profile of ours is opened with.
+pub fn for_any_profile() -> impl Iterator<Item = String> {
+    let flags = [
         "--no-default-browser-check",
         "--disable-search-engine-choice-screen",
         "--hide-crash-restore-bubble",
-        // Every stock launcher passes this, and agents' scripted popups rely on it.
-        "--disable-popup-blocking",
+        // On Linux, Chrome deletes the cookies of a profile that it once opened with a keyring and now opens without.
+        "--password-store=basic",
     ];
+    flags.into_iter().map(String::from)
+}
+
+/// What a browser gets whose flags no script has chosen. A `blank` one starts with an empty profile and deletes it.
+pub fn defaults(headless: bool, blank: bool) -> Vec<String> {
+    // Every stock launcher passes this, and agents' scripted popups rely on it.
+    let mut flags = vec!["--disable-popup-blocking"];
     if headless {
         flags.extend(["--headless=new", "--window-size=1280,800"]);
     }
-    if throwaway {
-        // A profile that lives for minutes is not worth a keychain prompt.
-        flags.extend(["--password-store=basic", "--use-mock-keychain"]);
+    if blank {
+        // A profile that lives for minutes is not worth a Keychain prompt.
+        flags.push("--use-mock-keychain");
     }
-    flags.into_iter().map(String::from).collect()
+    for_any_profile().chain(flags.into_iter().map(String::from)).collect()
+}
+
+/// The value that Chrome would take for the flag with this name: the last one's.
+pub fn value<'a>(flags: &'a [String], wanted: &str) -> Option<&'a str> {
+    let flag = flags.iter().rfind(|flag| name(flag).trim_start_matches('-') == wanted.trim_start_matches('-'))?;
+    Some(flag.split_once('=').map_or("", |(_, value)| value))
 }
 
 /// The flag's name, without its value.

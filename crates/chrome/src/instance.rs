@@ -3,36 +3,19 @@
 //! The folder also says which process it belongs to, so it can be cleaned up with no other record.
 
 use std::{
-    collections::BTreeMap,
     fs, io,
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
+    process::{Child, Stdio},
     time::{Duration, Instant},
 };
 
-use serde::{Deserialize, Serialize};
 use tabmux_os::{PipeReader, PipeWriter, Process};
 use tokio::io::AsyncWriteExt;
 
-use crate::{Env, flags};
+use crate::{Launch, flags};
 
 /// Ends whatever a dead daemon half wrote, in such a way that Chrome rejects it rather than runs it.
 const RESYNC: &[u8] = b"!\0";
-
-/// What launchers write into a new profile to configure Chrome.
-pub const PROFILE_FILES: [&str; 2] = ["Default/Preferences", "Local State"];
-
-/// How to start Chrome.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Launch {
-    pub executable: PathBuf,
-    pub flags: Vec<String>,
-    /// Changes to our own environment. An empty value removes the variable.
-    pub env: Env,
-    /// The text of any of [`PROFILE_FILES`].
-    #[serde(default)]
-    pub profile_files: BTreeMap<String, String>,
-}
 
 pub struct Pipe {
     pub reader: PipeReader,
@@ -58,6 +41,11 @@ impl Instance {
         self.dir.join("downloads")
     }
 
+    /// Holds the page that says who is using a headed browser.
+    pub fn card_dir(&self) -> PathBuf {
+        self.dir.join("card")
+    }
+
     fn temp_dir(&self) -> PathBuf {
         self.dir.join("tmp")
     }
@@ -66,35 +54,20 @@ impl Instance {
         self.dir.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    /// Starts Chrome on `profile`. The caller reaps the child.
-    pub fn start(&self, launch: &Launch, profile: &Path) -> io::Result<(Child, Pipe)> {
-        for dir in [profile, &self.temp_dir(), &self.staging_dir()] {
-            tabmux_os::create_private_dir(dir)?;
+    /// Starts Chrome on `profile`. The caller reaps the child. Unless it `outlives_us`, it exits when the pipe is dropped.
+    pub fn start(&self, launch: &Launch, profile: &Path, outlives_us: bool) -> io::Result<(Child, Pipe)> {
+        for dir in [self.temp_dir(), self.staging_dir()] {
+            tabmux_os::create_private_dir(&dir)?;
         }
-        for name in PROFILE_FILES {
-            if let Some(text) = launch.profile_files.get(name) {
-                tabmux_os::create_private_dir(&profile.join("Default"))?;
-                fs::write(profile.join(name), text)?;
-            }
-        }
-        let mut profile_flag = std::ffi::OsString::from("--user-data-dir=");
-        profile_flag.push(profile);
-        let mut command = Command::new(&launch.executable);
-        command.args(flags::complete(&launch.flags, tabmux_os::is_root())).arg(profile_flag).current_dir(&self.dir);
-        for (name, value) in &launch.env {
-            if value.is_empty() {
-                command.env_remove(name)
-            } else {
-                command.env(name, value)
-            };
-        }
+        let mut command = launch.command(profile)?;
+        command.args(flags::complete(&launch.flags, tabmux_os::is_root())).current_dir(&self.dir);
         let temp = tabmux_os::short_alias(&self.temp_dir(), &self.id())?;
         command.envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, &temp)));
         // Crash reports would otherwise go into the person's everyday profile folder.
         command.env("BREAKPAD_DUMP_LOCATION", self.dir.join("crashes"));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(fs::File::create(self.dir.join("stderr"))?);
 
-        let (child, reader, writer) = tabmux_os::spawn_with_debug_pipe(command, &self.dir)?;
+        let (child, reader, writer) = tabmux_os::spawn_with_debug_pipe(command, &self.dir, outlives_us)?;
         fs::write(self.dir.join("process.json"), serde_json::to_vec(&Process::of(child.id()))?)?;
         Ok((child, Pipe { reader, writer }))
     }

@@ -5,13 +5,15 @@ mod find;
 pub mod flags;
 mod frames;
 mod instance;
+mod launch;
 
 use std::collections::BTreeMap;
 
 pub use command_line::{CommandLine, Unshareable};
 pub use find::{FindError, find, has_display};
 pub use frames::FrameReader;
-pub use instance::{Instance, Launch, PROFILE_FILES, Pipe};
+pub use instance::{Instance, Pipe};
+pub use launch::{Launch, PROFILE_FILES};
 
 /// Environment variables, by name.
 pub type Env = BTreeMap<String, String>;

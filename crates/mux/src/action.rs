@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 
-use crate::{ConnectionId, LeaseId};
+use crate::{ConnectionId, LeaseId, Ticket};
 
 /// One thing for the host to do. Actions must be carried out in the order they are yielded.
 #[derive(Debug)]
@@ -29,6 +29,10 @@ pub enum Action {
     Deliver(Delivery),
     /// Delete this unwanted download from the staging folder.
     Discard { guid: String },
+    /// The result, as JSON, or the error of a call that the host made.
+    Answer(Ticket, Result<Vec<u8>, String>),
+    /// A client was refused this host, which is outside its lease's fence.
+    Blocked(LeaseId, String),
 }
 
 /// Why the multiplexer ended a connection.

@@ -2,24 +2,25 @@
 
 use url::{Host, Url};
 
-use crate::wire::CdpError;
+use crate::{Settings, wire::CdpError};
 
 /// The `chrome:` pages that show nobody's activity.
 const QUIET_CHROME_PAGES: [&str; 3] = ["version", "gpu", "sandbox"];
 
-/// `local` is whether the lease's holder has this machine's files anyway; `own_port` is the gateway's.
-pub(crate) fn check(address: &str, local: bool, own_port: u16) -> Result<(), CdpError> {
+/// `local` is whether the lease's tabs may show this machine's files.
+pub(crate) fn check(address: &str, local: bool, settings: &Settings) -> Result<(), CdpError> {
     let url = Url::parse(address).map_err(|_| CdpError::new(-32000, "Cannot navigate to invalid URL"))?;
+    let is_gateway = url.port_or_known_default() == Some(settings.own_port) && is_loopback(&url);
+    let is_ours = is_gateway || url.as_str().starts_with(&settings.card_url);
     let why = match url.scheme() {
-        "http" | "https" if url.port_or_known_default() == Some(own_port) && is_loopback(&url) => {
-            "a lease may not open tabmux's own pages; use the tabmux command".to_owned()
-        }
+        _ if is_ours => "a lease may not open tabmux's own pages; use the tabmux command".to_owned(),
         "http" | "https" | "data" | "blob" => return Ok(()),
         "about" if url.path() == "blank" => return Ok(()),
         "file" if local => return Ok(()),
-        "file" => "file: addresses are for leases on the browser's own machine; serve the file over http".to_owned(),
+        "file" => "file: addresses are for leases on the browser's own machine with no fence; serve the file over http"
+            .to_owned(),
         "chrome" if local && url.host_str().is_some_and(|page| QUIET_CHROME_PAGES.contains(&page)) => return Ok(()),
-        "view-source" if !url.path().starts_with("view-source") => return check(url.path(), local, own_port),
+        "view-source" if !url.path().starts_with("view-source") => return check(url.path(), local, settings),
         "chrome" | "about" => "Chrome's own pages show or change what others do in this shared browser; \
                                use about:blank or an http(s) address"
             .to_owned(),
@@ -46,7 +47,16 @@ pub(crate) fn origin(address: &str) -> Option<url::Origin> {
 
 #[cfg(test)]
 mod tests {
-    use super::check;
+    use crate::{Settings, wire::CdpError};
+
+    fn check(address: &str, local: bool, own_port: u16) -> Result<(), CdpError> {
+        let (card_url, staging_dir) = ("file:///card.html".to_owned(), "/staging".into());
+        super::check(
+            address,
+            local,
+            &Settings { run: 0, headed: false, minimising_returns_focus: false, card_url, staging_dir, own_port },
+        )
+    }
 
     #[test]
     fn addresses_by_kind_of_lease() {

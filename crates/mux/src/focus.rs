@@ -9,14 +9,6 @@ use crate::{
     wire::object::{Object, object},
 };
 
-/// The tab that stays in front of the agents' tabs in a window. A CDP click on a window's active tab takes the
-/// keyboard from whatever the person is typing in; a click on a tab behind it does not.
-pub(crate) const FRONT_URL: &str = "data:text/html,<title>tabmux</title><meta%20name=color-scheme%20content='light%20dark'>\
-    <body%20style='font:16px/1.6%20system-ui;max-width:34em;margin:20vh%20auto;padding:1em'><h1>tabmux</h1>\
-    <p>Agents%20work%20in%20the%20tabs%20behind%20this%20one.%20\
-    While%20it%20is%20in%20front,%20their%20clicks%20leave%20your%20keyboard%20focus%20alone.\
-    <p>Run%20<code>tabmux%20list</code>%20to%20see%20who%20they%20are.";
-
 /// Chrome sends no event when the active tab changes, so it is asked, at most this often, while agents work.
 const SURVEY_INTERVAL: Duration = Duration::from_millis(100);
 /// A popup may be announced before it is shown, so it is looked at again, this often and this many times.
@@ -25,7 +17,7 @@ const LOOKS: u32 = 20;
 
 #[derive(Default)]
 pub(crate) struct Focus {
-    /// The contexts whose front tab is on its way. `None` is the shared jar.
+    /// The contexts whose card is on its way. `None` is the shared jar.
     making_front: BTreeSet<Option<ContextId>>,
     /// Each window's active tab, as of the last survey.
     active: Vec<TargetId>,
@@ -40,18 +32,30 @@ fn is_active(info: &Object) -> Option<bool> {
 }
 
 impl Mux {
-    /// Call before opening a lease's tab.
+    /// Call before opening a lease's tab. A CDP click on a window's active tab takes the keyboard from whatever the
+    /// person is typing in; a click on a tab behind it does not.
     pub(crate) fn keep_a_tab_in_front(&mut self, context: Option<&ContextId>) {
-        let key = context.cloned();
         let covered = self.targets.values().any(|page| {
             let persons = page.leases.is_empty() && page.hold.is_none();
-            page.kind == Kind::Page && self.is_in(page, context) && (persons || page.first_url == FRONT_URL)
+            page.kind == Kind::Page
+                && self.is_in(page, context)
+                && (persons || page.first_url == self.settings.card_url)
         });
-        if !self.settings.headed || covered || !self.focus.making_front.insert(key.clone()) {
-            return;
+        if !covered {
+            self.open_card(context.cloned());
         }
-        let params = object! {"url": FRONT_URL, "browserContextId": context, "background": true};
-        self.call(None, "Target.createTarget", params, move |mux, _| _ = mux.focus.making_front.remove(&key));
+    }
+
+    /// Opens the card in a new browser whose tabs will not come through us.
+    pub fn show_card(&mut self) {
+        self.open_card(None);
+    }
+
+    fn open_card(&mut self, context: Option<ContextId>) {
+        if self.settings.headed && self.focus.making_front.insert(context.clone()) {
+            let params = object! {"url": self.settings.card_url, "browserContextId": context, "background": true};
+            self.call(None, "Target.createTarget", params, move |mux, _| _ = mux.focus.making_front.remove(&context));
+        }
     }
 
     /// Call before forwarding a command, which may open a popup.
@@ -108,7 +112,7 @@ impl Mux {
             if its_window != window {
                 return mux.give_back(window, candidates);
             }
-            let only_ours = mux.targets.get(&page).is_some_and(|page| page.url() == FRONT_URL);
+            let only_ours = mux.targets.get(&page).is_some_and(|page| page.url() == mux.settings.card_url);
             mux.call(None, "Target.activateTarget", object! {"targetId": page}, move |mux, _| {
                 mux.step_aside(window.filter(|_| only_ours));
             });

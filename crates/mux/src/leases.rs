@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::{
-    Action, CloseReason, LeaseId, Mux,
+    Action, CloseReason, Fence, LeaseId, Mux,
     ids::{ContextId, JobId},
     targets::Kind,
     wire::object::object,
@@ -25,13 +26,14 @@ pub enum Jar {
 }
 
 /// What a lease may do.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub struct LeaseTerms {
     pub jar: Jar,
     /// Whether its holder may name files on the browser's machine.
     pub local: bool,
     /// Whether its first client finds a blank tab.
     pub first_tab: bool,
+    pub fence: Option<Fence>,
 }
 
 pub(crate) struct Lease {
@@ -43,6 +45,8 @@ pub(crate) struct Lease {
     /// Calls in flight that will give the lease a tab or a context.
     pub creating: usize,
     pub ignores_certificate_errors: bool,
+    /// Lists of cookies that each context made by its clients starts with.
+    pub seeds: Vec<Box<RawValue>>,
     pub ending: bool,
 }
 
@@ -56,6 +60,7 @@ impl Mux {
             making_first_tab: None,
             creating: 0,
             ignores_certificate_errors: false,
+            seeds: Vec::new(),
             ending: false,
         });
         self.follow_shared_jar();

@@ -12,6 +12,8 @@ mod address;
 mod commands;
 mod connections;
 mod downloads;
+mod errands;
+mod fence;
 mod focus;
 mod holds;
 mod ids;
@@ -30,6 +32,8 @@ mod wire;
 
 pub use action::{Action, CloseReason, Delivery, Holding, HoldingKind};
 pub use connections::Entry;
+pub use errands::Ticket;
+pub use fence::Fence;
 pub use ids::{ConnectionId, LeaseId};
 pub use leases::{Jar, LeaseTerms};
 pub use mux::{Mux, Settings};

@@ -22,7 +22,7 @@ use crate::{
     startup::Root,
     targets::Target,
     upstream::Upstream,
-    wire::message::Message,
+    wire::{message::Message, object::Object},
 };
 
 /// What the multiplexer must know about its browser and its daemon.
@@ -34,6 +34,8 @@ pub struct Settings {
     pub headed: bool,
     /// Whether minimising a window gives the keyboard back to the one that had it before.
     pub minimising_returns_focus: bool,
+    /// The page that stays in front of the agents' tabs in a headed window, and belongs to no lease.
+    pub card_url: String,
     /// Where Chrome puts downloads until they are delivered.
     pub staging_dir: PathBuf,
     /// The gateway's port, which leases may not open.
@@ -58,6 +60,8 @@ pub struct Mux {
     pub(crate) trace: Option<Trace>,
     pub(crate) spares: Spares,
     pub(crate) focus: Focus,
+    /// When a tab last opened or moved, or gained or lost a debugger.
+    pub(crate) tabs_changed: Duration,
     serial: u64,
 }
 
@@ -82,6 +86,7 @@ impl Mux {
             trace: None,
             spares: Spares::default(),
             focus: Focus::default(),
+            tabs_changed: Duration::ZERO,
             serial: 0,
         };
         for (id, terms) in leases {
@@ -112,6 +117,11 @@ impl Mux {
         } else if self.root.hub.as_ref().is_some_and(|hub| hub.as_str() == session) {
             self.on_hub_event(&session.into(), message);
         }
+    }
+
+    /// How long it is since anybody did something in this browser, whether or not through us.
+    pub fn quiet_for(&self) -> Duration {
+        self.now.saturating_sub(self.tabs_changed.max(self.spares.last_request))
     }
 
     pub fn poll_action(&mut self) -> Option<Action> {
@@ -146,6 +156,9 @@ impl Mux {
             return;
         }
         let params = message.params();
+        if params.get::<Object>("targetInfo").and_then(|info| info.get::<String>("type")).as_deref() == Some("page") {
+            self.tabs_changed = self.now;
+        }
         match message.method() {
             "Target.targetCreated" => _ = self.learn_target(&params),
             "Target.targetInfoChanged" => self.update_target(&params),

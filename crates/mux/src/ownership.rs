@@ -19,7 +19,6 @@ use std::{
 
 use crate::{
     Action, Holding, HoldingKind, LeaseId, Mux, address,
-    focus::FRONT_URL,
     ids::{JobId, TargetId},
     sessions::{Helper, Role},
     tabs,
@@ -70,7 +69,10 @@ impl Mux {
             return self.link_tab(id);
         }
         let by_source = source(target).and_then(|source| self.targets.get(&source)?.owner());
-        let by_context = || Some(self.contexts.get(target.context.as_ref()?)?.lease).filter(|_| is_web_content(target));
+        let by_context = || {
+            Some(self.contexts.get(target.context.as_ref()?)?.lease)
+                .filter(|_| is_web_content(target) && target.first_url != self.settings.card_url)
+        };
         let leases = match (by_source.or_else(by_context), target.kind) {
             (Some(lease), _) => vec![lease],
             (None, Kind::ServiceWorker) => self.visitors(target).into_iter().flatten().collect(),
@@ -243,8 +245,8 @@ fn source(target: &Target) -> Option<TargetId> {
 /// False for Chrome's own interface, and for a tab that the person opens in a private jar's window.
 fn is_web_content(target: &Target) -> bool {
     let url = &target.first_url;
-    let ours_or_chromes = url == FRONT_URL || url.starts_with("chrome") || url.starts_with("devtools:");
-    !ours_or_chromes && source(target).is_none() && target.type_name() != "browser_ui"
+    let chromes = url.starts_with("chrome") || url.starts_with("devtools:");
+    !chromes && source(target).is_none() && target.type_name() != "browser_ui"
 }
 
 fn same_origin(a: &Target, b: &Target) -> bool {

@@ -244,6 +244,7 @@ impl Mux {
             (Role::Link, "Target.attachedToTarget") => self.on_tab_child(&target, &message.params()),
             (Role::Tap(client), _) => self.on_tap_event(id, client.clone(), message),
             (Role::Watch, "Page.frameRequestedNavigation") => self.on_navigation_request(&target, &message.params()),
+            (Role::Watch, "Page.frameNavigated") => self.explain_if_blocked(&target, &message.params()),
             (Role::Watch, "Page.downloadWillBegin") => self.on_download_source(&target, &message.params()),
             _ => {}
         }

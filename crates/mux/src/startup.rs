@@ -108,7 +108,7 @@ impl Mux {
             self.actions.push_back(Action::Forget(page.to_string()));
         }
         self.after(self.clues.linking.clone(), |mux| {
-            mux.add_lease(SPARES, LeaseTerms { jar: Jar::Private, local: false, first_tab: false });
+            mux.add_lease(SPARES, LeaseTerms { jar: Jar::Private, local: false, first_tab: false, fence: None });
             mux.root.started = true;
             mux.set_shared_staging(mux.shared_jar_in_use());
             mux.actions.push_back(Action::Started);

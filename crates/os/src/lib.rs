@@ -5,12 +5,16 @@
 
 #![allow(unsafe_code)]
 
+mod keyring;
+mod peer;
 mod process;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 mod windows;
 
+pub use keyring::browser_password;
+pub use peer::is_own_connection;
 pub use process::{Ancestor, Process, ancestors};
 #[cfg(unix)]
 use unix as system;

@@ -53,6 +53,19 @@ impl Process {
         }
     }
 
+    /// Asks a Chrome to save its profile and exit. Of the signals, only SIGINT does that.
+    pub fn interrupt(self) {
+        #[cfg(unix)]
+        if let Some(pid) = rustix::process::Pid::from_raw(self.pid.cast_signed()).filter(|_| self.is_alive()) {
+            _ = rustix::process::kill_process(pid, rustix::process::Signal::INT);
+        }
+        // Without /F, this closes its windows.
+        #[cfg(windows)]
+        if self.is_alive() {
+            _ = std::process::Command::new("taskkill").args(["/PID", &self.pid.to_string()]).output();
+        }
+    }
+
     /// This process, which must have been started as a session leader, and all that it started.
     ///
     /// Once the leader is dead its pid proves nothing, so then only those count that have `mark` in their arguments.

@@ -1,13 +1,16 @@
 //! The command line. Each command has a file with its `Args` and its `run`.
 
+mod app;
 mod caller;
 mod chrome_path;
 mod config;
+mod device;
 mod down;
 mod events;
 mod gc;
 mod lease_args;
 mod list;
+mod logins;
 mod output;
 mod playwright;
 mod run;
@@ -15,6 +18,7 @@ mod serve;
 mod stand_in;
 mod status;
 mod stop;
+mod template;
 mod up;
 
 use std::process::ExitCode;
@@ -48,13 +52,26 @@ enum Command {
     Down(down::Args),
     /// Show the browsers and who is using them
     List(list::Args),
+    /// Copy logins into a live lease, or list where they can come from
+    #[command(subcommand)]
+    Logins(logins::Args),
+    /// Prepare Claude accounts: the base profile, pairings and identities
+    #[command(subcommand)]
+    Template(template::Args),
+    /// Take a lease on the account's browser that has this device id
+    Attach(device::AttachArgs),
+    /// Tell whose browser a device id is
+    Resolve(device::ResolveArgs),
+    /// Manage the badged apps of accounts' browsers
+    #[command(subcommand)]
+    App(app::Args),
     /// Show whether the daemon is running
     Status(status::Args),
     /// Print the event log
     Events(events::Args),
     /// Remove dead leases, unused browsers and leftovers now
     Gc(gc::Args),
-    /// Print the settings in force
+    /// Print the settings in force, or import claude-browser's
     Config(config::Args),
     /// Run the daemon in the foreground until it is stopped
     Serve(serve::Args),
@@ -95,6 +112,11 @@ fn dispatch(command: Command) -> Result<()> {
         Command::ChromePath => chrome_path::run(&home),
         Command::Down(args) => block_on(down::run(&home, args)),
         Command::List(args) => block_on(list::run(&home, args)),
+        Command::Logins(args) => block_on(logins::run(&home, args)),
+        Command::Template(args) => block_on(template::run(&home, args)),
+        Command::Attach(args) => block_on(device::attach(&home, args)),
+        Command::Resolve(args) => block_on(device::resolve(&home, args)),
+        Command::App(args) => app::run(&home, args),
         Command::Status(args) => block_on(status::run(&home, args)),
         Command::Events(args) => events::run(&home, args),
         Command::Gc(args) => block_on(gc::run(&home, args)),

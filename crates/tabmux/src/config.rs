@@ -1,6 +1,9 @@
 //! `config.toml`. Every key is optional.
 
+mod accounts;
+
 use std::{
+    collections::BTreeMap,
     fs, io,
     net::{Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
@@ -9,9 +12,13 @@ use std::{
 
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use tabmux_chrome::{Env, FindError};
+use tabmux_logins::{BRANDS, Rules, Site};
+use tabmux_os::Os;
 
+pub use self::accounts::{Account, ExtensionId};
 use crate::{
     home::{Home, STAND_IN_NAME, expand_tilde},
+    name::Name,
     problem::{Problem, Result},
 };
 
@@ -34,6 +41,31 @@ pub struct Config {
     pub origin_command: Option<String>,
     #[serde(deserialize_with = "path")]
     pub downloads_dir: Option<PathBuf>,
+
+    #[serde(deserialize_with = "path")]
+    pub main_chrome_dir: Option<PathBuf>,
+    pub site_cookie_source: String,
+    pub allowed_sites: Option<Vec<Site>>,
+    pub denied_sites: Vec<Site>,
+
+    pub accounts: BTreeMap<Name, Account>,
+    #[serde(deserialize_with = "path")]
+    pub registry: Option<PathBuf>,
+    pub account_detector: Option<String>,
+    pub extension_id: ExtensionId,
+    pub device_id_key: String,
+    #[serde(deserialize_with = "accounts::globs")]
+    pub claude_hosts: Vec<Site>,
+    pub claude_url: String,
+    pub web_store_url: String,
+    pub identity_refresh_hours: Amount,
+    pub identity_refresh_seconds: Amount,
+    #[serde(deserialize_with = "path")]
+    pub native_messaging_hosts: Option<PathBuf>,
+    #[serde(deserialize_with = "path")]
+    pub chrome_app_src: Option<PathBuf>,
+    #[serde(deserialize_with = "path")]
+    pub apps_dir: Option<PathBuf>,
 }
 
 impl Default for Config {
@@ -51,6 +83,26 @@ impl Default for Config {
             owner_process_names: ["claude", "codex", "cursor-agent", "gemini"].map(String::from).into(),
             origin_command: None,
             downloads_dir: None,
+            main_chrome_dir: None,
+            site_cookie_source: "Default".to_owned(),
+            allowed_sites: None,
+            denied_sites: Vec::new(),
+            accounts: BTreeMap::new(),
+            registry: None,
+            account_detector: None,
+            extension_id: "fcoeoabgfenejglbffodgkkbkcdhcgfn".parse().expect("a valid id"),
+            device_id_key: "bridgeDeviceId".to_owned(),
+            claude_hosts: ["claude.ai", "claude.com", "claudeusercontent.com"]
+                .iter()
+                .flat_map(|host| host.parse())
+                .collect(),
+            claude_url: "https://claude.ai".to_owned(),
+            web_store_url: "https://chromewebstore.google.com".to_owned(),
+            identity_refresh_hours: Amount(24.0),
+            identity_refresh_seconds: Amount(90.0),
+            native_messaging_hosts: None,
+            chrome_app_src: None,
+            apps_dir: None,
         }
     }
 }
@@ -73,12 +125,19 @@ impl Config {
         })
     }
 
-    fn parse(text: &str, file: &Path) -> Result<(Self, Vec<String>), toml::de::Error> {
+    pub fn parse(text: &str, file: &Path) -> Result<(Self, Vec<String>), toml::de::Error> {
         let mut config: Self = toml::from_str(text)?;
         let folder = file.parent().unwrap_or(file);
         // A bare name is a command on PATH.
         config.chrome = config.chrome.map(|path| if path.components().count() > 1 { folder.join(path) } else { path });
-        config.downloads_dir = config.downloads_dir.map(|path| folder.join(path));
+        let Self { downloads_dir, main_chrome_dir, registry, native_messaging_hosts, chrome_app_src, apps_dir, .. } =
+            &mut config;
+        for path in [downloads_dir, main_chrome_dir, registry, native_messaging_hosts, chrome_app_src, apps_dir]
+            .into_iter()
+            .flatten()
+        {
+            *path = folder.join(&path);
+        }
 
         let known = Self::default().entries();
         let unknown = text.parse::<toml::Table>()?.into_iter().filter(|(key, _)| !known.contains_key(key));
@@ -105,6 +164,31 @@ impl Config {
             Err(error @ FindError::NoneInstalled) => Err(Problem::invalid(error, format!("Install one, or {set}"))),
             Err(error @ FindError::NotExecutable(_)) => Err(bad(format!("bad `chrome` in the config: {error}"))),
         }
+    }
+
+    /// Where each brand of browser keeps its profiles, best first.
+    pub fn usual_chrome_dirs() -> impl Iterator<Item = PathBuf> {
+        let base =
+            if Os::CURRENT == Os::Windows { dirs::data_local_dir() } else { dirs::config_dir() }.unwrap_or_default();
+        BRANDS.iter().map(move |brand| base.join(brand.folder(Os::CURRENT)))
+    }
+
+    /// The configured one, or the first that has been used.
+    pub fn main_chrome_dir(&self) -> PathBuf {
+        let used = || Self::usual_chrome_dirs().find(|dir| dir.join("Local State").exists());
+        self.main_chrome_dir.clone().or_else(used).or_else(|| Self::usual_chrome_dirs().next()).unwrap_or_default()
+    }
+
+    pub fn rules(&self) -> Rules {
+        // Anthropic's Console session can make API keys, so no browser gets it unless `claude_hosts` says so.
+        let reserved =
+            Self::default().claude_hosts.into_iter().chain(self.claude_hosts.clone()).chain("anthropic.com".parse());
+        Rules { allowed: self.allowed_sites.clone(), denied: self.denied_sites.clone(), reserved: reserved.collect() }
+    }
+
+    /// Whether a cookie with this domain is part of an account's login.
+    pub fn is_claudes(&self, domain: &str) -> bool {
+        self.claude_hosts.iter().any(|host| host.covers(domain.trim_start_matches('.')))
     }
 
     /// Every key with its value. An unset one is `null`.

@@ -7,13 +7,17 @@ mod browser;
 mod cleanup;
 mod connection;
 mod delivery;
+mod fencing;
 mod launches;
 mod lease;
 mod leasing;
 mod lifecycle;
+mod logins;
+mod outfitting;
 mod planning;
 mod store;
 mod switchboard;
+mod terms;
 mod views;
 
 use std::{
@@ -82,7 +86,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// `N` random bytes, in hex.
-fn random_hex<const N: usize>() -> String {
+pub fn random_hex<const N: usize>() -> String {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the operating system supplies randomness");
     hex::encode(bytes)

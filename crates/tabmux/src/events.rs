@@ -1,4 +1,4 @@
-//! The event log: one JSON object a line, only ever appended to. It holds no secret, address or page content.
+//! The event log: one JSON object a line, only ever appended to. It holds no secret, cookie, address or page content.
 
 use std::{io::Write, path::PathBuf};
 

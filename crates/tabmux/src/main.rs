@@ -1,14 +1,19 @@
 //! tabmux lets many coding agents share one real Chrome. `docs/architecture.md` is the map.
 
+mod accounts;
 mod api;
+mod badge;
 mod cli;
 mod config;
 mod daemon;
 mod events;
+mod fence;
+mod files;
 mod gateway;
 mod home;
 mod name;
 mod problem;
+mod sources;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -27,6 +27,8 @@ pub enum Code {
     Forbidden,
     NotFound,
     Conflict,
+    /// Nothing will change until a person has done something.
+    NeedsPerson,
     ChromeFailed,
     /// The daemon is on its way out. Another will start.
     Stopping,
@@ -48,7 +50,11 @@ impl Problem {
     }
 
     pub fn exit_code(&self) -> u8 {
-        if self.code == Code::ChromeFailed { 3 } else { 1 }
+        match self.code {
+            Code::NeedsPerson => 2,
+            Code::ChromeFailed => 3,
+            _ => 1,
+        }
     }
 }
 
@@ -79,6 +85,7 @@ impl IntoResponse for Problem {
             Code::Forbidden => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::Conflict => StatusCode::CONFLICT,
+            Code::NeedsPerson => StatusCode::FAILED_DEPENDENCY,
             Code::ChromeFailed => StatusCode::BAD_GATEWAY,
             Code::Stopping => StatusCode::SERVICE_UNAVAILABLE,
             Code::Failed => StatusCode::INTERNAL_SERVER_ERROR,

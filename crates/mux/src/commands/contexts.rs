@@ -91,7 +91,7 @@ impl Mux {
         dies_with: Option<CdpSessionId>,
         then: impl FnOnce(&mut Mux, Result<ContextId, CdpError>) + Send + 'static,
     ) -> JobId {
-        let job = self.begin_creation(lease);
+        let (job, params) = (self.begin_creation(lease), self.fenced(lease, params));
         let give = move |mux: &mut Mux, made: Result<ContextId, CdpError>| {
             made.iter().for_each(|id| mux.give_context(id, lease, kind, dies_with.clone()));
             then(mux, made);
@@ -164,7 +164,8 @@ impl Mux {
             self.require_local(call.caller.lease, "originsWithUniversalNetworkAccess")?;
         }
         self.make_context(call.caller.lease, call.params, HoldingKind::Context, dies_with, move |mux, made| {
-            mux.reply(&call.caller, made.map(|id| object! {"browserContextId": id}));
+            let sowing = made.as_ref().map(|id| mux.sow(call.caller.lease, id)).unwrap_or_default();
+            mux.after(sowing, move |mux| mux.reply(&call.caller, made.map(|id| object! {"browserContextId": id})));
         });
         Ok(())
     }

@@ -78,8 +78,9 @@ impl Mux {
         self.answer(&call, object! {})
     }
 
-    pub(crate) fn check_address(&self, lease: LeaseId, url: &str) -> Result<(), CdpError> {
-        address::check(url, self.is_local(lease), self.settings.own_port)
+    pub(crate) fn check_address(&mut self, lease: LeaseId, url: &str) -> Result<(), CdpError> {
+        address::check(url, self.is_local(lease) && self.fence_of(lease).is_none(), &self.settings)?;
+        self.check_fence(lease, url)
     }
 
     pub(crate) fn require_local(&self, lease: LeaseId, what: &str) -> Result<(), CdpError> {

@@ -4,7 +4,6 @@
 use super::Call;
 use crate::{
     LeaseId, Mux,
-    focus::FRONT_URL,
     ids::CdpSessionId,
     spares::SPARES,
     tabs::BLANK,
@@ -32,7 +31,7 @@ impl Mux {
             // A blank tab of another lease counts too, as its client may be about to load something.
             let nobodys = page.owner().is_none_or(|owner| owner == SPARES);
             let undecided = page.hold.as_ref().is_some_and(|hold| !hold.decided);
-            let idle = nobodys && (undecided || ["", BLANK, FRONT_URL].contains(&page.url().as_str()));
+            let idle = nobodys && (undecided || ["", BLANK, &self.settings.card_url].contains(&page.url().as_str()));
             page.kind == Kind::Page && !page.leases.contains(&lease) && !idle
         })
     }

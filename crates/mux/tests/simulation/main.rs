@@ -34,7 +34,14 @@ struct World {
 }
 
 fn settings(run: u32) -> Settings {
-    Settings { run, headed: false, minimising_returns_focus: true, staging_dir: "/staging".into(), own_port: 9334 }
+    Settings {
+        run,
+        headed: false,
+        minimising_returns_focus: true,
+        card_url: "file:///card".into(),
+        staging_dir: "/staging".into(),
+        own_port: 9334,
+    }
 }
 
 impl World {
@@ -74,7 +81,7 @@ impl World {
                     }
                     self.mux.handle_delivered(&file.guid, Some("/delivered"));
                 }
-                Action::Started | Action::LeaseCleared(_) | Action::Discard { .. } => {}
+                _ => {}
             }
         }
     }
@@ -134,10 +141,10 @@ impl World {
             (..10, ..) if self.leases.len() < 4 => {
                 self.last_lease += 1;
                 let jar = self.rng.choice([Jar::Shared, Jar::Shared, Jar::Private]).unwrap();
-                let terms = LeaseTerms { jar, local: true, first_tab: self.rng.bool() };
+                let terms = LeaseTerms { jar, local: true, first_tab: self.rng.bool(), fence: None };
                 self.referee.sharing.extend((jar == Jar::Shared).then_some(self.last_lease));
-                self.leases.insert(self.last_lease, terms);
-                self.mux.add_lease(LeaseId(self.last_lease), terms);
+                self.leases.insert(self.last_lease, terms.clone());
+                self.mux.add_lease(LeaseId(self.last_lease), terms.clone());
                 terms.first_tab.then(|| self.mux.expect_client(jar));
             }
             (10..13, Some(lease), _) => self.end_lease(lease),
@@ -223,7 +230,7 @@ impl World {
         self.rest();
         self.clients.clear();
         self.run += 1;
-        let leases = self.leases.iter().map(|(id, terms)| (LeaseId(*id), *terms)).collect();
+        let leases = self.leases.iter().map(|(id, terms)| (LeaseId(*id), terms.clone())).collect();
         self.mux = Mux::new(settings(self.run), leases, self.stored.values().cloned().collect());
         self.mux.handle_time(self.now);
         self.check_at_rest();

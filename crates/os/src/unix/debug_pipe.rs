@@ -22,7 +22,11 @@ const TO_CHROME: &str = "to-chrome";
 const FROM_CHROME: &str = "from-chrome";
 
 /// Starts Chrome as the leader of a new session, with the FIFOs in `dir`.
-pub fn spawn_with_debug_pipe(mut command: Command, dir: &Path) -> io::Result<(Child, PipeReader, PipeWriter)> {
+pub fn spawn_with_debug_pipe(
+    mut command: Command,
+    dir: &Path,
+    outlives_us: bool,
+) -> io::Result<(Child, PipeReader, PipeWriter)> {
     let mut mappings = Vec::new();
     for (name, child_fd) in [(TO_CHROME, 3), (FROM_CHROME, 4)] {
         let path = dir.join(name);
@@ -31,7 +35,10 @@ pub fn spawn_with_debug_pipe(mut command: Command, dir: &Path) -> io::Result<(Ch
         if unsafe { libc::mkfifo(c_path.as_ptr(), 0o600) } != 0 {
             return Err(io::Error::last_os_error());
         }
-        mappings.push(FdMapping { parent_fd: File::options().read(true).write(true).open(path)?.into(), child_fd });
+        let both_ends = File::options().read(true).write(true).open(&path)?;
+        // While both ends are open, opening one does not block.
+        let given = if outlives_us || child_fd == 4 { both_ends } else { File::open(&path)? };
+        mappings.push(FdMapping { parent_fd: given.into(), child_fd });
     }
     let (reader, writer) = reopen_debug_pipe(dir)?;
     command.arg("--remote-debugging-pipe").fd_mappings(mappings).map_err(io::Error::other)?;

@@ -23,7 +23,11 @@ pub type PipeWriter = NamedPipeServer;
 /// A child inherits every inheritable handle, so two spawns at once would get each other's.
 static SPAWNING: Mutex<()> = Mutex::new(());
 
-pub fn spawn_with_debug_pipe(mut command: Command, _dir: &Path) -> io::Result<(Child, PipeReader, PipeWriter)> {
+pub fn spawn_with_debug_pipe(
+    mut command: Command,
+    _dir: &Path,
+    _outlives_us: bool,
+) -> io::Result<(Child, PipeReader, PipeWriter)> {
     let _alone = SPAWNING.lock().unwrap_or_else(PoisonError::into_inner);
     let (writer, chrome_reads) = pipe()?;
     let (reader, chrome_writes) = pipe()?;

@@ -14,7 +14,8 @@ use tabmux_mux::Entry;
 use tabmux_os::{LocalListener, LocalStream};
 
 use super::types::{
-    Cleanup, DownRequest, GcRequest, LeaseGrant, LeaseRequest, Listing, PIPE_PROTOCOL, Status, StopRequest,
+    Cleanup, DownRequest, GcRequest, LeaseGrant, LeaseRequest, Listing, LoginsAdded, LoginsRequest, PIPE_PROTOCOL,
+    Status, StopRequest,
 };
 use crate::{
     daemon::{Daemon, Principal, lease_ended},
@@ -30,6 +31,7 @@ pub fn router(daemon: Arc<Daemon>) -> Router {
         .route("/api/v1/browsers", get(list))
         .route("/api/v1/leases", post(take_lease))
         .route("/api/v1/pipe", get(open_pipe))
+        .route("/api/v1/logins", post(add_logins))
         .route("/api/v1/down", post(down))
         .route("/api/v1/gc", post(gc))
         .route("/api/v1/stop", post(stop))
@@ -65,6 +67,11 @@ async fn open_pipe(State(daemon): Shared, request: Request) -> Result<impl IntoR
         }
     });
     Ok((StatusCode::SWITCHING_PROTOCOLS, [(header::CONNECTION, "Upgrade"), (header::UPGRADE, PIPE_PROTOCOL)]))
+}
+
+async fn add_logins(State(daemon): Shared, body: Body<LoginsRequest>) -> Result<Json<LoginsAdded>> {
+    let request = read(body)?;
+    to_the_end(async move { daemon.add_logins(&Principal::Local, request).await }).await
 }
 
 async fn down(State(daemon): Shared, body: Body<DownRequest>) -> Result<Json<Cleanup>> {

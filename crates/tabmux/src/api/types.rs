@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tabmux_chrome::Env;
+use tabmux_logins::{Site, Skip};
 use tabmux_mux::Jar;
 use tabmux_os::Process;
 
@@ -39,6 +40,46 @@ pub struct LeaseRequest {
     #[serde(default)]
     pub chrome_env: Env,
     pub launch: Option<LaunchRequest>,
+    /// The sites whose cookies it gets.
+    #[serde(default)]
+    pub sites: Vec<Site>,
+    pub from: Option<String>,
+    /// That an account's lease wants no sites on purpose.
+    #[serde(default)]
+    pub no_graft: bool,
+    /// The fence. Empty is none.
+    #[serde(default)]
+    pub only: Vec<Site>,
+    pub account: Option<Name>,
+    /// The command that resumes the agent's session.
+    pub resume: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LoginsRequest {
+    pub session: Name,
+    pub label: Option<Name>,
+    pub browser: Option<Name>,
+    pub sites: Vec<Site>,
+    pub from: Option<String>,
+    pub config_file: Option<PathBuf>,
+    #[serde(default)]
+    pub env: Env,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LoginsAdded {
+    pub jar: Jar,
+    pub logins: Vec<LoginReport>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LoginReport {
+    pub site: Site,
+    pub copied: usize,
+    pub skipped: BTreeMap<Skip, usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 /// What a launcher asked of the stand-in. It chooses the browser.
@@ -87,7 +128,11 @@ pub struct LeaseGrant {
     pub owner_pid: Option<u32>,
     /// `None` if idleness never ends the lease.
     pub idle_minutes: Option<Amount>,
-    pub logins: Vec<serde_json::Value>,
+    pub logins: Vec<LoginReport>,
+    pub only: Vec<Site>,
+    pub account: Option<Name>,
+    /// By which Claude's extension in an account's browser is known.
+    pub device_id: Option<String>,
 }
 
 /// Ends the leases that match every field that is given.
@@ -126,6 +171,8 @@ pub struct Cleanup {
     pub spared: usize,
     /// Folders that a dead daemon left.
     pub leftovers: usize,
+    /// The account whose identity `gc` refreshed.
+    pub refreshed: Option<Name>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -157,6 +204,8 @@ pub struct BrowserView {
     pub pid: Option<u32>,
     pub profile_dir: Option<PathBuf>,
     pub headless: bool,
+    pub account: Option<Name>,
+    pub device_id: Option<String>,
     pub leases: Vec<LeaseView>,
 }
 
@@ -171,7 +220,8 @@ pub struct LeaseView {
     /// `None` if it has no owner.
     pub owner_alive: Option<bool>,
     pub jar: Jar,
-    pub sites: Vec<String>,
+    pub sites: Vec<Site>,
+    pub only: Vec<Site>,
     pub tabs: usize,
     pub connections: usize,
     pub port: Option<u16>,

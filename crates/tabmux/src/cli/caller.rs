@@ -4,10 +4,10 @@ use std::{path::Path, process::Stdio, time::Duration};
 
 use tabmux_os::{Ancestor, Process};
 
-use super::output;
+use super::{list, output};
 use crate::{
     config::Config,
-    home::variable,
+    home::{Home, variable},
     name::Name,
     problem::{Problem, Result},
 };
@@ -53,6 +53,46 @@ pub fn session(flag: Option<Name>, owner: Option<Process>) -> Result<Name> {
     });
     text.parse()
         .map_err(|why| Problem::invalid(format!("bad session id in {source}: {why}"), "Correct it, or pass --session."))
+}
+
+/// The command that resumes the session, where its host is known. Only Claude Code uses accounts.
+pub fn resume(session: &Name, has_account: bool) -> Option<String> {
+    let hosts = [
+        ("CLAUDE_SESSION_ID", "claude --resume"),
+        ("CLAUDE_CODE_SESSION_ID", "claude --resume"),
+        ("CODEX_THREAD_ID", "codex resume"),
+        ("CURSOR_CONVERSATION_ID", "cursor-agent --resume"),
+    ];
+    let known = hosts.iter().find(|(name, _)| variable(name).is_some_and(|id| session.is(&id)));
+    known.or(hosts.first().filter(|_| has_account)).map(|(_, command)| format!("{command} {session}"))
+}
+
+/// The account that nobody named with a flag: a variable's, the one that the session already uses, or the detector's.
+pub async fn account(home: &Home, session: &Name, config: &Config) -> Result<Option<Name>> {
+    let parse = |source: &str, text: &str| {
+        let bad = |why| Problem::invalid(format!("bad account from {source}: {why}"), "Correct it, or pass --account.");
+        text.parse().map(Some).map_err(bad)
+    };
+    if let Some((name, text)) =
+        ["TABMUX_ACCOUNT", "CLAUDE_BROWSER_ACCOUNT"].iter().find_map(|name| Some((name, variable(name)?)))
+    {
+        return parse(name, &text);
+    }
+    let detector = config.account_detector.as_deref().filter(|command| !command.trim().is_empty());
+    if detector.is_none() && !home.dir.join("templates").exists() {
+        return Ok(None);
+    }
+    // A change of the machine's Claude login must not move a live session to another account.
+    let mut browsers = list::fetch(home).await?.browsers;
+    browsers.retain(|browser| browser.leases.iter().any(|lease| lease.session == *session));
+    if let Some(account) = browsers.into_iter().find_map(|browser| browser.account) {
+        return Ok(Some(account));
+    }
+    let Some(detector) = detector else { return Ok(None) };
+    let line = first_line_of(detector)
+        .await
+        .inspect_err(|why| output::note(format!("warning: account_detector {why}, so no account is used.")));
+    line.unwrap_or_default().split_whitespace().next().map_or(Ok(None), |word| parse("account_detector", word))
 }
 
 /// Where the agent runs, for a person who wants to find it.

@@ -6,17 +6,59 @@ use super::{
     load_config,
     output::{self, say},
 };
-use crate::{home::Home, problem::Result};
+use crate::{
+    accounts,
+    home::{Home, expand_tilde, variable},
+    problem::Result,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Print JSON
-    #[arg(long)]
+    #[arg(long, global = true)]
     json: bool,
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Convert claude-browser's config, and copy its base, pairings and identities
+    Import {
+        /// Its config.json [default: $CLAUDE_BROWSER_CONFIG, or ~/.config/claude-browser/config.json]
+        file: Option<String>,
+        /// Replace the keys and templates that tabmux has already
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+fn import(home: &Home, file: Option<String>, force: bool, json: bool) -> Result<()> {
+    let file = file.or(variable("CLAUDE_BROWSER_CONFIG")).unwrap_or("~/.config/claude-browser/config.json".to_owned());
+    let done = accounts::import::import(home, &expand_tilde(file.trim()), force)?;
+    if json {
+        output::json(&done);
+        return Ok(());
+    }
+    let groups =
+        [("Copied:", done.copied), ("Kept as it is; --force replaces it:", done.kept), ("Left out:", done.left_out)];
+    for (heading, lines) in groups.iter().filter(|(_, lines)| !lines.is_empty()) {
+        say(heading);
+        lines.iter().for_each(|line| say(format!("  {}", output::printable(line))));
+    }
+    say(format!(
+        "The config is {}. `tabmux template list` shows which accounts are ready.",
+        home.config_file.display()
+    ));
+    Ok(())
 }
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
+    if let Some(Action::Import { file, force }) = args.action {
+        return import(home, file, force, args.json);
+    }
     let mut config = load_config(home)?;
+    config.main_chrome_dir = Some(config.main_chrome_dir());
     let env = tabmux_chrome::own_env();
     match tabmux_chrome::find(config.chrome.as_deref(), &env) {
         Ok(found) => config.chrome = Some(found),
@@ -34,7 +76,8 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
     say(format!("# Config file: {}{missing}", home.config_file.display()));
     say(format!("# State and profiles: {}", home.dir.display()));
     for (key, value) in entries {
-        say(if value.is_null() { format!("# {key} is not set") } else { format!("{key} = {value}") });
+        say(toml::Value::try_from(value)
+            .map_or_else(|_| format!("# {key} is not set"), |value| format!("{key} = {value}")));
     }
     Ok(())
 }

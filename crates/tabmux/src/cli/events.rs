@@ -75,6 +75,10 @@ fn describe(time: Option<Timestamp>, mut row: Map<String, Value>) -> String {
     let time =
         time.map(|time| time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()).unwrap_or_default();
     let event = row.remove("event").map(|event| word(&event)).unwrap_or_default();
+    // Other tools append rows too, and some say who acted as `label : email uuid`.
+    if let Some(Value::String(who)) = row.get_mut("whoami") {
+        *who = who.split_whitespace().find(|word| word.contains('@')).unwrap_or(who).to_owned();
+    }
     let details = row.iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| match word(value) {
         spaced if spaced.contains(' ') => format!(" {key}={value}"),
         plain => format!(" {key}={plain}"),

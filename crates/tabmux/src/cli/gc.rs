@@ -1,10 +1,11 @@
 //! `tabmux gc`
 
-use super::output;
+use super::{load_config, output, template::interruptibly};
 use crate::{
+    accounts::Templates,
     api::{
         client::{Client, Start},
-        types::GcRequest,
+        types::{Cleanup, GcRequest},
     },
     config::Amount,
     home::Home,
@@ -23,7 +24,20 @@ pub struct Args {
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
     let request = GcRequest { older_than_hours: args.older_than };
-    let done = Client { home, start: Start::ToAdopt }.post("gc", &request).await?;
-    output::cleanup(&done.unwrap_or_default(), args.json, "Nothing is left to remove.");
+    let done: Option<Cleanup> = Client { home, start: Start::ToAdopt }.post("gc", &request).await?;
+    let mut done = done.unwrap_or_default();
+    let templates = Templates { home: home.clone(), config: load_config(home)? };
+    templates.sweep();
+    if let Some(account) = templates.due()? {
+        output::note(format!(
+            "refreshing the identity of {account}, for {} seconds…",
+            output::word(&templates.config.identity_refresh_seconds)
+        ));
+        match interruptibly(templates.refresh(&account)).await {
+            Ok(()) => done.refreshed = Some(account),
+            Err(problem) => output::note(format!("warning: {problem}")),
+        }
+    }
+    output::cleanup(&done, args.json, "Nothing is left to remove.");
     Ok(())
 }

@@ -1,9 +1,13 @@
 //! The flags that `up` and `run` share, and the request that they make.
 
+use std::{collections::BTreeSet, str::FromStr};
+
+use tabmux_chrome::Env;
+use tabmux_logins::{BadSite, Site};
 use tabmux_mux::Jar;
 use tabmux_os::Process;
 
-use super::{caller, load_config};
+use super::{caller, load_config, logins};
 use crate::{
     api::{
         client::{Client, Start},
@@ -41,46 +45,94 @@ pub struct LeaseArgs {
     pub session: Option<Name>,
     /// Take a separate lease within the session, as each subagent should
     #[arg(long, value_name = "L")]
-    label: Option<Name>,
+    pub label: Option<Name>,
     /// What the browser is for, shown by `tabmux list`
     #[arg(long, value_name = "TEXT")]
-    purpose: Option<String>,
+    pub purpose: Option<String>,
     /// Where the agent runs, shown by `tabmux list` [default: origin_command, or the herdr or tmux pane]
     #[arg(long, value_name = "TEXT")]
-    origin: Option<String>,
+    pub origin: Option<String>,
     /// End the lease when this process exits [default: the agent that runs this command]
     #[arg(long, value_name = "PID")]
     pub owner: Option<u32>,
     /// Keep the lease for this many minutes even if it is idle
     #[arg(long, value_name = "MIN")]
-    hold: Option<Amount>,
+    pub hold: Option<Amount>,
     /// How long to wait for Chrome to start [default: 30]
     #[arg(long, value_name = "SECONDS")]
-    wait: Option<Amount>,
+    pub wait: Option<Amount>,
     /// The browser to use, started if need be [default: default]
     #[arg(long, value_name = "NAME")]
-    browser: Option<Name>,
+    pub browser: Option<Name>,
     /// Keep that browser's profile, with its logins, on disk
     #[arg(long)]
-    keep: bool,
+    pub keep: bool,
     /// Show no window [default: only where there is no display]
     #[arg(long, conflicts_with = "headed")]
-    headless: bool,
+    pub headless: bool,
     /// Show a window
     #[arg(long)]
-    headed: bool,
+    pub headed: bool,
     /// Use cookies and storage of the lease's own, which go when it ends
     #[arg(long, conflicts_with = "shared")]
-    private: bool,
+    pub private: bool,
     /// Use the browser's common cookies and storage [default]
     #[arg(long)]
-    shared: bool,
+    pub shared: bool,
+    /// Use this Claude account's browser, signed in and paired [default: $TABMUX_ACCOUNT, or account_detector]
+    #[arg(long, value_name = "A")]
+    pub account: Option<Name>,
+    /// Copy these sites' cookies into the lease. Implies --private, but not in a kept browser or an account's
+    #[arg(long, value_name = "H,H")]
+    pub sites: Vec<Sites>,
+    /// Where to copy them from; see `tabmux logins sources` [default: site_cookie_source]
+    #[arg(long, value_name = "SOURCE", requires = "sites")]
+    pub from: Option<String>,
+    /// With an account, copy no site's cookies
+    #[arg(long, conflicts_with = "sites")]
+    pub no_graft: bool,
+    /// Let the lease's tabs reach only these hosts and their subdomains. Implies --private
+    #[arg(long, value_name = "H,H")]
+    pub only: Vec<Sites>,
     /// Also serve the lease on a loopback port with no secret, for clients that take only host and port
     #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "0")]
-    port: Option<u16>,
+    pub port: Option<u16>,
     /// Print the lease as JSON
     #[arg(long)]
     pub json: bool,
+}
+
+/// Sites with commas or spaces between them.
+#[derive(Clone)]
+pub struct Sites(Vec<Site>);
+
+impl Sites {
+    /// Each site once, in the order given.
+    pub fn flatten(lists: &[Self]) -> Vec<Site> {
+        let mut seen = BTreeSet::new();
+        lists.iter().flat_map(|list| &list.0).filter(|site| seen.insert(*site)).cloned().collect()
+    }
+}
+
+impl FromStr for Sites {
+    type Err = BadSite;
+
+    fn from_str(text: &str) -> Result<Self, BadSite> {
+        let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
+        let sites = words.map(str::parse).collect::<Result<Vec<_>, _>>()?;
+        if sites.is_empty() { Err(BadSite::NoHost(text.to_owned())) } else { Ok(Self(sites)) }
+    }
+}
+
+/// A `--from` as the daemon, which works in another folder, must get it.
+pub fn source_from_here(text: &str) -> String {
+    let path = Some(text.trim()).filter(|text| text.starts_with('.') || text.contains('/') && !text.starts_with('~'));
+    let path = path.and_then(|path| std::path::absolute(path).ok()).filter(|path| path.is_dir());
+    path.map_or_else(|| text.to_owned(), |path| path.to_string_lossy().into_owned())
+}
+
+pub fn desktop() -> Env {
+    DESKTOP_VARIABLES.iter().filter_map(|name| Some(((*name).to_owned(), variable(name)?))).collect()
 }
 
 impl LeaseArgs {
@@ -94,9 +146,14 @@ impl LeaseArgs {
         };
         let text =
             |text: &Option<String>| text.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(String::from);
+        let session = caller::session(self.session.clone(), owner)?;
+        let chosen = self.browser.is_some() || self.keep || self.private || self.shared || !self.only.is_empty();
+        let account = match &self.account {
+            None if kind == LeaseKind::Up && !chosen => caller::account(home, &session, &config).await?,
+            named => named.clone(),
+        };
         Ok(LeaseRequest {
             kind,
-            session: caller::session(self.session.clone(), owner)?,
             label: self.label.clone(),
             purpose: text(&self.purpose),
             origin: caller::origin(text(&self.origin), &config).await,
@@ -111,12 +168,21 @@ impl LeaseArgs {
             config_file: home.config_named.then(|| home.config_file.clone()),
             launch: None,
             chrome_env: CHROME_VARIABLES.map(|name| (name.to_owned(), variable(name).unwrap_or_default())).into(),
-            env: DESKTOP_VARIABLES.iter().filter_map(|name| Some(((*name).to_owned(), variable(name)?))).collect(),
+            env: desktop(),
+            sites: Sites::flatten(&self.sites),
+            from: self.from.as_deref().map(source_from_here),
+            no_graft: self.no_graft,
+            only: Sites::flatten(&self.only),
+            resume: caller::resume(&session, account.is_some()),
+            account,
+            session,
         })
     }
 }
 
 pub async fn take(home: &Home, request: &LeaseRequest) -> Result<LeaseGrant> {
     let grant = Client { home, start: Start::Always }.post("leases", request).await?;
-    grant.ok_or_else(|| Problem::new(Code::Failed, "no daemon answered", "Try again."))
+    let grant: LeaseGrant = grant.ok_or_else(|| Problem::new(Code::Failed, "no daemon answered", "Try again."))?;
+    logins::warn(if request.launch.is_none() { &grant.logins } else { &[] });
+    Ok(grant)
 }

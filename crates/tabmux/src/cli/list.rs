@@ -4,7 +4,7 @@ use super::output::{self, printable, say, word};
 use crate::{
     api::{
         client::{Client, Start},
-        types::{LeaseView, Listing},
+        types::{BrowserView, LeaseView, Listing},
     },
     home::Home,
     problem::Result,
@@ -17,9 +17,13 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(home: &Home, args: Args) -> Result<()> {
+pub async fn fetch(home: &Home) -> Result<Listing> {
     let listing = Client { home, start: Start::ToAdopt }.get("browsers").await?;
-    let listing = listing.unwrap_or_else(|| Listing { browsers: Vec::new(), stopped: home.kept_browsers() });
+    Ok(listing.unwrap_or_else(|| Listing { browsers: Vec::new(), stopped: home.kept_browsers() }))
+}
+
+pub async fn run(home: &Home, args: Args) -> Result<()> {
+    let listing = fetch(home).await?;
     if args.json {
         output::json(&listing);
         return Ok(());
@@ -27,24 +31,28 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     if listing.browsers.is_empty() {
         say("No browser is running. `tabmux up` starts one.");
     }
-    for browser in &listing.browsers {
-        let mode = if browser.headless { "headless" } else { "headed" };
-        let state = browser.pid.map_or_else(|| "starts when a client connects".to_owned(), |pid| format!("pid {pid}"));
-        say(format!("{}: {}, {mode}, {state}", browser.name, word(&browser.kind)));
-        if browser.leases.is_empty() {
-            say("  no leases; it closes soon");
-            continue;
-        }
-        let heading = ["SESSION", "JAR", "TABS", "CLIENTS", "IDLE", "OWNER", "ORIGIN", "PURPOSE"].map(String::from);
-        output::table("  ", &std::iter::once(heading).chain(browser.leases.iter().map(row)).collect::<Vec<_>>());
-    }
+    listing.browsers.iter().for_each(print);
     for name in &listing.stopped {
         say(format!("{name}: kept, stopped"));
     }
     Ok(())
 }
 
-fn row(lease: &LeaseView) -> [String; 8] {
+pub fn print(browser: &BrowserView) {
+    let mode = if browser.headless { "headless" } else { "headed" };
+    let state = browser.pid.map_or_else(|| "starts when a client connects".to_owned(), |pid| format!("pid {pid}"));
+    let account = browser.account.as_ref().zip(browser.device_id.as_ref());
+    let account = account.map(|(account, id)| format!(", account {account}, device {id}")).unwrap_or_default();
+    say(format!("{}: {}, {mode}, {state}{account}", browser.name, word(&browser.kind)));
+    if browser.leases.is_empty() {
+        return say("  no leases; it closes soon");
+    }
+    let heading =
+        ["SESSION", "JAR", "TABS", "CLIENTS", "IDLE", "OWNER", "ORIGIN", "SITES", "PURPOSE"].map(String::from);
+    output::table("  ", &std::iter::once(heading).chain(browser.leases.iter().map(row)).collect::<Vec<_>>());
+}
+
+fn row(lease: &LeaseView) -> [String; 9] {
     let idle = match lease.idle_seconds {
         seconds @ ..120 => format!("{seconds}s"),
         seconds => format!("{}m", seconds / 60),
@@ -52,12 +60,13 @@ fn row(lease: &LeaseView) -> [String; 8] {
     let text = |text: &Option<String>| text.as_deref().map_or_else(|| "-".to_owned(), printable);
     [
         output::lease_name(&lease.session, lease.label.as_ref()),
-        word(&lease.jar),
+        if lease.only.is_empty() { word(&lease.jar) } else { "fenced".to_owned() },
         lease.tabs.to_string(),
         lease.connections.to_string(),
         if lease.held_until.is_some() { format!("{idle} (held)") } else { idle },
         text(&lease.owner_pid.map(|pid| pid.to_string())),
         text(&lease.origin),
+        text(&Some(output::sites(&lease.sites)).filter(|sites| !sites.is_empty())),
         text(&lease.purpose),
     ]
 }

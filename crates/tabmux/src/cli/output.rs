@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde::Serialize;
+use tabmux_logins::Site;
 
 use crate::{
     api::types::{BrowserKind, Cleanup},
@@ -51,6 +52,10 @@ pub fn count(number: usize, thing: &str) -> String {
     format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
 }
 
+pub fn sites(sites: &[Site]) -> String {
+    sites.iter().map(Site::as_str).collect::<Vec<_>>().join(",")
+}
+
 pub fn lease_name(session: &Name, label: Option<&Name>) -> String {
     label.map_or_else(|| session.to_string(), |label| format!("{session} ({label})"))
 }
@@ -88,7 +93,13 @@ pub fn cleanup(done: &Cleanup, as_json: bool, otherwise: &str) {
     if done.leftovers > 0 {
         say(format!("Removed {} that an earlier daemon left.", count(done.leftovers, "browser folder")));
     }
-    if done.ended.is_empty() && done.closed.is_empty() && done.leftovers == 0 && !otherwise.is_empty() {
+    done.refreshed.iter().for_each(|account| say(format!("Refreshed the identity of {account}.")));
+    if done.refreshed.is_none()
+        && done.ended.is_empty()
+        && done.closed.is_empty()
+        && done.leftovers == 0
+        && !otherwise.is_empty()
+    {
         say(otherwise);
     }
 }

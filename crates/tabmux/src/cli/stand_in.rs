@@ -20,7 +20,7 @@ use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use super::{
     block_on,
     lease_args::{self, LeaseArgs},
-    load_config, output,
+    list, load_config, output,
 };
 use crate::{
     api::{
@@ -76,6 +76,12 @@ pub fn run(home: &Home, args: Vec<OsString>) -> Result<()> {
 }
 
 fn pass_on(home: &Home, args: &[OsString], why: &Unshareable) -> Result<()> {
+    if !matches!(why, Unshareable::OneShot(flag) if flag.ends_with("version")) && block_on(is_confined(home))? {
+        let error = format!(
+            "this launch needs a Chrome of its own ({why}), which would have neither the logins nor the fence of its `tabmux run`"
+        );
+        return Err(Problem::invalid(error, "Launch without that, or use a run with no --sites and no --only."));
+    }
     let chrome = load_config(home)?.find_chrome(&tabmux_chrome::own_env(), &home.config_file)?;
     if !matches!(why, Unshareable::OneShot(_)) {
         output::note(format!("this launch gets a Chrome of its own: {why}."));
@@ -86,10 +92,28 @@ fn pass_on(home: &Home, args: &[OsString], why: &Unshareable) -> Result<()> {
     Err(Problem::invalid(format!("cannot run {}: {error}", chrome.display()), "Check `chrome` with `tabmux config`."))
 }
 
+/// The `tabmux run` that set our environment.
+fn run_above() -> Option<Process> {
+    Process::of(variable(RUN_VARIABLE)?.parse().ok()?)
+}
+
+/// Whether this process is below a `tabmux run` with logins or a fence.
+async fn is_confined(home: &Home) -> Result<bool> {
+    let above: Vec<_> = tabmux_os::ancestors()
+        .map(|ancestor| ancestor.process)
+        .chain(run_above())
+        .map(|process| Some(process.pid))
+        .collect();
+    let mut leases = list::fetch(home).await?.browsers.into_iter().flat_map(|browser| browser.leases);
+    Ok(leases.any(|lease| {
+        lease.kind == LeaseKind::Run && above.contains(&lease.owner_pid) && lease.sites.len() + lease.only.len() > 0
+    }))
+}
+
 /// The request, and the processes that the launch does not outlive.
 async fn request(home: &Home, line: &CommandLine) -> Result<(LeaseRequest, Vec<Process>)> {
     let ancestors: Vec<_> = tabmux_os::ancestors().collect();
-    let run = variable(RUN_VARIABLE).and_then(|pid| Process::of(pid.parse().ok()?));
+    let run = run_above();
     // A WebDriver server outlives a script that is killed, and would keep the browser.
     let depth = 1 + usize::from(ancestors.first().is_some_and(|parent| parent.name.contains("driver")));
     let script = ancestors.get(depth - 1);

@@ -2,6 +2,7 @@
 
 use super::{
     lease_args::{self, LeaseArgs},
+    logins,
     output::{self, say, word},
 };
 use crate::{
@@ -18,12 +19,12 @@ pub struct Args {
 
 pub async fn run(home: &Home, Args { lease }: Args) -> Result<()> {
     let grant = lease_args::take(home, &lease.request(home, LeaseKind::Up).await?).await?;
-    if lease.json {
-        output::json(&grant);
-    } else {
-        explain(&grant);
-    }
+    present(&grant, lease.json);
     Ok(())
+}
+
+pub fn present(grant: &LeaseGrant, json: bool) {
+    if json { output::json(grant) } else { explain(grant) }
 }
 
 fn explain(grant: &LeaseGrant) {
@@ -36,12 +37,22 @@ fn explain(grant: &LeaseGrant) {
     if let Some(port) = grant.port {
         say(format!("  or, with no secret, port {port} on 127.0.0.1"));
     }
-    // agent-browser keeps one connection per name, so two agents must not both use its default.
-    let parts = [Some(session), label.as_ref(), Some(browser).filter(|name| !name.is("default"))];
-    let name = parts.into_iter().flatten().map(ToString::to_string).collect::<Vec<_>>().join("-").replace('.', "-");
-    say("Give the URL to any CDP client:");
-    say(format!("  agent-browser --session {name} --cdp URL open https://example.com"));
-    say("  chromium.connectOverCDP(URL) in Playwright, puppeteer.connect({ browserWSEndpoint: URL }) in Puppeteer");
+    logins::explain(&grant.logins, grant.jar);
+    if !grant.only.is_empty() {
+        say(format!("Its tabs reach only {}, and subdomains.", output::sites(&grant.only)));
+    }
+    if let Some(id) = &grant.device_id {
+        say(format!("Device id: {id}"));
+        say(format!("NEXT (in the agent): list_connected_browsers, then select_browser deviceId={id}"));
+        say("  A browser that has just started can take a few minutes to be listed; ask until it is.");
+    } else {
+        // agent-browser keeps one connection per name, so two agents must not both use its default.
+        let parts = [Some(session), label.as_ref(), Some(browser).filter(|name| !name.is("default"))];
+        let name = parts.into_iter().flatten().map(ToString::to_string).collect::<Vec<_>>().join("-").replace('.', "-");
+        say("Give the URL to any CDP client:");
+        say(format!("  agent-browser --session {name} --cdp URL open https://example.com"));
+        say("  chromium.connectOverCDP(URL) in Playwright, puppeteer.connect({ browserWSEndpoint: URL }) in Puppeteer");
+    }
 
     let label = label.as_ref().map(|label| format!(" --label {label}")).unwrap_or_default();
     let owner = grant.owner_pid.map(|pid| format!("when process {pid} exits"));

@@ -13,7 +13,7 @@ use tabmux_chrome::{Instance, Launch, Pipe};
 use tabmux_mux::{Holding, Mux, Settings};
 use tabmux_os::Os;
 
-use super::{Daemon, Tables, lock, planning::Wishes, random_hex, switchboard::Switchboard};
+use super::{Daemon, Tables, lock, logins::fill_jar, planning::Wishes, random_hex, switchboard::Switchboard};
 use crate::{
     api::types::{BrowserKind, ClosedBrowser},
     config::Amount,
@@ -42,6 +42,18 @@ pub struct BrowserRecord {
     pub instance: Option<String>,
     #[serde(default)]
     pub wishes: Wishes,
+    /// An account's, as it was when the browser was planned.
+    pub device_id: Option<String>,
+    /// Whether a login has been copied into its shared jar.
+    #[serde(default)]
+    pub has_logins: bool,
+}
+
+impl BrowserRecord {
+    /// A copied login must not wait in a throwaway browser for whoever comes next.
+    pub fn may_linger(&self) -> bool {
+        self.kind == BrowserKind::Kept || !self.has_logins
+    }
 }
 
 pub struct Browser {
@@ -144,7 +156,14 @@ impl Daemon {
         self.tables().instances.insert(id.clone());
         let instance = self.instance(&id);
         let profile = self.profile_dir(browser, Some(&id)).unwrap_or_default();
-        let failure = match instance.start(&record.launch, &profile) {
+        let (launch, login) = match self.outfit(&record, &instance, &profile).await {
+            Ok(outfit) => outfit,
+            Err(problem) => {
+                self.remove_instance(&id, Duration::ZERO).await;
+                return Err(problem);
+            }
+        };
+        let failure = match instance.start(&launch, &profile, true) {
             Err(error) => format!("could not be started: {error}"),
             Ok((mut child, pipe)) => {
                 let (exited, exit) = tokio::sync::oneshot::channel();
@@ -153,6 +172,11 @@ impl Daemon {
                     Ok(Some(running)) => {
                         let details = json!({"browser": record.name, "kind": record.kind, "pid": running.pid});
                         self.events.record("browser-start", details);
+                        self.update_card(browser);
+                        if let Some(mut login) = login {
+                            fill_jar(&running.board, None, &mut login).await?;
+                            running.board.with(Mux::show_card);
+                        }
                         return Ok(running.board);
                     }
                     Ok(None) => match tokio::time::timeout(Duration::from_secs(2), exit).await {
@@ -189,6 +213,7 @@ impl Daemon {
             headed: !browser.record().headless,
             // macOS keeps an application active when its window is minimised.
             minimising_returns_focus: Os::CURRENT != Os::MacOs,
+            card_url: url::Url::from_file_path(instance.card_dir().join("card.html")).ok()?.into(),
             staging_dir: instance.staging_dir(),
             own_port: self.address.port(),
         };
@@ -212,6 +237,7 @@ impl Daemon {
             && let Ok(Some(running)) =
                 tokio::time::timeout(EXIT_GRACE, self.take_charge(browser, id, pipe, Some(holdings))).await
         {
+            self.update_card(browser);
             return self.events.record("browser-adopt", json!({"browser": browser.record().name, "pid": running.pid}));
         }
         self.remove_leftover(id).await;
@@ -238,6 +264,7 @@ impl Daemon {
         // Nothing was awaited since the name became free, so a namesake queues at the gate behind us.
         let _gate = browser.gate.lock().await;
         let stopped = self.stop_chrome(browser, reason).await;
+        self.remove_badge(&browser.record());
         stopped.then(|| ClosedBrowser { name: browser.record().name.clone(), kind: browser.record().kind })
     }
 

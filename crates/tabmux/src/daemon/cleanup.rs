@@ -105,10 +105,18 @@ impl Daemon {
             tables.by_secret.remove(&lease.secret());
         }
         lock(&lease.own_port).take();
+        let proxy = lock(&lease.proxy).take();
+        self.update_card(&lease.browser);
         lease.browser.state().empty_since = Some(Instant::now());
         self.store.delete_lease(lease.id);
         self.events.record("lease-end", lease.event(json!({"reason": reason})));
-        Some(lease.browser.board()?.end_lease(lease.id))
+        let (cleared, (done, waiting)) = (lease.browser.board()?.end_lease(lease.id), oneshot::channel());
+        tokio::spawn(async move {
+            _ = cleared.await;
+            // Its port is kept from others for as long as a context would use it.
+            drop((proxy, done));
+        });
+        Some(waiting)
     }
 
     fn expired_leases(&self) -> Vec<(Arc<Lease>, &'static str)> {
@@ -126,7 +134,8 @@ impl Daemon {
     pub(super) fn sweep_browsers(self: &Arc<Self>) {
         for browser in self.all_browsers() {
             let unused = self.tables().leases_in(&browser).next().is_none();
-            let (alive, linger) = (browser.board().is_some(), browser.record().linger_seconds.seconds());
+            let (alive, record) = (browser.board().is_some(), browser.record());
+            let linger = if record.may_linger() { record.linger_seconds.seconds() } else { Duration::ZERO };
             let mut state = browser.state();
             let overdue = unused && (!alive || state.empty_since.get_or_insert_with(Instant::now).elapsed() >= linger);
             let died = !alive && state.running.is_some();

@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 use super::{
     Daemon, Lease,
     browser::{START_TIMEOUT, lease_ended},
+    fencing::require_fenceable,
     switchboard::{Line, LineState, Switchboard},
 };
 use crate::problem::{Code, Context, Problem, Result};
@@ -48,7 +49,11 @@ impl Daemon {
                 start.await.or_explain("starting Chrome failed", "See daemon.log in tabmux's home.")??.0
             }
         };
-        if self.tables().leases.contains_key(&lease.id) { Ok(board) } else { Err(lease_ended()) }
+        if !lease.record().only.is_empty() {
+            require_fenceable(&lease.browser)?;
+        }
+        self.furnish(lease, &board).await?;
+        self.require_live(lease).map(|()| board)
     }
 
     /// Chrome's reply to `Browser.getVersion`.

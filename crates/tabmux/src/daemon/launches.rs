@@ -9,7 +9,7 @@ use tabmux_chrome::{FrameReader, Launch, flags};
 use tabmux_mux::{Entry, Jar, MAX_REQUEST_BYTES};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
-use super::{Connection, Daemon, Lease};
+use super::{Connection, Daemon, Lease, logins::Login};
 use crate::{
     api::types::{LaunchRequest, LeaseKind, LeaseRequest},
     name::Name,
@@ -18,19 +18,32 @@ use crate::{
 
 impl Daemon {
     /// Fills in what follows from a request being a launch, and from the `tabmux run` that it is below.
-    pub(super) fn complete_launch(&self, request: &mut LeaseRequest) -> Result<()> {
-        let Some(launch) = &request.launch else { return Ok(()) };
+    /// Gives the logins that it inherits.
+    pub(super) fn complete_launch(&self, request: &mut LeaseRequest) -> Result<Vec<Login>> {
+        let Some(launch) = &request.launch else { return Ok(Vec::new()) };
         if let Some(flag) = launch.flags.iter().find(|flag| flags::is_reserved(flag)) {
             return Err(Problem::invalid(format!("{flag} is tabmux's to choose"), "Leave it out."));
         }
         let mut runs: Vec<_> = self.all_leases().iter().map(|lease| lease.record().clone()).collect();
         runs.retain(|lease| lease.kind == LeaseKind::Run);
-        if let Some(run) = launch.below.iter().find_map(|above| runs.iter().find(|run| run.owner == Some(*above))) {
+        let run = launch.below.iter().find_map(|above| runs.iter().find(|run| run.owner == Some(*above)));
+        if let Some(run) = run {
+            (request.only, request.resume) = (run.only.clone(), run.resume.clone());
             (request.session, request.label) = (run.session.clone(), run.label.clone());
             (request.purpose, request.origin) = (run.purpose.clone(), run.origin.clone());
         }
         (request.kind, request.jar, request.keep) = (LeaseKind::Launch, Some(Jar::Private), false);
-        Ok(())
+        // Such a rule could send the fence's own port, or an allowed name, anywhere.
+        let redirects = |rule: &str| rule.trim().starts_with("map") && !rule.trim().ends_with("~notfound");
+        for flag in ["--host-resolver-rules", "--host-rules"].into_iter().filter(|_| !request.only.is_empty()) {
+            if flags::value(&launch.flags, flag).is_some_and(|rules| rules.to_lowercase().split(',').any(redirects)) {
+                return Err(Problem::invalid(
+                    format!("{flag} could lead out of this run's fence"),
+                    "Put it in `chrome_args` instead.",
+                ));
+            }
+        }
+        Ok(run.map(|run| run.logins.clone()).unwrap_or_default())
     }
 
     pub(super) async fn open_first_tabs(self: &Arc<Self>, lease: &Arc<Lease>, urls: &[String]) -> Result<()> {

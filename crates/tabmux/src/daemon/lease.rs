@@ -1,17 +1,25 @@
 //! One lease: what is stored of it, and what is only true while this daemon runs.
 
 use std::{
+    path::PathBuf,
     sync::{Arc, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tabmux_mux::{Jar, LeaseId, LeaseTerms};
+use tabmux_logins::Site;
+use tabmux_mux::{Fence, Jar, LeaseId, LeaseTerms};
 use tabmux_os::Process;
 
-use super::{browser::Browser, lock};
-use crate::{api::types::LeaseKind, config::Amount, gateway::OwnPort, name::Name};
+use super::{browser::Browser, lock, logins::Login};
+use crate::{
+    api::types::LeaseKind,
+    config::Amount,
+    fence::{self, Proxy},
+    gateway::OwnPort,
+    name::Name,
+};
 
 /// Who asks. A session id is whatever a caller says, so only this keeps one caller from another's leases.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +47,16 @@ pub struct LeaseRecord {
     pub idle_minutes: Option<Amount>,
     pub held_until: Option<Timestamp>,
     pub created: Timestamp,
+    pub resume: Option<String>,
+    pub config_file: Option<PathBuf>,
+    #[serde(default)]
+    pub logins: Vec<Login>,
+    /// The instance of Chrome that has been given them.
+    pub furnished: Option<String>,
+    #[serde(default)]
+    pub only: Vec<Site>,
+    #[serde(default)]
+    pub fence_port: u16,
 }
 
 pub struct Lease {
@@ -48,11 +66,22 @@ pub struct Lease {
     /// By the monotonic clock, so that setting the time ends no lease.
     last_active: Mutex<Instant>,
     pub(super) own_port: Mutex<Option<OwnPort>>,
+    pub(super) proxy: Mutex<Option<Proxy>>,
+    /// Held while its logins are copied into a new Chrome.
+    pub(super) furnishing: tokio::sync::Mutex<()>,
 }
 
 impl Lease {
     pub(super) fn new(id: LeaseId, record: LeaseRecord, browser: Arc<Browser>) -> Self {
-        Self { id, browser, record: record.into(), last_active: Instant::now().into(), own_port: None.into() }
+        Self {
+            id,
+            browser,
+            record: record.into(),
+            last_active: Instant::now().into(),
+            own_port: None.into(),
+            proxy: None.into(),
+            furnishing: ().into(),
+        }
     }
 
     pub(super) fn record(&self) -> MutexGuard<'_, LeaseRecord> {
@@ -65,7 +94,12 @@ impl Lease {
 
     pub(super) fn terms(&self) -> LeaseTerms {
         let record = self.record();
+        let fence = (!record.only.is_empty()).then(|| {
+            let sites = record.only.clone();
+            Fence { port: record.fence_port, objection: Arc::new(move |host| fence::objection(&sites, host)) }
+        });
         LeaseTerms {
+            fence,
             jar: record.jar,
             local: record.principal == Principal::Local,
             first_tab: record.kind != LeaseKind::Launch,
@@ -77,7 +111,10 @@ impl Lease {
     }
 
     pub(super) fn idle(&self) -> Duration {
-        lock(&self.last_active).elapsed()
+        let own = lock(&self.last_active).elapsed();
+        // Claude's extension sends nothing through us, so whatever happens in its browser may be this lease's doing.
+        let board = self.browser.board().filter(|_| self.browser.record().wishes.account.is_some());
+        board.map_or(own, |board| own.min(board.with(|mux| mux.quiet_for())))
     }
 
     /// Why the lease should end by itself now, if it should.

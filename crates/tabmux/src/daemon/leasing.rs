@@ -1,16 +1,19 @@
 //! Granting leases.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 use serde_json::json;
+use tabmux_logins::Site;
 use tabmux_mux::Jar;
 
 use super::{
     Daemon, Lease, Principal,
     browser::{Browser, START_TIMEOUT, lease_ended},
+    fencing::require_fenceable,
     lease::LeaseRecord,
     lock,
+    logins::{Batch, Login},
     planning::DEFAULT_BROWSER,
     random_hex,
 };
@@ -21,13 +24,10 @@ use crate::{
     problem::{Code, Problem, Result},
 };
 
-const LONGEST_TEXT: usize = 500;
-
 impl Daemon {
     /// Must be polled to its end.
     pub async fn take_lease(self: &Arc<Self>, principal: Principal, mut request: LeaseRequest) -> Result<LeaseGrant> {
-        self.complete_launch(&mut request)?;
-        let outcome = self.grant(principal, &request).await;
+        let outcome = self.grant(principal, &mut request).await;
         if let Some(problem) = outcome.as_ref().err().filter(|problem| problem.code != Code::Stopping) {
             let reason = problem.error.lines().next();
             self.events
@@ -36,16 +36,29 @@ impl Daemon {
         outcome
     }
 
-    async fn grant(self: &Arc<Self>, principal: Principal, request: &LeaseRequest) -> Result<LeaseGrant> {
-        check(request)?;
+    async fn grant(self: &Arc<Self>, principal: Principal, request: &mut LeaseRequest) -> Result<LeaseGrant> {
+        let inherited = self.complete_launch(request)?;
+        self.settle_terms(request)?;
         let config = self.load_config(request.config_file.as_ref())?;
         self.sweep_leases();
+        // Before there is a lease or a Chrome, so that a site with no login leaves neither.
+        let batch = self.gather_new_sites(&principal, request, &config).await?;
         let browser = self.browser_for(request, &config).await?;
-        let (lease, created) = match self.standing_lease(&principal, request, &browser) {
+        let (lease, created) = match self.standing_lease(&principal, request) {
             Some(lease) => (lease, false),
-            None => (self.add_lease(principal, request, &config, browser)?, true),
+            None => (self.add_lease(principal, request, &config, browser, inherited)?, true),
         };
-        let launched = match self.prepare(&lease, request).await {
+        let prepared = async {
+            let launched = self.prepare(&lease, request, created).await?;
+            if let Some(batch) = batch {
+                self.give_logins(&lease, batch, &config).await?;
+            }
+            if let Some(launch) = &request.launch {
+                self.open_first_tabs(&lease, &launch.urls).await?;
+            }
+            Ok(launched)
+        };
+        let launched = match prepared.await {
             Ok(launched) => launched,
             Err(problem) => {
                 if created {
@@ -54,6 +67,8 @@ impl Daemon {
                 return Err(problem);
             }
         };
+        lease.touch();
+        self.update_card(&lease.browser);
         let record = lease.record().clone();
         Ok(LeaseGrant {
             session: record.session,
@@ -68,23 +83,53 @@ impl Daemon {
             port: record.port,
             owner_pid: record.owner.map(|owner| owner.pid),
             idle_minutes: record.idle_minutes,
-            logins: Vec::new(),
+            logins: record.logins.into_iter().map(|login| login.report).collect(),
+            only: record.only,
+            account: request.account.clone(),
+            device_id: lease.browser.record().device_id.clone(),
         })
     }
 
     /// The lease that an earlier `up` took for the same session, browser and label.
-    fn standing_lease(
+    fn standing_lease(&self, principal: &Principal, request: &LeaseRequest) -> Option<Arc<Lease>> {
+        let same = |lease: &Arc<Lease>| {
+            let record = lease.record();
+            let here =
+                request.browser.as_ref().map_or(record.browser.is(DEFAULT_BROWSER), |name| *name == record.browser);
+            let key = (&record.principal, record.kind, &record.session, &record.label);
+            here && request.kind == LeaseKind::Up && key == (principal, LeaseKind::Up, &request.session, &request.label)
+        };
+        self.all_leases().into_iter().find(same)
+    }
+
+    /// A site that the lease has is not copied again: the site may have renewed its cookies there since.
+    async fn gather_new_sites(
         &self,
         principal: &Principal,
         request: &LeaseRequest,
-        browser: &Arc<Browser>,
-    ) -> Option<Arc<Lease>> {
-        let same = |lease: &&Arc<Lease>| {
-            let record = lease.record();
-            let key = (&record.principal, record.kind, &record.session, &record.label);
-            request.kind == LeaseKind::Up && key == (principal, LeaseKind::Up, &request.session, &request.label)
-        };
-        self.tables().leases_in(browser).find(same).cloned()
+        config: &Config,
+    ) -> Result<Option<Batch>> {
+        let standing = self.standing_lease(principal, request).map(|lease| lease.record().logins.clone());
+        if request.account.is_some() && standing.is_none() && request.sites.is_empty() && !request.no_graft {
+            let next = "Name the sites whose logins it needs with --sites H,H, or pass --no-graft for none.";
+            return Err(Problem::invalid("a lease on an account's browser must say which logins it needs", next));
+        }
+        let mut sites = request.sites.clone();
+        sites.retain(|site| standing.iter().flatten().all(|login| login.report.site != *site));
+        if sites.is_empty() {
+            return Ok(None);
+        }
+        self.gather(&sites, request.from.as_deref(), config, &request.env).await.map(Some)
+    }
+
+    pub(super) fn require_live(&self, lease: &Lease) -> Result<()> {
+        if self.tables().leases.contains_key(&lease.id) { Ok(()) } else { Err(lease_ended()) }
+    }
+
+    /// Stores a change to a lease, unless it has ended meanwhile.
+    pub(super) fn save(&self, lease: &Lease) -> Result<()> {
+        self.require_live(lease)?;
+        self.store.save_lease(Some(lease.id), &lease.record()).map(drop)
     }
 
     fn add_lease(
@@ -93,6 +138,7 @@ impl Daemon {
         request: &LeaseRequest,
         config: &Config,
         browser: Arc<Browser>,
+        logins: Vec<Login>,
     ) -> Result<Arc<Lease>> {
         let record = LeaseRecord {
             principal,
@@ -110,9 +156,14 @@ impl Daemon {
                 .filter(|limit| request.kind == LeaseKind::Up && !limit.minutes().is_zero()),
             held_until: None,
             created: Timestamp::now(),
+            resume: request.resume.clone(),
+            config_file: request.config_file.clone(),
+            logins,
+            furnished: None,
+            only: request.only.clone(),
+            fence_port: 0,
         };
-        let details =
-            json!({"kind": record.kind, "jar": record.jar, "purpose": record.purpose, "origin": record.origin});
+        let details = json!({"kind": record.kind, "jar": record.jar, "only": Some(&record.only).filter(|only| !only.is_empty()), "purpose": record.purpose, "origin": record.origin});
         let lease = self.register(Lease::new(self.store.save_lease(None, &record)?, record, browser));
         self.events.record("lease-start", lease.event(details));
         Ok(lease)
@@ -127,17 +178,32 @@ impl Daemon {
     }
 
     /// Applies what the request says to a new or standing lease. Gives whether Chrome was started for it.
-    async fn prepare(self: &Arc<Self>, lease: &Arc<Lease>, request: &LeaseRequest) -> Result<bool> {
+    async fn prepare(self: &Arc<Self>, lease: &Arc<Lease>, request: &LeaseRequest, created: bool) -> Result<bool> {
+        if created && !request.only.is_empty() {
+            require_fenceable(&lease.browser)?;
+            self.raise_fence(lease)?;
+        }
         let mut record = lease.record().clone();
         let differs = |what: String| {
             let error = format!("session {} already has a lease on browser {} {what}", record.session, record.browser);
             Problem::conflict(error, "End it with `tabmux down`, or take a second lease with --label.")
         };
         if request.jar.is_some_and(|jar| jar != record.jar) {
-            return Err(differs(format!(
-                "with a {} jar",
-                if record.jar == Jar::Shared { "shared" } else { "private" }
-            )));
+            let jar = match record.jar {
+                Jar::Shared if request.sites.is_empty() => "a shared jar",
+                Jar::Shared => "a shared jar, into which --sites copies only with --shared",
+                Jar::Private => "a private jar",
+            };
+            return Err(differs(format!("with {jar}")));
+        }
+        let as_set = |sites: &[Site]| sites.iter().map(Site::to_string).collect::<BTreeSet<_>>();
+        if !request.only.is_empty() && as_set(&request.only) != as_set(&record.only) {
+            let fence = Vec::from_iter(as_set(&record.only)).join(",");
+            return Err(differs(if fence.is_empty() {
+                "with no fence".to_owned()
+            } else {
+                format!("with the fence --only {fence}")
+            }));
         }
         match (record.port, request.port) {
             (Some(open), Some(asked)) if asked != 0 && asked != open => {
@@ -159,54 +225,21 @@ impl Daemon {
         }
         let timeout = request.wait_seconds.map(|wait| wait.seconds()).filter(|wait| !wait.is_zero());
         let (board, launched) = self.ensure_running(&lease.browser, timeout.unwrap_or(START_TIMEOUT)).await?;
-        if !self.tables().leases.contains_key(&lease.id) {
-            return Err(lease_ended());
-        }
+        self.require_live(lease)?;
         let terms = lease.terms();
+        // No spare has a fence's proxy, and an account's agents mostly work through the extension.
+        let (jar, spare) = (terms.jar, terms.fence.is_none() && request.account.is_none());
         board.with(|mux| {
             mux.add_lease(lease.id, terms);
-            if mux.tab_count(lease.id) == 0 {
-                mux.expect_client(terms.jar);
+            if spare && mux.tab_count(lease.id) == 0 {
+                mux.expect_client(jar);
             }
         });
-        if let Some(launch) = &request.launch {
-            self.open_first_tabs(lease, &launch.urls).await?;
-        }
-        lease.touch();
         Ok(launched)
     }
 
     pub(super) fn open_port(self: &Arc<Self>, lease: &Arc<Lease>, port: u16) -> Result<u16> {
         let own = OwnPort::open(self.clone(), lease.clone(), port)?;
         Ok(lock(&lease.own_port).insert(own).port)
-    }
-}
-
-fn check(request: &LeaseRequest) -> Result<()> {
-    for (flag, text) in [("--purpose", &request.purpose), ("--origin", &request.origin)] {
-        if text.as_ref().is_some_and(|text| text.chars().count() > LONGEST_TEXT) {
-            return Err(Problem::invalid(
-                format!("{flag} is over {LONGEST_TEXT} characters long"),
-                "A few words will do.",
-            ));
-        }
-    }
-    if let Some(owner) = request.owner.filter(|owner| !owner.is_alive()) {
-        let error = format!("the daemon sees no process {} to own the lease", owner.pid);
-        return Err(Problem::invalid(
-            error,
-            "It has exited, or runs in a sandbox with pids of its own. Run tabmux outside of that.",
-        ));
-    }
-    match &request.browser {
-        Some(name) if name.is("mine") => Err(Problem::invalid(
-            "this version of tabmux cannot reach your everyday Chrome, which the name \"mine\" is reserved for",
-            "For logins that last, sign in once in a kept browser: `tabmux up --browser NAME --keep --headed`.",
-        )),
-        name if request.keep && name.as_ref().is_none_or(|name| name.is(DEFAULT_BROWSER)) => Err(Problem::invalid(
-            "--keep needs a browser name, and the browser \"default\" is always a throwaway",
-            "Choose a name: `tabmux up --browser work --keep`.",
-        )),
-        _ => Ok(()),
     }
 }

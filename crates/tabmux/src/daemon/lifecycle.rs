@@ -147,7 +147,10 @@ impl Daemon {
                 continue;
             };
             let lease = self.register(Lease::new(id, record, browser));
-            if let Some(Err(problem)) = port.map(|port| self.open_port(&lease, port)) {
+            // Whoever has the fence's port now could let its tabs go anywhere.
+            if self.raise_fence(&lease).is_err() {
+                self.end_lease(&lease, "fence-lost");
+            } else if let Some(Err(problem)) = port.map(|port| self.open_port(&lease, port)) {
                 lease.record().port = None;
                 self.events.record("port-lost", lease.event(json!({"reason": problem.error})));
             }
@@ -171,7 +174,12 @@ impl Daemon {
             if last_gc.elapsed() >= GC_INTERVAL {
                 last_gc = Instant::now();
                 let daemon = self.clone();
-                tokio::spawn(async move { daemon.remove_leftovers().await });
+                tokio::spawn(async move {
+                    daemon.remove_leftovers().await;
+                    if let Err(problem) = daemon.refresh_an_identity().await {
+                        tracing::error!("cannot refresh an identity: {problem}");
+                    }
+                });
             }
             if !self.is_empty() {
                 last_busy = Instant::now();

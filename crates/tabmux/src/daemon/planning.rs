@@ -16,6 +16,7 @@ use super::{
     launches,
 };
 use crate::{
+    accounts::Templates,
     api::types::{BrowserKind, LaunchRequest, LeaseRequest},
     config::Config,
     home::Home,
@@ -31,13 +32,19 @@ pub const DEFAULT_BROWSER: &str = "default";
 pub struct Wishes {
     keep: bool,
     headless: Option<bool>,
-    config_file: Option<PathBuf>,
+    pub config_file: Option<PathBuf>,
+    pub account: Option<Name>,
     desktop: Env,
     chrome_env: Env,
     launch: Option<LaunchRequest>,
 }
 
 impl Wishes {
+    /// An agent host may strip the display from an MCP server's environment, so the daemon's own is the fallback.
+    pub fn desktop_or_own(&self) -> Env {
+        tabmux_chrome::own_env().into_iter().chain(self.desktop.clone()).collect()
+    }
+
     /// These, with a later request's on top.
     fn and(mut self, request: &LeaseRequest) -> Self {
         self.desktop.extend(request.env.clone());
@@ -45,6 +52,7 @@ impl Wishes {
             keep: self.keep || request.keep,
             headless: self.headless.or(request.headless),
             config_file: request.config_file.clone().or(self.config_file),
+            account: self.account.or(request.account.clone()),
             desktop: self.desktop,
             chrome_env: request.chrome_env.clone(),
             launch: self.launch.or(request.launch.clone()),
@@ -78,7 +86,11 @@ impl Daemon {
                 }
                 let wanted = plan(&name)?;
                 match existing {
-                    Some(warm) if warm.record().kind == wanted.kind && warm.record().launch == wanted.launch => {
+                    Some(warm)
+                        if warm.record().may_linger()
+                            && warm.record().kind == wanted.kind
+                            && warm.record().launch == wanted.launch =>
+                    {
                         return Ok(warm);
                     }
                     Some(unused) => unused,
@@ -104,9 +116,9 @@ impl Daemon {
     }
 
     fn plan(&self, name: Name, wishes: Wishes, config: &Config) -> Result<BrowserRecord> {
-        let mut env = tabmux_chrome::own_env();
-        // An agent host may strip the display from an MCP server's environment, so the daemon's own is the fallback.
-        env.extend(wishes.desktop.clone());
+        let templates = Templates { home: self.home.clone(), config: config.clone() };
+        let device_id = wishes.account.as_ref().map(|account| templates.require_ready(account)).transpose()?;
+        let env = wishes.desktop_or_own();
         let executable = config.find_chrome(&env, wishes.config_file.as_ref().unwrap_or(&self.home.config_file))?;
         let has_display = tabmux_chrome::has_display(Os::CURRENT, &env);
         let by_flag = config.chrome_args.iter().any(|flag| flags::name(flag) == "--headless").then_some(true);
@@ -116,8 +128,9 @@ impl Daemon {
             return Err(Problem::invalid("a headed browser needs a display, and there is none", next));
         }
         let launch = wishes.launch.as_ref();
-        let kept = launch.is_none() && (wishes.keep || self.home.kept_profile(&name).is_dir());
-        let mut chosen = if launch.is_some() { Vec::new() } else { flags::defaults(headless, !kept) };
+        let kept = launch.is_none() && device_id.is_none() && (wishes.keep || self.home.kept_profile(&name).is_dir());
+        let mut chosen =
+            if launch.is_some() { Vec::new() } else { flags::defaults(headless, !kept && device_id.is_none()) };
         chosen.extend((!config.allow_unproxied_udp).then(|| flags::NO_UNPROXIED_UDP.to_owned()));
         chosen.extend(config.chrome_args.iter().filter(|flag| headless || flags::name(flag) != "--headless").cloned());
         chosen.extend(launch.iter().flat_map(|launch| launch.flags.clone()));
@@ -136,6 +149,8 @@ impl Daemon {
             downloads_dir: launch.and_then(launches::downloads_dir).or(config.downloads_dir.clone()),
             created: Timestamp::now(),
             instance: None,
+            has_logins: device_id.is_some(),
+            device_id,
             wishes,
         })
     }

@@ -12,7 +12,7 @@ use std::{
 
 use bytes::Bytes;
 use tabmux_chrome::{FrameReader, Pipe};
-use tabmux_mux::{Action, CloseReason, ConnectionId, Entry, LeaseId, Mux};
+use tabmux_mux::{Action, CloseReason, ConnectionId, Entry, LeaseId, Mux, Ticket};
 use tabmux_os::{PipeReader, PipeWriter};
 use tokio::{
     io::{AsyncWriteExt, BufWriter},
@@ -29,7 +29,7 @@ const OVERHEAD: usize = 64;
 
 pub struct Switchboard {
     daemon: Arc<Daemon>,
-    instance: String,
+    pub instance: String,
     downloads_dir: Option<PathBuf>,
     epoch: Instant,
     inner: Mutex<Inner>,
@@ -51,6 +51,7 @@ struct Inner {
     mux: Mux,
     clients: HashMap<ConnectionId, Client>,
     clearing: HashMap<LeaseId, oneshot::Sender<()>>,
+    asking: HashMap<Ticket, oneshot::Sender<Result<Vec<u8>, String>>>,
     /// When the timer task will next wake.
     armed: Option<Duration>,
 }
@@ -101,7 +102,13 @@ impl Switchboard {
             instance: instance.to_owned(),
             downloads_dir,
             epoch: Instant::now(),
-            inner: Mutex::new(Inner { mux, clients: HashMap::new(), clearing: HashMap::new(), armed: None }),
+            inner: Mutex::new(Inner {
+                mux,
+                clients: HashMap::new(),
+                clearing: HashMap::new(),
+                asking: HashMap::new(),
+                armed: None,
+            }),
             phase: watch::Sender::new(Phase::Starting),
             to_chrome,
             unsent: watch::Sender::new(0),
@@ -174,6 +181,7 @@ impl Switchboard {
         self.unsent.send_modify(|_| {});
         let mut inner = lock(&self.inner);
         inner.clearing.clear();
+        inner.asking.clear();
         for (_, client) in inner.clients.drain() {
             client.line.state.send_replace(LineState::Cut(reason.to_owned()));
         }
@@ -214,6 +222,8 @@ impl Switchboard {
             Action::Remember(holding) => self.daemon.store.save_holding(&self.instance, &holding),
             Action::Forget(id) => self.daemon.store.delete_holding(&id),
             Action::LeaseCleared(lease) => _ = inner.clearing.remove(&lease),
+            Action::Answer(ticket, answer) => _ = inner.asking.remove(&ticket).map(|asker| asker.send(answer)),
+            Action::Blocked(lease, host) => self.daemon.log_block(lease, &host),
             Action::Deliver(file) => {
                 let board = self.clone();
                 tokio::task::spawn_blocking(move || {
@@ -275,6 +285,14 @@ impl Switchboard {
 
     pub fn connection_count(&self, lease: LeaseId) -> usize {
         lock(&self.inner).clients.values().filter(|client| client.lease == lease).count()
+    }
+
+    /// Makes a call of the daemon's own, and gives its result as JSON.
+    pub async fn ask(self: &Arc<Self>, call: impl FnOnce(&mut Mux) -> Ticket) -> Result<Vec<u8>, String> {
+        let (asker, answer) = oneshot::channel();
+        let asker = self.is_open().then_some(asker);
+        self.with_inner(|inner| inner.asking.extend(asker.map(|asker| (call(&mut inner.mux), asker))));
+        answer.await.unwrap_or_else(|_| Err("Chrome exited".to_owned()))
     }
 
     /// Ends the lease now. The receiver wakes when nothing of it is left, or Chrome is gone.

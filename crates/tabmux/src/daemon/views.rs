@@ -35,6 +35,8 @@ impl Daemon {
                 pid: running.as_ref().and_then(|running| running.pid),
                 profile_dir: self.profile_dir(&browser, running.as_ref().map(|running| running.instance.as_str())),
                 headless: browser.record().headless,
+                account: browser.record().wishes.account.clone(),
+                device_id: browser.record().device_id.clone(),
                 leases: leases.iter().map(|lease| view(lease)).collect(),
             });
         }
@@ -53,7 +55,8 @@ fn view(lease: &Lease) -> LeaseView {
         owner_pid: record.owner.map(|owner| owner.pid),
         owner_alive: record.owner.map(|owner| owner.is_alive()),
         jar: record.jar,
-        sites: Vec::new(),
+        sites: record.logins.into_iter().map(|login| login.report.site).collect(),
+        only: record.only,
         tabs: board.as_ref().map_or(0, |board| board.with(|mux| mux.tab_count(lease.id))),
         connections: board.map_or(0, |board| board.connection_count(lease.id)),
         port: record.port,

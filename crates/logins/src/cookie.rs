@@ -1,0 +1,60 @@
+//! A cookie, as CDP takes and gives it.
+
+use serde::{Deserialize, Serialize};
+
+/// Has no `Debug`, so that a value cannot slip into a log.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cookie {
+    pub name: String,
+    pub value: String,
+    /// With a leading dot it is shared with subdomains; without, it is the host's alone.
+    pub domain: String,
+    pub path: String,
+    /// In seconds since 1970. -1 for a session cookie.
+    pub expires: f64,
+    pub secure: bool,
+    pub http_only: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub same_site: Option<String>,
+    pub priority: String,
+    pub source_scheme: String,
+    pub source_port: i32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition_key: Option<PartitionKey>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PartitionKey {
+    pub top_level_site: String,
+    pub has_cross_site_ancestor: bool,
+}
+
+impl Cookie {
+    /// What makes two cookies the same one in a jar.
+    pub fn identity(&self) -> (&str, &str, &str, Option<&PartitionKey>) {
+        (&self.domain, &self.path, &self.name, self.partition_key.as_ref())
+    }
+
+    pub fn has_expired(&self, now: f64) -> bool {
+        (0.0..now).contains(&self.expires)
+    }
+}
+
+/// Why a cookie was not copied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Skip {
+    Expired,
+    /// By `denied_sites`.
+    Denied,
+    /// No key that we have opens it.
+    Undecryptable,
+    /// Encrypted for Chrome's eyes only.
+    AppBound,
+    /// Its value is not UTF-8, which CDP cannot carry.
+    NotText,
+    /// Chrome would not set it.
+    Rejected,
+}

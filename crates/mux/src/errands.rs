@@ -1,0 +1,47 @@
+//! Calls that the host makes for itself.
+
+use serde_json::value::RawValue;
+
+use crate::{
+    Action, LeaseId, Mux,
+    ids::{ContextId, JobId},
+    wire::object::{Object, object},
+};
+
+/// Names a call of the host's in its [`Action::Answer`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ticket(u64);
+
+impl Mux {
+    /// Gets all cookies, or sets the given ones, in a lease's jar or with no lease in the shared jar.
+    pub fn cookies(&mut self, lease: Option<LeaseId>, set: Option<Box<RawValue>>) -> Ticket {
+        let ticket = Ticket(self.next_serial());
+        let method = if set.is_some() { "Storage.setCookies" } else { "Storage.getCookies" };
+        let ask = move |mux: &mut Mux, context: Option<ContextId>| {
+            mux.call(None, method, object! {"cookies": set, "browserContextId": context}, move |mux, outcome| {
+                let answer = outcome.as_ref().map(Object::to_vec).map_err(|error| error.message.clone());
+                mux.actions.push_back(Action::Answer(ticket, answer));
+            });
+        };
+        match lease {
+            None => ask(self, None),
+            Some(lease) => self.in_context(lease, None, move |mux, context| match context {
+                Ok(context) => ask(mux, context),
+                Err(error) => mux.actions.push_back(Action::Answer(ticket, Err(error.message))),
+            }),
+        }
+        ticket
+    }
+
+    /// Has every context that the lease's clients make from now on start with these cookies too.
+    pub fn seed_contexts(&mut self, lease: LeaseId, cookies: Box<RawValue>) {
+        self.leases.entry(lease).and_modify(|lease| lease.seeds.push(cookies));
+    }
+
+    pub(crate) fn sow(&mut self, lease: LeaseId, context: &ContextId) -> Vec<JobId> {
+        let seeds = self.leases.get(&lease).map(|lease| lease.seeds.clone()).unwrap_or_default();
+        let set =
+            |cookies| self.tell(None, "Storage.setCookies", object! {"cookies": cookies, "browserContextId": context});
+        seeds.into_iter().map(set).collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! `tabmux logins`
+
+use tabmux_mux::Jar;
+
+use super::{
+    caller,
+    lease_args::{Sites, desktop, source_from_here},
+    load_config,
+    output::{self, count, printable, say},
+};
+use crate::{
+    api::{
+        client::{Client, Start},
+        types::{LoginReport, LoginsAdded, LoginsRequest},
+    },
+    home::Home,
+    name::Name,
+    problem::{Problem, Result},
+    sources::{self, SIGN_IN_THERE, describe_skips},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Args {
+    /// Copy more sites' cookies into a live lease, or copy a site's again
+    #[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
+    Add {
+        /// The sites
+        #[arg(value_name = "H,H", group = "which")]
+        named: Vec<Sites>,
+        /// The same, as `up` spells it
+        #[arg(long, value_name = "H,H", group = "which")]
+        sites: Vec<Sites>,
+        /// Where to copy from; see `tabmux logins sources` [default: site_cookie_source]
+        #[arg(long, value_name = "SOURCE")]
+        from: Option<String>,
+        /// The lease's session [default: this one]
+        #[arg(long, value_name = "S")]
+        session: Option<Name>,
+        /// The lease's label
+        #[arg(long, value_name = "L")]
+        label: Option<Name>,
+        /// The lease's browser, if the session has leases in several
+        #[arg(long, value_name = "NAME")]
+        browser: Option<Name>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the profiles and kept browsers that --from takes
+    Sources {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub async fn run(home: &Home, args: Args) -> Result<()> {
+    let config = load_config(home)?;
+    match args {
+        Args::Sources { json: true } => output::json(&serde_json::json!({"sources": sources::list(home, &config)})),
+        Args::Sources { json: false } => {
+            let all = sources::list(home, &config);
+            if all.is_empty() {
+                say(format!(
+                    "No profile was found. Set `main_chrome_dir` to your browser's user data folder, or {SIGN_IN_THERE}."
+                ));
+                return Ok(());
+            }
+            let rows = all
+                .iter()
+                .map(|it| [it.from.clone(), printable(&it.profile.name), it.profile.path.display().to_string()]);
+            output::table(
+                "",
+                &[["--from", "NAME", "FOLDER"].map(String::from)].into_iter().chain(rows).collect::<Vec<_>>(),
+            );
+        }
+        Args::Add { named, sites, from, session, label, browser, json } => {
+            let request = LoginsRequest {
+                session: caller::session(session, caller::agent(&config))?,
+                label,
+                browser,
+                sites: Sites::flatten(&[named, sites].concat()),
+                from: from.as_deref().map(source_from_here),
+                config_file: home.config_named.then(|| home.config_file.clone()),
+                env: desktop(),
+            };
+            let added: Option<LoginsAdded> = Client { home, start: Start::ToAdopt }.post("logins", &request).await?;
+            let added = added.ok_or_else(|| {
+                Problem::invalid("there is no lease to add logins to", "`tabmux up --sites` takes one.")
+            })?;
+            warn(&added.logins);
+            if json {
+                output::json(&added);
+            } else {
+                explain(&added.logins, added.jar);
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn warn(logins: &[LoginReport]) {
+    for LoginReport { site, warning, .. } in logins {
+        warning.iter().for_each(|warning| output::note(format!("warning: cookies of {site}: {warning}")));
+    }
+}
+
+pub fn explain(logins: &[LoginReport], jar: Jar) {
+    for LoginReport { site, copied, skipped, .. } in logins {
+        let skipped = if skipped.is_empty() { String::new() } else { format!("; skipped {}", describe_skips(skipped)) };
+        let shared = if jar == Jar::Shared { " into the jar that this browser's leases share" } else { "" };
+        say(format!("{site}: copied {}{shared}{skipped}", count(*copied, "cookie")));
+    }
+}

@@ -1,0 +1,92 @@
+//! What a request for a lease implies, and what it may not combine.
+
+use tabmux_mux::Jar;
+
+use super::{Daemon, planning::DEFAULT_BROWSER};
+use crate::{
+    accounts::BROWSER_PREFIX,
+    api::types::{BrowserKind, LeaseRequest},
+    problem::{Problem, Result},
+};
+
+const LONGEST_TEXT: usize = 500;
+const MOST_SITES: usize = 200;
+
+impl Daemon {
+    /// Checks the request, and fills in its browser and the jar that its flags imply.
+    pub(super) fn settle_terms(&self, request: &mut LeaseRequest) -> Result<()> {
+        check(request)?;
+        let fenced = !request.only.is_empty();
+        if let Some(account) = &request.account {
+            if fenced || request.jar == Some(Jar::Private) {
+                let error = "--account cannot go with --only or --private: Claude's extension drives its own tabs, in the shared jar";
+                return Err(Problem::invalid(error, "For a fence or a private jar, take a lease without an account."));
+            }
+            if request.browser.is_some() || request.keep {
+                return Err(Problem::invalid(
+                    "an account has its own throwaway browser",
+                    "Leave out --browser and --keep.",
+                ));
+            }
+            request.browser = Some(
+                format!("{BROWSER_PREFIX}{account}")
+                    .parse()
+                    .map_err(|why| Problem::invalid(why, "Shorten the account's name."))?,
+            );
+            return Ok(());
+        }
+        if fenced && request.jar == Some(Jar::Shared) {
+            return Err(Problem::invalid(
+                "--only cannot go with --shared: a fence needs a private jar",
+                "Leave out one of them.",
+            ));
+        }
+        let kept = request.browser.as_ref().is_some_and(|name| {
+            let planned = self.tables().browsers.get(name).map(|browser| browser.record().kind);
+            request.keep || planned == Some(BrowserKind::Kept) || self.home.kept_profile(name).is_dir()
+        });
+        if fenced || !request.sites.is_empty() && !kept {
+            request.jar.get_or_insert(Jar::Private);
+        }
+        Ok(())
+    }
+}
+
+fn check(request: &LeaseRequest) -> Result<()> {
+    for (flag, text) in [("--purpose", &request.purpose), ("--origin", &request.origin), ("resume", &request.resume)] {
+        if text.as_ref().is_some_and(|text| text.chars().count() > LONGEST_TEXT) {
+            return Err(Problem::invalid(
+                format!("{flag} is over {LONGEST_TEXT} characters long"),
+                "A few words will do.",
+            ));
+        }
+    }
+    if request.sites.len().max(request.only.len()) > MOST_SITES {
+        return Err(Problem::invalid(
+            format!("more than {MOST_SITES} sites are named"),
+            "A site covers its subdomains.",
+        ));
+    }
+    if let Some(owner) = request.owner.filter(|owner| !owner.is_alive()) {
+        let error = format!("the daemon sees no process {} to own the lease", owner.pid);
+        return Err(Problem::invalid(
+            error,
+            "It has exited, or runs in a sandbox with pids of its own. Run tabmux outside of that.",
+        ));
+    }
+    match &request.browser {
+        Some(name) if name.is("mine") => Err(Problem::invalid(
+            "this version of tabmux cannot reach your everyday Chrome, which the name \"mine\" is reserved for",
+            "For logins that last, sign in once in a kept browser: `tabmux up --browser NAME --keep --headed`.",
+        )),
+        Some(name) if name.folded().starts_with(BROWSER_PREFIX) => Err(Problem::invalid(
+            format!("names that start with {BROWSER_PREFIX} are for accounts' browsers"),
+            "Use --account, or another name.",
+        )),
+        name if request.keep && name.as_ref().is_none_or(|name| name.is(DEFAULT_BROWSER)) => Err(Problem::invalid(
+            "--keep needs a browser name, and the browser \"default\" is always a throwaway",
+            "Choose a name: `tabmux up --browser work --keep`.",
+        )),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,214 @@
+//! Where logins come from: naming a source, and reading the cookies of some sites out of it.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use tabmux_chrome::Env;
+use tabmux_logins::{BRANDS, Cookie, Keys, Profile, Sealed, Skip, Store, StoreError};
+use tabmux_os::Os;
+
+use crate::{
+    config::Config,
+    home::{Home, expand_tilde},
+    name::Name,
+    problem::{Code, Problem, Result},
+};
+
+pub const SIGN_IN_THERE: &str = "sign in once in a kept browser (`tabmux up --browser NAME --keep --headed`) and use that, or copy from it with --from browser:NAME";
+/// How long the person gets to answer the keyring's question.
+const KEYRING_PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    /// The folder of one profile.
+    Profile(PathBuf),
+    /// A kept browser.
+    Browser(Name),
+}
+
+/// A source, with the names that `--from` knows it by.
+#[derive(Serialize)]
+pub struct Listed {
+    /// The shortest `--from` that means it.
+    pub from: String,
+    #[serde(flatten)]
+    pub profile: Profile,
+    #[serde(skip)]
+    pub source: Source,
+}
+
+/// Cookies that were read, and for each that was not, its domain and why.
+#[derive(Default)]
+pub struct Haul {
+    pub cookies: Vec<Cookie>,
+    pub skipped: Vec<(String, Skip)>,
+    /// Why the keyring gave no password, if one was needed.
+    pub keyring_trouble: Option<String>,
+}
+
+/// Every source, the main Chrome's profiles first.
+pub fn list(home: &Home, config: &Config) -> Vec<Listed> {
+    let main = config.main_chrome_dir();
+    let others = Config::usual_chrome_dirs().filter(|dir| *dir != main);
+    let mut listed = Vec::new();
+    for dir in std::iter::once(main.clone()).chain(others) {
+        listed.extend(Profile::all_in(&dir, Os::CURRENT).into_iter().map(|profile| {
+            let brand = profile.browser.filter(|_| dir != main).map(|brand| format!("{brand}:")).unwrap_or_default();
+            Listed {
+                from: format!("{brand}{}", profile.folder),
+                source: Source::Profile(profile.path.clone()),
+                profile,
+            }
+        }));
+    }
+    listed.extend(home.kept_browsers().into_iter().map(|name| {
+        let path = home.kept_profile(&name).join("Default");
+        let profile = Profile { browser: Some("browser"), folder: name.to_string(), name: name.to_string(), path };
+        Listed { from: format!("browser:{name}"), profile, source: Source::Browser(name) }
+    }));
+    listed
+}
+
+impl Source {
+    /// Takes a profile's folder or display name, either after `BRAND:` or alone; `browser:NAME`; or a path.
+    pub fn find(text: &str, home: &Home, config: &Config) -> Result<Self> {
+        let (text, all) = (text.trim(), list(home, config));
+        let path = expand_tilde(text);
+        if let Some(path) = [path.join("Default"), path].into_iter().find(|path| path.is_absolute() && path.is_dir()) {
+            return Ok(Self::Profile(path));
+        }
+        let is_brand = |word: &str| BRANDS.iter().any(|brand| same(brand.name, word)) || same("browser", word);
+        let (brand, wanted) = match text.split_once(':') {
+            Some((brand, rest)) if is_brand(brand) => (Some(brand), rest),
+            _ if is_brand(text) && all.iter().all(|listed| !same(&listed.profile.name, text)) => {
+                (Some(text), "Default")
+            }
+            _ => (None, text),
+        };
+        let of_brand =
+            |listed: &&Listed| brand.is_none_or(|brand| listed.profile.browser.is_some_and(|its| same(its, brand)));
+        let by_name = |listed: &&Listed| same(&listed.profile.folder, wanted) || same(&listed.profile.name, wanted);
+        let exact = all.iter().find(|listed| same(&listed.from, text));
+        let found: Vec<_> =
+            exact.map_or_else(|| all.iter().filter(of_brand).filter(by_name).collect(), |one| vec![one]);
+        match found[..] {
+            [one] => Ok(one.source.clone()),
+            [] => Err(Problem::new(
+                // With no profile at all, nobody has signed in anywhere.
+                if all.is_empty() && text == "Default" { Code::NeedsPerson } else { Code::Invalid },
+                format!(
+                    "there is no profile {text:?} to copy logins from (the main Chrome is {})",
+                    config.main_chrome_dir().display()
+                ),
+                format!("`tabmux logins sources` lists those that --from takes. With none, {SIGN_IN_THERE}."),
+            )),
+            _ => {
+                let names: Vec<_> = found.iter().map(|listed| format!("--from {:?}", listed.from)).collect();
+                Err(Problem::invalid(
+                    format!("{text:?} names several profiles"),
+                    format!("Say which: {}.", names.join(" or ")),
+                ))
+            }
+        }
+    }
+
+    pub fn profile(&self, home: &Home) -> PathBuf {
+        match self {
+            Self::Profile(path) => path.clone(),
+            Self::Browser(name) => home.kept_profile(name).join("Default"),
+        }
+    }
+}
+
+fn same(a: &str, b: &str) -> bool {
+    a.trim().to_lowercase() == b.trim().to_lowercase()
+}
+
+/// The cookies in a profile whose domain `wanted` picks, with their values unread. Blocks.
+pub fn peek(profile: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<Sealed>> {
+    Store::of(profile).map_or(Ok(Vec::new()), |store| store.read(wanted)).map_err(|error| {
+        let next = match error {
+            _ if Os::CURRENT == Os::Windows => format!("On Windows, {SIGN_IN_THERE}."),
+            StoreError::Locked(_) => {
+                "Try again in a moment. If it stays so, start that browser and quit it.".to_owned()
+            }
+            StoreError::UnknownVersion(..) => format!("Update tabmux or that browser, or {SIGN_IN_THERE}."),
+            _ => "Choose another profile with --from; `tabmux logins sources` lists them.".to_owned(),
+        };
+        Problem::invalid(format!("the cookie file {error}"), next)
+    })
+}
+
+impl Haul {
+    /// Reads a profile on disk. The keyring is asked only if a wanted cookie needs it. `env` is the caller's desktop.
+    pub async fn read(profile: &Path, wanted: impl Fn(&str) -> bool + Send + 'static, env: &Env) -> Result<Self> {
+        let path = profile.to_owned();
+        let sealed = tokio::task::spawn_blocking(move || peek(&path, wanted)).await;
+        let sealed = sealed.map_err(|error| Problem::new(Code::Failed, error, "Try again."))??;
+        let (mut keys, mut haul) = (Keys::new(Os::CURRENT), Self::default());
+        let mut brands: Vec<_> = BRANDS.iter().collect();
+        brands.sort_by_key(|brand| !profile.parent().is_some_and(|dir| dir.ends_with(brand.folder(Os::CURRENT))));
+        let in_runtime_dir = || env.get("XDG_RUNTIME_DIR").map(|dir| format!("unix:path={dir}/bus"));
+        let bus = env.get("DBUS_SESSION_BUS_ADDRESS").cloned().or_else(in_runtime_dir);
+        for brand in brands {
+            if !sealed.iter().any(|cookie| matches!(cookie.open(&keys), Err(Skip::Undecryptable))) {
+                break;
+            }
+            let asking = tabmux_os::browser_password(brand.keyring_name(Os::CURRENT), bus.as_deref());
+            let answer = tokio::time::timeout(KEYRING_PATIENCE, asking).await;
+            match answer.unwrap_or_else(|_| Err("nobody answered the keyring's question".to_owned())) {
+                Ok(password) => password.iter().for_each(|password| keys.add(password)),
+                Err(why) => {
+                    haul.keyring_trouble = Some(why);
+                    break;
+                }
+            }
+        }
+        for cookie in &sealed {
+            match cookie.open(&keys) {
+                Ok(cookie) => haul.cookies.push(cookie),
+                Err(why) => haul.skipped.push((cookie.cookie.domain.clone(), why)),
+            }
+        }
+        let now = jiff::Timestamp::now().as_second() as f64;
+        haul.skip(Skip::Expired, |cookie| cookie.has_expired(now));
+        Ok(haul)
+    }
+
+    pub fn skip(&mut self, why: Skip, unwanted: impl Fn(&Cookie) -> bool) {
+        self.skipped.extend(self.cookies.extract_if(.., |cookie| unwanted(cookie)).map(|cookie| (cookie.domain, why)));
+    }
+
+    /// Among the domains that `counted` picks: how many cookies there are, and how many were skipped for each reason.
+    pub fn count(&self, counted: impl Fn(&str) -> bool) -> (usize, BTreeMap<Skip, usize>) {
+        let mut skipped = BTreeMap::new();
+        for (_, why) in self.skipped.iter().filter(|(domain, _)| counted(domain)) {
+            *skipped.entry(*why).or_default() += 1;
+        }
+        (self.cookies.iter().filter(|cookie| counted(&cookie.domain)).count(), skipped)
+    }
+
+    /// What to do if cookies could not be decrypted.
+    pub fn advice(&self, skipped: &BTreeMap<Skip, usize>) -> Option<String> {
+        if skipped.contains_key(&Skip::AppBound) {
+            return Some(format!(
+                "They are app-bound, as all are on Windows: only that browser can decrypt them. Instead, {SIGN_IN_THERE}."
+            ));
+        }
+        let why = self.keyring_trouble.as_deref().unwrap_or("the keyring has no password that fits");
+        skipped.contains_key(&Skip::Undecryptable).then(|| {
+            format!("They could not be decrypted: {why}. Run tabmux in your desktop session with the keyring unlocked, or {SIGN_IN_THERE}.")
+        })
+    }
+}
+
+/// As in "1 expired, 2 denied".
+pub fn describe_skips(skipped: &BTreeMap<Skip, usize>) -> String {
+    let word = |why| serde_json::to_string(why).unwrap_or_default().trim_matches('"').replace('_', " ");
+    skipped.iter().map(|(why, count)| format!("{count} {}", word(why))).collect::<Vec<_>>().join(", ")
+}
