@@ -63,11 +63,11 @@ export class Desktop {
   }
 
   /**
-   * Opens a tab in the browser `default` as a link in a mail would, with no CDP.
+   * Opens a tab in one of tabmux's browsers as a link in a mail would, with no CDP.
    * @param {string} url
    */
-  async browse(url) {
-    const { profile_dir } = (await this.box.browsers()).find(({ name }) => name === "default");
+  async browse(url, browser = "default") {
+    const { profile_dir } = (await this.box.browsers()).find(({ name }) => name === browser);
     const { chrome } = await this.box.json("config");
     await this.box.output(chrome, [...(process.getuid?.() === 0 ? ["--no-sandbox"] : []), `--user-data-dir=${profile_dir}`, url]);
   }

@@ -1,5 +1,6 @@
 // A scratch home with its own daemon, and a cleared environment for everything started in it.
 
+import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
@@ -9,6 +10,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 export const REPO = path.resolve(import.meta.dirname, "../..");
 export const TABMUX = process.env.TABMUX_BIN ?? path.join(REPO, "target/debug/tabmux");
+
+export const AS_ROOT = process.getuid?.() === 0 ? [] : ["sudo", "-n"];
 
 /** Keeps Chrome off the network. */
 export const OFFLINE_FLAGS = [
@@ -30,6 +33,11 @@ export const OFFLINE_FLAGS = [
 export class Sandbox {
   /** @type {(() => unknown)[]} */
   #cleanups = [];
+  /**
+   * What `configure` was last given.
+   * @type {Record<string, unknown>}
+   */
+  config = {};
 
   /**
    * @param {Record<string, unknown>} [config] keys for config.toml
@@ -54,6 +62,7 @@ export class Sandbox {
 
   /** @param {Record<string, unknown>} config */
   configure(config) {
+    this.config = config;
     // With no owner names, a lease never attaches itself to whatever runs the tests.
     const all = { listen: "127.0.0.1:0", chrome_args: OFFLINE_FLAGS, owner_process_names: [], ...config };
     const lines = Object.entries(all).map(([key, value]) => `${key} = ${JSON.stringify(value)}\n`);
@@ -120,9 +129,30 @@ export class Sandbox {
     return stdout;
   }
 
+  /**
+   * Like `output`, as another user. Needs root, or sudo with no password.
+   * @param {string[]} command
+   */
+  asNobody(...command) {
+    const [first, ...rest] = [...AS_ROOT, "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", ...command];
+    return this.output(first, rest);
+  }
+
   /** @param {string[]} args */
   ok(...args) {
     return this.output(TABMUX, args);
+  }
+
+  /**
+   * Runs tabmux, which must exit with this code and say this on stderr.
+   * @param {number} code
+   * @param {RegExp} message
+   * @param {string[]} args
+   */
+  async refuses(code, message, ...args) {
+    const exit = await this.tabmux(args);
+    assert.match(exit.stderr, message);
+    assert.equal(exit.code, code, exit.stderr);
   }
 
   /** @param {string[]} args */

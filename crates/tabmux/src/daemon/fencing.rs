@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 use tabmux_mux::LeaseId;
 
-use super::{Daemon, Lease, browser::Browser, lock};
+use super::{Daemon, Lease, browser::Browser, lease::LeaseRecord, lock};
 use crate::{
     fence::{Proxy, Route},
     problem::{Context, Problem, Result},
@@ -14,7 +14,7 @@ use crate::{
 impl Daemon {
     /// Opens the lease's proxy, if it has a fence: on the port that its contexts know, or at first on any.
     pub(super) fn raise_fence(self: &Arc<Self>, lease: &Lease) -> Result<()> {
-        let (sites, port) = (lease.record().only.clone(), lease.record().fence_port);
+        let LeaseRecord { only: sites, fence_port: port, .. } = lease.record().clone();
         if sites.is_empty() {
             return Ok(());
         }

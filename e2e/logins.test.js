@@ -1,0 +1,190 @@
+// Copying logins from profiles that real Chromium wrote.
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import fs from "node:fs";
+import path from "node:path";
+import { DatabaseSync } from "node:sqlite";
+import { test } from "node:test";
+import { Cdp } from "./support/cdp.js";
+import { everydayDir, fingerprint, signIn, startEveryday } from "./support/everyday.js";
+import { REPO, TABMUX, sandbox, until } from "./support/sandbox.js";
+import { Web, setting } from "./support/web.js";
+
+const DAY = "Max-Age=86400";
+const SHOP = setting("https://shop.test", `sid=hush-shop; ${DAY}`);
+const BANK = setting("https://bank.test", `sid=hush-bank; ${DAY}`);
+
+async function setUp(t, urls, config) {
+  const box = sandbox(t, config);
+  const web = await Web.start(box);
+  const cookies = await signIn(box, web.flags, urls);
+  return { box, web, cookies, store: path.join(everydayDir(box), "Default/Cookies") };
+}
+
+/** The Cookie header that the site gets from a new tab of the lease. */
+async function sent(box, lease, url) {
+  const cdp = await Cdp.connect(box, lease.cdp_ws);
+  return cdp.evaluate((await cdp.open(url)).session, "document.body.innerText");
+}
+
+const jarOf = async (box, lease) => (await (await Cdp.connect(box, lease.cdp_ws)).send("Storage.getCookies")).cookies;
+
+test("every attribute survives into a running browser, the source is untouched, and no value is told", async (t) => {
+  const box = sandbox(t);
+  const web = await Web.start(box);
+  const partitioned = (name) => `${name}=hush; Secure; SameSite=None; Partitioned; ${DAY}`;
+  web.pages["/embed"] = `<iframe src="${setting("https://shop.test", partitioned("third"))}"></iframe>`;
+  const all = await signIn(box, web.flags, [
+    setting("https://shop.test", `twin=hush-host; ${DAY}`, `twin=hush-domain; Domain=shop.test; ${DAY}`, "session=hush"),
+    setting("https://shop.test", `__Host-a=hush; Secure; Path=/; HttpOnly; ${DAY}`, `__Secure-b=hush; Secure; SameSite=Strict; ${DAY}`),
+    setting("https://shop.test", partitioned("first"), `deep=hush; Path=/deep; SameSite=Lax; Priority=High; ${DAY}`, `empty=; ${DAY}`),
+    setting("http://app.shop.test", `plain=hush; ${DAY}`, `big=${"x".repeat(4000)}; ${DAY}`),
+    "https://other.test/embed",
+    setting("https://notshop.test", `sid=hush; ${DAY}`),
+  ]);
+  const [before, bystander] = [fingerprint(everydayDir(box)), await box.up("bystander")];
+
+  const lease = await box.up("agent", "--sites", "shop.test");
+  assert.deepEqual([lease.launched, lease.jar], [false, "private"]);
+  assert.deepEqual(lease.logins, [{ site: "shop.test", copied: 11, skipped: {} }]);
+  const tidy = (cookies) => cookies.map((cookie) => JSON.stringify({ ...cookie, expires: Math.round(cookie.expires) })).toSorted();
+  assert.deepEqual(tidy(await jarOf(box, lease)), tidy(all.filter(({ domain }) => domain !== "notshop.test")));
+  assert.match(await sent(box, lease, "https://shop.test/"), /twin=hush-host; twin=hush-domain; session=hush; __Host-a=hush/);
+  assert.equal(await sent(box, bystander, "https://shop.test/"), "");
+
+  const told = [await box.ok("up", "--session", "agent", "--sites", "shop.test"), await box.ok("list"), await box.ok("events")];
+  assert.match(told[0], /shop.test: copied 11 cookies/);
+  const files = fs.readdirSync(box.home, { withFileTypes: true }).filter((entry) => entry.isFile());
+  assert.doesNotMatch([...told, ...files.map(({ name }) => fs.readFileSync(path.join(box.home, name), "latin1"))].join(), /hush/);
+  assert.deepEqual(fingerprint(everydayDir(box)), before);
+});
+
+test("logins are added to a live lease while the source runs, and copied again when Chrome has died", async (t) => {
+  const { box, web } = await setUp(t, [SHOP, BANK]);
+  await startEveryday(box, ["--headless=new", ...web.flags]);
+  const lease = await box.up("agent", "--sites", "shop.test");
+  assert.equal(await sent(box, lease, "https://bank.test/"), "");
+  assert.match(await box.ok("logins", "add", "bank.test", "--session", "agent"), /bank.test: copied 1 cookie\n/);
+  assert.equal(await sent(box, lease, "https://bank.test/"), "sid=hush-bank");
+  assert.deepEqual((await box.leases())[0].sites, ["shop.test", "bank.test"]);
+
+  process.kill((await box.browsers())[0].pid, "SIGKILL");
+  await until("the daemon notices", async () => !(await box.browsers())[0].pid);
+  assert.equal(await sent(box, lease, "https://shop.test/"), "sid=hush-shop");
+  await box.refuses(1, /session nobody has no such lease/, "logins", "add", "shop.test", "--session", "nobody");
+});
+
+test("site rules: parents, denied subdomains, the allow list, and sites as people type them", async (t) => {
+  const { box } = await setUp(
+    t,
+    [
+      setting("https://shop.test", `host=1; ${DAY}`, `parent=1; Domain=shop.test; ${DAY}`),
+      ...["app", "pay"].map((name) => setting(`https://${name}.shop.test`, `${name}=1; ${DAY}`)),
+      setting("https://bücher.test", `book=1; ${DAY}`),
+      setting("https://accounts.google.com", `SID=1; ${DAY}`),
+      BANK,
+    ],
+    { denied_sites: ["Pay.Shop.test"], allowed_sites: ["shop.test", "bücher.test", "google.com"] },
+  );
+  const names = async (lease) => (await jarOf(box, lease)).map(({ name }) => name).toSorted();
+  const whole = await box.up("whole", "--sites", " HTTPS://Shop.test:443/cart?x=1 ,");
+  assert.deepEqual(whole.logins, [{ site: "shop.test", copied: 3, skipped: { denied: 1 } }]);
+  assert.deepEqual(await names(whole), ["app", "host", "parent"]);
+  assert.deepEqual(await names(await box.up("part", "--sites", "app.shop.test,BÜCHER.test")), ["app", "book", "parent"]);
+
+  for (const [site, why] of [
+    ["pay.shop.test", /denied_sites has pay.shop.test/],
+    ["bank.test", /not within allowed_sites/],
+    ["co.uk", /public suffix/],
+    ["*.shop.test", /wildcard/],
+    ["claude.ai", /only with --account/],
+  ]) {
+    await box.refuses(1, why, "up", "--sites", site);
+  }
+  const google = await box.tabmux(["up", "--session", "google", "--sites", "google.com"]);
+  assert.equal(google.code, 0);
+  assert.match(google.stderr, /can\s+sign out the original.*kept browser.*mine/s);
+});
+
+test("a site with no cookies needs a person, says where to look, and leaves no lease", async (t) => {
+  const { box, web, store } = await setUp(t, [SHOP, setting("https://old.test", `sid=1; ${DAY}`)]);
+  await signIn(box, [...web.flags, "--profile-directory=Profile 2"], [BANK]);
+  const stateFile = path.join(everydayDir(box), "Local State");
+  const state = JSON.parse(fs.readFileSync(stateFile, "utf8"));
+  state.profile.info_cache["Profile 2"].name = "Büro";
+  fs.writeFileSync(stateFile, JSON.stringify(state));
+  new DatabaseSync(store).exec("UPDATE cookies SET expires_utc = 13000000000000000 WHERE host_key = 'old.test'");
+
+  await box.refuses(2, /no cookies for bank.test.*\n.*--from "Profile 2" \(Büro\)/, "up", "--sites", "shop.test,bank.test");
+  await box.refuses(2, /skipped: 1 expired.*\n.*Sign in to old.test/, "up", "--sites", "old.test");
+  await box.refuses(1, /no profile "Nobody".*\n.*logins sources/, "up", "--sites", "shop.test", "--from", "Nobody");
+  assert.deepEqual([await box.browsers(), box.leftovers()], [[], []]);
+
+  assert.match(await box.ok("logins", "sources"), /^Profile 2 +Büro +\//m);
+  for (const [index, from] of [" büro ", "chromium:profile 2", "home/.config/chromium/Profile 2"].entries()) {
+    assert.equal((await box.up(`s${index}`, "--sites", "bank.test", "--from", from)).logins[0].copied, 1, from);
+  }
+});
+
+test("a cookie file that is locked, of an unknown version or corrupt is named as such", async (t) => {
+  const { box, store } = await setUp(t, [SHOP]);
+  const database = new DatabaseSync(store);
+  database.exec("BEGIN EXCLUSIVE");
+  await box.refuses(1, /Cookies is locked/, "up", "--sites", "shop.test");
+  database.exec("UPDATE meta SET value = 99 WHERE key = 'version'; COMMIT");
+  await box.refuses(1, /unknown version 99/, "up", "--sites", "shop.test");
+  fs.writeFileSync(store, "not a database ".repeat(99));
+  await box.refuses(1, /Cookies is corrupt/, "up", "--sites", "shop.test");
+});
+
+test("cookies under the Secret Service are read through a real gnome-keyring", async (t) => {
+  const box = sandbox(t);
+  const web = await Web.start(box);
+  // A bus with no service files, which starts nothing by itself.
+  const policy = `<policy context="default"><allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/></policy>`;
+  const config = box.file("bus.xml", `<busconfig><listen>unix:path=${box.dir}/bus</listen>${policy}</busconfig>`);
+  const address = String(await once(box.spawn("dbus-daemon", [`--config-file=${config}`, "--print-address"]).stdout, "data")).trim();
+  Object.assign(box.env, { DBUS_SESSION_BUS_ADDRESS: address, XDG_RUNTIME_DIR: box.folder("run") });
+  box.spawn("gnome-keyring-daemon", ["--foreground", "--unlock", "--components=secrets"]).stdin.end("password");
+  const ask = ["--session", "--print-reply", "--dest=org.freedesktop.secrets", "/", "org.freedesktop.DBus.Peer.Ping"];
+  await until("the keyring answers", async () => (await box.spawn("dbus-send", ask).done).code === 0);
+  await signIn(box, [...web.flags, "--password-store=gnome-libsecret"], [SHOP]);
+  assert.ok(fs.readFileSync(path.join(everydayDir(box), "Default/Cookies")).includes("v11"));
+
+  const noBus = await box.tabmux(["up", "--sites", "shop.test"], { DBUS_SESSION_BUS_ADDRESS: undefined });
+  assert.match(noBus.stderr, /1 undecryptable.*\n.*Secret Service failed/);
+  assert.equal(await sent(box, await box.up("agent", "--sites", "shop.test"), "https://shop.test/"), "sid=hush-shop");
+});
+
+test("a kept browser is a source, running or not, and a throwaway with a shared login does not linger", async (t) => {
+  const box = sandbox(t);
+  await Web.start(box);
+  await sent(box, await box.up("person", "--browser", "work", "--keep"), SHOP);
+  const flags = ["--sites", "shop.test", "--from", "browser:work"];
+  assert.equal(await sent(box, await box.up("live", ...flags), "https://shop.test/"), "sid=hush-shop");
+  await box.ok("down", "--all");
+
+  const owner = box.spawn("sleep", ["300"]);
+  const shared = await box.up("later", "--shared", "--owner", String(owner.pid), ...flags);
+  assert.equal(await sent(box, shared, "https://shop.test/"), "sid=hush-shop");
+  owner.kill();
+  await until("the browser is gone, long before its 60 seconds", () => box.leftovers().length === 0, 20_000);
+});
+
+test("a script's own launch under `run --sites --only` has the login and the fence", async (t) => {
+  const { box, web } = await setUp(t, [SHOP]);
+  const script = box.file(
+    "script.mjs",
+    `import { chromium } from "${REPO}/node_modules/playwright-core/index.mjs";
+    const browser = await chromium.launch();
+    const page = await browser.newPage();
+    await page.goto("https://shop.test/");
+    console.log(await page.innerText("body"), await page.goto("https://bank.test/").catch(String));
+    await browser.close();`,
+  );
+  const run = ["run", "--sites", "shop.test", "--only", "shop.test", "--"];
+  assert.match(await box.ok(...run, "node", script), /^sid=hush-shop .*bank.test is outside this lease's fence/);
+  await box.refuses(1, /neither the logins nor the fence/, ...run, TABMUX, "stand-in", "--dump-dom", "https://bank.test/");
+  assert.ok(web.hits.every(({ host }) => host !== "bank.test"));
+});
