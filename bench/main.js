@@ -1,12 +1,13 @@
 // Runs the benchmarks, each in a scratch home, and prints a Markdown table. Exits 1 if a target is missed.
 
 import os from "node:os";
+import { hooks } from "./hooks.js";
 import { logins } from "./logins.js";
 import { daemon, memory } from "./memory.js";
 import { Rig } from "./rig.js";
 import { calls, crowd, launch, launchCold, launchShell, up } from "./speed.js";
 
-const all = Object.entries({ launch, launchShell, launchCold, up, calls, crowd, logins, memory, daemon });
+const all = Object.entries({ launch, launchShell, launchCold, up, calls, crowd, logins, hooks, memory, daemon });
 const named = process.argv.slice(2);
 const unknown = named.find((name) => all.every(([known]) => known !== name));
 if (unknown) throw new Error(`there is no benchmark ${unknown}; choose from ${all.map(([name]) => name).join(", ")}`);

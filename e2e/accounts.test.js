@@ -113,7 +113,9 @@ test("from an empty home to two agents in an account's browser, and out again", 
     const cdp = await Cdp.connect(box, second.cdp_ws);
     assert.deepEqual((await cdp.send("Storage.getCookies")).cookies.map(({ domain }) => domain).toSorted(), ["claude.ai", "shop.test"]);
     assert.deepEqual((await cdp.targets()).map(({ url }) => url), ["about:blank"]);
-    await box.ok("attach", "--device-id", device, "--session", "three");
+    const hook = box.spawn(TABMUX, ["hook", "post-tool"]);
+    hook.stdin.end(JSON.stringify({ session_id: "three", tool_name: "mcp__claude-in-chrome__select_browser", tool_input: { deviceId: device } }));
+    await hook.done;
     assert.match(await box.ok("resolve", device), /one .*shop.test.*\n.*two .*\n.*three/);
 
     assert.ok(await desktop.shows("work . agents"));

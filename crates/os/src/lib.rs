@@ -15,7 +15,7 @@ mod windows;
 
 pub use keyring::browser_password;
 pub use peer::is_own_connection;
-pub use process::{Ancestor, Process, ancestors};
+pub use process::{Process, ProcessInfo, ancestors, processes_named};
 #[cfg(unix)]
 use unix as system;
 #[cfg(windows)]
@@ -23,7 +23,7 @@ use windows as system;
 
 pub use self::system::{
     debug_pipe::{PipeReader, PipeWriter, reopen_debug_pipe, spawn_with_debug_pipe},
-    files::{create_private_dir, private_file, remove_short_alias, short_alias},
+    files::{create_private_dir, make_executable, private_file, remove_short_alias, short_alias},
     local_socket::{LocalListener, LocalStream, check_socket_path, connect_local},
     spawning::{become_command, prepare_daemon_process, shell, spawn_detached, termination},
     stand_in::{inherited_debug_pipe, link_path, write_stand_in},

@@ -16,10 +16,11 @@ pub struct Process {
     started: u64,
 }
 
-/// A process above this one.
+/// A process, with what the process list says of it.
 #[derive(Clone, Debug)]
-pub struct Ancestor {
+pub struct ProcessInfo {
     pub process: Process,
+    pub parent: Option<u32>,
     pub name: String,
     pub args: Vec<String>,
 }
@@ -86,15 +87,20 @@ impl Process {
 }
 
 /// This process's parent, its parent, and so on.
-pub fn ancestors() -> impl Iterator<Item = Ancestor> {
+pub fn ancestors() -> impl Iterator<Item = ProcessInfo> {
     // Windows keeps the pid of a dead parent, and a reused one can close a loop.
     const DEEPEST: usize = 64;
     let rows = std::iter::successors(table::row(std::process::id()), |row| table::row(row.parent?));
-    rows.skip(1).take(DEEPEST).map(|row| Ancestor {
-        process: row.process,
-        name: row.name,
-        args: table::args(row.process.pid),
-    })
+    rows.skip(1).take(DEEPEST).map(describe)
+}
+
+/// All processes whose name `wanted` picks.
+pub fn processes_named(wanted: impl Fn(&str) -> bool) -> Vec<ProcessInfo> {
+    table::rows().into_iter().filter(|row| wanted(&row.name)).map(describe).collect()
+}
+
+fn describe(Row { process, name, parent, .. }: Row) -> ProcessInfo {
+    ProcessInfo { process, parent, name, args: table::args(process.pid) }
 }
 
 #[cfg(test)]

@@ -1,13 +1,15 @@
 //! The command line. Each command has a file with its `Args` and its `run`.
 
 mod app;
-mod caller;
+pub mod caller;
 mod chrome_path;
 mod config;
 mod device;
 mod down;
 mod events;
 mod gc;
+mod guard;
+mod hook;
 mod lease_args;
 mod list;
 mod logins;
@@ -15,6 +17,7 @@ mod output;
 mod playwright;
 mod run;
 mod serve;
+mod setup;
 mod stand_in;
 mod status;
 mod stop;
@@ -65,6 +68,16 @@ enum Command {
     /// Manage the badged apps of accounts' browsers
     #[command(subcommand)]
     App(app::Args),
+    /// Install or remove an agent's hooks
+    Setup(setup::Args),
+    /// Answer an agent's hook, whose JSON is on stdin. Always exits 0
+    Hook {
+        /// session-start, session-end, pre-tool or post-tool
+        event: String,
+    },
+    /// See how the launch warning decides
+    #[command(subcommand)]
+    Guard(guard::Args),
     /// Show whether the daemon is running
     Status(status::Args),
     /// Print the event log
@@ -80,6 +93,10 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    // Before anything that could fail: to an agent host, a hook's exit code is a verdict on the tool call.
+    if let Some(event) = hook::event_named() {
+        hook::run(&event);
+    }
     if let Some(args) = stand_in::arguments() {
         return conclude(Home::locate().and_then(|home| stand_in::run(&home, args)));
     }
@@ -117,6 +134,9 @@ fn dispatch(command: Command) -> Result<()> {
         Command::Attach(args) => block_on(device::attach(&home, args)),
         Command::Resolve(args) => block_on(device::resolve(&home, args)),
         Command::App(args) => app::run(&home, args),
+        Command::Setup(args) => setup::run(&home, args),
+        Command::Hook { event } => hook::run(&event),
+        Command::Guard(args) => guard::run(&home, args),
         Command::Status(args) => block_on(status::run(&home, args)),
         Command::Events(args) => events::run(&home, args),
         Command::Gc(args) => block_on(gc::run(&home, args)),

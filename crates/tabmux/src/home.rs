@@ -68,6 +68,11 @@ impl Home {
         self.dir.join("events.jsonl")
     }
 
+    /// Holds what the guard remembers of each session.
+    pub fn guard_dir(&self) -> PathBuf {
+        self.dir.join("guard")
+    }
+
     pub fn stand_in(&self) -> PathBuf {
         self.dir.join(STAND_IN_NAME).with_extension(env::consts::EXE_EXTENSION)
     }

@@ -11,8 +11,10 @@ mod fence;
 mod files;
 mod gateway;
 mod home;
+mod hooks;
 mod name;
 mod problem;
+mod setup;
 mod sources;
 
 fn main() -> std::process::ExitCode {

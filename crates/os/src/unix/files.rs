@@ -2,7 +2,7 @@
 
 use std::{
     fs, io,
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink},
     path::{Path, PathBuf},
 };
 
@@ -34,4 +34,8 @@ pub fn remove_short_alias(dir: &Path, id: &str) -> io::Result<()> {
 
 fn alias(id: &str) -> PathBuf {
     format!("/tmp/tabmux-{id}").into()
+}
+
+pub fn make_executable(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755))
 }

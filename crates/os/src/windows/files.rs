@@ -20,3 +20,8 @@ pub fn short_alias(dir: &Path, _id: &str) -> io::Result<PathBuf> {
 pub fn remove_short_alias(_dir: &Path, _id: &str) -> io::Result<()> {
     Ok(())
 }
+
+/// Here a file's ending decides that.
+pub fn make_executable(_: &Path) -> io::Result<()> {
+    Ok(())
+}

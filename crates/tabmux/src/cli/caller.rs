@@ -2,12 +2,13 @@
 
 use std::{path::Path, process::Stdio, time::Duration};
 
-use tabmux_os::{Ancestor, Process};
+use tabmux_os::{Process, ProcessInfo};
 
 use super::{list, output};
 use crate::{
     config::Config,
     home::{Home, variable},
+    hooks::sessions::recorded_for,
     name::Name,
     problem::{Problem, Result},
 };
@@ -25,7 +26,7 @@ pub fn agent(config: &Config) -> Option<Process> {
     })
 }
 
-fn is_named(process: &Ancestor, names: &[String]) -> bool {
+fn is_named(process: &ProcessInfo, names: &[String]) -> bool {
     let stem = |path: &str| Path::new(path).file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
     let [first, second] = [0, 1].map(|index| process.args.get(index).map_or("", String::as_str));
     let program = stem(first);
@@ -48,7 +49,7 @@ pub fn session(flag: Option<Name>, owner: Option<Process>) -> Result<Name> {
     }
     let given = SESSION_VARIABLES.iter().find_map(|name| Some((*name, variable(name)?)));
     let (source, text) = given.unwrap_or_else(|| match owner {
-        Some(owner) => ("the owner", format!("pid-{}", owner.pid)),
+        Some(owner) => ("the owner", recorded_for(owner).map_or(format!("pid-{}", owner.pid), |name| name.to_string())),
         None => ("the terminal", format!("shell-{}", tabmux_os::shell_id())),
     });
     text.parse()
@@ -144,7 +145,7 @@ mod tests {
             ("claude-helper", "claude-helper", false),
         ] {
             let args = args.split_whitespace().map(String::from).collect();
-            let process = Ancestor { process: Process::current().unwrap(), name: name.into(), args };
+            let process = ProcessInfo { process: Process::current().unwrap(), parent: None, name: name.into(), args };
             assert_eq!(is_named(&process, &names), expected, "{process:?}");
         }
     }

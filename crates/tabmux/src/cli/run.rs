@@ -64,6 +64,8 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
     // On Windows, `npx` is a script that only a search with PATHEXT finds.
     let windows = tabmux_os::Os::CURRENT == tabmux_os::Os::Windows;
     let found = windows.then(|| which::which(program).ok()).flatten();
+    let stand_in = chrome_path::install(home)?;
+    let found = if tabmux_guard::is_chromium(&program.to_string_lossy()) { Some(stand_in.clone()) } else { found };
     let mut command = Command::new(found.as_deref().map_or(program.as_os_str(), Path::as_os_str));
     command.args(args.command[1..].iter().map(fill));
     command.envs(URL_VARIABLES.map(|name| (name, &grant.cdp_ws))).env("BU_CDP_URL", &grant.cdp_http);
@@ -74,7 +76,6 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
             command.env(name, format!("tabmux-{}", std::process::id()));
         }
     }
-    let stand_in = chrome_path::install(home)?;
     command.envs(EXECUTABLE_VARIABLES.map(|name| (name, &stand_in))).env(RUN_VARIABLE, std::process::id().to_string());
     match playwright::browsers_folder(home, &stand_in) {
         Ok(folder) => _ = command.env(playwright::VARIABLE, folder),

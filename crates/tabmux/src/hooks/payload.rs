@@ -1,0 +1,90 @@
+//! What the hosts send. Any member may be missing or of another type.
+
+use std::{borrow::Cow, path::PathBuf};
+
+use serde_json::Value;
+use tabmux_guard::{Act, Dialect, quote};
+use tabmux_os::Os;
+
+pub struct Payload(pub Value);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Host {
+    /// And Codex, which has its formats.
+    Claude,
+    Gemini,
+    Cursor,
+}
+
+fn first<'a>(object: &'a Value, keys: &[&str]) -> Option<&'a str> {
+    keys.iter().find_map(|key| object[key].as_str().filter(|text| !text.is_empty()))
+}
+
+impl Payload {
+    /// The command line cannot tell, since Cursor also runs the hooks in Claude's settings.
+    pub(super) fn host(&self) -> Host {
+        let event = self.0["hook_event_name"].as_str().unwrap_or_default();
+        if first(&self.0, &["cursor_version", "conversation_id"]).is_some() {
+            Host::Cursor
+        } else if event.ends_with("Tool") || event.starts_with("Session") && self.0["timestamp"].is_string() {
+            Host::Gemini
+        } else {
+            Host::Claude
+        }
+    }
+
+    pub(super) fn session(&self) -> Option<&str> {
+        first(&self.0, &["conversation_id", "session_id"]).map(str::trim)
+    }
+
+    /// The same for all hooks that are given one call.
+    pub(super) fn call_id(&self) -> Option<&str> {
+        first(&self.0, &["tool_use_id", "timestamp"])
+    }
+
+    pub(super) fn tool(&self) -> &str {
+        first(&self.0, &["tool_name"]).unwrap_or(if self.0["command"].is_string() { "Shell" } else { "" })
+    }
+
+    pub(super) fn input(&self) -> &Value {
+        self.0.get("tool_input").unwrap_or(&self.0)
+    }
+
+    pub(super) fn cwd(&self) -> PathBuf {
+        let base = first(&self.0, &["cwd"]).or(self.0["workspace_roots"][0].as_str());
+        let base = base.map_or_else(|| std::env::current_dir().unwrap_or_default(), PathBuf::from);
+        base.join(first(self.input(), &["working_directory", "workdir", "dir_path", "directory"]).unwrap_or_default())
+    }
+
+    /// Codex may give it as a list of words.
+    pub(super) fn command(&self) -> Cow<'_, str> {
+        match self.input()["command"].as_array() {
+            Some(words) => words.iter().filter_map(Value::as_str).map(quote).collect::<Vec<_>>().join(" ").into(),
+            None => first(self.input(), &["command", "cmd", "patch", "input"]).unwrap_or_default().into(),
+        }
+    }
+
+    pub(super) fn acts<'a>(&'a self, command: &'a str) -> Vec<Act<'a>> {
+        let input = self.input();
+        let path = first(input, &["file_path", "path", "notebook_path"]).unwrap_or_default();
+        let edit = |edit: &'a Value| Act::Edit {
+            path,
+            old: first(edit, &["old_string"]).unwrap_or_default(),
+            new: first(edit, &["new_string", "new_source"]).unwrap_or_default(),
+            all: edit["replace_all"] == true,
+        };
+        let native = if Os::CURRENT == Os::Windows { Dialect::PowerShell } else { Dialect::Posix };
+        match self.tool() {
+            "Bash" | "Monitor" => vec![Act::Run(command, Dialect::Posix)],
+            "PowerShell" => vec![Act::Run(command, Dialect::PowerShell)],
+            "Shell" | "shell" | "local_shell" | "exec_command" | "run_shell_command" => vec![Act::Run(command, native)],
+            "apply_patch" => vec![Act::Patch(command)],
+            "Write" | "write_file" if input["new_string"].is_null() => {
+                vec![Act::Write { path, content: first(input, &["content", "contents"]).unwrap_or_default() }]
+            }
+            "Write" | "Edit" | "replace" => vec![edit(input)],
+            "MultiEdit" => input["edits"].as_array().into_iter().flatten().map(edit).collect(),
+            _ => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Leases that follow an agent's session.
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+    sync::mpsc,
+    time::Duration,
+};
+
+use tabmux_guard::{Memory, quote};
+use tabmux_os::Process;
+
+use super::{Payload, Reply, guarding, payload::Host};
+use crate::{
+    cli::caller,
+    config::Config,
+    files,
+    home::{Home, variable},
+    name::Name,
+};
+
+/// Codex gives the hook one second.
+const TEARDOWN_WAIT: Duration = Duration::from_millis(250);
+
+pub(super) fn start(home: &Home, payload: &Payload) -> Reply {
+    Memory::prune(&home.guard_dir());
+    let session = payload.session();
+    let mut message: Vec<_> = guarding::patterns(home).complaints.iter().map(|it| format!("tabmux: {it}")).collect();
+    if let (Some(session), Some(file)) = (session, variable("CLAUDE_ENV_FILE")) {
+        let lines = format!("\nexport TABMUX_SESSION={0}\nexport CLAUDE_SESSION_ID={0}\n", quote(session));
+        let written = fs::File::options()
+            .append(true)
+            .create(true)
+            .open(&file)
+            .and_then(|mut file| file.write_all(lines.as_bytes()));
+        message.extend(written.err().map(|error| format!("tabmux: cannot append the session id to {file}: {error}")));
+    }
+    let name = session.and_then(|session| session.parse::<Name>().ok());
+    if let (Host::Gemini, Some(name)) = (payload.host(), &name) {
+        record_session(home, name);
+    }
+    let flag = name.map(|name| format!(" --session {name}")).unwrap_or_default();
+    let context = format!(
+        "This machine shares one Chrome between agents: `tabmux up{flag}` prints a CDP URL with tabs of this session's own \
+         (`--sites HOST` brings the user's login), which close when the session ends or on `tabmux down{flag}`.\n\
+         `tabmux run -- COMMAND` gives the shared Chrome to a script or tool that would launch a browser itself."
+    );
+    Reply { message, context: vec![context], session: session.map(String::from) }
+}
+
+fn record_file(home: &Home, agent: Process) -> PathBuf {
+    home.dir.join("agents").join(agent.pid.to_string())
+}
+
+/// Gemini tells its shell nothing of the session, so that is looked up by the agent's process.
+fn record_session(home: &Home, session: &Name) {
+    let Some(agent) = Config::load(home).ok().and_then(|(config, _)| caller::agent(&config)) else { return };
+    for entry in fs::read_dir(home.dir.join("agents")).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().parse().is_ok_and(|pid| Process::of(pid).is_none()) {
+            _ = fs::remove_file(entry.path());
+        }
+    }
+    _ = files::write_whole(&record_file(home, agent), serde_json::json!([agent, session]).to_string());
+}
+
+/// The session that `session-start` last saw in this agent.
+pub fn recorded_for(agent: Process) -> Option<Name> {
+    let text = fs::read(record_file(&Home::locate().ok()?, agent)).ok()?;
+    let (process, session): (Process, Name) = serde_json::from_slice(&text).ok()?;
+    (process == agent).then_some(session)
+}
+
+fn tabmux(args: &[&str]) -> io::Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    Ok(command)
+}
+
+fn wait_briefly(child: io::Result<Child>, limit: Duration) {
+    let (done, waiting) = mpsc::channel();
+    std::thread::spawn(move || {
+        done.send(child.ok().and_then(|child| child.stdout).map(|mut out| out.read_to_end(&mut Vec::new())))
+    });
+    _ = waiting.recv_timeout(limit);
+}
+
+pub(super) fn end(home: &Home, session: &str) {
+    if home.state_file().exists() {
+        let down = tabmux(&["down", &format!("--session={session}")]);
+        wait_briefly(down.and_then(tabmux_os::spawn_detached), TEARDOWN_WAIT);
+    }
+}
+
+/// A session that chose an account's browser keeps it open. Any other device id is none of our business.
+pub(super) fn follow_selection(payload: &Payload) {
+    let device = payload.input()["deviceId"].as_str().filter(|_| payload.tool().ends_with("select_browser"));
+    if let (Some(device), Some(session), false) =
+        (device, payload.session(), payload.0["tool_response"]["isError"] == true)
+    {
+        let attach = tabmux(&["attach", &format!("--device-id={device}"), &format!("--session={session}")]);
+        wait_briefly(attach.and_then(|mut command| command.spawn()), Duration::from_millis(2500));
+    }
+}
