@@ -106,7 +106,7 @@ impl<'a> Code<'a> {
         let line = self.text[start..].lines().next().unwrap_or_default();
         if !self.indented {
             // A loop with no braces.
-            heads.extend(before[start..].rsplit([';', '{', '}']).next());
+            heads.splice(..0, before[start..].rsplit([';', '{', '}']).next());
             return heads;
         }
         let indent = |line: &str| line.len() - line.trim_start().len();
