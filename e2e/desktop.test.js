@@ -17,7 +17,7 @@ async function setUp(t) {
   const box = sandbox(t);
   const [desktop, site] = [await Desktop.start(box), await Site.start(box)];
   await box.up("first");
-  await until("Chrome has a window", () => desktop.shows("default . agents"));
+  await until("Chrome has a window", () => desktop.shows("default .* agents"));
   assert.equal(desktop.interruptions, 0);
   await desktop.browse(site.url("person", "person"));
   await until("the person's tab is active", () => desktop.shows("person"));

@@ -15,7 +15,7 @@ export function writeExtension(box, name, manifest, files) {
   const dir = box.folder(name);
   const all = { manifest_version: 3, name, version: "1", key: key.toString("base64"), ...manifest };
   for (const [file, text] of Object.entries({ ...files, "manifest.json": JSON.stringify(all) })) box.file(`${name}/${file}`, text);
-  const digits = [...createHash("sha256").update(key).digest("hex").slice(0, 32)];
+  const digits = createHash("sha256").update(key).digest("hex").slice(0, 32).split("");
   return { dir, id: digits.map((digit) => String.fromCharCode(97 + parseInt(digit, 16))).join("") };
 }
 
