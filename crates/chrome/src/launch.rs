@@ -15,7 +15,7 @@ use crate::Env;
 /// What launchers write into a new profile to configure Chrome.
 pub const PROFILE_FILES: [&str; 2] = ["Default/Preferences", "Local State"];
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Launch {
     pub executable: PathBuf,
     pub flags: Vec<String>,

@@ -94,7 +94,7 @@ impl fmt::Display for Site {
 }
 
 /// What the config lets agents ask for.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Rules {
     /// `None` allows all.
     pub allowed: Option<Vec<Site>>,
@@ -106,10 +106,15 @@ pub struct Rules {
 impl Rules {
     /// Why the site may not be asked for, if so.
     pub fn objection(&self, site: &Site) -> Option<String> {
-        let above = |list: &[Site]| list.iter().find(|listed| listed.covers(&site.0)).cloned();
-        if above(&self.reserved).is_some() {
+        if self.reserved.iter().any(|listed| listed.covers(&site.0)) {
             return Some(format!("{site} is one of Claude's own hosts, whose login comes only with --account"));
         }
+        self.objection_to_visiting(&site.0)
+    }
+
+    /// Why a tab in the everyday Chrome may not be at this host, if so.
+    pub fn objection_to_visiting(&self, site: &str) -> Option<String> {
+        let above = |list: &[Site]| list.iter().find(|listed| listed.covers(site)).cloned();
         if let Some(denied) = above(&self.denied) {
             return Some(format!("{site} is refused, since denied_sites has {denied}"));
         }

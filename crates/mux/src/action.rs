@@ -33,6 +33,8 @@ pub enum Action {
     Answer(Ticket, Result<Vec<u8>, String>),
     /// A client was refused this host, which is outside its lease's fence.
     Blocked(LeaseId, String),
+    /// The person has clicked the extension's button, to end every lease.
+    Dismissed,
 }
 
 /// Why the multiplexer ended a connection.
@@ -61,6 +63,8 @@ pub struct Holding {
 pub enum HoldingKind {
     /// A page in the shared jar.
     Page,
+    /// A page of the person's.
+    Lent,
     /// The context that is the lease's private jar.
     Jar,
     /// A context that one of the lease's clients made.
@@ -71,6 +75,8 @@ pub enum HoldingKind {
 #[derive(Debug)]
 pub struct Delivery {
     pub guid: String,
+    /// Where it is instead, in a browser whose downloads we do not stage.
+    pub source: Option<PathBuf>,
     /// Where it goes. `None` is the person's Downloads folder.
     pub folder: Option<PathBuf>,
     /// The name to give it. It comes from a web page.

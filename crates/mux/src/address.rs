@@ -54,7 +54,7 @@ mod tests {
         super::check(
             address,
             local,
-            &Settings { run: 0, headed: false, minimising_returns_focus: false, card_url, staging_dir, own_port },
+            &Settings { run: 0, headed: false, minimising_returns_focus: false, card_url, staging_dir, own_port, mine: None },
         )
     }
 

@@ -148,8 +148,13 @@ impl Mux {
         if download.completion.is_some() || download.ended_as.is_some() {
             return;
         }
+        let in_place = self.settings.mine.is_some();
+        let source = params.get::<PathBuf>("filePath").filter(|_| in_place);
         let (folder, name) = match (params.get::<String>("state").as_deref(), download.behavior.clone()) {
             (Some("inProgress"), _) => return self.tell_downloaders(&guid, "Browser.downloadProgress", &params),
+            // In the everyday Chrome a file is in the person's Downloads folder already, if Chrome has said where.
+            (Some("completed"), Behavior::Default) if in_place => return self.end_download(&guid, "completed", params),
+            (Some("completed"), _) if in_place && source.is_none() => return self.end_download(&guid, "canceled", params),
             (Some("completed"), Behavior::Default) => (None, download.name.clone()),
             (Some("completed"), Behavior::Allow(folder)) => (Some(folder), download.name.clone()),
             (Some("completed"), Behavior::AllowAndName(folder)) => (Some(folder), guid.clone()),
@@ -159,7 +164,7 @@ impl Mux {
             }
         };
         download.completion = Some(params);
-        self.actions.push_back(Action::Deliver(Delivery { guid, folder, name }));
+        self.actions.push_back(Action::Deliver(Delivery { guid, source, folder, name }));
     }
 
     /// Keeps back a page's news that a download is complete until the file is delivered. True if it was taken.

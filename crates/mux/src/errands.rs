@@ -5,7 +5,8 @@ use serde_json::value::RawValue;
 use crate::{
     Action, LeaseId, Mux,
     ids::{ContextId, JobId},
-    wire::object::{Object, object},
+    upstream::Outcome,
+    wire::object::object,
 };
 
 /// Names a call of the host's in its [`Action::Answer`].
@@ -13,14 +14,36 @@ use crate::{
 pub struct Ticket(u64);
 
 impl Mux {
+    pub(crate) fn ticket(&mut self) -> Ticket {
+        Ticket(self.next_serial())
+    }
+
+    pub(crate) fn answer_host(&mut self, ticket: Ticket, outcome: Outcome) {
+        self.actions.push_back(Action::Answer(ticket, outcome.map(|result| result.to_vec()).map_err(|error| error.message)));
+    }
+
+    /// Gets the shared jar's cookies: at least those that concern these sites.
+    pub fn cookies_about(&mut self, sites: &[&str]) -> Ticket {
+        if self.bridge.is_none() {
+            return self.cookies(None, None);
+        }
+        let ticket = self.ticket();
+        self.call(None, "Tabmux.cookies", object! {"sites": sites}, move |mux, outcome| mux.answer_host(ticket, outcome));
+        ticket
+    }
+
+    /// Has the extension read its files again.
+    pub fn reload_extension(&mut self) {
+        self.tell(None, "Tabmux.reload", object! {});
+    }
+
     /// Gets all cookies, or sets the given ones, in a lease's jar or with no lease in the shared jar.
     pub fn cookies(&mut self, lease: Option<LeaseId>, set: Option<Box<RawValue>>) -> Ticket {
-        let ticket = Ticket(self.next_serial());
+        let ticket = self.ticket();
         let method = if set.is_some() { "Storage.setCookies" } else { "Storage.getCookies" };
         let ask = move |mux: &mut Mux, context: Option<ContextId>| {
             mux.call(None, method, object! {"cookies": set, "browserContextId": context}, move |mux, outcome| {
-                let answer = outcome.as_ref().map(Object::to_vec).map_err(|error| error.message.clone());
-                mux.actions.push_back(Action::Answer(ticket, answer));
+                mux.answer_host(ticket, outcome);
             });
         };
         match lease {

@@ -41,7 +41,7 @@ impl Mux {
                 && self.is_in(page, context)
                 && (persons || page.first_url == self.settings.card_url)
         });
-        if !covered {
+        if !covered && !self.is_mine() {
             self.open_card(context.cloned());
         }
     }
@@ -60,7 +60,7 @@ impl Mux {
 
     /// Call before forwarding a command, which may open a popup.
     pub(crate) fn survey_active_tabs(&mut self) {
-        if !self.settings.headed || self.focus.surveyed.is_some_and(|last| self.now < last + SURVEY_INTERVAL) {
+        if !self.settings.headed || self.bridge.is_some() || self.focus.surveyed.is_some_and(|last| self.now < last + SURVEY_INTERVAL) {
             return;
         }
         self.focus.surveyed = Some(self.now);
@@ -107,7 +107,8 @@ impl Mux {
     /// Finds which of `candidates` was active in the window, and activates it.
     fn give_back(&mut self, window: Option<i64>, mut candidates: Vec<TargetId>) {
         let Some(tab) = candidates.pop().filter(|_| window.is_some()) else { return self.step_aside(window) };
-        let Some(page) = self.page_of(&tab) else { return self.give_back(window, candidates) };
+        // In the everyday Chrome we do not know the pages of the person's tabs.
+        let page = self.page_of(&tab).unwrap_or(tab);
         self.with_window(&page.clone(), move |mux, its_window| {
             if its_window != window {
                 return mux.give_back(window, candidates);

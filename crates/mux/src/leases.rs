@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
-    Action, CloseReason, Fence, LeaseId, Mux,
+    Action, CloseReason, Fence, LeaseId, Mux, Objection,
     ids::{ContextId, JobId},
     targets::Kind,
     wire::object::object,
@@ -34,6 +34,16 @@ pub struct LeaseTerms {
     /// Whether its first client finds a blank tab.
     pub first_tab: bool,
     pub fence: Option<Fence>,
+    /// In the everyday Chrome: which hosts its tabs may not be at, and the name of its tab group.
+    pub bounds: Option<Objection>,
+    pub title: String,
+}
+
+impl LeaseTerms {
+    /// Those of a lease with no rights and no limits.
+    pub fn new(jar: Jar) -> Self {
+        Self { jar, local: false, first_tab: false, fence: None, bounds: None, title: String::new() }
+    }
 }
 
 pub(crate) struct Lease {
@@ -101,7 +111,7 @@ impl Mux {
         }
         let pages = self.targets_of(id).filter(|(_, target)| target.kind == Kind::Page && self.is_shared(target));
         for page in pages.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.tell(None, "Target.closeTarget", object! {"targetId": page});
+            self.close_page(&page);
         }
         self.forget_if_cleared(id);
     }
@@ -130,7 +140,7 @@ impl Mux {
     /// While no lease uses the shared jar, it behaves as in any Chrome.
     fn follow_shared_jar(&mut self) {
         let in_use = self.shared_jar_in_use();
-        if self.root.started && in_use != self.root.stages_downloads {
+        if self.root.started && !self.is_mine() && in_use != self.root.stages_downloads {
             self.set_shared_staging(in_use);
             if !in_use {
                 self.tell(None, "Browser.resetPermissions", object! {});

@@ -9,6 +9,7 @@
 
 mod action;
 mod address;
+mod bridge;
 mod commands;
 mod connections;
 mod downloads;
@@ -18,6 +19,7 @@ mod focus;
 mod holds;
 mod ids;
 mod leases;
+mod mine;
 mod mux;
 mod ownership;
 mod policy;
@@ -33,8 +35,9 @@ mod wire;
 pub use action::{Action, CloseReason, Delivery, Holding, HoldingKind};
 pub use connections::Entry;
 pub use errands::Ticket;
-pub use fence::Fence;
+pub use fence::{Fence, Objection};
 pub use ids::{ConnectionId, LeaseId};
 pub use leases::{Jar, LeaseTerms};
+pub use mine::Way;
 pub use mux::{Mux, Settings};
 pub use wire::request::{BadRequest, MAX_REQUEST_BYTES, Request};

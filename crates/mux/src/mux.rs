@@ -9,7 +9,8 @@ use std::{
 use bytes::BytesMut;
 
 use crate::{
-    Action, ConnectionId, Holding, LeaseId, LeaseTerms,
+    Action, ConnectionId, Holding, LeaseId, LeaseTerms, Way,
+    bridge::Bridge,
     commands::{contexts::Context, tracing::Trace},
     connections::Connection,
     downloads::Download,
@@ -40,6 +41,8 @@ pub struct Settings {
     pub staging_dir: PathBuf,
     /// The gateway's port, which leases may not open.
     pub own_port: u16,
+    /// Set if this is the person's everyday Chrome.
+    pub mine: Option<Way>,
 }
 
 /// One browser, as its leases see it.
@@ -48,6 +51,7 @@ pub struct Mux {
     pub(crate) now: Duration,
     pub(crate) actions: VecDeque<Action>,
     pub(crate) upstream: Upstream,
+    pub(crate) bridge: Option<Bridge>,
     pub(crate) root: Root,
     pub(crate) leases: BTreeMap<LeaseId, Lease>,
     pub(crate) connections: BTreeMap<ConnectionId, Connection>,
@@ -71,6 +75,7 @@ impl Mux {
     pub fn new(settings: Settings, leases: Vec<(LeaseId, LeaseTerms)>, holdings: Vec<Holding>) -> Self {
         let mut mux = Self {
             upstream: Upstream::new(settings.run),
+            bridge: (settings.mine == Some(Way::Extension)).then(Bridge::default),
             settings,
             now: Duration::ZERO,
             actions: VecDeque::new(),
@@ -105,7 +110,15 @@ impl Mux {
 
     /// Takes one message from Chrome, without its NUL.
     pub fn handle_chrome(&mut self, bytes: BytesMut) {
-        let Some(message) = Message::parse(bytes) else { return };
+        let message = Message::parse(bytes);
+        let message = match &mut self.bridge {
+            Some(bridge) => message.and_then(|message| bridge.receive(message)),
+            None => message,
+        };
+        message.into_iter().for_each(|message| self.dispatch(message));
+    }
+
+    fn dispatch(&mut self, message: Message) {
         if let Some(id) = message.id() {
             return self.on_reply(id, message);
         }
@@ -125,7 +138,10 @@ impl Mux {
     }
 
     pub fn poll_action(&mut self) -> Option<Action> {
-        self.actions.pop_front()
+        while let Some(bytes) = self.bridge.as_mut().and_then(|bridge| bridge.to_mux.pop_front()) {
+            Message::parse(bytes).into_iter().for_each(|message| self.dispatch(message));
+        }
+        self.actions.pop_front().or_else(|| self.bridge.as_mut()?.to_extension.pop_front().map(Action::ToChrome))
     }
 
     /// The tables that hold anything, with their sizes. With no lease and no tab, there are none.
@@ -168,7 +184,7 @@ impl Mux {
             "Target.targetCrashed" => self.on_target_crashed(&params),
             "Browser.downloadWillBegin" => self.on_download_begins(params),
             "Browser.downloadProgress" => self.on_download_progress(params),
-            _ => {}
+            method => self.on_extension_event(method, &params),
         }
     }
 

@@ -38,8 +38,8 @@ pub(crate) struct Clues {
     pub linking: BTreeSet<JobId>,
     /// Ctrl-clicks and the like, oldest first. Their tabs have no opener.
     clicks: VecDeque<Click>,
-    /// Pages of an earlier run, until discovery reports them.
-    pub remembered: BTreeMap<TargetId, LeaseId>,
+    /// Pages of an earlier run, and whether each was lent, until discovery reports them.
+    pub remembered: BTreeMap<TargetId, (LeaseId, bool)>,
 }
 
 struct Click {
@@ -57,16 +57,25 @@ impl Clues {
 impl Mux {
     /// Gives a new target to its lease, where that can be told at once.
     pub(crate) fn find_owner(&mut self, id: &TargetId) {
-        if let Some(lease) = self.clues.remembered.remove(id) {
+        if let Some((lease, lent)) = self.clues.remembered.remove(id) {
+            self.targets.entry(id.clone()).and_modify(|page| page.lent = lent);
             if self.leases.contains_key(&lease) {
                 return self.grant(id, lease);
             }
-            self.tell(None, "Target.closeTarget", object! {"targetId": id});
+            self.close_page(id);
             return self.actions.push_back(Action::Forget(id.to_string()));
         }
         let Some(target) = self.targets.get(id) else { return };
-        if target.kind == Kind::Tab {
-            return self.link_tab(id);
+        match target.kind {
+            Kind::Tab if !self.is_mine() => return self.link_tab(id),
+            Kind::Tab | Kind::ServiceWorker | Kind::SharedWorker if self.is_mine() => return,
+            // The extension says whose each page is.
+            Kind::Page if self.bridge.is_some() => return,
+            Kind::Page if self.is_mine() && source(target).is_none() => {
+                self.match_click(id);
+                return;
+            }
+            _ => {}
         }
         let by_source = source(target).and_then(|source| self.targets.get(&source)?.owner());
         let by_context = || {
@@ -98,7 +107,7 @@ impl Mux {
 
     /// Shows a document's lease the service workers of the origin that it is now at.
     pub(crate) fn share_service_workers(&mut self, id: &TargetId) {
-        let Some(document) = self.targets.get(id).filter(|target| target.shows_document()) else { return };
+        let Some(document) = self.targets.get(id).filter(|target| target.shows_document() && !self.is_mine()) else { return };
         let Some(lease) = document.owner() else { return };
         for worker in self.targets_where(|target| target.kind == Kind::ServiceWorker && same_origin(target, document)) {
             self.grant(&worker, lease);
@@ -112,9 +121,9 @@ impl Mux {
         if taken || !self.leases.contains_key(&lease) || !target.leases.insert(lease) {
             return;
         }
-        let (kind, twin) = (target.kind, target.twin.clone());
-        if kind == Kind::Page && self.is_shared(&self.targets[id]) {
-            let holding = Holding { id: id.to_string(), kind: HoldingKind::Page, lease };
+        let (kind, twin, lent, url) = (target.kind, target.twin.clone(), target.lent, target.url());
+        if kind == Kind::Page && self.is_shared(&self.targets[id]) && self.bridge.is_none() {
+            let holding = Holding { id: id.to_string(), kind: if lent { HoldingKind::Lent } else { HoldingKind::Page }, lease };
             self.actions.push_back(Action::Remember(holding));
         }
         // Chrome announces a tab before its page.
@@ -122,8 +131,11 @@ impl Mux {
             self.grant(&twin, lease);
         }
         self.tell_discoverers_in(lease, id, "Target.targetCreated", &self.info_event(id));
-        if kind != Kind::Page || self.targets[id].watch.is_some() {
+        if kind != Kind::Page || self.targets[id].watch.is_some() || self.is_mine() {
             self.watch(id);
+        }
+        if kind == Kind::Page && self.is_mine() {
+            self.link_own_tab(id);
         }
         for session in self.sessions_where(|session| session.lease == lease && session.target.is_none()) {
             self.tap(&session, id);
@@ -131,9 +143,12 @@ impl Mux {
         }
         self.spoil_trace_unless(lease);
         self.share_service_workers(id);
-        for dependent in self.targets_where(|target| target.leases.is_empty() && source(target).as_ref() == Some(id)) {
+        // What a lent tab has opened before is not lent with it.
+        let follows = |target: &Target| target.leases.is_empty() && !(lent && target.kind == Kind::Page);
+        for dependent in self.targets_where(|target| follows(target) && source(target).as_ref() == Some(id)) {
             self.grant(&dependent, lease);
         }
+        self.check_whereabouts(id, &url);
         if kind == Kind::Page {
             self.clear(lease);
         }
@@ -155,10 +170,11 @@ impl Mux {
         self.attach(&id.clone(), move |mux, session| {
             let Ok(session) = session else { return };
             match mux.targets.get_mut(&id) {
-                Some(target) if target.watch.is_none() => {
+                Some(target) if target.watch.is_none() && target.owner().is_some() => {
                     target.watch = Some(session.clone());
                     mux.helpers.insert(session, Helper { target: id.clone(), role: Role::Watch, parent: None });
                     mux.watch(&id);
+                    mux.check_whereabouts(&id, &mux.targets[&id].url());
                 }
                 _ => _ = mux.detach(&session),
             }
@@ -166,7 +182,7 @@ impl Mux {
     }
 
     /// A tab's info does not name its page; auto-attaching below the tab does.
-    fn link_tab(&mut self, tab: &TargetId) {
+    pub(crate) fn link_tab(&mut self, tab: &TargetId) {
         let job = self.begin_job();
         self.clues.linking.insert(job);
         let finish = move |mux: &mut Mux| {
@@ -195,7 +211,7 @@ impl Mux {
     }
 
     pub(crate) fn on_navigation_request(&mut self, source: &TargetId, params: &Object) {
-        if !matches!(params.get::<String>("disposition").as_deref(), Some("newTab" | "newWindow")) {
+        if self.bridge.is_some() || !matches!(params.get::<String>("disposition").as_deref(), Some("newTab" | "newWindow")) {
             return;
         }
         let Some(source) = self.targets.get(source).filter(|source| self.is_shared(source)) else { return };

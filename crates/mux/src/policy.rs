@@ -3,6 +3,8 @@
 //! It applies on page and worker sessions too, since Chrome lets those reach the whole browser. What is not listed
 //! is refused, so a method that a newer Chrome adds to a browser-wide domain stays shut until it has been looked at.
 
+mod mine;
+
 use crate::{
     Mux, Request,
     commands::Call,
@@ -113,7 +115,9 @@ impl Mux {
     /// Sees to it that the call gets exactly one reply, unless this returns the error to reply with.
     pub(crate) fn apply_policy(&mut self, caller: Caller, request: &Request) -> Result<(), CdpError> {
         let method = request.method.as_str();
-        match rule(method, self.sessions[&caller.session].target.is_none()) {
+        self.require_in_bounds(&caller.session, method)?;
+        let table = if self.is_mine() { mine::rule } else { rule };
+        match table(method, self.sessions[&caller.session].target.is_none()) {
             Rule::Local => self.forward_raw(caller, method, &request.params),
             Rule::Common => self.relay(caller, None, method, &request.params),
             Rule::Scoped(handle) => {

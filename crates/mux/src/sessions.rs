@@ -7,6 +7,7 @@ use crate::{
     commands::discovery::AutoAttach,
     downloads::Wish,
     ids::{CdpSessionId, JobId, TargetId},
+    mine::scrub::scrubbed,
     targets::Kind,
     wire::{
         CdpError,
@@ -207,7 +208,10 @@ impl Mux {
             method if method.starts_with("Tracing.") => return self.on_trace_event(&id, message),
             _ => {}
         }
-        self.pass_event(&id, message);
+        match self.settings.mine.and_then(|_| scrubbed(&message)) {
+            Some(params) => self.emit(&id, message.method(), &params),
+            None => self.pass_event(&id, message),
+        }
     }
 
     fn on_nested_attach(&mut self, parent: &CdpSessionId, params: &Object) {
@@ -244,7 +248,13 @@ impl Mux {
             (Role::Link, "Target.attachedToTarget") => self.on_tab_child(&target, &message.params()),
             (Role::Tap(client), _) => self.on_tap_event(id, client.clone(), message),
             (Role::Watch, "Page.frameRequestedNavigation") => self.on_navigation_request(&target, &message.params()),
-            (Role::Watch, "Page.frameNavigated") => self.explain_if_blocked(&target, &message.params()),
+            (Role::Watch, "Page.frameNavigated") => {
+                let frame: Object = message.params().get("frame").unwrap_or_default();
+                if frame.get("id").as_ref() == Some(&target) {
+                    self.check_whereabouts(&target, &frame.get::<String>("url").unwrap_or_default());
+                }
+                self.explain_if_blocked(&target, &message.params());
+            }
             (Role::Watch, "Page.downloadWillBegin") => self.on_download_source(&target, &message.params()),
             _ => {}
         }

@@ -46,8 +46,10 @@ impl Mux {
 
     /// A client is about to need a tab in this kind of jar.
     pub fn expect_client(&mut self, jar: Jar) {
-        self.note_demand(jar);
-        self.refill(jar);
+        if !self.is_mine() {
+            self.note_demand(jar);
+            self.refill(jar);
+        }
     }
 
     /// Gives `then` a page of that context that no lease has, if there is one.

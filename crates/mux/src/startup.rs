@@ -7,6 +7,7 @@ use crate::{
     commands::contexts::Context,
     ids::{CdpSessionId, ContextId, TargetId},
     spares::SPARES,
+    targets::Kind,
     wire::object::{Object, object},
 };
 
@@ -25,6 +26,8 @@ pub(crate) struct Root {
     pub hub: Option<CdpSessionId>,
     /// The browser targets that discovery reported at the start: earlier runs' hubs, and the root's own.
     pub stale_hubs: Vec<TargetId>,
+    /// The tab that was announced last, if nothing has been since. Its page comes next.
+    pub newest_tab: Option<TargetId>,
     /// Whether downloads in the shared jar go to the staging folder.
     pub stages_downloads: bool,
 }
@@ -72,16 +75,17 @@ impl Mux {
                 mux.root.hub = hub.ok().and_then(|hub| hub.get("sessionId"));
                 // The attach event just before this reply named the hub's own target.
                 let hub_target = mux.root.stale_hubs.pop();
-                mux.tell(None, "Target.setDiscoverTargets", discover);
-                mux.call(None, "Target.setAutoAttach", auto_attach(true), move |mux, _| mux.finish_start(hub_target));
+                let discovering = mux.tell(None, "Target.setDiscoverTargets", discover);
+                let attaching = (!mux.is_mine()).then(|| mux.tell(None, "Target.setAutoAttach", auto_attach(true)));
+                mux.after(attaching.into_iter().chain([discovering]), move |mux| mux.finish_start(hub_target));
             });
         });
     }
 
     fn restore(&mut self, holdings: Vec<Holding>, mut contexts: BTreeSet<ContextId>) {
         for Holding { id, kind, lease: owner } in holdings {
-            if kind == HoldingKind::Page {
-                self.clues.remembered.insert(id.as_str().into(), owner);
+            if self.bridge.is_none() && [HoldingKind::Page, HoldingKind::Lent].contains(&kind) {
+                self.clues.remembered.insert(id.as_str().into(), (owner, kind == HoldingKind::Lent));
             } else if let Some(lease) = self.leases.get_mut(&owner)
                 && let Some(context) = contexts.take(id.as_str())
             {
@@ -93,6 +97,8 @@ impl Mux {
                 self.actions.push_back(Action::Forget(id));
             }
         }
+        // In the everyday Chrome, they are another program's.
+        contexts.retain(|_| !self.is_mine());
         for context in contexts {
             self.tell(None, "Target.disposeBrowserContext", object! {"browserContextId": context});
         }
@@ -100,17 +106,20 @@ impl Mux {
 
     fn finish_start(&mut self, hub_target: Option<TargetId>) {
         for target in std::mem::take(&mut self.root.stale_hubs) {
-            if Some(&target) != hub_target.as_ref() {
+            if Some(&target) != hub_target.as_ref() && !self.is_mine() {
                 self.tell(None, "Target.detachFromTarget", object! {"targetId": target});
             }
+        }
+        for page in self.targets_where(|page| self.is_mine() && page.kind == Kind::Page && page.owner().is_some()) {
+            self.link_own_tab(&page);
         }
         for page in std::mem::take(&mut self.clues.remembered).into_keys() {
             self.actions.push_back(Action::Forget(page.to_string()));
         }
         self.after(self.clues.linking.clone(), |mux| {
-            mux.add_lease(SPARES, LeaseTerms { jar: Jar::Private, local: false, first_tab: false, fence: None });
+            mux.add_lease(SPARES, LeaseTerms::new(Jar::Private));
             mux.root.started = true;
-            mux.set_shared_staging(mux.shared_jar_in_use());
+            mux.set_shared_staging(mux.shared_jar_in_use() && !mux.is_mine());
             mux.actions.push_back(Action::Started);
         });
     }

@@ -36,6 +36,12 @@ pub(crate) struct Target {
     pub window: Option<Window>,
     /// Whether our own session emulates a size on it.
     pub resized: bool,
+    /// Whether it is a page of the person's that a lease has the use of.
+    pub lent: bool,
+    /// In the everyday Chrome, why its lease may not be where it is.
+    pub out_of_bounds: Option<String>,
+    /// The tab that was announced just before this page.
+    pub likely_tab: Option<TargetId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,6 +124,7 @@ impl Mux {
                 target.info = info;
                 self.tell_discoverers(&id, "Target.targetInfoChanged", &self.info_event(&id));
                 if moved {
+                    self.check_whereabouts(&id, &self.targets[&id].url());
                     self.check_spare(&id);
                     self.spoil_trace_if_others_show();
                     self.share_service_workers(&id);
@@ -139,6 +146,8 @@ impl Mux {
             "service_worker" => Kind::ServiceWorker,
             _ => Kind::Other,
         };
+        // Chrome lists what exists at the start in no order.
+        let ordered = self.root.started || self.bridge.is_some();
         let target = Target {
             kind,
             context: info.get("browserContextId"),
@@ -154,6 +163,9 @@ impl Mux {
             responsive: false,
             window: None,
             resized: false,
+            lent: false,
+            out_of_bounds: None,
+            likely_tab: std::mem::replace(&mut self.root.newest_tab, (kind == Kind::Tab && ordered).then(|| id.clone())),
             info,
         };
         self.targets.insert(id.clone(), target);
@@ -196,7 +208,7 @@ impl Mux {
         Object::default().with("targetInfo", &self.targets.get(id).map(|target| &target.info))
     }
 
-    fn tell_discoverers(&mut self, id: &TargetId, method: &str, params: &Object) {
+    pub(crate) fn tell_discoverers(&mut self, id: &TargetId, method: &str, params: &Object) {
         for lease in self.targets.get(id).map(|target| target.leases.clone()).unwrap_or_default() {
             self.tell_discoverers_in(lease, id, method, params);
         }

@@ -108,7 +108,10 @@ impl Mux {
     fn send(&mut self, session: Option<&CdpSessionId>, method: &str, params: &[u8], waiter: Waiter) {
         let id = self.upstream.unused_id();
         self.upstream.pending.insert(id, Pending { session: session.cloned(), waiter });
-        self.actions.push_back(Action::ToChrome(message::command(id, method, params, session)));
+        match &mut self.bridge {
+            Some(bridge) => bridge.command(id, session, method, params),
+            None => self.actions.push_back(Action::ToChrome(message::command(id, method, params, session))),
+        }
     }
 
     /// Opens a session on a target, below the hub.
@@ -141,12 +144,16 @@ impl Mux {
 
     /// Fails the calls on a session that is gone. Chrome never answers those.
     pub(crate) fn fail_calls_on(&mut self, session: &CdpSessionId) {
-        let calls = self.upstream.pending.extract_if(.., |_, call| call.session.as_ref() == Some(session));
+        self.fail_calls(|its| its == Some(session), &CdpError::no_session());
+    }
+
+    pub(crate) fn fail_calls(&mut self, on: impl Fn(Option<&CdpSessionId>) -> bool, error: &CdpError) {
+        let calls = self.upstream.pending.extract_if(.., |_, call| on(call.session.as_ref()));
         for (_, call) in calls.collect::<Vec<_>>() {
             match call.waiter {
-                Waiter::Client(caller) => self.reply(&caller, Err(CdpError::no_session())),
+                Waiter::Client(caller) => self.reply(&caller, Err(error.clone())),
                 Waiter::Mux(job, then) => {
-                    then(self, Err(CdpError::no_session()));
+                    then(self, Err(error.clone()));
                     self.finish_job(job);
                 }
             }

@@ -5,6 +5,7 @@ pub mod caller;
 mod chrome_path;
 mod config;
 mod device;
+mod doctor;
 mod down;
 mod events;
 mod gc;
@@ -13,6 +14,8 @@ mod hook;
 mod lease_args;
 mod list;
 mod logins;
+mod mine;
+mod native_host;
 mod output;
 mod playwright;
 mod run;
@@ -28,6 +31,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+pub use self::lease_args::desktop;
 use crate::{
     config::Config,
     home::Home,
@@ -68,8 +72,20 @@ enum Command {
     /// Manage the badged apps of accounts' browsers
     #[command(subcommand)]
     App(app::Args),
-    /// Install or remove an agent's hooks
+    /// Install or remove an agent's hooks, the extension, or the service
     Setup(setup::Args),
+    /// Check every part, and say how to mend it
+    Doctor(doctor::Args),
+    /// Start your everyday Chrome without its debugging bar
+    #[command(subcommand)]
+    Mine(mine::Args),
+    /// Relay between the extension and the daemon. Chrome runs this
+    #[command(hide = true)]
+    NativeHost {
+        /// Chrome's
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
     /// Answer an agent's hook, whose JSON is on stdin. Always exits 0
     Hook {
         /// session-start, session-end, pre-tool or post-tool
@@ -135,6 +151,9 @@ fn dispatch(command: Command) -> Result<()> {
         Command::Resolve(args) => block_on(device::resolve(&home, args)),
         Command::App(args) => app::run(&home, args),
         Command::Setup(args) => setup::run(&home, args),
+        Command::Doctor(args) => block_on(doctor::run(&home, args)),
+        Command::Mine(args) => mine::run(&home, args),
+        Command::NativeHost { .. } => block_on(native_host::run(&home)),
         Command::Hook { event } => hook::run(&event),
         Command::Guard(args) => guard::run(&home, args),
         Command::Status(args) => block_on(status::run(&home, args)),

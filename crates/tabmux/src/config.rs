@@ -33,6 +33,7 @@ pub struct Config {
     pub allow_unproxied_udp: bool,
     #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
+    pub open_port: Option<u16>,
     pub linger_seconds: Amount,
     pub idle_minutes: Amount,
     pub daemon_idle_seconds: Amount,
@@ -76,6 +77,7 @@ impl Default for Config {
             headless: None,
             allow_unproxied_udp: false,
             listen: (Ipv4Addr::LOCALHOST, 9334).into(),
+            open_port: None,
             linger_seconds: Amount(60.0),
             idle_minutes: Amount(120.0),
             daemon_idle_seconds: Amount(60.0),

@@ -6,13 +6,16 @@
 mod browser;
 mod cleanup;
 mod connection;
+mod consent;
 mod delivery;
+mod extension;
 mod fencing;
 mod launches;
 mod lease;
 mod leasing;
 mod lifecycle;
 mod logins;
+mod mine;
 mod outfitting;
 mod planning;
 mod store;
@@ -41,14 +44,17 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub struct Daemon {
     home: Home,
     /// As it was at the start. Each new lease reads the file again for what concerns it and its browser.
-    config: Config,
+    pub config: Config,
+    mode: Mode,
+    started: std::time::Instant,
     /// Where clients on this machine reach the gateway.
-    address: SocketAddr,
+    pub address: SocketAddr,
     /// How many daemons have run in this home.
     run: u32,
     store: store::Store,
     events: EventLog,
     tables: Mutex<Tables>,
+    reloading: tokio::sync::Notify,
     stopped: tokio::sync::watch::Sender<bool>,
 }
 
@@ -61,6 +67,8 @@ struct Tables {
     gates: BTreeMap<Name, Weak<browser::Gate>>,
     /// The folders in `running` that some task is responsible for. Any other is a leftover.
     instances: BTreeSet<String>,
+    /// The profiles of the everyday Chrome that have connected, by id.
+    doors: BTreeMap<String, mine::Door>,
     stopping: bool,
 }
 

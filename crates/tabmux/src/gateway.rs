@@ -2,6 +2,7 @@
 //!
 //! On the shared port the lease's secret is in the path. A port that a lease opened for itself needs none.
 
+mod fresh;
 mod json_routes;
 mod websocket;
 
@@ -13,7 +14,7 @@ use std::{
 
 use axum::{
     Router,
-    extract::Request,
+    extract::{ConnectInfo, Request},
     http::{header, uri::Authority},
     response::Response,
     serve::ListenerExt,
@@ -49,7 +50,7 @@ impl OwnPort {
         let next = "Choose another port, or give --port no number to have a free one picked.";
         let (listener, address) =
             bind((Ipv4Addr::LOCALHOST, port).into()).or_explain(format!("cannot listen on port {port}"), next)?;
-        Ok(Self { port: address.port(), task: tokio::spawn(accept(listener, daemon, Some(lease))).abort_handle() })
+        Ok(Self { port: address.port(), task: tokio::spawn(accept(listener, daemon, Port::Own(lease))).abort_handle() })
     }
 }
 
@@ -68,22 +69,48 @@ pub fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     Ok((socket.listen(1024)?, address))
 }
 
-pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>) {
-    accept(listener, daemon, None).await;
+/// Serves `listen`, and `open_port` if that is set.
+pub fn serve(listener: TcpListener, daemon: &Arc<Daemon>) -> Result<()> {
+    let shared = daemon.address.port();
+    if let Some(port) = daemon.config.open_port.filter(|port| *port != shared) {
+        let next = "Free that port, or change `open_port` in the config.";
+        let (listener, _) = bind((Ipv4Addr::LOCALHOST, port).into()).or_explain(format!("cannot listen on open_port {port}"), next)?;
+        tokio::spawn(accept(listener, daemon.clone(), Port::Open));
+    }
+    tokio::spawn(accept(listener, daemon.clone(), Port::Shared));
+    Ok(())
 }
 
-async fn accept(listener: TcpListener, daemon: Arc<Daemon>, own: Option<Arc<Lease>>) {
-    let router = Router::new().fallback(move |request| handle(daemon, own, request));
+#[derive(Clone)]
+enum Port {
+    Shared,
+    Open,
+    Own(Arc<Lease>),
+}
+
+async fn accept(listener: TcpListener, daemon: Arc<Daemon>, port: Port) {
+    let router = Router::new().fallback(move |ConnectInfo(peer), request| handle(daemon, port, peer, request));
+    let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
     // axum's accept loop retries by itself, and never returns.
-    _ = axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), router).await;
+    _ = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).await;
 }
 
-async fn handle(daemon: Arc<Daemon>, own: Option<Arc<Lease>>, request: Request) -> Result<Response> {
-    let host = check_caller(&request, own.is_some())?;
+async fn handle(daemon: Arc<Daemon>, port: Port, peer: SocketAddr, request: Request) -> Result<Response> {
     let path = request.uri().path().trim_end_matches('/').to_owned();
-    let (lease, prefix, route) = match own {
-        Some(lease) => (lease, String::new(), path.as_str()),
-        None => {
+    let is_open = matches!(port, Port::Open) || daemon.config.open_port == Some(daemon.address.port()) && peer.ip().is_loopback();
+    if !matches!(port, Port::Own(_)) && fresh::serves(&path) {
+        let host = check_caller(&request, true)?;
+        if !is_open {
+            let next = "Use the whole URL that `tabmux up` prints, or add --port there. To open this port to your everyday \
+                        Chrome with no secret, set `open_port` to it in the config.";
+            return Err(Problem::new(Code::Unauthorized, "this port needs a secret", next));
+        }
+        return fresh::answer(daemon, &host, &path, request).await;
+    }
+    let host = check_caller(&request, !matches!(port, Port::Shared))?;
+    let (lease, prefix, route) = match port {
+        Port::Own(lease) => (lease, String::new(), path.as_str()),
+        Port::Shared | Port::Open => {
             let (secret, route) = split_secret(&path);
             let lease = daemon.lease_by_secret(secret).ok_or_else(|| {
                 let next =
@@ -95,9 +122,9 @@ async fn handle(daemon: Arc<Daemon>, own: Option<Arc<Lease>>, request: Request) 
     };
     let visit = Visit { daemon, lease, host, prefix };
     if route.starts_with(BROWSER_ROUTE) || route.is_empty() && request.headers().contains_key(header::UPGRADE) {
-        websocket::upgrade(visit, Entry::Browser, request).await
+        websocket::upgrade(visit.daemon.connect(&visit.lease, Entry::Browser), request).await
     } else if let Some(page) = route.strip_prefix(PAGE_ROUTE) {
-        websocket::upgrade(visit, Entry::Page(page.to_owned()), request).await
+        websocket::upgrade(visit.daemon.connect(&visit.lease, Entry::Page(page.to_owned())), request).await
     } else {
         let (head, _) = request.into_parts();
         json_routes::answer(visit, route, &head).await

@@ -73,6 +73,11 @@ impl Home {
         self.dir.join("guard")
     }
 
+    /// Holds the extension, for Chrome to load.
+    pub fn extension_dir(&self) -> PathBuf {
+        self.dir.join("extension")
+    }
+
     pub fn stand_in(&self) -> PathBuf {
         self.dir.join(STAND_IN_NAME).with_extension(env::consts::EXE_EXTENSION)
     }

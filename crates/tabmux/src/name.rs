@@ -5,6 +5,14 @@ use std::{cmp::Ordering, fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 const LONGEST: usize = 128;
+/// The person's everyday Chrome.
+pub const MINE: &str = "mine";
+
+/// A profile's name as it stands after `mine:`.
+pub fn slug(profile: &str) -> String {
+    let words = profile.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("-").to_lowercase().chars().take(LONGEST / 4).collect()
+}
 
 /// Safe in a path, a URL and a shell. It keeps its spelling but compares without regard to case, as folder names do
 /// on macOS and Windows.
@@ -22,6 +30,12 @@ impl Name {
         self.0.to_ascii_lowercase()
     }
 
+    /// For `mine` the empty text, and for `mine:PROFILE` that profile.
+    pub fn profile_of_mine(&self) -> Option<&str> {
+        let (first, profile) = self.0.split_once(':').unwrap_or((&self.0, ""));
+        first.eq_ignore_ascii_case(MINE).then_some(profile)
+    }
+
     pub fn is(&self, text: &str) -> bool {
         self.0.eq_ignore_ascii_case(text)
     }
@@ -32,6 +46,9 @@ impl FromStr for Name {
 
     fn from_str(text: &str) -> Result<Self, BadName> {
         let text = text.trim();
+        if let Some((_, profile)) = text.split_once(':').filter(|(first, rest)| first.eq_ignore_ascii_case(MINE) && !slug(rest).is_empty()) {
+            return Ok(Self(format!("{MINE}:{}", slug(profile))));
+        }
         let why = match text.chars().find(|c| !c.is_ascii_alphanumeric() && !"._-".contains(*c)) {
             Some(c) => format!("a name cannot contain {c:?}"),
             None if text.is_empty() => "the name is empty".to_owned(),

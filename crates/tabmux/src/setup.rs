@@ -1,17 +1,93 @@
 //! Installing tabmux into other programs. Each part only plans its changes, so that they can be shown, checked or made.
 
 pub mod agents;
+pub mod desktop;
+pub mod extension;
 pub mod json_file;
+pub mod service;
 
 use std::{
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
+    process::{Command, Stdio},
 };
 
-use crate::problem::{Context, Result};
+use tabmux_guard::quote;
+use tabmux_os::Os;
+
+use crate::{home::{Home, variable}, problem::{Code, Context, Problem, Result}};
 
 const CHECK_ACCESS: &str = "Check its permissions, and that it is saved as UTF-8.";
+
+/// What installing or removing a part takes.
+#[derive(Default)]
+pub struct Plan {
+    pub changes: Vec<Change>,
+    /// Programs with their arguments. They run after the files are written, or before they are removed.
+    pub commands: Vec<Vec<String>>,
+}
+
+impl Plan {
+    pub fn file(&mut self, path: PathBuf, text: impl Into<String>) -> Result<()> {
+        let text: String = text.into();
+        self.changes.push(Change { executable: text.starts_with("#!"), new: Some(text), ..Change::of(path)? });
+        Ok(())
+    }
+
+    pub fn run(&mut self, words: &[&str]) {
+        self.commands.push(words.iter().map(|word| (*word).to_owned()).collect());
+    }
+
+    /// With `remove`, the plan that takes these files away.
+    pub fn unless(mut self, remove: bool) -> Self {
+        self.changes.iter_mut().filter(|_| remove).for_each(|change| change.new = None);
+        self
+    }
+
+    pub fn is_needed(&self) -> bool {
+        self.changes.iter().any(Change::is_needed)
+    }
+
+    pub fn run_commands(&self) -> Result<()> {
+        for (index, words) in self.commands.iter().enumerate() {
+            let why = match Command::new(&words[0]).args(&words[1..]).stdin(Stdio::null()).output() {
+                Ok(output) if output.status.success() => continue,
+                Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
+                Err(error) => error.to_string(),
+            };
+            let next = format!("The files are in place. In your desktop session, run:\n{}", lines(&self.commands[index..]));
+            return Err(Problem::new(Code::NeedsPerson, format!("{} failed: {why}", words[0]), next));
+        }
+        Ok(())
+    }
+}
+
+pub fn lines(commands: &[Vec<String>]) -> String {
+    commands.iter().map(|words| words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join("\n")
+}
+
+/// The variables by which another program's child finds this home.
+pub fn variables(home: &Home) -> Vec<(&'static str, String)> {
+    let all = [("TABMUX_HOME", &home.dir), ("TABMUX_CONFIG", &home.config_file)].into_iter();
+    all.filter(|(name, _)| variable(name).is_some()).map(|(name, path)| (name, path.to_string_lossy().into_owned())).collect()
+}
+
+/// A script that runs `program` in this home, with `args` and then its own.
+pub fn script(os: Os, home: &Home, program: &Path, args: &str) -> String {
+    let (variables, program) = (variables(home).into_iter(), program.to_string_lossy());
+    if os == Os::Windows {
+        let sets: String = variables.map(|(name, value)| format!("set \"{name}={}\"\r\n", value.replace('%', "%%"))).collect();
+        return format!("@echo off\r\nchcp 65001 >nul\r\n{sets}\"{}\" {args} %*\r\n", program.replace('%', "%%"));
+    }
+    let exports: String = variables.map(|(name, value)| format!("export {name}={}\n", quote(&value))).collect();
+    format!("#!/bin/sh\n{exports}exec {} {args} \"$@\"\n", quote(&program))
+}
+
+/// Where that script goes.
+pub fn script_path(os: Os, home: &Home, name: &str) -> PathBuf {
+    home.dir.join("bin").join(name).with_extension(if os == Os::Windows { "cmd" } else { "" })
+}
 
 /// What a file should hold. `None` is no file.
 pub struct Change {
@@ -49,7 +125,11 @@ impl Change {
             let backup = (self.foreign && self.old.is_some()).then(|| back_up(&self.path)).transpose()?;
             match &self.new {
                 Some(text) => self.write(text)?,
-                None => fs::remove_file(&self.path)?,
+                None => {
+                    fs::remove_file(&self.path)?;
+                    let ours = |dir: &&Path| dir.to_string_lossy().to_lowercase().contains("tabmux") || dir.ends_with("extension");
+                    _ = self.path.ancestors().skip(1).take(3).take_while(ours).try_for_each(fs::remove_dir);
+                }
             }
             Ok(backup)
         };
@@ -89,4 +169,12 @@ pub fn own_path() -> Result<PathBuf> {
     let on_path =
         which::which("tabmux").ok().filter(|path| path.is_absolute() && path.canonicalize().is_ok_and(|it| it == real));
     Ok(on_path.or(std::env::current_exe().ok()).unwrap_or(real))
+}
+
+fn xml(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+fn plist(entries: &str) -> String {
+    format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<plist version=\"1.0\"><dict>\n{entries}\n</dict></plist>\n")
 }

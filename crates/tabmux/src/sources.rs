@@ -18,7 +18,7 @@ use crate::{
     problem::{Code, Problem, Result},
 };
 
-pub const SIGN_IN_THERE: &str = "sign in once in a kept browser (`tabmux up --browser NAME --keep --headed`) and use that, or copy from it with --from browser:NAME";
+pub const SIGN_IN_THERE: &str = "copy from your running Chrome with --from mine, or sign in once in a kept browser (`tabmux up --browser NAME --keep --headed`) and use that, or copy from it with --from browser:NAME";
 /// How long the person gets to answer the keyring's question.
 const KEYRING_PATIENCE: Duration = Duration::from_secs(120);
 
@@ -27,7 +27,7 @@ const KEYRING_PATIENCE: Duration = Duration::from_secs(120);
 pub enum Source {
     /// The folder of one profile.
     Profile(PathBuf),
-    /// A kept browser.
+    /// A kept browser, or `mine`.
     Browser(Name),
 }
 
@@ -78,6 +78,9 @@ impl Source {
     /// Takes a profile's folder or display name, either after `BRAND:` or alone; `browser:NAME`; or a path.
     pub fn find(text: &str, home: &Home, config: &Config) -> Result<Self> {
         let (text, all) = (text.trim(), list(home, config));
+        if let Some(name) = text.parse::<Name>().ok().filter(|name| name.profile_of_mine().is_some()) {
+            return Ok(Self::Browser(name));
+        }
         let path = expand_tilde(text);
         if let Some(path) = [path.join("Default"), path].into_iter().find(|path| path.is_absolute() && path.is_dir()) {
             return Ok(Self::Profile(path));
@@ -120,6 +123,7 @@ impl Source {
     pub fn profile(&self, home: &Home) -> PathBuf {
         match self {
             Self::Profile(path) => path.clone(),
+            Self::Browser(name) if name.profile_of_mine().is_some() => name.to_string().into(),
             Self::Browser(name) => home.kept_profile(name).join("Default"),
         }
     }

@@ -37,6 +37,10 @@ impl Mux {
     pub(crate) fn close_target(&mut self, call: Call) -> Result<(), CdpError> {
         let target: TargetId = call.params.required("targetId")?;
         self.owned(call.caller.lease, &target)?;
+        if let Some(page) = self.page_of(&target).filter(|page| self.targets.get(page).is_some_and(|page| page.lent)) {
+            self.take_back(&page);
+            return self.answer(&call, object! {"success": true});
+        }
         self.relay(call.caller, None, "Target.closeTarget", &object! {"targetId": target}.to_vec());
         Ok(())
     }
@@ -63,6 +67,9 @@ impl Mux {
         let data: Object = call.params.required("data")?;
         if data.optional::<Vec<String>>("files")?.is_some_and(|files| !files.is_empty()) {
             self.require_local(call.caller.lease, "dragging files")?;
+            if self.is_mine() {
+                return Err(CdpError::refused("in `mine` no file is read by its path"));
+            }
         }
         call.params.set("data", &data);
         self.forward(call)
@@ -79,6 +86,9 @@ impl Mux {
     }
 
     pub(crate) fn check_address(&mut self, lease: LeaseId, url: &str) -> Result<(), CdpError> {
+        if self.is_mine() {
+            return self.objection_in_mine(lease, url).map_or(Ok(()), |why| Err(CdpError::refused(why)));
+        }
         address::check(url, self.is_local(lease) && self.fence_of(lease).is_none(), &self.settings)?;
         self.check_fence(lease, url)
     }

@@ -15,7 +15,7 @@ const SESSION_KEY: &[u8] = br#","sessionId":""#;
 const SESSION_ID_LEN: usize = 32;
 
 /// A reply or an event.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Message {
     bytes: BytesMut,
     id: Option<i32>,
@@ -59,6 +59,10 @@ impl Message {
 
     fn text(&self, start: usize, end: usize) -> &str {
         str::from_utf8(&self.bytes[start..end]).unwrap_or_default()
+    }
+
+    pub(crate) fn mentions(&self, text: &str) -> bool {
+        memchr::memmem::find(&self.bytes, text.as_bytes()).is_some()
     }
 
     /// Parses an event's params.

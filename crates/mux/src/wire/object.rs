@@ -49,6 +49,10 @@ impl Object {
         self.0.remove(key);
     }
 
+    pub(crate) fn keys(&self) -> Vec<String> {
+        self.0.keys().cloned().collect()
+    }
+
     pub(crate) fn raw(&self, key: &str) -> Option<&RawValue> {
         self.0.get(key).map(|raw| &**raw)
     }

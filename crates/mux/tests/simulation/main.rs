@@ -41,6 +41,7 @@ fn settings(run: u32) -> Settings {
         card_url: "file:///card".into(),
         staging_dir: "/staging".into(),
         own_port: 9334,
+        mine: None,
     }
 }
 
@@ -141,7 +142,7 @@ impl World {
             (..10, ..) if self.leases.len() < 4 => {
                 self.last_lease += 1;
                 let jar = self.rng.choice([Jar::Shared, Jar::Shared, Jar::Private]).unwrap();
-                let terms = LeaseTerms { jar, local: true, first_tab: self.rng.bool(), fence: None };
+                let terms = LeaseTerms { local: true, first_tab: self.rng.bool(), ..LeaseTerms::new(jar) };
                 self.referee.sharing.extend((jar == Jar::Shared).then_some(self.last_lease));
                 self.leases.insert(self.last_lease, terms.clone());
                 self.mux.add_lease(LeaseId(self.last_lease), terms.clone());

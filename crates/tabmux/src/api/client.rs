@@ -14,7 +14,7 @@ use hyper_util::rt::TokioIo;
 use serde::{Serialize, de::DeserializeOwned};
 use tabmux_os::LocalStream;
 
-use super::types::{LeaseGrant, PIPE_PROTOCOL};
+use super::types::PIPE_PROTOCOL;
 use crate::{
     daemon,
     home::Home,
@@ -118,19 +118,19 @@ impl Client<'_> {
     }
 }
 
-/// A connection to the lease that speaks as Chrome's debugging pipe does.
-pub async fn open_pipe(home: &Home, lease: &LeaseGrant) -> Result<TokioIo<Upgraded>> {
-    let client = Client { home, start: Start::Never };
-    let what = "cannot connect to the lease";
-    let stream = client.connect().await?.ok_or("the daemon has stopped").or_explain(what, client.see_log())?;
-    let secret = lease.cdp_ws.rsplit('/').next().unwrap_or_default();
-    let request = Request::get("/api/v1/pipe").header(header::AUTHORIZATION, format!("Bearer {secret}"));
-    let request = request.header(header::CONNECTION, "Upgrade").header(header::UPGRADE, PIPE_PROTOCOL);
-    let response = send(stream, request, Bytes::new()).await.or_explain(what, client.see_log())?;
-    if !response.status().is_informational() {
-        return Err(client.read::<Problem>(response).await?);
+impl Client<'_> {
+    /// Turns a connection into a plain stream of bytes. `secret` is a lease's.
+    pub async fn upgrade(&self, route: &str, secret: &str) -> Result<TokioIo<Upgraded>> {
+        let what = "cannot connect to the daemon";
+        let stream = self.connect().await?.ok_or("it has stopped").or_explain(what, self.see_log())?;
+        let request = Request::get(format!("/api/v1/{route}")).header(header::AUTHORIZATION, format!("Bearer {secret}"));
+        let request = request.header(header::CONNECTION, "Upgrade").header(header::UPGRADE, PIPE_PROTOCOL);
+        let response = send(stream, request, Bytes::new()).await.or_explain(what, self.see_log())?;
+        if !response.status().is_informational() {
+            return Err(self.read::<Problem>(response).await?);
+        }
+        hyper::upgrade::on(response).await.map(TokioIo::new).or_explain(what, self.see_log())
     }
-    hyper::upgrade::on(response).await.map(TokioIo::new).or_explain(what, client.see_log())
 }
 
 pub async fn connect_if_running(home: &Home) -> Result<Option<LocalStream>> {

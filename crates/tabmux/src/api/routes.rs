@@ -31,6 +31,9 @@ pub fn router(daemon: Arc<Daemon>) -> Router {
         .route("/api/v1/browsers", get(list))
         .route("/api/v1/leases", post(take_lease))
         .route("/api/v1/pipe", get(open_pipe))
+        .route("/api/v1/progress", post(progress))
+        .route("/api/v1/extension", get(greet_extension))
+        .route("/api/v1/extension/reload", post(reload_extensions))
         .route("/api/v1/logins", post(add_logins))
         .route("/api/v1/down", post(down))
         .route("/api/v1/gc", post(gc))
@@ -66,7 +69,25 @@ async fn open_pipe(State(daemon): Shared, request: Request) -> Result<impl IntoR
             daemon.serve_pipe(&lease, connection, TokioIo::new(pipe)).await;
         }
     });
-    Ok((StatusCode::SWITCHING_PROTOCOLS, [(header::CONNECTION, "Upgrade"), (header::UPGRADE, PIPE_PROTOCOL)]))
+    Ok(switching_to_pipe())
+}
+
+fn switching_to_pipe() -> impl IntoResponse {
+    (StatusCode::SWITCHING_PROTOCOLS, [(header::CONNECTION, "Upgrade"), (header::UPGRADE, PIPE_PROTOCOL)])
+}
+
+async fn greet_extension(State(daemon): Shared, request: Request) -> impl IntoResponse {
+    tokio::spawn(async move { daemon.serve_extension(TokioIo::new(hyper::upgrade::on(request).await.ok()?)).await });
+    switching_to_pipe()
+}
+
+async fn reload_extensions(State(daemon): Shared, build: Body<String>) -> Result<Json<()>> {
+    daemon.reload_extensions(&read(build)?);
+    Ok(Json(()))
+}
+
+async fn progress(State(daemon): Shared, body: Body<LeaseRequest>) -> Result<Json<Option<String>>> {
+    Ok(Json(daemon.progress(&read(body)?)))
 }
 
 async fn add_logins(State(daemon): Shared, body: Body<LoginsRequest>) -> Result<Json<LoginsAdded>> {

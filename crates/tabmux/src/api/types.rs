@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tabmux_chrome::Env;
 use tabmux_logins::{Site, Skip};
-use tabmux_mux::Jar;
+use tabmux_mux::{Jar, Way};
 use tabmux_os::Process;
 
 use crate::{config::Amount, name::Name};
@@ -53,6 +53,15 @@ pub struct LeaseRequest {
     pub account: Option<Name>,
     /// The command that resumes the agent's session.
     pub resume: Option<String>,
+    /// Part of the address of a tab in `mine` to hand over.
+    pub claim: Option<String>,
+}
+
+impl LeaseRequest {
+    /// A request with no wishes.
+    pub fn new(kind: LeaseKind, session: Name) -> Self {
+        serde_json::from_value(serde_json::json!({"kind": kind, "session": session})).expect("all else is optional")
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -102,6 +111,8 @@ pub enum LeaseKind {
     Run,
     /// Taken by the stand-in, and lasts until its launcher closes the browser or exits.
     Launch,
+    /// Made for one connection, and ends with it.
+    Connection,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,6 +120,7 @@ pub enum LeaseKind {
 pub enum BrowserKind {
     Throwaway,
     Kept,
+    Mine,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -133,6 +145,12 @@ pub struct LeaseGrant {
     pub account: Option<Name>,
     /// By which Claude's extension in an account's browser is known.
     pub device_id: Option<String>,
+}
+
+impl LeaseGrant {
+    pub fn secret(&self) -> &str {
+        self.cdp_ws.rsplit('/').next().unwrap_or_default()
+    }
 }
 
 /// Ends the leases that match every field that is given.
@@ -240,4 +258,39 @@ pub struct Status {
     pub home: PathBuf,
     pub browsers: usize,
     pub leases: usize,
+    /// The profiles of the everyday Chrome that are connected, or being asked to.
+    #[serde(default)]
+    pub mine: Vec<ProfileView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ProfileView {
+    /// The `--browser` that picks it.
+    pub name: String,
+    pub way: Way,
+    pub state: ProfileState,
+    /// Which files the extension is running.
+    pub build: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ProfileState {
+    Connected,
+    /// For the person to click Allow.
+    Waiting,
+    Denied,
+    /// Its extension speaks another version of the protocol.
+    Stale,
+}
+
+impl ProfileState {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Connected => "connected",
+            Self::Waiting => "waiting for you to click Allow in Chrome's \"Allow remote debugging?\" box",
+            Self::Denied => "remote debugging was not allowed",
+            Self::Stale => "its tabmux extension is stale: it speaks another version of the protocol",
+        }
+    }
 }

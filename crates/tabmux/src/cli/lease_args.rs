@@ -1,13 +1,13 @@
 //! The flags that `up` and `run` share, and the request that they make.
 
-use std::{collections::BTreeSet, str::FromStr};
+use std::{collections::BTreeSet, str::FromStr, time::Duration};
 
 use tabmux_chrome::Env;
 use tabmux_logins::{BadSite, Site};
 use tabmux_mux::Jar;
 use tabmux_os::Process;
 
-use super::{caller, load_config, logins};
+use super::{caller, load_config, logins, output};
 use crate::{
     api::{
         client::{Client, Start},
@@ -61,7 +61,7 @@ pub struct LeaseArgs {
     /// How long to wait for Chrome to start [default: 30]
     #[arg(long, value_name = "SECONDS")]
     pub wait: Option<Amount>,
-    /// The browser to use, started if need be [default: default]
+    /// The browser to use, started if need be; `mine` is your everyday Chrome [default: default]
     #[arg(long, value_name = "NAME")]
     pub browser: Option<Name>,
     /// Keep that browser's profile, with its logins, on disk
@@ -94,6 +94,9 @@ pub struct LeaseArgs {
     /// Let the lease's tabs reach only these hosts and their subdomains. Implies --private
     #[arg(long, value_name = "H,H")]
     pub only: Vec<Sites>,
+    /// With --browser mine, hand over the first of your tabs whose address has this in it [default: $CLAIM_URL]
+    #[arg(long, value_name = "URL-PART")]
+    pub claim: Option<String>,
     /// Also serve the lease on a loopback port with no secret, for clients that take only host and port
     #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "0")]
     pub port: Option<u16>,
@@ -147,6 +150,7 @@ impl LeaseArgs {
         let text =
             |text: &Option<String>| text.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(String::from);
         let session = caller::session(self.session.clone(), owner)?;
+        let in_mine = self.browser.as_ref().and_then(Name::profile_of_mine).is_some();
         let chosen = self.browser.is_some() || self.keep || self.private || self.shared || !self.only.is_empty();
         let account = match &self.account {
             None if kind == LeaseKind::Up && !chosen => caller::account(home, &session, &config).await?,
@@ -174,6 +178,7 @@ impl LeaseArgs {
             no_graft: self.no_graft,
             only: Sites::flatten(&self.only),
             resume: caller::resume(&session, account.is_some()),
+            claim: self.claim.clone().or_else(|| std::env::var("CLAIM_URL").ok().filter(|_| in_mine)),
             account,
             session,
         })
@@ -181,8 +186,24 @@ impl LeaseArgs {
 }
 
 pub async fn take(home: &Home, request: &LeaseRequest) -> Result<LeaseGrant> {
-    let grant = Client { home, start: Start::Always }.post("leases", request).await?;
+    let client = Client { home, start: Start::Always };
+    let grant = tokio::select! {
+        grant = client.post("leases", request) => grant?,
+        never = show_progress(home, request) => never,
+    };
     let grant: LeaseGrant = grant.ok_or_else(|| Problem::new(Code::Failed, "no daemon answered", "Try again."))?;
     logins::warn(if request.launch.is_none() { &grant.logins } else { &[] });
     Ok(grant)
+}
+
+/// Says what a slow request is waiting for.
+async fn show_progress(home: &Home, request: &LeaseRequest) -> ! {
+    let mut said = None;
+    loop {
+        tokio::time::sleep(Duration::from_millis(700)).await;
+        let client = Client { home, start: Start::Never };
+        let now = client.post::<Option<String>>("progress", request).await.ok().flatten().flatten();
+        now.iter().filter(|_| now != said).for_each(output::note);
+        said = now;
+    }
 }

@@ -4,7 +4,7 @@ use super::output::{self, printable, say, word};
 use crate::{
     api::{
         client::{Client, Start},
-        types::{BrowserView, LeaseView, Listing},
+        types::{BrowserKind, BrowserView, LeaseView, Listing},
     },
     home::Home,
     problem::Result,
@@ -40,7 +40,8 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
 
 pub fn print(browser: &BrowserView) {
     let mode = if browser.headless { "headless" } else { "headed" };
-    let state = browser.pid.map_or_else(|| "starts when a client connects".to_owned(), |pid| format!("pid {pid}"));
+    let idle = if browser.kind == BrowserKind::Mine { "your everyday Chrome" } else { "starts when a client connects" };
+    let state = browser.pid.map_or_else(|| idle.to_owned(), |pid| format!("pid {pid}"));
     let account = browser.account.as_ref().zip(browser.device_id.as_ref());
     let account = account.map(|(account, id)| format!(", account {account}, device {id}")).unwrap_or_default();
     say(format!("{}: {}, {mode}, {state}{account}", browser.name, word(&browser.kind)));

@@ -17,6 +17,9 @@ pub struct Args {
     /// Report on stdout to the command that started this, and exit when idle
     #[arg(long, hide = true)]
     on_demand: bool,
+    /// Replace a daemon that is running, and adopt its browsers
+    #[arg(long)]
+    take_over: bool,
 }
 
 pub fn run(home: Home, args: Args) -> Result<()> {
@@ -24,6 +27,9 @@ pub fn run(home: Home, args: Args) -> Result<()> {
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
     if !args.on_demand {
         let config = load_config(&home)?;
+        if args.take_over {
+            block_on(super::stop::run(&home, super::stop::Args { keep_browsers: true }))?;
+        }
         let ready = |address| {
             output::note(format!("version {VERSION} is serving http://{address}. Ctrl-C stops it and its browsers."))
         };

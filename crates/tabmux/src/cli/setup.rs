@@ -1,10 +1,17 @@
 //! `tabmux setup`
 
-use super::output::say;
+use std::path::PathBuf;
+
+use tabmux_os::Os;
+
+use super::{
+    load_config,
+    output::{self, say},
+};
 use crate::{
     home::Home,
     problem::Result,
-    setup::{Change, agents::Agent, own_path},
+    setup::{Plan, agents::Agent, desktop, extension, lines, own_path, service},
 };
 
 #[derive(clap::Args)]
@@ -17,6 +24,9 @@ pub struct Args {
     /// Show the change, and make none
     #[arg(long, global = true)]
     dry_run: bool,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -29,47 +39,97 @@ enum Part {
     Gemini,
     /// The hooks for Cursor
     Cursor,
+    /// The extension that lets agents into your everyday Chrome
+    Extension {
+        /// For the browser that runs on this folder [default: Chrome, Chromium, Edge and Brave]
+        #[arg(long, value_name = "DIR")]
+        user_data_dir: Option<PathBuf>,
+    },
+    /// The daemon, started when you log in
+    Service,
+    /// A launcher for your everyday Chrome with no debugging bar, which can be the default browser
+    Launcher,
+    /// An offer to restart your everyday Chrome whenever it starts with the debugging bar
+    Watch,
+    /// Every part. Only with --remove
+    All,
 }
 
-pub fn run(_: &Home, args: Args) -> Result<()> {
-    match args.part {
-        Part::Claude => args.hooks(Agent::Claude),
-        Part::Codex => args.hooks(Agent::Codex),
-        Part::Gemini => args.hooks(Agent::Gemini),
-        Part::Cursor => args.hooks(Agent::Cursor),
+impl Part {
+    fn plan(&self, home: &Home, remove: bool) -> Result<Vec<Plan>> {
+        let (os, program) = (Os::CURRENT, own_path()?);
+        let hooks = |agent: Agent| Ok(Plan { changes: vec![agent.plan((!remove).then_some(&program))?], ..Plan::default() });
+        let plan = match self {
+            Self::Claude => hooks(Agent::Claude),
+            Self::Codex => hooks(Agent::Codex),
+            Self::Gemini => hooks(Agent::Gemini),
+            Self::Cursor => hooks(Agent::Cursor),
+            Self::Extension { user_data_dir } => extension::plan(os, home, &load_config(home)?, user_data_dir.as_deref(), remove),
+            Self::Service => service::plan(os, home, &program, remove),
+            Self::Launcher => desktop::launcher(os, home, &program, remove),
+            Self::Watch => desktop::watch(home, remove),
+            Self::All if !remove => Err(crate::problem::Problem::invalid("`setup all` only removes", "Add --remove, or name the part to install.")),
+            Self::All => {
+                let extension = Self::Extension { user_data_dir: None };
+                let all = [Self::Claude, Self::Codex, Self::Gemini, Self::Cursor, extension, Self::Service, Self::Launcher, Self::Watch];
+                return Ok(all.iter().map(|part| part.plan(home, true)).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect());
+            }
+        };
+        Ok(vec![plan?])
+    }
+
+    fn what_remains(&self, home: &Home) -> String {
+        match self {
+            Self::Codex => "Codex skips new hooks until you trust them: start it, and open /hooks.".to_owned(),
+            Self::Claude | Self::Gemini | Self::Cursor | Self::All => "Sessions that start from now on use the hooks.".to_owned(),
+            Self::Extension { .. } => format!(
+                "Now, in each profile that agents may use:\n  1. Open chrome://extensions, and turn on Developer mode.\n  \
+                 2. Click Load unpacked, and choose {}\n     If it is loaded already, click its reload arrow.\n\
+                 Then `tabmux doctor` checks it, and `tabmux up --browser mine` takes a lease there.",
+                home.extension_dir().display()
+            ),
+            Self::Service => "The daemon runs now, and whenever you log in.".to_owned(),
+            Self::Launcher => "To have links open through it, choose it as the default browser in the system's settings.".to_owned(),
+            Self::Watch => "It works in a Chrome that has tabmux's extension, from its next start.".to_owned(),
+        }
     }
 }
 
-impl Args {
-    fn hooks(&self, agent: Agent) -> Result<()> {
-        let change = agent.plan(Some(own_path()?).filter(|_| !self.remove).as_deref())?;
-        if self.carry_out(&[change])? && !self.remove {
-            say(match agent {
-                Agent::Codex => "Codex skips new hooks until you trust them: start it, and open /hooks.",
-                _ => "Sessions that start from now on use the hooks.",
-            });
+pub fn run(home: &Home, args: Args) -> Result<()> {
+    let mut plans = args.part.plan(home, args.remove)?;
+    let is_done = plans.iter().all(|plan| !plan.is_needed());
+    // A command that failed last time is run again.
+    plans.retain(|plan| plan.is_needed() || !args.remove);
+    let tell = |line: &str| if !args.json { say(line) };
+    for plan in &plans {
+        if args.remove && !args.dry_run && let Err(problem) = plan.run_commands() {
+            output::note(format!("warning: {}", problem.error));
         }
-        Ok(())
-    }
-
-    /// Gives whether anything was changed.
-    fn carry_out(&self, changes: &[Change]) -> Result<bool> {
-        let needed: Vec<_> = changes.iter().filter(|change| change.is_needed()).collect();
-        if needed.is_empty() {
-            say(if self.remove { "There is nothing to remove." } else { "It is set up already." });
-        }
-        for change in &needed {
-            if self.dry_run {
-                say(change.diff().trim_end());
+        for change in plan.changes.iter().filter(|change| change.is_needed()) {
+            let is_bulk = change.path.starts_with(home.extension_dir());
+            if args.dry_run {
+                tell(if is_bulk { format!("would change {}", change.path.display()) } else { change.diff() }.trim_end());
                 continue;
             }
             let backup = change.apply()?.map(|path| format!(" The old one is {}.", path.display())).unwrap_or_default();
-            say(format!(
-                "{} {}.{backup}",
-                if change.new.is_some() { "Wrote" } else { "Removed" },
-                change.path.display()
-            ));
+            if !is_bulk {
+                tell(&format!("{} {}.{backup}", if change.new.is_some() { "Wrote" } else { "Removed" }, change.path.display()));
+            }
         }
-        Ok(!needed.is_empty() && !self.dry_run)
+        if args.dry_run {
+            lines(&plan.commands).lines().for_each(|line| tell(&format!("would run {line}")));
+        } else if !args.remove {
+            plan.run_commands()?;
+        }
     }
+    if is_done {
+        tell(if args.remove { "There is nothing to remove." } else { "It is set up already." });
+    }
+    if args.json {
+        let changed: Vec<_> = plans.iter().flat_map(|plan| &plan.changes).filter(|change| change.is_needed()).map(|change| &change.path).collect();
+        output::json(&serde_json::json!({"changed": changed, "extension_dir": home.extension_dir(), "extension_id": extension::ID}));
+    } else if !args.remove && !args.dry_run {
+        say(args.part.what_remains(home));
+    }
+    Ok(())
 }

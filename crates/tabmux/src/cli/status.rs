@@ -27,12 +27,14 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         home: home.dir.clone(),
         browsers: 0,
         leases: 0,
+        mine: Vec::new(),
     });
     match (&status.url, status.pid) {
         _ if args.json => output::json(&status),
         (Some(url), Some(pid)) => {
             let (browsers, leases) = (count(status.browsers, "browser"), count(status.leases, "lease"));
             say(format!("The daemon is running: version {}, pid {pid}, {url}, {browsers}, {leases}.", status.version));
+            status.mine.iter().for_each(|profile| say(format!("{}: {}.", profile.name, profile.state.describe())));
             if status.version != VERSION {
                 say(format!("This program is {VERSION}. `tabmux stop --keep-browsers` lets it take over."));
             }

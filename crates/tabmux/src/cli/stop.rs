@@ -18,7 +18,7 @@ use crate::{
 pub struct Args {
     /// Leave the browsers and leases for the next daemon, which any command that needs it starts
     #[arg(long)]
-    keep_browsers: bool,
+    pub keep_browsers: bool,
 }
 
 pub async fn run(home: &Home, Args { keep_browsers }: Args) -> Result<()> {

@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tabmux_chrome::{Instance, Launch, Pipe};
+use tabmux_chrome::{FrameReader, Instance, Launch, Pipe};
 use tabmux_mux::{Holding, Mux, Settings};
 use tabmux_os::Os;
 
@@ -47,12 +47,14 @@ pub struct BrowserRecord {
     /// Whether a login has been copied into its shared jar.
     #[serde(default)]
     pub has_logins: bool,
+    /// For `mine`, the profile that it has come to mean.
+    pub door: Option<String>,
 }
 
 impl BrowserRecord {
     /// A copied login must not wait in a throwaway browser for whoever comes next.
     pub fn may_linger(&self) -> bool {
-        self.kind == BrowserKind::Kept || !self.has_logins
+        self.kind == BrowserKind::Kept || self.kind == BrowserKind::Throwaway && !self.has_logins
     }
 }
 
@@ -124,6 +126,7 @@ impl Daemon {
         match browser.record().kind {
             BrowserKind::Kept => Some(self.home.kept_profile(&browser.record().name)),
             BrowserKind::Throwaway => instance.map(|id| self.instance(id).throwaway_profile()),
+            BrowserKind::Mine => None,
         }
     }
 
@@ -145,9 +148,10 @@ impl Daemon {
             return Err(problem);
         }
         self.stop_chrome(browser, "exited").await;
-        let started = self.start_chrome(browser, timeout).await;
+        let is_ours = browser.record().kind != BrowserKind::Mine;
+        let started = if is_ours { self.start_chrome(browser, timeout).await } else { self.reach(browser, timeout).await };
         browser.state().failure = started.as_ref().err().map(|problem| (Instant::now(), problem.clone()));
-        started.map(|board| (board, true))
+        started.map(|board| (board, is_ours))
     }
 
     async fn start_chrome(self: &Arc<Self>, browser: &Arc<Browser>, timeout: Duration) -> Result<Arc<Switchboard>> {
@@ -216,12 +220,15 @@ impl Daemon {
             card_url: url::Url::from_file_path(instance.card_dir().join("card.html")).ok()?.into(),
             staging_dir: instance.staging_dir(),
             own_port: self.address.port(),
+            mine: None,
         };
         // In a new Chrome a lease appears when it is first used.
         let known = |_: &_| adopted.is_some();
         let leases = self.tables().leases_in(browser).filter(known).map(|lease| (lease.id, lease.terms())).collect();
         let mux = Mux::new(settings, leases, adopted.unwrap_or_default());
-        let board = Switchboard::start(self.clone(), id, browser.record().downloads_dir.clone(), mux, pipe).await?;
+        let board = Switchboard::new(self.clone(), id, browser.record().downloads_dir.clone(), mux);
+        board.plug(FrameReader::new(pipe.reader, usize::MAX), pipe.writer, false);
+        board.started().await.then_some(())?;
         let running = Running { instance: id.to_owned(), pid: instance.process().map(|process| process.pid), board };
         browser.state().running = Some(running.clone());
         Some(running)
@@ -271,6 +278,9 @@ impl Daemon {
     /// The caller holds the gate. False if nothing was running.
     async fn stop_chrome(&self, browser: &Browser, reason: &str) -> bool {
         let Some(Running { instance, board, .. }) = browser.state().running.take() else { return false };
+        if browser.record().kind == BrowserKind::Mine {
+            return false;
+        }
         board.with(Mux::close_browser);
         self.remove_instance(&instance, EXIT_GRACE).await;
         board.shut("the browser was closed");

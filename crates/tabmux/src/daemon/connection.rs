@@ -9,12 +9,12 @@ use tabmux_mux::{CloseReason, ConnectionId, Entry, Request};
 use tokio::sync::mpsc;
 
 use super::{
-    Daemon, Lease,
+    Daemon, Lease, Principal,
     browser::{START_TIMEOUT, lease_ended},
     fencing::require_fenceable,
     switchboard::{Line, LineState, Switchboard},
 };
-use crate::problem::{Code, Context, Problem, Result};
+use crate::{api::types::LeaseRequest, problem::{Code, Context, Problem, Result}};
 
 /// Chrome takes commands off the pipe at once and queues them in front of everybody else's. So a client with this
 /// many new calls unanswered is not read from until some are, or until [`PATIENCE`] shows them to be slow ones.
@@ -33,6 +33,8 @@ pub struct Connection {
     id: ConnectionId,
     line: Arc<Line>,
     inbox: Option<mpsc::UnboundedReceiver<Bytes>>,
+    /// Whether its lease was made for it, and ends with it.
+    is_only: bool,
 }
 
 impl Daemon {
@@ -61,10 +63,33 @@ impl Daemon {
         Ok(serde_json::from_slice(&self.board_for(lease).await?.with(|mux| mux.version())).unwrap_or_default())
     }
 
+    /// Takes a lease that ends with the connection. With `on_page`, that is to its first page.
+    pub async fn connect_fresh(self: &Arc<Self>, principal: Principal, request: LeaseRequest, on_page: bool) -> Result<Connection> {
+        let daemon = self.clone();
+        let work = async move {
+            let grant = daemon.take_lease(principal, request).await?;
+            let lease = daemon.lease_by_secret(grant.secret()).ok_or_else(lease_ended)?;
+            let connected = async {
+                let mut connection = daemon.connect(&lease, Entry::Browser).await?;
+                if on_page {
+                    let reply = connection.call("Target.getTargets", json!({"filter": [{"type": "page"}]})).await.unwrap_or_default();
+                    let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
+                    let page = reply["result"]["targetInfos"][0]["targetId"].as_str().unwrap_or_default();
+                    connection = daemon.connect(&lease, Entry::Page(page.to_owned())).await?;
+                }
+                connection.is_only = true;
+                Ok(connection)
+            };
+            connected.await.inspect_err(|_| _ = daemon.end_lease(&lease, "refused"))
+        };
+        // In a task of its own, since the client may hang up meanwhile.
+        tokio::spawn(work).await.or_explain("taking the lease failed", "See daemon.log in tabmux's home.")?
+    }
+
     pub async fn connect(self: &Arc<Self>, lease: &Arc<Lease>, entry: Entry) -> Result<Connection> {
         let board = self.board_for(lease).await?;
         let (id, line, inbox) = board.connect(lease, entry);
-        let connection = Connection { daemon: self.clone(), lease: lease.clone(), board, id, line, inbox: Some(inbox) };
+        let connection = Connection { daemon: self.clone(), lease: lease.clone(), board, id, line, inbox: Some(inbox), is_only: false };
         let next = "Connect again. If that fails too, `tabmux events` may say why.";
         match connection.state_after(LineState::Connecting).await {
             LineState::Closing(CloseReason::PageGone) => {
@@ -173,5 +198,8 @@ async fn write(mut inbox: mpsc::UnboundedReceiver<Bytes>, line: Arc<Line>, outgo
 impl Drop for Connection {
     fn drop(&mut self) {
         self.board.disconnect(self.id);
+        if self.is_only {
+            self.daemon.end_lease(&self.lease, "closed");
+        }
     }
 }

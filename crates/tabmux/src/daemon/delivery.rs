@@ -15,7 +15,7 @@ pub fn deliver(staging: &Path, file: &Delivery, downloads_dir: Option<&Path>) ->
         return Err(io::Error::other("the client's downloadPath is relative; it must be absolute"));
     }
     fs::create_dir_all(&folder)?;
-    let (from, to) = (staging.join(&file.guid), claim_name(&folder, &file.name)?);
+    let (from, to) = (file.source.clone().unwrap_or(staging.join(&file.guid)), claim_name(&folder, &file.name)?);
     match fs::rename(&from, &to) {
         Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
             fs::copy(&from, &to).and_then(|_| fs::remove_file(&from))
@@ -59,7 +59,7 @@ mod tests {
             [("a.txt", "a.txt"), ("../a.txt", "a (1).txt"), ("..", "download"), ("", "download (1)")]
         {
             fs::write(dir.path().join("guid"), expected).unwrap();
-            let file = Delivery { guid: "guid".into(), folder: Some(folder.clone()), name: name.into() };
+            let file = Delivery { guid: "guid".into(), source: None, folder: Some(folder.clone()), name: name.into() };
             assert_eq!(deliver(dir.path(), &file, None).unwrap(), folder.join(expected));
         }
         assert_eq!(fs::read_to_string(folder.join("a.txt")).unwrap(), "a.txt");

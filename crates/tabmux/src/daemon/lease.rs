@@ -8,7 +8,7 @@ use std::{
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tabmux_logins::Site;
+use tabmux_logins::{Rules, Site};
 use tabmux_mux::{Fence, Jar, LeaseId, LeaseTerms};
 use tabmux_os::Process;
 
@@ -57,6 +57,8 @@ pub struct LeaseRecord {
     pub only: Vec<Site>,
     #[serde(default)]
     pub fence_port: u16,
+    /// In `mine`, the site rules as they were when it was taken.
+    pub rules: Option<Rules>,
 }
 
 pub struct Lease {
@@ -100,6 +102,8 @@ impl Lease {
         });
         LeaseTerms {
             fence,
+            bounds: record.rules.clone().map(|rules| Arc::new(move |host: &str| rules.objection_to_visiting(host)) as _),
+            title: record.purpose.clone().unwrap_or(record.session.to_string()).chars().take(60).collect(),
             jar: record.jar,
             local: record.principal == Principal::Local,
             first_tab: record.kind != LeaseKind::Launch,

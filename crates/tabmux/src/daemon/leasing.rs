@@ -18,7 +18,7 @@ use super::{
     random_hex,
 };
 use crate::{
-    api::types::{LeaseGrant, LeaseKind, LeaseRequest},
+    api::types::{BrowserKind, LeaseGrant, LeaseKind, LeaseRequest},
     config::Config,
     gateway::OwnPort,
     problem::{Code, Problem, Result},
@@ -43,6 +43,9 @@ impl Daemon {
         self.sweep_leases();
         // Before there is a lease or a Chrome, so that a site with no login leaves neither.
         let batch = self.gather_new_sites(&principal, request, &config).await?;
+        if self.standing_lease(&principal, request).is_none() {
+            self.refuse_ambiguity(request.browser.as_ref())?;
+        }
         let browser = self.browser_for(request, &config).await?;
         let (lease, created) = match self.standing_lease(&principal, request) {
             Some(lease) => (lease, false),
@@ -104,7 +107,7 @@ impl Daemon {
 
     /// A site that the lease has is not copied again: the site may have renewed its cookies there since.
     async fn gather_new_sites(
-        &self,
+        self: &Arc<Self>,
         principal: &Principal,
         request: &LeaseRequest,
         config: &Config,
@@ -162,6 +165,7 @@ impl Daemon {
             furnished: None,
             only: request.only.clone(),
             fence_port: 0,
+            rules: (browser.record().kind == BrowserKind::Mine).then(|| config.rules()),
         };
         let details = json!({"kind": record.kind, "jar": record.jar, "only": Some(&record.only).filter(|only| !only.is_empty()), "purpose": record.purpose, "origin": record.origin});
         let lease = self.register(Lease::new(self.store.save_lease(None, &record)?, record, browser));
@@ -220,7 +224,7 @@ impl Daemon {
         *lease.record() = record;
         lease.touch();
 
-        if request.kind == LeaseKind::Run {
+        if request.kind == LeaseKind::Run && request.claim.is_none() {
             return Ok(false);
         }
         let timeout = request.wait_seconds.map(|wait| wait.seconds()).filter(|wait| !wait.is_zero());
@@ -235,6 +239,11 @@ impl Daemon {
                 mux.expect_client(jar);
             }
         });
+        if let Some(part) = request.claim.as_deref().map(str::trim) {
+            let next = "Open the page in your Chrome first, or drag its tab into the lease's tab group.";
+            let failed = |why| Problem::new(Code::NotFound, format!("cannot claim {part:?}: {why}"), next);
+            board.ask(|mux| mux.claim(lease.id, part)).await.map_err(failed)?;
+        }
         Ok(launched)
     }
 

@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 
 use super::{Daemon, Lease, VERSION, store::Store};
 use crate::{
-    api::{self, types::Cleanup},
+    api::{self, types::{Cleanup, LeaseKind}},
     config::Config,
     events::EventLog,
     gateway,
@@ -61,11 +61,14 @@ pub async fn serve(home: Home, config: Config, mode: Mode, ready: impl FnOnce(So
     let daemon = Arc::new(Daemon {
         home,
         config,
+        mode,
+        started: Instant::now(),
         address,
         run,
         store,
         events,
         tables: Default::default(),
+        reloading: Default::default(),
         stopped: Default::default(),
     });
     daemon.events.record("daemon-start", json!({"pid": std::process::id(), "version": VERSION}));
@@ -78,7 +81,7 @@ pub async fn serve(home: Home, config: Config, mode: Mode, ready: impl FnOnce(So
     let api = axum::serve(api::routes::Listener(local), api::routes::router(daemon.clone()))
         .with_graceful_shutdown(async move { _ = stopped.wait_for(|stopped| *stopped).await });
     let api = tokio::spawn(api.into_future());
-    tokio::spawn(gateway::serve(listener, daemon.clone()));
+    gateway::serve(listener, &daemon)?;
     ready(address);
 
     let mut stopped = daemon.stopped.subscribe();
@@ -142,13 +145,16 @@ impl Daemon {
         }
         for (id, record) in self.store.leases()? {
             let (browser, port) = (self.tables().browsers.get(&record.browser).cloned(), record.port);
+            let is_over = record.kind == LeaseKind::Connection;
             let Some(browser) = browser else {
                 self.store.delete_lease(id);
                 continue;
             };
             let lease = self.register(Lease::new(id, record, browser));
-            // Whoever has the fence's port now could let its tabs go anywhere.
-            if self.raise_fence(&lease).is_err() {
+            if is_over {
+                self.end_lease(&lease, "closed");
+            } else if self.raise_fence(&lease).is_err() {
+                // Whoever has the fence's port now could let its tabs go anywhere.
                 self.end_lease(&lease, "fence-lost");
             } else if let Some(Err(problem)) = port.map(|port| self.open_port(&lease, port)) {
                 lease.record().port = None;
@@ -181,7 +187,9 @@ impl Daemon {
                     }
                 });
             }
-            if !self.is_empty() {
+            // A consent is worth keeping, and an open port has no command to start a daemon for it.
+            let is_needed = self.config.open_port.is_some() || self.tables().doors.values().any(|door| door.board().is_some());
+            if !self.is_empty() || is_needed {
                 last_busy = Instant::now();
             } else if mode == Mode::OnDemand && last_busy.elapsed() >= self.config.daemon_idle_seconds.seconds() {
                 return;

@@ -8,12 +8,12 @@ use std::{collections::HashSet, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::{json, value::to_raw_value};
 use tabmux_chrome::Env;
-use tabmux_logins::{Cookie, Rules, Site, Skip};
-use tabmux_mux::{Jar, LeaseId};
+use tabmux_logins::{Cookie, Site, Skip};
+use tabmux_mux::{Jar, LeaseId, Mux, Ticket};
 
-use super::{Daemon, Lease, Principal, browser::BrowserRecord, switchboard::Switchboard};
+use super::{Daemon, Lease, Principal, browser::{BrowserRecord, START_TIMEOUT}, switchboard::Switchboard};
 use crate::{
-    api::types::{LeaseKind, LoginReport, LoginsAdded, LoginsRequest},
+    api::types::{BrowserKind, LeaseKind, LoginReport, LoginsAdded, LoginsRequest},
     config::Config,
     problem::{Code, Context, Problem, Result},
     sources::{self, Haul, SIGN_IN_THERE, Source, describe_skips},
@@ -37,7 +37,7 @@ pub(super) struct Batch {
 
 impl Daemon {
     /// Reads the sites' cookies, and fails unless each site is allowed and has some.
-    pub(super) async fn gather(&self, sites: &[Site], from: Option<&str>, config: &Config, env: &Env) -> Result<Batch> {
+    pub(super) async fn gather(self: &Arc<Self>, sites: &[Site], from: Option<&str>, config: &Config, env: &Env) -> Result<Batch> {
         let rules = config.rules();
         if let Some(why) = sites.iter().find_map(|site| rules.objection(site)) {
             return Err(Problem::new(
@@ -47,22 +47,26 @@ impl Daemon {
             ));
         }
         let source = Source::find(from.unwrap_or(&config.site_cookie_source), &self.home, config)?;
-        let batch = self.read_batch(sites.to_vec(), source, &rules, env).await?;
+        let batch = self.read_batch(sites.to_vec(), source, config, env).await?;
         self.require_some(&batch, config)?;
         Ok(batch)
     }
 
-    async fn read_batch(&self, sites: Vec<Site>, source: Source, rules: &Rules, env: &Env) -> Result<Batch> {
-        let asked = sites.clone();
+    async fn read_batch(self: &Arc<Self>, sites: Vec<Site>, source: Source, config: &Config, env: &Env) -> Result<Batch> {
+        let (asked, rules) = (sites.clone(), config.rules());
         let wanted = move |domain: &str| asked.iter().any(|site| site.brings(domain));
         let running = match &source {
-            Source::Browser(name) => self.tables().browsers.get(name).and_then(|browser| browser.board()),
+            Source::Browser(name) => match name.profile_of_mine() {
+                Some(profile) => Some(self.open_door(profile, None, config, START_TIMEOUT).await?),
+                None => self.tables().browsers.get(name).and_then(|browser| browser.board()),
+            },
             Source::Profile(_) => None,
         };
         let mut haul = match running {
             // What it has on disk may be half a minute old.
             Some(board) => {
-                let mut cookies = read_jar(&board, None).await?;
+                let names: Vec<_> = sites.iter().map(Site::as_str).collect();
+                let mut cookies = read_jar(&board, |mux| mux.cookies_about(&names)).await?;
                 cookies.retain(|cookie| wanted(&cookie.domain));
                 Haul { cookies, ..Haul::default() }
             }
@@ -147,9 +151,9 @@ impl Daemon {
             return Ok(());
         }
         for Login { source, report } in record.logins.clone() {
-            let rules = self.load_config(record.config_file.as_ref())?.rules();
+            let config = self.load_config(record.config_file.as_ref())?;
             let env = lease.browser.record().wishes.desktop_or_own();
-            let mut batch = self.read_batch(vec![report.site], source, &rules, &env).await?;
+            let mut batch = self.read_batch(vec![report.site], source, &config, &env).await?;
             self.pour(lease, board, &mut batch.haul).await?;
         }
         lease.record().furnished = Some(board.instance.clone());
@@ -198,6 +202,9 @@ impl Daemon {
             };
             return Err(Problem::invalid(format!("session {} has {what}", request.session), next));
         };
+        if lease.browser.record().kind == BrowserKind::Mine {
+            return Err(Problem::invalid("nothing is copied into `mine`, which has your logins already", "Open the site in that lease."));
+        }
         let config = self.load_config(request.config_file.as_ref())?;
         let batch = self.gather(&request.sites, request.from.as_deref(), &config, &request.env).await?;
         let logins = self.give_logins(lease, batch, &config).await?;
@@ -207,12 +214,12 @@ impl Daemon {
     }
 }
 
-async fn read_jar(board: &Arc<Switchboard>, lease: Option<LeaseId>) -> Result<Vec<Cookie>> {
+async fn read_jar(board: &Arc<Switchboard>, call: impl FnOnce(&mut Mux) -> Ticket) -> Result<Vec<Cookie>> {
     #[derive(Deserialize)]
     struct All {
         cookies: Vec<Cookie>,
     }
-    let reply = board.ask(|mux| mux.cookies(lease, None)).await.or_explain("cannot read the jar", "Try again.")?;
+    let reply = board.ask(call).await.or_explain("cannot read the jar", "Try again.")?;
     // serde's own message could quote a value.
     let all = serde_json::from_slice::<All>(&reply).map_err(|_| "Chrome's reply has an unknown form");
     Ok(all.or_explain("cannot read the jar", "Update tabmux.")?.cookies)
@@ -228,7 +235,7 @@ pub(super) async fn fill_jar(board: &Arc<Switchboard>, lease: Option<LeaseId>, h
     if set(&haul.cookies).await.is_err() {
         futures_util::future::join_all(haul.cookies.chunks(1).map(set)).await;
     }
-    let held = read_jar(board, lease).await?;
+    let held = read_jar(board, |mux| mux.cookies(lease, None)).await?;
     let held: HashSet<_> = held.iter().map(|cookie| (cookie.identity(), &cookie.value)).collect();
     haul.skip(Skip::Rejected, |cookie| !held.contains(&(cookie.identity(), &cookie.value)));
     Ok(())

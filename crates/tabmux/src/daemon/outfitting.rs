@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     accounts::Templates,
+    api::types::BrowserKind,
     badge::Badge,
     files,
     problem::{Code, Context, Problem, Result},
@@ -67,7 +68,7 @@ impl Daemon {
     /// Call when a browser's leases have changed.
     pub(super) fn update_card(&self, browser: &Arc<Browser>) {
         let record = browser.record();
-        let Some(running) = browser.state().running.clone().filter(|_| !record.headless) else { return };
+        let Some(running) = browser.state().running.clone().filter(|_| !record.headless && record.kind != BrowserKind::Mine) else { return };
         let leases: Vec<_> = self.tables().leases_in(browser).map(|lease| describe(lease)).collect();
         let card =
             json!({"title": Badge::title_of(record.wishes.account.as_ref().unwrap_or(&record.name)), "leases": leases});

@@ -103,7 +103,7 @@ impl Daemon {
 
     /// Plans a browser afresh, unless its Chrome is running or starting.
     pub(super) fn replan(&self, browser: &Browser, request: Option<&LeaseRequest>) -> Result<()> {
-        if !browser.is_at_rest() {
+        if !browser.is_at_rest() || browser.record().kind == BrowserKind::Mine {
             return Ok(());
         }
         let old = browser.record();
@@ -116,6 +116,22 @@ impl Daemon {
     }
 
     fn plan(&self, name: Name, wishes: Wishes, config: &Config) -> Result<BrowserRecord> {
+        if name.profile_of_mine().is_some() {
+            return Ok(BrowserRecord {
+                name,
+                kind: BrowserKind::Mine,
+                headless: false,
+                launch: Launch::default(),
+                linger_seconds: config.linger_seconds,
+                downloads_dir: None,
+                created: Timestamp::now(),
+                instance: None,
+                wishes,
+                device_id: None,
+                has_logins: false,
+                door: None,
+            });
+        }
         let templates = Templates { home: self.home.clone(), config: config.clone() };
         let device_id = wishes.account.as_ref().map(|account| templates.require_ready(account)).transpose()?;
         let env = wishes.desktop_or_own();
@@ -152,6 +168,7 @@ impl Daemon {
             has_logins: device_id.is_some(),
             device_id,
             wishes,
+            door: None,
         })
     }
 }

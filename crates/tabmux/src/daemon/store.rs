@@ -17,8 +17,8 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE holdings (id TEXT PRIMARY KEY, instance TEXT NOT NULL, kind TEXT NOT NULL, lease INTEGER NOT NULL);
 "];
 
-const KINDS: [(HoldingKind, &str); 3] =
-    [(HoldingKind::Page, "page"), (HoldingKind::Jar, "jar"), (HoldingKind::Context, "context")];
+const KINDS: [(HoldingKind, &str); 4] =
+    [(HoldingKind::Page, "page"), (HoldingKind::Lent, "lent"), (HoldingKind::Jar, "jar"), (HoldingKind::Context, "context")];
 
 pub struct Store {
     connection: Mutex<Connection>,

@@ -11,11 +11,10 @@ use std::{
 };
 
 use bytes::Bytes;
-use tabmux_chrome::{FrameReader, Pipe};
+use tabmux_chrome::FrameReader;
 use tabmux_mux::{Action, CloseReason, ConnectionId, Entry, LeaseId, Mux, Ticket};
-use tabmux_os::{PipeReader, PipeWriter};
 use tokio::{
-    io::{AsyncWriteExt, BufWriter},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter},
     sync::{Notify, mpsc, oneshot, watch},
     time::Instant,
 };
@@ -26,6 +25,8 @@ use super::{Daemon, Lease, delivery, lock};
 const MAX_UNSENT: usize = 1 << 20;
 /// What a queued message costs beyond its bytes.
 const OVERHEAD: usize = 64;
+/// How long clients stay connected while the extension is away.
+pub const GRACE: Duration = Duration::from_secs(15);
 
 pub struct Switchboard {
     daemon: Arc<Daemon>,
@@ -34,7 +35,6 @@ pub struct Switchboard {
     epoch: Instant,
     inner: Mutex<Inner>,
     phase: watch::Sender<Phase>,
-    to_chrome: mpsc::UnboundedSender<Vec<u8>>,
     /// The bytes in `to_chrome`.
     unsent: watch::Sender<usize>,
     timer_moved: Notify,
@@ -49,6 +49,9 @@ enum Phase {
 
 struct Inner {
     mux: Mux,
+    to_chrome: Option<mpsc::UnboundedSender<Vec<u8>>>,
+    /// How many pipes it has had.
+    plugs: u64,
     clients: HashMap<ConnectionId, Client>,
     clearing: HashMap<LeaseId, oneshot::Sender<()>>,
     asking: HashMap<Ticket, oneshot::Sender<Result<Vec<u8>, String>>>,
@@ -88,55 +91,85 @@ impl Line {
 }
 
 impl Switchboard {
-    /// Returns once the multiplexer has started, or `None` if the pipe closes first.
-    pub async fn start(
-        daemon: Arc<Daemon>,
-        instance: &str,
-        downloads_dir: Option<PathBuf>,
-        mux: Mux,
-        pipe: Pipe,
-    ) -> Option<Arc<Self>> {
-        let (to_chrome, queued) = mpsc::unbounded_channel();
+    /// It needs a pipe from [`Self::plug`].
+    pub fn new(daemon: Arc<Daemon>, instance: &str, downloads_dir: Option<PathBuf>, mux: Mux) -> Arc<Self> {
+        let (clients, clearing, asking) = Default::default();
         let board = Arc::new(Self {
             daemon,
             instance: instance.to_owned(),
             downloads_dir,
             epoch: Instant::now(),
-            inner: Mutex::new(Inner {
-                mux,
-                clients: HashMap::new(),
-                clearing: HashMap::new(),
-                asking: HashMap::new(),
-                armed: None,
-            }),
+            inner: Mutex::new(Inner { mux, to_chrome: None, plugs: 0, clients, clearing, asking, armed: None }),
             phase: watch::Sender::new(Phase::Starting),
-            to_chrome,
             unsent: watch::Sender::new(0),
             timer_moved: Notify::new(),
         });
-        board.spawn(board.clone().read_chrome(pipe.reader));
-        board.spawn(board.clone().write_chrome(pipe.writer, queued));
         board.spawn(board.clone().keep_time());
-        board.with(|_| {});
-        _ = board.phase.subscribe().wait_for(|phase| *phase != Phase::Starting).await;
-        board.is_open().then_some(board)
+        board
     }
 
-    /// Runs `work` until the board is shut. If it ends or panics first, that shuts the board.
-    fn spawn(self: &Arc<Self>, work: impl Future<Output = ()> + Send + 'static) {
-        let (board, mut phase) = (self.clone(), self.phase.subscribe());
-        tokio::spawn(async move {
-            let mut task = tokio::spawn(work);
-            tokio::select! {
-                _ = &mut task => {}
-                _ = phase.wait_for(|phase| *phase == Phase::Shut) => task.abort(),
+    /// Returns once the multiplexer has started, with `false` if the pipe closes first.
+    pub async fn started(&self) -> bool {
+        _ = self.phase.subscribe().wait_for(|phase| *phase != Phase::Starting).await;
+        self.is_open()
+    }
+
+    /// Connects it to Chrome. A pipe that `heals` is the extension's, and may be followed by another.
+    pub fn plug(
+        self: &Arc<Self>,
+        frames: FrameReader<impl AsyncRead + Unpin + Send + 'static>,
+        writer: impl AsyncWrite + Unpin + Send + 'static,
+        heals: bool,
+    ) {
+        let (to_chrome, queued) = mpsc::unbounded_channel();
+        self.unsent.send_replace(0);
+        let turn = self.with_inner(|inner| {
+            if inner.to_chrome.replace(to_chrome).is_some() {
+                inner.mux.handle_unplugged();
             }
-            board.shut("Chrome exited");
+            if inner.plugs > 0 {
+                inner.mux.handle_plugged();
+            }
+            inner.plugs += 1;
+            inner.plugs
+        });
+        let board = self.clone();
+        self.spawn(async move {
+            // The writer goes first, so that a flood from Chrome cannot use up its turn.
+            tokio::select! {
+                biased;
+                () = board.write_chrome(writer, queued) => {}
+                () = board.read_chrome(frames) => {}
+            }
+            let is_latest = || lock(&board.inner).plugs == turn;
+            if !heals || !board.is_open() {
+                return Some("Chrome exited");
+            }
+            if is_latest() {
+                board.with_inner(|inner| inner.to_chrome.take().map(|_| inner.mux.handle_unplugged()));
+                // Stops the clients' readers.
+                board.unsent.send_replace(MAX_UNSENT + 1);
+                tokio::time::sleep(GRACE).await;
+            }
+            is_latest().then_some("the extension has been gone for 15 seconds; Chrome may have quit")
         });
     }
 
-    async fn read_chrome(self: Arc<Self>, reader: PipeReader) {
-        let mut frames = FrameReader::new(reader, usize::MAX);
+    /// Runs `work` until the board is shut. If it panics or gives a reason first, that shuts the board.
+    fn spawn(self: &Arc<Self>, work: impl Future<Output = Option<&'static str>> + Send + 'static) {
+        let (board, mut phase) = (self.clone(), self.phase.subscribe());
+        tokio::spawn(async move {
+            let mut task = tokio::spawn(work);
+            let reason = tokio::select! {
+                ended = &mut task => ended.unwrap_or(Some("tabmux failed; see daemon.log")),
+                _ = phase.wait_for(|phase| *phase == Phase::Shut) => None,
+            };
+            task.abort();
+            reason.inspect(|reason| board.shut(reason));
+        });
+    }
+
+    async fn read_chrome(self: &Arc<Self>, mut frames: FrameReader<impl AsyncRead + Unpin>) {
         while let Ok(Some(message)) = frames.next().await {
             self.with(|mux| mux.handle_chrome(message));
             // One read can hold thousands of messages, and the clients' writers need their turn.
@@ -144,7 +177,7 @@ impl Switchboard {
         }
     }
 
-    async fn write_chrome(self: Arc<Self>, writer: PipeWriter, mut queued: mpsc::UnboundedReceiver<Vec<u8>>) {
+    async fn write_chrome(&self, writer: impl AsyncWrite + Unpin, mut queued: mpsc::UnboundedReceiver<Vec<u8>>) {
         let mut writer = BufWriter::new(writer);
         while let Some(mut message) = queued.recv().await {
             let length = message.len();
@@ -152,11 +185,11 @@ impl Switchboard {
             if writer.write_all(&message).await.is_err() || queued.is_empty() && writer.flush().await.is_err() {
                 return;
             }
-            self.unsent.send_modify(|unsent| *unsent -= length);
+            self.unsent.send_modify(|unsent| *unsent = unsent.saturating_sub(length));
         }
     }
 
-    async fn keep_time(self: Arc<Self>) {
+    async fn keep_time(self: Arc<Self>) -> Option<&'static str> {
         loop {
             let due = {
                 let mut inner = lock(&self.inner);
@@ -173,6 +206,10 @@ impl Switchboard {
 
     pub fn is_open(&self) -> bool {
         *self.phase.borrow() == Phase::Open
+    }
+
+    pub fn is_plugged(&self) -> bool {
+        lock(&self.inner).to_chrome.is_some()
     }
 
     /// Drops the pipe and every client.
@@ -209,7 +246,7 @@ impl Switchboard {
         match action {
             Action::ToChrome(message) => {
                 self.unsent.send_modify(|unsent| *unsent += message.len());
-                _ = self.to_chrome.send(message);
+                _ = inner.to_chrome.as_ref().map(|pipe| pipe.send(message));
             }
             Action::ToClient(id, message) => self.enqueue(inner, id, message),
             Action::Started => _ = self.phase.send_replace(Phase::Open),
@@ -224,6 +261,10 @@ impl Switchboard {
             Action::LeaseCleared(lease) => _ = inner.clearing.remove(&lease),
             Action::Answer(ticket, answer) => _ = inner.asking.remove(&ticket).map(|asker| asker.send(answer)),
             Action::Blocked(lease, host) => self.daemon.log_block(lease, &host),
+            Action::Dismissed => {
+                let board = self.clone();
+                tokio::spawn(async move { board.daemon.dismiss(&board.instance) });
+            }
             Action::Deliver(file) => {
                 let board = self.clone();
                 tokio::task::spawn_blocking(move || {

@@ -6,6 +6,7 @@ use super::{Daemon, planning::DEFAULT_BROWSER};
 use crate::{
     accounts::BROWSER_PREFIX,
     api::types::{BrowserKind, LeaseRequest},
+    name::Name,
     problem::{Problem, Result},
 };
 
@@ -53,7 +54,7 @@ impl Daemon {
 }
 
 fn check(request: &LeaseRequest) -> Result<()> {
-    for (flag, text) in [("--purpose", &request.purpose), ("--origin", &request.origin), ("resume", &request.resume)] {
+    for (flag, text) in [("--purpose", &request.purpose), ("--origin", &request.origin), ("resume", &request.resume), ("--claim", &request.claim)] {
         if text.as_ref().is_some_and(|text| text.chars().count() > LONGEST_TEXT) {
             return Err(Problem::invalid(
                 format!("{flag} is over {LONGEST_TEXT} characters long"),
@@ -75,10 +76,8 @@ fn check(request: &LeaseRequest) -> Result<()> {
         ));
     }
     match &request.browser {
-        Some(name) if name.is("mine") => Err(Problem::invalid(
-            "this version of tabmux cannot reach your everyday Chrome, which the name \"mine\" is reserved for",
-            "For logins that last, sign in once in a kept browser: `tabmux up --browser NAME --keep --headed`.",
-        )),
+        name if name.as_ref().and_then(Name::profile_of_mine).is_some() => check_for_mine(request),
+        _ if request.claim.is_some() => Err(Problem::invalid("--claim hands over a tab of your everyday Chrome", "Add --browser mine.")),
         Some(name) if name.folded().starts_with(BROWSER_PREFIX) => Err(Problem::invalid(
             format!("names that start with {BROWSER_PREFIX} are for accounts' browsers"),
             "Use --account, or another name.",
@@ -89,4 +88,22 @@ fn check(request: &LeaseRequest) -> Result<()> {
         )),
         _ => Ok(()),
     }
+}
+
+fn check_for_mine(request: &LeaseRequest) -> Result<()> {
+    if request.claim.as_ref().is_some_and(|part| part.trim().is_empty()) {
+        let next = "Give part of the tab's address, such as github.com/acme, or unset it.";
+        return Err(Problem::invalid("--claim (or CLAIM_URL) is empty, which would match any tab", next));
+    }
+    let impossible = [
+        ("--private", request.jar == Some(Jar::Private)),
+        ("--only", !request.only.is_empty()),
+        ("--sites", !request.sites.is_empty()),
+        ("--headless", request.headless == Some(true)),
+        ("--keep", request.keep),
+    ];
+    impossible.iter().find(|(_, asked)| *asked).map_or(Ok(()), |(flag, _)| {
+        let next = "A browser of tabmux's own can do that, with your logins: leave out --browser, and add --sites HOST --from mine.";
+        Err(Problem::invalid(format!("{flag} is not possible in `mine`, which is your everyday Chrome as it is"), next))
+    })
 }

@@ -1,7 +1,7 @@
 //! What `list` and `status` show.
 
 use super::{Daemon, Lease, Principal, VERSION};
-use crate::api::types::{BrowserView, LeaseView, Listing, Status};
+use crate::api::types::{BrowserKind, BrowserView, LeaseView, Listing, Status};
 
 impl Daemon {
     pub fn status(&self) -> Status {
@@ -14,6 +14,7 @@ impl Daemon {
             home: self.home.dir.clone(),
             browsers: tables.browsers.len(),
             leases: tables.leases.len(),
+            mine: tables.doors.values().filter(|door| door.is_there()).map(|door| door.view()).collect(),
         }
     }
 
@@ -25,7 +26,7 @@ impl Daemon {
             let mut leases: Vec<_> = self.tables().leases_in(&browser).cloned().collect();
             leases.retain(|lease| lease.record().principal == *principal);
             let running = browser.state().running.clone().filter(|running| running.board.is_open());
-            if running.is_none() && leases.is_empty() {
+            if leases.is_empty() && (running.is_none() || browser.record().kind == BrowserKind::Mine) {
                 continue;
             }
             listing.stopped.retain(|name| *name != browser.record().name);

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// Chrome serves its description only on a debug port. `scripts/update-protocol` writes this one.
-const PROTOCOL: &str = include_str!("../../assets/protocol.json");
+pub(super) const PROTOCOL: &str = include_str!("../../assets/protocol.json");
 
 /// Raw, because a title may hold what no Rust string can.
 type Members = BTreeMap<String, Box<RawValue>>;

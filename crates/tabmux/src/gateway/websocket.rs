@@ -12,10 +12,9 @@ use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use tabmux_mux::{Entry, MAX_REQUEST_BYTES};
+use tabmux_mux::MAX_REQUEST_BYTES;
 use tokio_websockets::{CloseCode, Error, Limits, Message, ServerBuilder};
 
-use super::Visit;
 use crate::{
     daemon::Connection,
     problem::{Problem, Result},
@@ -26,7 +25,7 @@ const ACCEPT_SALT: &[u8] = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
 const LONGEST_CLOSE_REASON: usize = 123;
 
 /// Upgrades only once the lease is ready, so that any failure reaches the client as an HTTP error with a reason.
-pub(super) async fn upgrade(visit: Visit, entry: Entry, request: Request) -> Result<Response> {
+pub(super) async fn upgrade(connecting: impl Future<Output = Result<Connection>>, request: Request) -> Result<Response> {
     let headers = request.headers();
     let wants_websocket =
         headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));
@@ -36,7 +35,7 @@ pub(super) async fn upgrade(visit: Visit, entry: Entry, request: Request) -> Res
     let digest = sha1_smol::Sha1::from([key.as_bytes(), ACCEPT_SALT].concat()).digest().bytes();
     let accept = base64::engine::general_purpose::STANDARD.encode(digest);
 
-    let connection = visit.daemon.connect(&visit.lease, entry).await?;
+    let connection = connecting.await?;
     tokio::spawn(async move {
         if let Ok(stream) = hyper::upgrade::on(request).await {
             serve(connection, stream).await;

@@ -1,0 +1,68 @@
+//! Chrome's native messaging: each message is JSON after its length. Ours are strings, each a piece of one CDP message,
+//! that start with `+` if more follows and with `.` if not. As strings, nothing in them can make Chrome close the port.
+
+use std::io::{self, Read};
+
+/// Chrome closes the port at 1 MB, and escaping can make a piece six times as long.
+const PIECE: usize = 160 * 1024;
+const LARGEST_FRAME: u32 = 64 << 20;
+
+pub fn read_frame(source: &mut impl Read, limit: u32) -> io::Result<Vec<u8>> {
+    let mut length = [0; 4];
+    source.read_exact(&mut length)?;
+    let length = u32::from_le_bytes(length);
+    if length > limit {
+        return Err(io::Error::other(format!("a message of {length} bytes is over the limit of {limit}")));
+    }
+    let mut frame = Vec::new();
+    let read = source.take(length.into()).read_to_end(&mut frame)?;
+    if read == length as usize { Ok(frame) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+}
+
+pub fn encode(message: &str) -> Vec<u8> {
+    let (mut rest, mut frames) = (message, Vec::new());
+    loop {
+        let piece;
+        (piece, rest) = rest.split_at(rest.floor_char_boundary(PIECE));
+        let json = serde_json::Value::from(format!("{}{piece}", if rest.is_empty() { '.' } else { '+' })).to_string();
+        frames.extend((json.len() as u32).to_le_bytes());
+        frames.extend(json.as_bytes());
+        if rest.is_empty() {
+            return frames;
+        }
+    }
+}
+
+pub fn decode(source: &mut impl Read) -> io::Result<String> {
+    let mut message = String::new();
+    loop {
+        let piece: String = serde_json::from_slice(&read_frame(source, LARGEST_FRAME)?)?;
+        message += piece.strip_prefix(['+', '.']).ok_or(io::ErrorKind::InvalidData)?;
+        if piece.starts_with('.') {
+            return Ok(message);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(21), cases: 20, ..Default::default() })]
+
+        #[test]
+        fn any_message_arrives_in_pieces_that_chrome_takes(text in "[a\"\\x01é😀]{0,4}", times in 0..200_000usize) {
+            let (message, mut count) = (text.repeat(times), 0);
+            let frames = encode(&message);
+            prop_assert!(decode(&mut &frames[..]).unwrap() == message);
+            let mut rest = &frames[..];
+            while !rest.is_empty() {
+                count += read_frame(&mut rest, 1_000_000).unwrap().len();
+            }
+            prop_assert!(count > message.len());
+        }
+    }
+}
