@@ -4,10 +4,11 @@ import os from "node:os";
 import { hooks } from "./hooks.js";
 import { logins } from "./logins.js";
 import { daemon, memory } from "./memory.js";
+import { mine } from "./mine.js";
 import { Rig } from "./rig.js";
 import { calls, crowd, launch, launchCold, launchShell, up } from "./speed.js";
 
-const all = Object.entries({ launch, launchShell, launchCold, up, calls, crowd, logins, hooks, memory, daemon });
+const all = Object.entries({ launch, launchShell, launchCold, up, calls, crowd, logins, hooks, mine, memory, daemon });
 const named = process.argv.slice(2);
 const unknown = named.find((name) => all.every(([known]) => known !== name));
 if (unknown) throw new Error(`there is no benchmark ${unknown}; choose from ${all.map(([name]) => name).join(", ")}`);

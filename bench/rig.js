@@ -69,3 +69,12 @@ export async function compare({ ours, theirs, rounds, pause = 0, before }) {
   }
   return { ours: median(sides[0].times), theirs: median(sides[1].times), unit: "ms" };
 }
+
+/**
+ * @param {{ cdp: import("../e2e/support/cdp.js").Cdp, session: string }} page
+ * @returns {Step}
+ */
+export const roundTrip = ({ cdp, session }, expression = "1 + 1") => async () => {
+  await cdp.send("Runtime.evaluate", { expression, returnByValue: true }, session);
+  cdp.heard.length = 0;
+};

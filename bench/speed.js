@@ -3,7 +3,7 @@
 import { chromium } from "playwright-core";
 import { Cdp } from "../e2e/support/cdp.js";
 import { Sandbox } from "../e2e/support/sandbox.js";
-import { compare } from "./rig.js";
+import { compare, roundTrip } from "./rig.js";
 
 /** @typedef {import("./rig.js").Benchmark} Benchmark */
 
@@ -69,10 +69,7 @@ export async function calls(rig) {
   );
   /** @type {(expression: string, rounds: number) => ReturnType<typeof compare>} */
   const evaluating = (expression, rounds) => {
-    const [ours, theirs] = pages.map(({ cdp, session }) => async () => {
-      await cdp.send("Runtime.evaluate", { expression, returnByValue: true }, session);
-      cdp.heard.length = 0;
-    });
+    const [ours, theirs] = pages.map((page) => roundTrip(page, expression));
     return compare({ ours, theirs, rounds });
   };
   return [

@@ -26,7 +26,8 @@ mod views;
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     net::SocketAddr,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError, Weak},
+ time::Duration,
 };
 
 use tabmux_mux::LeaseId;
@@ -73,7 +74,8 @@ struct Tables {
 }
 
 impl Daemon {
-    fn tables(&self) -> MutexGuard<'_, Tables> {
+    #[track_caller]
+fn tables(&self) -> MutexGuard<'_, Tables> {
         lock(&self.tables)
     }
 
@@ -89,7 +91,11 @@ impl Tables {
 }
 
 /// A panic in one task must not take the others with it, so poisoning is ignored.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+#[track_caller]
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    // In tests, taking a lock twice fails and says where.
+    let stuck = || (0..2000).all(|_| matches!(mutex.try_lock(), Err(TryLockError::WouldBlock)) && { std::thread::sleep(Duration::from_millis(1)); true });
+    debug_assert!(!stuck(), "deadlock");
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

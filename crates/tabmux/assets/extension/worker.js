@@ -14,6 +14,9 @@ const ready = Promise.all([load(), survey()]);
 /** Counts daemons, so that none gets the answer to another's question. */
 let epoch = 0;
 
+/** A sandboxed extension is no secure context, and has no `randomUUID`. */
+const random = () => crypto.getRandomValues(new Uint32Array(4)).reduce((text, part) => text + part.toString(16), "");
+
 /** @param {string} targetId */
 function own(targetId) {
   const tab = tabs.get(targetId);
@@ -26,9 +29,9 @@ const COMMANDS = {
   async "Tabmux.hello"() {
     epoch++;
     pause();
-    const { profile = crypto.randomUUID() } = await chrome.storage.local.get("profile");
+    const { profile = random() } = await chrome.storage.local.get("profile");
     // An extension cannot tell which profile it is in. The daemon finds out by looking for this on disk.
-    const mark = crypto.randomUUID();
+    const mark = random();
     await chrome.storage.local.set({ profile, mark });
     send({ method: "Tabmux.hello", params: { protocol: PROTOCOL, build: chrome.runtime.getManifest().version_name, profile, mark } });
   },
@@ -79,6 +82,7 @@ async function answer(command) {
   const { id } = command;
   const [asked, reply] = [epoch, await carryOut(command).then((result) => ({ id, result: result ?? {} }), (error) => ({ id, error: asCdp(error) }))];
   if (id && asked === epoch) send(reply);
+  else if ("error" in reply) console.info(command.method, reply.error.message);
 }
 
 /** @param {unknown} error */

@@ -86,7 +86,8 @@ impl Lease {
         }
     }
 
-    pub(super) fn record(&self) -> MutexGuard<'_, LeaseRecord> {
+    #[track_caller]
+pub(super) fn record(&self) -> MutexGuard<'_, LeaseRecord> {
         lock(&self.record)
     }
 

@@ -152,7 +152,8 @@ impl Daemon {
         frames: FrameReader<impl AsyncRead + Unpin + Send + 'static>,
         writer: impl AsyncWrite + Unpin + Send + 'static,
     ) {
-        let (standing, leases) = (self.tables().doors.get(&id).and_then(Door::board), self.leases_behind(&id));
+        let leases = self.leases_behind(&id);
+        let standing = self.tables().doors.get(&id).and_then(Door::board);
         let board = standing.unwrap_or_else(|| {
             let settings = Settings {
                 run: self.run,
