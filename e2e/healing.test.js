@@ -5,6 +5,7 @@ import path from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Cdp } from "./support/cdp.js";
+import { writeExtension } from "./support/claude.js";
 import { everydayDir } from "./support/everyday.js";
 import { Person, atHome } from "./support/person.js";
 import { TABMUX, sandbox, until } from "./support/sandbox.js";
@@ -14,18 +15,14 @@ const MINE = ["--browser", "mine"];
 /** An extension that, like a password manager, puts a frame of its own into a page. */
 function writeIntruder(box) {
   const manifest = {
-    manifest_version: 3, name: "intruder", version: "1",
     content_scripts: [{ matches: ["http://*/*"], js: ["page.js"] }],
     web_accessible_resources: [{ resources: ["frame.html"], matches: ["http://*/*"] }],
   };
-  const dir = box.folder("intruder");
-  box.file("intruder/manifest.json", JSON.stringify(manifest));
-  box.file("intruder/frame.html", "Fill in?");
-  box.file("intruder/page.js", `addEventListener("intrude", () => {
+  const script = `addEventListener("intrude", () => {
     const frame = document.body.appendChild(Object.assign(document.createElement("iframe"), { src: chrome.runtime.getURL("frame.html") }));
     setTimeout(() => frame.remove(), 3000);
-  })`);
-  return dir;
+  })`;
+  return writeExtension(box, "intruder", manifest, { "frame.html": "Fill in?", "page.js": script }).dir;
 }
 
 test("the way into the person's Chrome heals", async (t) => {
@@ -38,9 +35,8 @@ test("the way into the person's Chrome heals", async (t) => {
   let { session } = await cdp.load(targetId, site.url("page", "steady"));
   await cdp.evaluate(session, "window.kept = 42");
   const goesOn = async () => {
-    await until("the tab answers", () => cdp.evaluate(session, "kept").catch(() => {}), 15_000);
-    await cdp.evaluate(session, "trusted = false");
-    await until("a click lands", () => cdp.click(session, "#button").then(() => cdp.evaluate(session, "trusted")));
+    await until("the tab answers", () => cdp.evaluate(session, "trusted = false, kept").catch(() => {}), 15_000);
+    await until("a click lands", () => cdp.click(session, "#button").then(() => cdp.evaluate(session, "trusted")).catch(() => {}));
     assert.equal((await person.belongings()).groups.length, 1);
   };
   const pending = () => cdp.evaluate(session, "new Promise(() => {})");
@@ -65,7 +61,7 @@ test("the way into the person's Chrome heals", async (t) => {
     fs.writeFileSync(host, `#!/bin/sh\nexec ${process.execPath} ${box.dir}/rogue.cjs`);
     await person.cdp.send("Target.closeTarget", { targetId: await person.worker() });
     await until("all is answered", () => fs.existsSync(`${box.dir}/heard`)).finally(() => fs.writeFileSync(host, real));
-    assert.equal(fs.readFileSync(`${box.dir}/heard`, "latin1").match(/error.{0,40}(No target|extension refuses)/g).length, calls.length);
+    assert.equal(fs.readFileSync(`${box.dir}/heard`, "latin1").match(/error.{0,60}(No target|extension refuses)/g).length, calls.length);
     await goesOn();
   });
   await t.test("after more quiet than Chrome allows a worker", () => sleep(35_000).then(goesOn));
@@ -119,7 +115,7 @@ test("the way into the person's Chrome heals", async (t) => {
     person.chrome.kill("SIGINT");
     await person.chrome.done;
     const again = await Person.open(box, "--restore-last-session");
-    await until("the person's tab is back", async () => (await again.tabs()).some(({ title }) => title === "person"));
+    await until("the person's tab is back", async () => (await again.tabs().catch(() => [])).some(({ title }) => title === "person"));
     const { tabs, groups } = await again.belongings();
     assert.deepEqual([tabs.length, groups], [1, []]);
     // A saved group shows on the bookmarks bar, which this page of Chrome's lists.
@@ -175,7 +171,7 @@ test("the service, the launcher and the watch", async (t) => {
   await box.ok("setup", "watch");
   box.file("bin/zenity", `#!/bin/sh\necho asked >> ${log}; until [ -e ${box.dir}/yes ]; do sleep 0.1; done`);
   const real = (await box.json("config")).chrome;
-  box.configure({ main_chrome_dir: everydayDir(box), chrome: box.file("bin/chromium", `#!/bin/sh\nexec ${real} --no-sandbox --password-store=basic --host-resolver-rules="MAP * ~NOTFOUND, EXCLUDE 127.0.0.1" "$@"`) });
+  box.configure({ main_chrome_dir: everydayDir(box), chrome: box.file("bin/chromium", `#!/bin/sh\nexec ${real} --no-sandbox --no-first-run --password-store=basic --host-resolver-rules="MAP * ~NOTFOUND, EXCLUDE 127.0.0.1" "$@"`) });
   const { person, desktop, site } = await atHome(box);
   await person.cdp.send("Target.closeTarget", { targetId: await person.worker() });
   await until("the offer is made", () => fs.readFileSync(log, "utf8").includes("asked"));

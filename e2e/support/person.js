@@ -28,6 +28,10 @@ export class Person {
    */
   static async open(box, page, { dir = everydayDir(box), flags = [], extensions = [] } = {}) {
     const { extension_dir } = await box.json("setup", "extension", "--user-data-dir", dir);
+    // Without developer mode, an unpacked extension that reloads is turned off.
+    const preferences = path.join(dir, "Default/Preferences");
+    fs.mkdirSync(path.dirname(preferences), { recursive: true });
+    if (!fs.existsSync(preferences)) fs.writeFileSync(preferences, JSON.stringify({ extensions: { ui: { developer_mode: true } } }));
     const load = `--load-extension=${[extension_dir, ...extensions].join()}`;
     const chrome = await startChrome(box, dir, [load, "--remote-debugging-port=0", ...flags, page]);
     const file = path.join(dir, "DevToolsActivePort");

@@ -33,7 +33,9 @@ export async function workAtOnce(box, site) {
       await page.goto(site.url("job", who));
       await page.type("#name", who);
       await page.click("#popup");
-      await (await (await browser.waitForTarget((target) => target.url().includes("/popup"))).page())?.locator("#pressed").click();
+      const popup = await (await browser.waitForTarget((target) => target.url().includes("/popup"))).page();
+      assert.ok(popup);
+      await popup.locator("#pressed").click();
       await Promise.all([page.waitForNavigation(), page.click("#submit")]);
       return [await page.screenshot(), (await browser.pages()).map((tab) => tab.url())];
     },
@@ -57,7 +59,8 @@ export async function workAtOnce(box, site) {
     const [image, tabs] = await work((await box.up(who, "--browser", "mine", "--purpose", who)).cdp_ws, who);
     assert.ok(Buffer.from(image).includes("IEND"));
     assert.deepEqual(tabs.filter((url) => url !== "about:blank").toSorted(), [site.url("popup", who), site.url("submit", who)]);
-    await until(`the site has seen ${who}`, () => site.seen[who].name === who && site.seen[who].popup === "true");
+    await until(`the site has seen the popup of ${who}`, () => site.seen[who].popup === "true", 10_000);
+    assert.equal(site.seen[who].name, who);
   }));
 }
 

@@ -91,12 +91,11 @@ impl Mux {
             },
             (None, _) => Vec::new(),
         };
-        if let Some(opener) = source(target).filter(|_| target.kind == Kind::Page) {
-            self.put_popup_behind(id, &opener);
-        }
+        let opener = source(target).filter(|_| target.kind == Kind::Page);
         for lease in leases {
             self.grant(id, lease);
         }
+        opener.iter().for_each(|opener| self.put_popup_behind(id, opener));
     }
 
     /// Who has a document of the worker's origin in its context. `None` is the person.

@@ -121,7 +121,11 @@ impl Mux {
                     mux.detach(&id);
                     return Err(CdpError::no_session());
                 };
-                let info = found.info.clone();
+                let mut info = found.info.clone();
+                // Puppeteer finds a popup by its address, and counts on its tab having none yet. Here we are late.
+                if found.kind == Kind::Tab && mux.is_mine() {
+                    info.set("url", &"");
+                }
                 let session =
                     CdpSession::new(above.connection, above.lease, Some(parent.clone()), Some(target.clone()));
                 mux.sessions.insert(id.clone(), session);

@@ -122,7 +122,10 @@ impl Mux {
             if target.info.to_vec() != info.to_vec() {
                 let moved = target.url() != info.get::<String>("url").unwrap_or_default();
                 target.info = info;
-                self.tell_discoverers(&id, "Target.targetInfoChanged", &self.info_event(&id));
+                // Chrome does not tell of a tab's new address, and Puppeteer would take that tab for a page.
+                if target.kind != Kind::Tab {
+                    self.tell_discoverers(&id, "Target.targetInfoChanged", &self.info_event(&id));
+                }
                 if moved {
                     self.check_whereabouts(&id, &self.targets[&id].url());
                     self.check_spare(&id);

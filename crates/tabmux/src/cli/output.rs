@@ -26,7 +26,7 @@ pub fn say(line: impl Display) {
 
 /// Prints on stderr.
 pub fn note(text: impl Display) {
-    _ = writeln!(io::stderr(), "tabmux: {text}");
+    _ = io::stderr().write_all(format!("tabmux: {text}\n").as_bytes());
 }
 
 pub fn json(value: &impl Serialize) {

@@ -65,6 +65,9 @@ impl Daemon {
         if found.iter().any(|(_, door)| door.way == Way::Extension) {
             found.retain(|(_, door)| door.way == Way::Extension);
         }
+        if found.iter().any(|(_, door)| door.names[0] == name) {
+            found.retain(|(_, door)| door.names[0] == name);
+        }
         if found.len() > 1 {
             let names: Vec<_> = found.iter().map(|(_, door)| door.view().name).collect();
             return Err(Problem::invalid("several profiles of your Chrome are connected", format!("Say which: {}.", names.join(" or "))));
