@@ -6,6 +6,8 @@ pub mod flags;
 mod frames;
 mod instance;
 mod launch;
+mod profile_lock;
+mod remote_flags;
 
 use std::collections::BTreeMap;
 
@@ -14,6 +16,8 @@ pub use find::{FindError, find, has_display};
 pub use frames::FrameReader;
 pub use instance::{Instance, Pipe};
 pub use launch::{Launch, PROFILE_FILES};
+pub use profile_lock::profile_holder;
+pub use remote_flags::vet_remote_flags;
 
 /// Environment variables, by name.
 pub type Env = BTreeMap<String, String>;

@@ -1,6 +1,6 @@
 //! What the multiplexer asks its host to do.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
@@ -27,14 +27,20 @@ pub enum Action {
     LeaseCleared(LeaseId),
     /// Move a finished download, then call [`Mux::handle_delivered`](crate::Mux::handle_delivered).
     Deliver(Delivery),
-    /// Delete this unwanted download from the staging folder.
-    Discard { guid: String },
+    /// Delete this unwanted download, from the staging folder or from `source`.
+    Discard { guid: String, source: Option<PathBuf> },
     /// The result, as JSON, or the error of a call that the host made.
     Answer(Ticket, Result<Vec<u8>, String>),
     /// A client was refused this host, which is outside its lease's fence.
     Blocked(LeaseId, String),
     /// The person has clicked the extension's button, to end every lease.
     Dismissed,
+    /// A client's call has been answered.
+    Called { lease: LeaseId, method: Arc<str>, took: Duration, failed: bool },
+    /// A client asks for the person's help. Answer with [`Mux::handle_answer`](crate::Mux::handle_answer).
+    Ask { ticket: Ticket, connection: ConnectionId, lease: LeaseId, params: Vec<u8> },
+    /// Bring these files over the lease's link, and answer in the same way with their paths here, as `files`.
+    Fetch { ticket: Ticket, lease: LeaseId, paths: Vec<String> },
 }
 
 /// Why the multiplexer ended a connection.
@@ -48,6 +54,8 @@ pub enum CloseReason {
     PageGone,
     #[error("Chrome refused: {0}")]
     Refused(String),
+    #[error("{0}")]
+    Lost(String),
 }
 
 /// Something in Chrome that belongs to a lease, where Chrome itself gives no way to tell.
@@ -74,6 +82,8 @@ pub enum HoldingKind {
 /// A download that is complete in the staging folder, under its guid.
 #[derive(Debug)]
 pub struct Delivery {
+    /// `None` for the person's.
+    pub lease: Option<LeaseId>,
     pub guid: String,
     /// Where it is instead, in a browser whose downloads we do not stage.
     pub source: Option<PathBuf>,

@@ -10,8 +10,7 @@ const QUIET_CHROME_PAGES: [&str; 3] = ["version", "gpu", "sandbox"];
 /// `local` is whether the lease's tabs may show this machine's files.
 pub(crate) fn check(address: &str, local: bool, settings: &Settings) -> Result<(), CdpError> {
     let url = Url::parse(address).map_err(|_| CdpError::new(-32000, "Cannot navigate to invalid URL"))?;
-    let is_gateway = url.port_or_known_default() == Some(settings.own_port) && is_loopback(&url);
-    let is_ours = is_gateway || url.as_str().starts_with(&settings.card_url);
+    let is_ours = is_own_page(&url, settings) || url.as_str().starts_with(&settings.card_url);
     let why = match url.scheme() {
         _ if is_ours => "a lease may not open tabmux's own pages; use the tabmux command".to_owned(),
         "http" | "https" | "data" | "blob" => return Ok(()),
@@ -29,6 +28,15 @@ pub(crate) fn check(address: &str, local: bool, settings: &Settings) -> Result<(
         }
     };
     Err(CdpError::refused(why))
+}
+
+pub(crate) fn is_own_page(url: &Url, settings: &Settings) -> bool {
+    let is_host = |own: &str| match url.host() {
+        Some(Host::Domain(name)) => name.trim_end_matches('.') == own,
+        host => own == "*" || host.is_some_and(|ip| ip.to_string() == own),
+    };
+    let is_there = |host: &str| if host.is_empty() { is_loopback(url) } else { is_host(host) };
+    settings.own_addresses.iter().any(|(host, port)| url.port_or_known_default() == Some(*port) && is_there(host))
 }
 
 fn is_loopback(url: &Url) -> bool {
@@ -54,7 +62,7 @@ mod tests {
         super::check(
             address,
             local,
-            &Settings { run: 0, headed: false, minimising_returns_focus: false, card_url, staging_dir, own_port, mine: None },
+            &Settings { run: 0, headed: false, minimising_returns_focus: false, card_url, staging_dir, own_addresses: vec![(String::new(), own_port)], mine: None },
         )
     }
 

@@ -10,6 +10,7 @@ mod jar;
 mod pages;
 mod streams;
 pub(crate) mod tracing;
+mod uploads;
 pub(crate) mod windows;
 
 use crate::{

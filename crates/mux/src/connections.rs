@@ -1,5 +1,7 @@
 //! Client connections: opening, closing, and everything that is written to them.
 
+use std::{sync::Arc, time::Duration};
+
 use crate::{
     Action, BadRequest, CloseReason, ConnectionId, LeaseId, Mux, Request,
     ids::{CdpSessionId, TargetId},
@@ -22,6 +24,8 @@ pub enum Entry {
     Browser,
     /// One of the lease's pages, by target id.
     Page(String),
+    /// The browser, for the person's live view.
+    Viewer,
 }
 
 pub(crate) struct Connection {
@@ -29,6 +33,7 @@ pub(crate) struct Connection {
     /// The session that a message without `sessionId` means. `None` until the connection is open.
     pub root: Option<CdpSessionId>,
     unanswered: usize,
+    pub is_viewer: bool,
 }
 
 /// Who made a call, and so where its reply goes.
@@ -38,19 +43,25 @@ pub(crate) struct Caller {
     pub lease: LeaseId,
     pub session: CdpSessionId,
     id: i32,
+    /// The method, and when it was called. `None` for a viewer, whose calls are in no log.
+    logged: Option<(Arc<str>, Duration)>,
 }
 
 impl Mux {
     /// Begins a connection. [`Action::Open`] or [`Action::Close`] follows.
     pub fn connect(&mut self, lease: LeaseId, entry: Entry) -> ConnectionId {
         let id = ConnectionId(self.next_serial());
-        self.connections.insert(id, Connection { lease, root: None, unanswered: 0 });
+        self.connections.insert(id, Connection { lease, root: None, unanswered: 0, is_viewer: matches!(entry, Entry::Viewer) });
         if self.leases.get(&lease).is_none_or(|lease| lease.ending) {
             self.close(id, CloseReason::LeaseEnded);
             return id;
         }
         match entry {
             Entry::Browser => self.open_on_browser(id, lease),
+Entry::Viewer => {
+ let root = self.add_browser_session(id, lease, None);
+ self.open(id, root);
+}
             Entry::Page(page) => self.open_on_page(id, lease, page.as_str().into()),
         }
         id
@@ -99,8 +110,16 @@ impl Mux {
 
     /// Forgets a connection. The lease keeps its tabs.
     pub fn disconnect(&mut self, id: ConnectionId) {
-        if let Some(root) = self.connections.remove(&id).and_then(|connection| connection.root) {
-            self.end_session(&root);
+        let Some(Connection { lease, root, .. }) = self.connections.remove(&id) else { return };
+        root.iter().for_each(|root| self.end_session(root));
+        self.give_back_control(lease, id);
+    }
+
+    /// Chrome is lost. Fails the calls that wait for it, and closes every connection.
+    pub fn abandon(&mut self, reason: &str) {
+        self.fail_calls(|_| true, &CdpError::refused(reason));
+        for id in self.connections.keys().copied().collect::<Vec<_>>() {
+            self.close(id, CloseReason::Lost(reason.to_owned()));
         }
     }
 
@@ -118,7 +137,7 @@ impl Mux {
 
     /// Takes one message from a client whose connection is open.
     pub fn handle_request(&mut self, id: ConnectionId, request: Result<Request, BadRequest>) {
-        let Some(Connection { lease, root: Some(root), unanswered }) = self.connections.get_mut(&id) else { return };
+        let Some(Connection { lease, root: Some(root), unanswered, is_viewer }) = self.connections.get_mut(&id) else { return };
         let request = match request {
             Ok(request) => request,
             Err(BadRequest { id: call, error }) => {
@@ -126,15 +145,26 @@ impl Mux {
             }
         };
         *unanswered += 1;
-        self.spares.last_request = self.now;
+        let logged = (!*is_viewer).then(|| (request.method.as_str().into(), self.now));
+        if logged.is_some() {
+            self.spares.last_request = self.now;
+        }
         let session = request.session.as_ref().unwrap_or(root).clone();
-        let caller = Caller { connection: id, lease: *lease, session, id: request.id };
-        let verdict = if *unanswered > MAX_UNANSWERED {
-            Err(CdpError::refused(format!("{MAX_UNANSWERED} calls on this connection are unanswered; wait for some")))
-        } else if self.sessions.get(&caller.session).is_none_or(|session| session.connection != id) {
+        let caller = Caller { connection: id, lease: *lease, session, id: request.id, logged };
+        if *unanswered > MAX_UNANSWERED {
+            let why = format!("{MAX_UNANSWERED} calls on this connection are unanswered; wait for some");
+            return self.reply(&caller, Err(CdpError::refused(why)));
+        }
+        self.serve(caller, request);
+    }
+
+    pub(crate) fn serve(&mut self, caller: Caller, request: Request) {
+        let verdict = if self.sessions.get(&caller.session).is_none_or(|session| session.connection != caller.connection) {
             Err(CdpError::no_session())
+        } else if self.connections.get(&caller.connection).is_some_and(|connection| connection.is_viewer) {
+            self.serve_viewer(caller.clone(), request)
         } else {
-            self.apply_policy(caller.clone(), &request)
+            self.serve_agent(caller.clone(), request)
         };
         if let Err(error) = verdict {
             self.reply(&caller, Err(error));
@@ -142,21 +172,24 @@ impl Mux {
     }
 
     /// Counts the call as answered. Gives the `sessionId` for its reply, unless the client is gone.
-    fn settle<'a>(&mut self, caller: &'a Caller) -> Option<Option<&'a CdpSessionId>> {
+    fn settle<'a>(&mut self, caller: &'a Caller, failed: bool) -> Option<Option<&'a CdpSessionId>> {
         let connection = self.connections.get_mut(&caller.connection)?;
         connection.unanswered -= 1;
+        if let Some((method, called)) = caller.logged.clone() {
+            self.actions.push_back(Action::Called { lease: caller.lease, method, took: self.now.saturating_sub(called), failed });
+        }
         Some(connection.label(&caller.session))
     }
 
     pub(crate) fn reply(&mut self, caller: &Caller, outcome: Outcome) {
-        if let Some(label) = self.settle(caller) {
+        if let Some(label) = self.settle(caller, outcome.is_err()) {
             let reply = message::reply(Some(caller.id), &outcome, label);
             self.actions.push_back(Action::ToClient(caller.connection, reply));
         }
     }
 
     pub(crate) fn pass_reply(&mut self, caller: &Caller, message: Message) {
-        if let Some(label) = self.settle(caller) {
+        if let Some(label) = self.settle(caller, message.is_error()) {
             self.actions.push_back(Action::ToClient(caller.connection, message.readdress(Some(caller.id), label)));
         }
     }

@@ -81,11 +81,8 @@ impl Mux {
 
     /// `Browser.setDownloadBehavior` and `Page.setDownloadBehavior`.
     pub(crate) fn set_download_behavior(&mut self, call: Call) -> Result<(), CdpError> {
-        let folder = || {
-            self.require_local(call.caller.lease, "a download folder")?;
-            call.params.required::<PathBuf>("downloadPath")
-        };
-        let behavior = match call.params.required::<String>("behavior")?.as_str() {
+        let folder = || call.params.required::<PathBuf>("downloadPath");
+let behavior = match call.params.required::<String>("behavior")?.as_str() {
             "default" => Behavior::Default,
             "deny" => Behavior::Deny,
             "allow" => Behavior::Allow(folder()?),
@@ -125,6 +122,8 @@ impl Mux {
         let wishes = self.sessions.values().filter(|session| session.lease == lease);
         let wish = wishes.flat_map(|session| &session.download_wishes).filter(|wish| wish.context == context);
         let behavior = wish.max_by_key(|wish| wish.order).map(|wish| wish.behavior.clone()).unwrap_or_default();
+        // Playwright cannot connect unless its folder is accepted, so a remote lease is refused here.
+        let behavior = if self.is_local(lease) || self.is_linked(lease) { behavior } else { Behavior::Deny };
         self.downloads.entry(guid).or_insert(Download { lease: Some(lease), context, behavior, ..Download::default() });
     }
 
@@ -144,7 +143,9 @@ impl Mux {
 
     pub(crate) fn on_download_progress(&mut self, params: Object) {
         let Some(guid) = params.get::<String>("guid") else { return };
-        let Some(download) = self.downloads.get_mut(&guid) else { return };
+        let lease = self.downloads.get(&guid).and_then(|download| download.lease);
+ let linked = lease.is_some_and(|lease| self.is_linked(lease));
+ let Some(download) = self.downloads.get_mut(&guid) else { return };
         if download.completion.is_some() || download.ended_as.is_some() {
             return;
         }
@@ -153,18 +154,18 @@ impl Mux {
         let (folder, name) = match (params.get::<String>("state").as_deref(), download.behavior.clone()) {
             (Some("inProgress"), _) => return self.tell_downloaders(&guid, "Browser.downloadProgress", &params),
             // In the everyday Chrome a file is in the person's Downloads folder already, if Chrome has said where.
-            (Some("completed"), Behavior::Default) if in_place => return self.end_download(&guid, "completed", params),
+            (Some("completed"), Behavior::Default) if in_place && !linked => return self.end_download(&guid, "completed", params),
             (Some("completed"), _) if in_place && source.is_none() => return self.end_download(&guid, "canceled", params),
             (Some("completed"), Behavior::Default) => (None, download.name.clone()),
             (Some("completed"), Behavior::Allow(folder)) => (Some(folder), download.name.clone()),
             (Some("completed"), Behavior::AllowAndName(folder)) => (Some(folder), guid.clone()),
             _ => {
-                self.actions.push_back(Action::Discard { guid: guid.clone() });
+                self.actions.push_back(Action::Discard { guid: guid.clone(), source });
                 return self.end_download(&guid, "canceled", params.with("filePath", &()));
             }
         };
         download.completion = Some(params);
-        self.actions.push_back(Action::Deliver(Delivery { guid, source, folder, name }));
+        self.actions.push_back(Action::Deliver(Delivery { lease, guid, source, folder, name }));
     }
 
     /// Keeps back a page's news that a download is complete until the file is delivered. True if it was taken.

@@ -1,4 +1,4 @@
-//! Calls that the host makes for itself.
+//! Calls that the host makes for itself, and work that it does for the multiplexer.
 
 use serde_json::value::RawValue;
 
@@ -6,11 +6,11 @@ use crate::{
     Action, LeaseId, Mux,
     ids::{ContextId, JobId},
     upstream::Outcome,
-    wire::object::object,
+    wire::{CdpError, object::object},
 };
 
 /// Names a call of the host's in its [`Action::Answer`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Ticket(u64);
 
 impl Mux {
@@ -20,6 +20,27 @@ impl Mux {
 
     pub(crate) fn answer_host(&mut self, ticket: Ticket, outcome: Outcome) {
         self.actions.push_back(Action::Answer(ticket, outcome.map(|result| result.to_vec()).map_err(|error| error.message)));
+    }
+
+    pub(crate) fn await_host(&mut self, then: impl FnOnce(&mut Mux, Outcome) + Send + 'static) -> Ticket {
+        let ticket = self.ticket();
+        self.hosted.insert(ticket, Box::new(then));
+        ticket
+    }
+
+    /// Takes the outcome of an [`Action::Ask`] or an [`Action::Fetch`].
+    pub fn handle_answer(&mut self, ticket: Ticket, answer: Result<serde_json::Value, String>) {
+        let result = answer.map(|result| serde_json::from_str(&result.to_string()).unwrap_or_default());
+        self.hosted.remove(&ticket).into_iter().zip([result]).for_each(|(then, result)| then(self, result.map_err(CdpError::refused)));
+    }
+
+    /// If anything waits for Chrome, gives it a call that a sound Chrome answers at once. Gives whether anything does.
+    pub fn probe(&mut self) -> bool {
+        let waits = self.upstream.awaits_chrome();
+        if waits {
+            self.tell(None, "Browser.getVersion", object! {});
+        }
+        waits
     }
 
     /// Gets the shared jar's cookies: at least those that concern these sites.

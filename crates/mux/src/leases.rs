@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use crate::{
     Action, CloseReason, Fence, LeaseId, Mux, Objection,
     ids::{ContextId, JobId},
-    targets::Kind,
+    targets::Kind, viewers::Control,
     wire::object::object,
 };
 
@@ -31,6 +31,11 @@ pub struct LeaseTerms {
     pub jar: Jar,
     /// Whether its holder may name files on the browser's machine.
     pub local: bool,
+    /// Whether its holder's files are on another machine, to and from which the host carries them.
+    pub linked: bool,
+    /// Whether the tabs that the person opens join it.
+    pub adopts: bool,
+    pub max_tabs: usize,
     /// Whether its first client finds a blank tab.
     pub first_tab: bool,
     pub fence: Option<Fence>,
@@ -42,7 +47,7 @@ pub struct LeaseTerms {
 impl LeaseTerms {
     /// Those of a lease with no rights and no limits.
     pub fn new(jar: Jar) -> Self {
-        Self { jar, local: false, first_tab: false, fence: None, bounds: None, title: String::new() }
+        Self { jar, local: false, linked: false, adopts: false, max_tabs: usize::MAX, first_tab: false, fence: None, bounds: None, title: String::new() }
     }
 }
 
@@ -58,11 +63,15 @@ pub(crate) struct Lease {
     /// Lists of cookies that each context made by its clients starts with.
     pub seeds: Vec<Box<RawValue>>,
     pub ending: bool,
+    pub control: Option<Control>,
 }
 
 impl Mux {
     /// Adds a lease, unless it is known. Nothing is made for it until a client connects.
     pub fn add_lease(&mut self, id: LeaseId, terms: LeaseTerms) {
+        if terms.adopts && !self.leases.contains_key(&id) {
+            self.targets_where(|page| page.kind == Kind::Page).into_iter().for_each(|page| self.offer_for_adoption(page));
+        }
         self.leases.entry(id).or_insert(Lease {
             terms,
             private_jar: None,
@@ -71,7 +80,7 @@ impl Mux {
             creating: 0,
             ignores_certificate_errors: false,
             seeds: Vec::new(),
-            ending: false,
+            ending: false, control: None,
         });
         self.follow_shared_jar();
     }

@@ -9,6 +9,7 @@
 
 mod action;
 mod address;
+mod adoption;
 mod bridge;
 mod commands;
 mod connections;
@@ -29,6 +30,7 @@ mod startup;
 mod tabs;
 mod targets;
 mod upstream;
+mod viewers;
 mod wake;
 mod wire;
 

@@ -9,7 +9,7 @@ use std::{
 use bytes::BytesMut;
 
 use crate::{
-    Action, ConnectionId, Holding, LeaseId, LeaseTerms, Way,
+    Action, ConnectionId, Holding, LeaseId, LeaseTerms, Ticket, Way,
     bridge::Bridge,
     commands::{contexts::Context, tracing::Trace},
     connections::Connection,
@@ -22,7 +22,7 @@ use crate::{
     spares::{SPARES, Spares},
     startup::Root,
     targets::Target,
-    upstream::Upstream,
+    upstream::{Outcome, Then, Upstream},
     wire::{message::Message, object::Object},
 };
 
@@ -39,8 +39,9 @@ pub struct Settings {
     pub card_url: String,
     /// Where Chrome puts downloads until they are delivered.
     pub staging_dir: PathBuf,
-    /// The gateway's port, which leases may not open.
-    pub own_port: u16,
+    /// The hosts and ports of tabmux's own pages, which leases may not open. An empty host is loopback, and
+    /// `*` is any IP address.
+    pub own_addresses: Vec<(String, u16)>,
     /// Set if this is the person's everyday Chrome.
     pub mine: Option<Way>,
 }
@@ -61,6 +62,8 @@ pub struct Mux {
     pub(crate) contexts: BTreeMap<ContextId, Context>,
     pub(crate) downloads: BTreeMap<String, Download>,
     pub(crate) clues: Clues,
+    /// What waits for [`Self::handle_answer`].
+    pub(crate) hosted: BTreeMap<Ticket, Then<Outcome>>,
     pub(crate) trace: Option<Trace>,
     pub(crate) spares: Spares,
     pub(crate) focus: Focus,
@@ -87,7 +90,7 @@ impl Mux {
             targets: BTreeMap::new(),
             contexts: BTreeMap::new(),
             downloads: BTreeMap::new(),
-            clues: Clues::default(),
+            clues: Clues::default(), hosted: BTreeMap::new(),
             trace: None,
             spares: Spares::default(),
             focus: Focus::default(),
@@ -156,7 +159,7 @@ impl Mux {
             ("downloads", self.downloads.len()),
             ("clues", self.clues.len()),
             ("traces", usize::from(self.trace.is_some())),
-            ("unfinished work", self.upstream.len()),
+            ("unfinished work", self.upstream.len() + self.hosted.len()),
         ];
         sizes.into_iter().filter(|(_, size)| *size > 0).collect()
     }

@@ -149,6 +149,9 @@ impl Mux {
         }
         self.check_whereabouts(id, &url);
         if kind == Kind::Page {
+            if self.root.started && self.leases.get(&lease).is_some_and(|it| self.tab_count(lease) > it.terms.max_tabs) {
+                self.close_page(id);
+            }
             self.clear(lease);
         }
     }

@@ -60,6 +60,7 @@ fn rule(method: &str, on_browser: bool) -> Rule {
         "Target.autoAttachRelated" => Refused("use Target.setAutoAttach on the target's own session"),
         "Target.exposeDevToolsProtocol" => Refused("it would hand a page the whole browser. Use Runtime.addBinding"),
 
+        "Tabmux.ask" => Scoped(Mux::ask_person),
         "Browser.getVersion" => Scoped(Mux::get_version),
         "Browser.close" => Scoped(Mux::close_own_connection),
         "Browser.setDownloadBehavior" | "Page.setDownloadBehavior" => Scoped(Mux::set_download_behavior),
@@ -95,7 +96,8 @@ fn rule(method: &str, on_browser: bool) -> Rule {
         "Runtime.runIfWaitingForDebugger" => Scoped(Mux::resume),
         "Page.navigate" | "Network.loadNetworkResource" | "Fetch.continueRequest" => Scoped(Mux::forward_address),
         "Network.continueInterceptedRequest" => Scoped(Mux::forward_address),
-        "DOM.setFileInputFiles" | "DOM.getFileInfo" => Scoped(Mux::forward_if_local),
+        "DOM.setFileInputFiles" => Scoped(Mux::set_file_input),
+ "DOM.getFileInfo" => Scoped(Mux::forward_if_local),
         "Page.startScreencast" | "Page.stopScreencast" => Scoped(Mux::film),
         "Input.dispatchDragEvent" => Scoped(Mux::forward_drag),
         "Emulation.setDeviceMetricsOverride" | "Emulation.clearDeviceMetricsOverride" => Scoped(Mux::emulate_size),

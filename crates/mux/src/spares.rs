@@ -134,8 +134,21 @@ impl Mux {
             return self.later(left.max(QUIET), move |mux| mux.expire(jar));
         }
         shelf.wanted = None;
+        self.clear_shelf(jar);
+    }
+
+    /// Frees the spares' memory. The next demand makes new ones.
+    pub fn drop_spares(&mut self) {
+        for jar in [Jar::Shared, Jar::Private] {
+            if self.shelf(jar).making.is_none() {
+                self.clear_shelf(jar);
+            }
+        }
+    }
+
+    fn clear_shelf(&mut self, jar: Jar) {
         match jar {
-            Jar::Shared => self.spare_tab(None).iter().for_each(|page| self.discard_if_spare(page)),
+Jar::Shared => self.spare_tab(None).iter().for_each(|page| self.discard_if_spare(page)),
             Jar::Private => {
                 for context in self.contexts_of(SPARES) {
                     self.contexts.remove(&context);

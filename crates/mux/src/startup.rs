@@ -7,7 +7,7 @@ use crate::{
     commands::contexts::Context,
     ids::{CdpSessionId, ContextId, TargetId},
     spares::SPARES,
-    targets::Kind,
+    tabs::BLANK, targets::{Kind, Target},
     wire::object::{Object, object},
 };
 
@@ -112,6 +112,11 @@ impl Mux {
         }
         for page in self.targets_where(|page| self.is_mine() && page.kind == Kind::Page && page.owner().is_some()) {
             self.link_own_tab(&page);
+        }
+        // The last daemon may have died between making a tab and storing whose it is. No person opens one here.
+        let is_stray = |page: &Target| page.kind == Kind::Page && page.leases.is_empty() && ["", BLANK].contains(&page.url().as_str());
+        for page in self.targets_where(|page| !self.settings.headed && is_stray(page)) {
+            self.close_page(&page);
         }
         for page in std::mem::take(&mut self.clues.remembered).into_keys() {
             self.actions.push_back(Action::Forget(page.to_string()));

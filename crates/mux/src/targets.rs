@@ -42,6 +42,8 @@ pub(crate) struct Target {
     pub out_of_bounds: Option<String>,
     /// The tab that was announced just before this page.
     pub likely_tab: Option<TargetId>,
+    /// The params of the `Page.javascriptDialogOpening` that is still unanswered.
+    pub dialog: Option<Object>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,11 +118,18 @@ impl Mux {
 
     /// Records the `targetInfo` of any event or reply, and tells the leases that may know.
     pub(crate) fn learn_target(&mut self, params: &Object) -> Option<TargetId> {
-        let info: Object = params.get("targetInfo")?;
+        let mut info: Object = params.get("targetInfo")?;
         let id: TargetId = info.get("targetId")?;
+        let url: String = info.get("url").unwrap_or_default();
+        let moved = self.targets.get(&id).is_some_and(|target| target.url() != url);
+        // A link to the dashboard holds a secret.
+        if moved && self.withdraw_if_private(&id, &url) {
+            info.set("url", &"");
+            info.set("title", &"");
+        }
         if let Some(target) = self.targets.get_mut(&id) {
             if target.info.to_vec() != info.to_vec() {
-                let moved = target.url() != info.get::<String>("url").unwrap_or_default();
+                
                 target.info = info;
                 // Chrome does not tell of a tab's new address, and Puppeteer would take that tab for a page.
                 if target.kind != Kind::Tab {
@@ -129,6 +138,7 @@ impl Mux {
                 if moved {
                     self.check_whereabouts(&id, &self.targets[&id].url());
                     self.check_spare(&id);
+self.offer_for_adoption(id.clone());
                     self.spoil_trace_if_others_show();
                     self.share_service_workers(&id);
                 }
@@ -167,12 +177,13 @@ impl Mux {
             window: None,
             resized: false,
             lent: false,
-            out_of_bounds: None,
+            out_of_bounds: None, dialog: None,
             likely_tab: std::mem::replace(&mut self.root.newest_tab, (kind == Kind::Tab && ordered).then(|| id.clone())),
             info,
         };
         self.targets.insert(id.clone(), target);
         self.find_owner(&id);
+self.offer_for_adoption(id.clone());
         Some(id)
     }
 

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod keyring;
+mod memory;
 mod peer;
 mod process;
 #[cfg(unix)]
@@ -14,6 +15,7 @@ mod unix;
 mod windows;
 
 pub use keyring::browser_password;
+pub use memory::free_memory;
 pub use peer::is_own_connection;
 pub use process::{Process, ProcessInfo, ancestors, processes_named};
 #[cfg(unix)]
@@ -25,9 +27,10 @@ pub use self::system::{
     debug_pipe::{PipeReader, PipeWriter, reopen_debug_pipe, spawn_with_debug_pipe},
     files::{create_private_dir, make_executable, private_file, remove_short_alias, short_alias},
     local_socket::{LocalListener, LocalStream, check_socket_path, connect_local},
+    mirror::{claim_socket_folder, is_listening, is_own_socket, is_private_socket},
     spawning::{become_command, prepare_daemon_process, shell, spawn_detached, termination},
     stand_in::{inherited_debug_pipe, link_path, write_stand_in},
-    terminal::{is_root, shell_id, terminal_name},
+    terminal::{host_name, is_root, shell_id, stdio, terminal_name, user_name},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -81,7 +81,7 @@ impl Process {
         table::rows().into_iter().map(|row| row.process).filter(|process| process.mentions(mark)).collect()
     }
 
-    fn mentions(self, mark: &str) -> bool {
+    pub fn mentions(self, mark: &str) -> bool {
         table::args(self.pid).iter().any(|arg| arg.contains(mark))
     }
 }

@@ -1,9 +1,12 @@
 //! The command line. Each command has a file with its `Args` and its `run`.
 
 mod app;
+mod ask;
 pub mod caller;
 mod chrome_path;
+pub mod claude_chrome;
 mod config;
+mod dashboard;
 mod device;
 mod doctor;
 mod down;
@@ -12,9 +15,12 @@ mod gc;
 mod guard;
 mod hook;
 mod lease_args;
+mod link;
 mod list;
 mod logins;
+mod manual;
 mod mine;
+mod named;
 mod native_host;
 mod output;
 mod playwright;
@@ -25,6 +31,7 @@ mod stand_in;
 mod status;
 mod stop;
 mod template;
+mod token;
 mod up;
 
 use std::process::ExitCode;
@@ -58,7 +65,24 @@ enum Command {
     /// End leases and close their tabs
     Down(down::Args),
     /// Show the browsers and who is using them
+    #[command(visible_alias = "ls")]
     List(list::Args),
+    /// Ask the person for help in a lease's tabs, and wait for the answer. Exits 2 unless they press Done
+    Ask(ask::Args),
+    /// Open the dashboard, signed in
+    Dashboard(dashboard::Args),
+    #[command(flatten)]
+    Named(named::Args),
+    /// Print the admin token, or manage tokens for other machines
+    Token(token::Args),
+    /// Bring tabmux into a container, WSL or another machine
+    #[command(subcommand)]
+    Link(link::Args),
+    /// Make Claude Code use Claude in Chrome's local socket, and run it. Newer versions are reported to ignore this
+    ///
+    /// Sets cachedGrowthBookFeatures.tengu_copper_bridge to false in ~/.claude.json. Claude Code from about 2.1.80 is
+    /// reported to ignore that flag and to use its cloud bridge, which needs no socket.
+    ClaudeChrome(claude_chrome::Args),
     /// Copy logins into a live lease, or list where they can come from
     #[command(subcommand)]
     Logins(logins::Args),
@@ -100,12 +124,16 @@ enum Command {
     Events(events::Args),
     /// Remove dead leases, unused browsers and leftovers now
     Gc(gc::Args),
-    /// Print the settings in force, or import claude-browser's
+    /// Print the settings in force, or import claude-browser's or dbr's
     Config(config::Args),
     /// Run the daemon in the foreground until it is stopped
     Serve(serve::Args),
     /// End the daemon and its browsers
     Stop(stop::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page, for `man -l -`
+    Man,
 }
 
 pub fn main() -> ExitCode {
@@ -116,7 +144,7 @@ pub fn main() -> ExitCode {
     if let Some(args) = stand_in::arguments() {
         return conclude(Home::locate().and_then(|home| stand_in::run(&home, args)));
     }
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::try_parse_from(serve::with_two_dashes(std::env::args_os())) {
         Ok(cli) => cli,
         // clap's own code for a usage error is 2, which here means that a person must act.
         Err(error) => {
@@ -145,6 +173,14 @@ fn dispatch(command: Command) -> Result<()> {
         Command::ChromePath => chrome_path::run(&home),
         Command::Down(args) => block_on(down::run(&home, args)),
         Command::List(args) => block_on(list::run(&home, args)),
+        Command::Ask(args) => block_on(ask::run(&home, args)),
+        Command::Dashboard(args) => block_on(dashboard::run(&home, args)),
+        Command::Named(args) => block_on(named::run(&home, args)),
+        Command::Token(args) => block_on(token::run(&home, args)),
+        Command::Link(args) => block_on(link::run(&home, args)),
+        Command::ClaudeChrome(args) => claude_chrome::run(args),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man => manual::man(),
         Command::Logins(args) => block_on(logins::run(&home, args)),
         Command::Template(args) => block_on(template::run(&home, args)),
         Command::Attach(args) => block_on(device::attach(&home, args)),

@@ -1,6 +1,7 @@
 //! `config.toml`. Every key is optional.
 
 mod accounts;
+mod network;
 
 use std::{
     collections::BTreeMap,
@@ -15,7 +16,7 @@ use tabmux_chrome::{Env, FindError};
 use tabmux_logins::{BRANDS, Rules, Site};
 use tabmux_os::Os;
 
-pub use self::accounts::{Account, ExtensionId};
+pub use self::{accounts::{Account, ExtensionId}, network::{Overrides, PublicHost, SocketForwarding}};
 use crate::{
     home::{Home, STAND_IN_NAME, expand_tilde},
     name::Name,
@@ -34,6 +35,29 @@ pub struct Config {
     #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
     pub open_port: Option<u16>,
+    #[serde(deserialize_with = "some_address")]
+    pub ui_listen: Option<SocketAddr>,
+    pub public_host: Option<PublicHost>,
+    pub node: Option<Name>,
+    #[serde(deserialize_with = "path")]
+    pub tls_cert: Option<PathBuf>,
+    #[serde(deserialize_with = "path")]
+    pub tls_key: Option<PathBuf>,
+    #[serde(deserialize_with = "path")]
+    pub admin_token_file: Option<PathBuf>,
+    #[serde(deserialize_with = "path")]
+    pub data_root: Option<PathBuf>,
+    pub launch_timeout_seconds: Amount,
+    pub session_idle_minutes: Amount,
+    pub command_log_size: u16,
+    pub drain_seconds: Amount,
+    pub ask_command: Option<String>,
+    pub link_grace_seconds: Amount,
+    pub socket_forwarding: SocketForwarding,
+    pub max_browsers: usize,
+    pub max_leases: usize,
+    pub max_tabs_per_lease: usize,
+    pub min_free_memory_mb: u64,
     pub linger_seconds: Amount,
     pub idle_minutes: Amount,
     pub daemon_idle_seconds: Amount,
@@ -77,7 +101,9 @@ impl Default for Config {
             headless: None,
             allow_unproxied_udp: false,
             listen: (Ipv4Addr::LOCALHOST, 9334).into(),
-            open_port: None,
+            open_port: None, ui_listen: None, public_host: None, node: None, tls_cert: None, tls_key: None, admin_token_file: None, data_root: None,
+launch_timeout_seconds: Amount(30.0), session_idle_minutes: Amount(30.0), command_log_size: 200, drain_seconds: Amount(0.0), ask_command: None,
+link_grace_seconds: Amount(60.0), socket_forwarding: SocketForwarding::default(), max_browsers: 16, max_leases: 500, max_tabs_per_lease: 128, min_free_memory_mb: 256,
             linger_seconds: Amount(60.0),
             idle_minutes: Amount(120.0),
             daemon_idle_seconds: Amount(60.0),
@@ -132,18 +158,21 @@ impl Config {
         let folder = file.parent().unwrap_or(file);
         // A bare name is a command on PATH.
         config.chrome = config.chrome.map(|path| if path.components().count() > 1 { folder.join(path) } else { path });
-        let Self { downloads_dir, main_chrome_dir, registry, native_messaging_hosts, chrome_app_src, apps_dir, .. } =
-            &mut config;
-        for path in [downloads_dir, main_chrome_dir, registry, native_messaging_hosts, chrome_app_src, apps_dir]
-            .into_iter()
-            .flatten()
-        {
-            *path = folder.join(&path);
+        let Self { downloads_dir, main_chrome_dir, registry, native_messaging_hosts, chrome_app_src, apps_dir, tls_cert, tls_key, admin_token_file, data_root, .. } = &mut config;
+        let local = [downloads_dir, main_chrome_dir, registry, native_messaging_hosts, chrome_app_src, apps_dir];
+        let served = [tls_cert, tls_key, admin_token_file, data_root];
+        for path in local.into_iter().chain(served).flatten() {
+*path = folder.join(&path);
         }
 
-        let known = Self::default().entries();
-        let unknown = text.parse::<toml::Table>()?.into_iter().filter(|(key, _)| !known.contains_key(key));
-        let warnings = unknown.map(|(key, value)| {
+        let (mut known, mut given) = (Self::default().entries(), text.parse::<toml::Table>()?);
+        let section = "socket_forwarding";
+        let inner = known[section].as_object().cloned().unwrap_or_default();
+        known.extend(inner.into_iter().map(|(key, value)| (format!("{section}.{key}"), value)));
+        let inner = given.get(section).and_then(toml::Value::as_table).cloned().unwrap_or_default();
+        given.extend(inner.into_iter().map(|(key, value)| (format!("{section}.{key}"), value)));
+        let unknown = given.into_iter().filter(|(key, _)| !known.contains_key(key));
+let warnings = unknown.map(|(key, value)| {
             if value.as_table().is_some_and(|table| table.keys().any(|inner| known.contains_key(inner))) {
                 return format!("the keys under [{key}] in {} are ignored. Remove that heading.", file.display());
             }
@@ -205,7 +234,7 @@ impl Config {
 /// A number of seconds, minutes, hours or megabytes: not negative, and small enough for any arithmetic on it.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "f64")]
-pub struct Amount(f64);
+pub struct Amount(pub f64);
 
 impl Amount {
     pub fn seconds(self) -> Duration {
@@ -271,13 +300,11 @@ fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::
         toml::Value::String(text) => text.trim().to_lowercase(),
         other => other.to_string(),
     };
-    let authority =
-        text.rsplit("://").next().unwrap_or_default().trim_end_matches('/').replace("localhost", "127.0.0.1");
-    let on_loopback = || authority.trim_start_matches(':').parse().map(|port| (Ipv4Addr::LOCALHOST, port).into());
-    authority
-        .parse()
-        .or_else(|_| on_loopback())
-        .map_err(|_| D::Error::custom("expected an address like \"127.0.0.1:9334\""))
+    network::parse_address(&text, Ipv4Addr::LOCALHOST).map_err(D::Error::custom)
+}
+
+fn some_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<SocketAddr>, D::Error> {
+    address(deserializer).map(Some)
 }
 
 #[cfg(test)]

@@ -3,24 +3,34 @@
 //! It runs on one thread. The tables are behind a plain mutex that is never held across an `await`; what takes time,
 //! starting and stopping a Chrome, happens behind that browser's own gate.
 
+mod access;
+mod admission;
+mod asking;
 mod browser;
 mod cleanup;
+mod command_log;
 mod connection;
 mod consent;
-mod delivery;
+mod credentials;
+pub mod delivery;
 mod extension;
 mod fencing;
+mod health;
+mod housekeeping;
 mod launches;
 mod lease;
 mod leasing;
 mod lifecycle;
+mod links;
 mod logins;
 mod mine;
+mod named;
 mod outfitting;
 mod planning;
 mod store;
 mod switchboard;
 mod terms;
+mod transfers;
 mod views;
 
 use std::{
@@ -35,10 +45,10 @@ use tabmux_mux::LeaseId;
 pub use self::{
     browser::lease_ended,
     connection::Connection,
-    lease::{Lease, Principal},
+    access::Principal, credentials::{Pass, admin_token}, lease::Lease,
     lifecycle::{Mode, left_work, serve},
 };
-use crate::{config::Config, events::EventLog, home::Home, name::Name};
+use crate::{config::{Config, Overrides}, events::EventLog, home::Home, name::Name};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -46,14 +56,20 @@ pub struct Daemon {
     home: Home,
     /// As it was at the start. Each new lease reads the file again for what concerns it and its browser.
     pub config: Config,
+    pub flags: Overrides,
     mode: Mode,
     started: std::time::Instant,
     /// Where clients on this machine reach the gateway.
     pub address: SocketAddr,
+    /// The same for the API and the dashboard.
+    pub ui_address: SocketAddr,
+    credentials: Mutex<credentials::Credentials>,
+    /// Changes when a token is revoked.
+    revoked: tokio::sync::watch::Sender<()>,
     /// How many daemons have run in this home.
     run: u32,
     store: store::Store,
-    events: EventLog,
+    pub events: EventLog,
     tables: Mutex<Tables>,
     reloading: tokio::sync::Notify,
     stopped: tokio::sync::watch::Sender<bool>,
@@ -70,6 +86,13 @@ struct Tables {
     instances: BTreeSet<String>,
     /// The profiles of the everyday Chrome that have connected, by id.
     doors: BTreeMap<String, mine::Door>,
+    links: BTreeMap<String, links::LinkState>,
+    queue: Vec<admission::Waiter>,
+    /// Set while a daemon that is about to stop lets its clients finish.
+    draining: bool,
+    /// How many event streams are open.
+    watchers: usize,
+    swept: Option<jiff::Timestamp>,
     stopping: bool,
 }
 

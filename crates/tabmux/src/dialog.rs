@@ -15,6 +15,28 @@ pub fn question(os: Os, text: &str) -> Command {
             &["-NoProfile", "-Command", "exit [int]((New-Object -ComObject WScript.Shell).Popup($env:TABMUX_TEXT, 0, 'tabmux', 4) -ne 6)"],
         ),
     };
+    command(program, args, text)
+}
+
+pub fn notification(os: Os, text: &str) -> Command {
+    let balloon = "Add-Type -AssemblyName System.Windows.Forms, System.Drawing; $it = New-Object Windows.Forms.NotifyIcon; \
+        $it.Icon = [Drawing.SystemIcons]::Information; $it.Visible = $true; \
+        $it.ShowBalloonTip(20000, 'tabmux', $env:TABMUX_TEXT, 'Info'); Start-Sleep 20; $it.Dispose()";
+    // notify-send reads markup.
+    let escaped = crate::setup::xml(text);
+    match os {
+        Os::Linux => command("notify-send", &["--app-name=tabmux", "--", "An agent needs you", &escaped], text),
+        Os::MacOs => command("osascript", &["-e", r#"display notification (system attribute "TABMUX_TEXT") with title "tabmux""#], text),
+        Os::Windows => command("powershell", &["-NoProfile", "-Command", balloon], text),
+    }
+}
+
+/// Opens a file in the program that the person uses for its kind.
+pub fn opener(os: Os, file: &str) -> Command {
+    command(match os { Os::Linux => "xdg-open", Os::MacOs => "open", Os::Windows => "explorer" }, &[file], "")
+}
+
+fn command(program: &str, args: &[&str], text: &str) -> Command {
     let mut command = Command::new(program);
     command.args(args).env("TABMUX_TEXT", text);
     command

@@ -1,6 +1,7 @@
 //! The checks of `tabmux doctor`. A part that was never set up is no fault.
 
 mod deep;
+mod far;
 
 use std::{path::Path, time::Duration};
 
@@ -85,6 +86,14 @@ impl Doctor<'_> {
             Default::default()
         });
         warnings.iter().for_each(|warning| self.report("config", Verdict::Note, warning, "Correct or remove that key."));
+        if crate::link::far::is_expected(home) {
+            self.far_side().await;
+            self.hooks(&program);
+            if deep {
+                self.outcome("test page", deep::click_through(home, None).await);
+            }
+            return Ok(());
+        }
         self.outcome("chrome", config.find_chrome(&tabmux_chrome::own_env(), &home.config_file).map(|path| path.display().to_string()));
         self.part("service", "service", service::file(os, home).exists(), service::plan(os, home, &program, false));
         self.hooks(&program);
@@ -144,7 +153,7 @@ impl Doctor<'_> {
         if self.fix {
             _ = client.post::<()>("extension/reload", &build).await;
         }
-        let is_settled = |status: &Status| !status.mine.is_empty() && status.mine.iter().all(|it| !self.fix || it.build.as_ref().is_none_or(|its| *its == build));
+        let is_settled = |status: &Status| !status.mine.is_empty() && status.mine.iter().all(|it| !self.fix || it.state != ProfileState::Stale && it.build.as_ref().is_none_or(|its| *its == build));
         for _ in 0..if installed && chrome.is_some() { 80 } else { 8 * u32::from(installed) } {
             if status.as_ref().is_none_or(is_settled) {
                 break;

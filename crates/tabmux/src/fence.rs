@@ -16,12 +16,16 @@ use axum::{
     http::{HeaderMap, Method, Request, StatusCode, Uri, header},
     response::{IntoResponse, Response},
 };
+use futures_util::future::BoxFuture;
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tabmux_logins::Site;
 use tokio::{net::TcpStream, sync::watch};
 
-pub use self::route::Route;
+pub use self::route::{Duplex, Route, is_loopback};
+
+/// A connection on its way to somewhere else than the network would lead.
+pub type Detour = BoxFuture<'static, io::Result<Box<dyn Duplex>>>;
 
 /// A page may try any number of hosts, and the log must not grow with them.
 const MOST_HOSTS_LOGGED: usize = 200;
@@ -36,15 +40,17 @@ struct Filter {
     sites: Vec<Site>,
     /// Asked for each connection, since a browser is planned anew whenever its Chrome starts.
     route: Box<dyn Fn() -> Result<Route, String> + Send + Sync>,
+    /// Asked for each port of `localhost`.
+    detour: Box<dyn Fn(u16) -> Option<Detour> + Send + Sync>,
     on_block: Box<dyn Fn(&str) + Send + Sync>,
     logged: Mutex<BTreeSet<String>>,
     open: watch::Receiver<()>,
 }
 
-/// Why a fence around `sites` keeps tabs from `host`, if it does.
+/// Why a fence around `sites` keeps tabs from `host`, if it does. No sites are no fence.
 pub fn objection(sites: &[Site], host: &str) -> Option<String> {
     let names = || sites.iter().map(Site::as_str).collect::<Vec<_>>().join(",");
-    (!sites.iter().any(|site| site.covers(host))).then(|| {
+    (!sites.is_empty() && !sites.iter().any(|site| site.covers(host))).then(|| {
         format!(
             "{host} is outside this lease's fence (--only {}). To go there, take a lease that includes it.",
             names()
@@ -58,12 +64,13 @@ impl Proxy {
         port: u16,
         sites: Vec<Site>,
         route: impl Fn() -> Result<Route, String> + Send + Sync + 'static,
+        detour: impl Fn(u16) -> Option<Detour> + Send + Sync + 'static,
         on_block: impl Fn(&str) + Send + Sync + 'static,
     ) -> io::Result<Self> {
         let (mut listener, address) = crate::gateway::bind((Ipv4Addr::LOCALHOST, port).into())?;
         let (sender, open) = watch::channel(());
         let (route, on_block) = (Box::new(route), Box::new(on_block));
-        let filter = Arc::new(Filter { sites, route, on_block, logged: Mutex::default(), open });
+        let filter = Arc::new(Filter { sites, route, detour: Box::new(detour), on_block, logged: Mutex::default(), open });
         filter.clone().spawn(async move {
             loop {
                 // This accept retries by itself.
@@ -117,16 +124,18 @@ impl Filter {
                 (StatusCode::BAD_REQUEST, "tabmux: this port is a lease's fence, for Chrome alone").into_response()
             );
         };
-        if let Some(why) = objection(&self.sites, &host) {
+        let port = request.uri().port_u16().unwrap_or(80);
+ let detour = is_loopback(&host).then(|| (self.detour)(port)).flatten();
+ if let Some(why) = objection(&self.sites, &host).filter(|_| detour.is_none()) {
             let mut logged = self.logged.lock().unwrap_or_else(PoisonError::into_inner);
             if logged.len() < MOST_HOSTS_LOGGED && logged.insert(host.clone()) {
                 (self.on_block)(&host);
             }
             return Ok((StatusCode::FORBIDDEN, format!("tabmux: {why}")).into_response());
         }
-        let (route, port) = ((self.route)()?, request.uri().port_u16().unwrap_or(80));
+        let route = (self.route)()?;
         if tunnel {
-            let mut site = route.tunnel(&host, port).await?;
+            let mut site = match detour { Some(far) => far.await?, None => route.tunnel(&host, port).await? };
             self.spawn(async move {
                 let chrome = hyper::upgrade::on(request).await.ok()?;
                 tokio::io::copy_bidirectional(&mut TokioIo::new(chrome), &mut site).await.ok()
@@ -135,7 +144,7 @@ impl Filter {
         }
 
         strip_hop_headers(request.headers_mut());
-        let (stream, proxy) = route.connect(&host, port, false).await?;
+        let (stream, proxy) = match detour { Some(far) => (far.await?, None), None => route.connect(&host, port, false).await.map(|(stream, proxy)| (Box::new(stream) as _, proxy))? };
         match proxy {
             Some(proxy) => {
                 request.headers_mut().extend(proxy.basic_auth().map(|auth| (header::PROXY_AUTHORIZATION, auth.clone())))

@@ -1,62 +1,74 @@
-//! The TCP side: finds the lease that a request is for, and serves it Chrome's own routes.
+//! The TCP side: finds the lease or the principal that a request is for, and passes it on.
 //!
-//! On the shared port the lease's secret is in the path. A port that a lease opened for itself needs none.
+//! A lease's URL has its secret in the path. A port that a lease opened for itself needs none. All else needs a token.
 
+mod bases;
+mod callers;
+mod dashboard;
 mod fresh;
 mod json_routes;
-mod websocket;
+mod listener;
+pub mod websocket;
 
 use std::{
     io,
-    net::{IpAddr, Ipv4Addr, SocketAddr},
+    net::{Ipv4Addr, SocketAddr},
     sync::Arc,
+    time::Duration,
 };
 
 use axum::{
     Router,
-    extract::{ConnectInfo, Request},
-    http::{header, uri::Authority},
-    response::Response,
-    serve::ListenerExt,
+    body::Body,
+    extract::Request,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
 };
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
 use tabmux_mux::Entry;
 use tokio::net::{TcpListener, TcpSocket};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::task::AbortOnDropHandle;
 
+pub use self::bases::Bases;
+use self::{bases::Seen, listener::Peer};
 use crate::{
-    daemon::{Daemon, Lease},
+    api::{self, Caller},
+    daemon::{Daemon, Lease, Principal},
+    fence::Duplex,
     problem::{Code, Context, Problem, Result},
 };
 
 const BROWSER_ROUTE: &str = "/devtools/browser";
 const PAGE_ROUTE: &str = "/devtools/page/";
+const LARGEST_BODY: usize = 256 * 1024;
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A request that has been matched to its lease.
 struct Visit {
     daemon: Arc<Daemon>,
     lease: Arc<Lease>,
-    /// The host that the client used, and the prefix that its further requests need.
-    host: Authority,
+    /// The WebSocket URL of the port as the client reached it, and the prefix that its further requests need.
+    base: String,
     prefix: String,
 }
 
 /// A loopback port that leads to one lease. Dropping it closes the port.
 pub struct OwnPort {
     pub port: u16,
-    task: tokio::task::AbortHandle,
+    _task: AbortOnDropHandle<()>,
 }
 
 impl OwnPort {
     pub fn open(daemon: Arc<Daemon>, lease: Arc<Lease>, port: u16) -> Result<Self> {
         let next = "Choose another port, or give --port no number to have a free one picked.";
-        let (listener, address) =
-            bind((Ipv4Addr::LOCALHOST, port).into()).or_explain(format!("cannot listen on port {port}"), next)?;
-        Ok(Self { port: address.port(), task: tokio::spawn(accept(listener, daemon, Port::Own(lease))).abort_handle() })
+        let (listener, address) = bind((Ipv4Addr::LOCALHOST, port).into()).or_explain(format!("cannot listen on port {port}"), next)?;
+        Ok(Self::held_by(address.port(), listener::accept(listener, None, daemon, Port::Own(lease))))
     }
-}
 
-impl Drop for OwnPort {
-    fn drop(&mut self) {
-        self.task.abort();
+    pub fn held_by(port: u16, task: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self { port, _task: AbortOnDropHandle::new(tokio::spawn(task)) }
     }
 }
 
@@ -69,66 +81,125 @@ pub fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     Ok((socket.listen(1024)?, address))
 }
 
-/// Serves `listen`, and `open_port` if that is set.
-pub fn serve(listener: TcpListener, daemon: &Arc<Daemon>) -> Result<()> {
-    let shared = daemon.address.port();
-    if let Some(port) = daemon.config.open_port.filter(|port| *port != shared) {
+/// Serves `listen`, and `ui_listen` and `open_port` if those are set.
+pub fn serve(listener: TcpListener, ui: Option<TcpListener>, tls: Option<TlsAcceptor>, daemon: &Arc<Daemon>) -> Result<()> {
+    if let Some(port) = daemon.config.open_port.filter(|port| *port != daemon.address.port()) {
         let next = "Free that port, or change `open_port` in the config.";
         let (listener, _) = bind((Ipv4Addr::LOCALHOST, port).into()).or_explain(format!("cannot listen on open_port {port}"), next)?;
-        tokio::spawn(accept(listener, daemon.clone(), Port::Open));
+        tokio::spawn(listener::accept(listener, None, daemon.clone(), Port::Open));
     }
-    tokio::spawn(accept(listener, daemon.clone(), Port::Shared));
+    let api = api::routes::for_tokens(daemon.clone());
+    let main = Port::Shared { cdp: true, api: ui.is_none().then(|| api.clone()) };
+    for (listener, port) in [(listener, main)].into_iter().chain(ui.map(|ui| (ui, Port::Shared { cdp: false, api: Some(api) }))) {
+        tokio::spawn(listener::accept(listener, tls.clone(), daemon.clone(), port));
+    }
     Ok(())
+}
+
+/// Serves a connection to the far side's port: the shared one, or a lease's own.
+pub async fn serve_far(daemon: Arc<Daemon>, lease: Option<Arc<Lease>>, stream: impl Duplex + 'static) {
+    let (port, peer) = (lease.map_or(Port::Far, Port::Own), Arc::new(Peer::default()));
+    listener::serve_http(stream, move |request| handle(daemon.clone(), port.clone(), peer.clone(), request)).await;
+}
+
+/// Serves a connection to the far side's local socket.
+pub async fn serve_api(daemon: Arc<Daemon>, caller: Caller, stream: impl Duplex + 'static) {
+    let api = api::routes::for_tokens(daemon.clone());
+    listener::serve_http(stream, move |request| call_api(daemon.clone(), api.clone(), caller.clone(), request)).await;
 }
 
 #[derive(Clone)]
 enum Port {
-    Shared,
+    Shared { cdp: bool, api: Option<Router> },
     Open,
     Own(Arc<Lease>),
+    Far,
 }
 
-async fn accept(listener: TcpListener, daemon: Arc<Daemon>, port: Port) {
-    let router = Router::new().fallback(move |ConnectInfo(peer), request| handle(daemon, port, peer, request));
-    let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-    // axum's accept loop retries by itself, and never returns.
-    _ = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).await;
-}
-
-async fn handle(daemon: Arc<Daemon>, port: Port, peer: SocketAddr, request: Request) -> Result<Response> {
+async fn handle(daemon: Arc<Daemon>, port: Port, peer: Arc<Peer>, mut request: Request) -> Result<Response> {
+    let seen = Seen::of(&request, &peer)?;
+    let node = bases::strip_node(&daemon, &mut request)?;
     let path = request.uri().path().trim_end_matches('/').to_owned();
-    let is_open = matches!(port, Port::Open) || daemon.config.open_port == Some(daemon.address.port()) && peer.ip().is_loopback();
-    if !matches!(port, Port::Own(_)) && fresh::serves(&path) {
-        let host = check_caller(&request, true)?;
-        if !is_open {
-            let next = "Use the whole URL that `tabmux up` prints, or add --port there. To open this port to your everyday \
-                        Chrome with no secret, set `open_port` to it in the config.";
-            return Err(Problem::new(Code::Unauthorized, "this port needs a secret", next));
+    let (cdp, api) = match &port {
+        Port::Own(lease) => {
+            callers::refuse_pages(&request)?;
+            callers::refuse_rebinding(&seen, None)?;
+            peer.trust();
+            return visit(Visit { daemon, lease: lease.clone(), base: seen.socket_base(""), prefix: String::new() }, &path, request).await;
         }
-        return fresh::answer(daemon, &host, &path, request).await;
-    }
-    let host = check_caller(&request, !matches!(port, Port::Shared))?;
-    let (lease, prefix, route) = match port {
-        Port::Own(lease) => (lease, String::new(), path.as_str()),
-        Port::Shared | Port::Open => {
-            let (secret, route) = split_secret(&path);
-            let lease = daemon.lease_by_secret(secret).ok_or_else(|| {
-                let next =
-                    "Use the whole URL that `tabmux up` prints. For a client that takes only a port, add --port.";
-                Problem::new(Code::Unauthorized, "the URL holds no secret of a live lease", next)
-            })?;
-            (lease, format!("/l/{secret}"), route)
-        }
+        Port::Shared { cdp, api } => (*cdp, api.clone()),
+        Port::Open | Port::Far => (true, None),
     };
-    let visit = Visit { daemon, lease, host, prefix };
-    if route.starts_with(BROWSER_ROUTE) || route.is_empty() && request.headers().contains_key(header::UPGRADE) {
-        websocket::upgrade(visit.daemon.connect(&visit.lease, Entry::Browser), request).await
-    } else if let Some(page) = route.strip_prefix(PAGE_ROUTE) {
-        websocket::upgrade(visit.daemon.connect(&visit.lease, Entry::Page(page.to_owned())), request).await
-    } else {
-        let (head, _) = request.into_parts();
-        json_routes::answer(visit, route, &head).await
+    if path == "/healthz" {
+        return Ok(if daemon.is_draining() { (StatusCode::SERVICE_UNAVAILABLE, "draining\n") } else { (StatusCode::OK, "ok\n") }.into_response());
     }
+    let is_cdp = fresh::serves(&path) || path.starts_with("/l/") || path.starts_with("/devtools") || path.is_empty() && request.headers().contains_key(header::UPGRADE);
+    let Some(api) = api.filter(|_| !is_cdp) else {
+        if !cdp || !is_cdp {
+            let next = "With two listeners, CDP is on the first, and the API and the dashboard are on the second.";
+            return Err(Problem::new(Code::NotFound, "this port has no such route", next));
+        }
+        callers::refuse_pages(&request)?;
+        if fresh::serves(&path) && !matches!(port, Port::Far) {
+            let on_shared = daemon.config.open_port == Some(daemon.address.port()) && peer.is_loopback && !seen.is_proxied;
+            let caller = if (matches!(port, Port::Open) || on_shared) && path != "/cdp" && callers::secret(&request).is_none() {
+                callers::refuse_rebinding(&seen, None)?;
+                Caller { principal: Principal::Local, bases: seen.own_bases(), secret: None }
+            } else {
+                callers::identify(&daemon, &request, &seen, true)?
+            };
+            peer.trust();
+            daemon.charge(Some(&caller.principal))?;
+            return fresh::answer(daemon, caller, &path, request).await;
+        }
+        let (secret, route) = split_secret(&path);
+        let Some(lease) = daemon.lease_by_secret(secret) else {
+            let next = "Use the whole URL that `tabmux up` prints. For a client that takes only a port, add --port.";
+            return daemon.charge(None).and(Err(Problem::new(Code::Unauthorized, "the URL holds no secret of a live lease", next)));
+        };
+        peer.trust();
+        return visit(Visit { daemon, lease, base: seen.socket_base(&node), prefix: format!("/l/{secret}") }, route, request).await;
+    };
+    if let Some(page) = dashboard::asset(&request) {
+        return Ok(page);
+    }
+    callers::refuse_other_origins(&daemon, &request, &seen)?;
+    if path == dashboard::SIGN_IN {
+        return dashboard::sign_in(&daemon, gather(request).await?).await;
+    }
+    let caller = callers::identify(&daemon, &request, &seen, false)?;
+    peer.trust();
+    call_api(daemon, api, caller, request).await
+}
+
+async fn call_api(daemon: Arc<Daemon>, api: Router, caller: Caller, request: Request) -> Result<Response> {
+    if !caller.principal.is_person() {
+        daemon.charge(Some(&caller.principal))?;
+    }
+    let mut request = gather(request).await?;
+    request.extensions_mut().insert(caller);
+    let Ok(response) = TowerToHyperService::new(api).call(request).await;
+    Ok(response)
+}
+
+/// Reads the body, within its limits.
+async fn gather(request: Request) -> Result<Request> {
+    let (head, body) = request.into_parts();
+    let read = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, LARGEST_BODY)).await;
+    let read = read.map_err(|_| Problem::invalid("the body did not arrive within 10 seconds", "Send it with the request."))?;
+    let body = read.map_err(|_| Problem::new(Code::TooLarge, "the body is over 256 KB, or was cut off", "Send a smaller one."))?;
+    Ok(Request::from_parts(head, Body::from(body)))
+}
+
+async fn visit(visit: Visit, route: &str, request: Request) -> Result<Response> {
+    let entry = if route.starts_with(BROWSER_ROUTE) || route.is_empty() && request.headers().contains_key(header::UPGRADE) {
+        Entry::Browser
+    } else if let Some(page) = route.strip_prefix(PAGE_ROUTE) {
+        Entry::Page(page.to_owned())
+    } else {
+        return json_routes::answer(visit, route, &request.into_parts().0).await;
+    };
+    websocket::upgrade(visit.daemon.connect(&visit.lease, entry), request, std::future::pending()).await
 }
 
 /// The secret in a path on the shared port, and the route as Chrome would have it.
@@ -140,34 +211,14 @@ fn split_secret(path: &str) -> (&str, &str) {
     (secret.unwrap_or_default(), BROWSER_ROUTE)
 }
 
-/// Turns away web pages. A page can make a browser send a request to any port, but not without these headers, and
-/// a name that it has rebound to loopback shows in `Host`.
-fn check_caller(request: &Request, needs_no_secret: bool) -> Result<Authority> {
-    let headers = request.headers();
-    // chromedriver uses Chrome's network code, which marks a request that no page or tab made in this way.
-    let pageless = [("sec-fetch-site", "none"), ("sec-fetch-mode", "no-cors"), ("sec-fetch-dest", "empty")];
-    let pageless = pageless.iter().all(|(name, value)| headers.get(*name).is_some_and(|sent| sent == value));
-    if headers.contains_key(header::ORIGIN) || headers.contains_key("sec-fetch-site") && !pageless {
-        let next = "Connect from a CDP client, and have it send no Origin header.";
-        return Err(Problem::new(Code::Forbidden, "requests from web pages are refused", next));
-    }
-    let host = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let host = host.ok_or_else(|| Problem::invalid("the request has no valid Host header", "Send one."))?;
-    let name = host.host().trim_matches(['[', ']']);
-    if needs_no_secret && !name.eq_ignore_ascii_case("localhost") && name.parse::<IpAddr>().is_err() {
-        return Err(Problem::new(Code::Forbidden, "this port is not served under that host name", "Use 127.0.0.1."));
-    }
-    Ok(host)
-}
-
 impl Visit {
     /// A lease's own port never tells the secret.
     fn browser_url(&self) -> String {
         let name = if self.prefix.is_empty() { "tabmux".to_owned() } else { self.lease.secret() };
-        format!("ws://{}{BROWSER_ROUTE}/{name}", self.host)
+        format!("{}{BROWSER_ROUTE}/{name}", self.base)
     }
 
     fn page_url(&self, id: &str) -> String {
-        format!("ws://{}{}{PAGE_ROUTE}{id}", self.host, self.prefix)
+        format!("{}{}{PAGE_ROUTE}{id}", self.base, self.prefix)
     }
 }

@@ -1,6 +1,6 @@
 //! Where tabmux keeps its files.
 
-use std::{
+use std::{collections::BTreeSet,
     env,
     path::{Path, PathBuf},
 };
@@ -19,6 +19,8 @@ pub struct Home {
     pub config_file: PathBuf,
     /// Whether `TABMUX_CONFIG` named the config file, which must then exist.
     pub config_named: bool,
+    /// Holds the profiles of the browsers that were made over the network.
+    pub data_root: PathBuf,
 }
 
 impl Home {
@@ -33,7 +35,7 @@ impl Home {
         let named = path_variable("TABMUX_CONFIG")?;
         let config_named = named.is_some();
         let config_file = named.map_or_else(|| usual(dirs::config_dir()).map(|dir| dir.join("config.toml")), Ok)?;
-        Ok(Self { dir, config_file, config_named })
+        Ok(Self { data_root: dir.join("sessions"), dir, config_file, config_named })
     }
 
     pub fn create(&self) -> Result<()> {
@@ -98,13 +100,18 @@ impl Home {
     }
 
     pub fn kept_profile(&self, browser: &Name) -> PathBuf {
-        self.profiles_dir().join(browser.folded())
+        let found = subfolders(&self.data_root).into_iter().find(|folder| browser.is(folder));
+        found.map_or_else(|| self.profiles_dir().join(browser.folded()), |folder| self.data_root.join(folder))
     }
 
     pub fn kept_browsers(&self) -> Vec<Name> {
-        let mut names: Vec<_> = subfolders(&self.profiles_dir()).iter().filter_map(|name| name.parse().ok()).collect();
-        names.sort();
-        names
+        let folders = [self.profiles_dir(), self.data_root.clone()].into_iter().flat_map(|dir| subfolders(&dir));
+        Vec::from_iter(folders.filter_map(|name| name.try_into().ok()).collect::<BTreeSet<_>>())
+    }
+
+    /// On the far side of a link, what the next link needs to carry on.
+    pub fn link_file(&self) -> PathBuf {
+        self.dir.join("link.json")
     }
 }
 

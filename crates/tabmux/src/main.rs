@@ -15,11 +15,13 @@ mod files;
 mod gateway;
 mod home;
 mod hooks;
+mod link;
 mod name;
 mod native;
 mod problem;
 mod setup;
 mod sources;
+mod tls;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -44,7 +44,19 @@ impl Name {
 impl FromStr for Name {
     type Err = BadName;
 
+    /// As typed on a command line, where a name that starts with a dash could not be typed again.
     fn from_str(text: &str) -> Result<Self, BadName> {
+        match Self::try_from(text.to_owned())? {
+            name if name.0.starts_with('-') => Err(BadName("a name cannot start with a dash".to_owned())),
+            name => Ok(name),
+        }
+    }
+}
+
+impl TryFrom<String> for Name {
+    type Error = BadName;
+
+    fn try_from(text: String) -> Result<Self, BadName> {
         let text = text.trim();
         if let Some((_, profile)) = text.split_once(':').filter(|(first, rest)| first.eq_ignore_ascii_case(MINE) && !slug(rest).is_empty()) {
             return Ok(Self(format!("{MINE}:{}", slug(profile))));
@@ -53,19 +65,11 @@ impl FromStr for Name {
             Some(c) => format!("a name cannot contain {c:?}"),
             None if text.is_empty() => "the name is empty".to_owned(),
             None if text.len() > LONGEST => format!("the name is {} characters long", text.len()),
-            None if text.starts_with('-') => "a name cannot start with a dash".to_owned(),
-            None if text.ends_with('.') => "a name cannot end with a dot".to_owned(),
+            // Windows drops a folder's last dots.
+            None if [".", ".."].contains(&text) || cfg!(windows) && text.ends_with('.') => format!("{text:?} is no name"),
             None => return Ok(Self(text.to_owned())),
         };
         Err(BadName(why))
-    }
-}
-
-impl TryFrom<String> for Name {
-    type Error = BadName;
-
-    fn try_from(text: String) -> Result<Self, BadName> {
-        text.parse()
     }
 }
 

@@ -171,7 +171,7 @@ pub fn own_path() -> Result<PathBuf> {
     Ok(on_path.or(std::env::current_exe().ok()).unwrap_or(real))
 }
 
-fn xml(text: &str) -> String {
+pub fn xml(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 

@@ -7,7 +7,7 @@ use crate::{
     tabs::{BLANK, NewTab},
     wire::{
         CdpError,
-        object::{Object, object},
+        object::object,
     },
 };
 
@@ -17,6 +17,10 @@ impl Mux {
         let params = &call.params;
         let url = Some(params.required::<String>("url")?).filter(|url| !url.is_empty()).unwrap_or(BLANK.to_owned());
         self.check_address(call.caller.lease, &url)?;
+        let lease = self.leases.get(&call.caller.lease);
+        if let Some(lease) = lease.filter(|lease| self.tab_count(call.caller.lease) + lease.creating >= lease.terms.max_tabs) {
+            return Err(CdpError::refused(format!("this lease has its {} tabs (max_tabs_per_lease); close one first", lease.terms.max_tabs)));
+        }
         let (for_tab, size) = (params.flag("forTab")?, (params.optional("width")?, params.optional("height")?));
         let options = object! {
             "hidden": params.flag("hidden")?.then_some(true),
@@ -37,7 +41,7 @@ impl Mux {
     pub(crate) fn close_target(&mut self, call: Call) -> Result<(), CdpError> {
         let target: TargetId = call.params.required("targetId")?;
         self.owned(call.caller.lease, &target)?;
-        if let Some(page) = self.page_of(&target).filter(|page| self.targets.get(page).is_some_and(|page| page.lent)) {
+        if let Some(page) = self.page_of(&target).filter(|page| self.is_mine() && self.targets.get(page).is_some_and(|page| page.lent)) {
             self.take_back(&page);
             return self.answer(&call, object! {"success": true});
         }
@@ -60,18 +64,6 @@ impl Mux {
 
     pub(crate) fn forward_if_local(&mut self, call: Call) -> Result<(), CdpError> {
         self.require_local(call.caller.lease, &call.method)?;
-        self.forward(call)
-    }
-
-    pub(crate) fn forward_drag(&mut self, mut call: Call) -> Result<(), CdpError> {
-        let data: Object = call.params.required("data")?;
-        if data.optional::<Vec<String>>("files")?.is_some_and(|files| !files.is_empty()) {
-            self.require_local(call.caller.lease, "dragging files")?;
-            if self.is_mine() {
-                return Err(CdpError::refused("in `mine` no file is read by its path"));
-            }
-        }
-        call.params.set("data", &data);
         self.forward(call)
     }
 
@@ -100,7 +92,11 @@ impl Mux {
         Err(CdpError::refused(format!("{what} reaches the files of the browser's machine, and this lease is remote")))
     }
 
-    fn is_local(&self, lease: LeaseId) -> bool {
+    pub(crate) fn is_linked(&self, lease: LeaseId) -> bool {
+        self.leases.get(&lease).is_some_and(|lease| lease.terms.linked)
+    }
+
+    pub(crate) fn is_local(&self, lease: LeaseId) -> bool {
         self.leases.get(&lease).is_some_and(|lease| lease.terms.local)
     }
 }

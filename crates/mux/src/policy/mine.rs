@@ -12,7 +12,7 @@ const DOMAINS: [&str; 24] = [
 ];
 
 #[rustfmt::skip]
-const METHODS: [(&str, &[&str]); 4] = [
+const METHODS: [(&str, &[&str]); 5] = [
     ("Browser", &[
         "getVersion", "close", "setDownloadBehavior", "cancelDownload", "getWindowForTarget", "getWindowBounds",
         "setWindowBounds", "setContentsSize",
@@ -32,6 +32,7 @@ const METHODS: [(&str, &[&str]); 4] = [
         "setDocumentContent", "setFontFamilies", "setFontSizes", "setPrerenderingAllowed", "setDownloadBehavior",
         "bringToFront",
     ]),
+    ("Tabmux", &["ask"]),
     ("Storage", &["getStorageKey", "getStorageKeyForFrame"]),
 ];
 

@@ -61,7 +61,11 @@ impl Message {
         str::from_utf8(&self.bytes[start..end]).unwrap_or_default()
     }
 
-    pub(crate) fn mentions(&self, text: &str) -> bool {
+    pub(crate) fn is_error(&self) -> bool {
+ self.bytes[self.head_end..].starts_with(br#","error""#)
+ }
+
+pub(crate) fn mentions(&self, text: &str) -> bool {
         memchr::memmem::find(&self.bytes, text.as_bytes()).is_some()
     }
 

@@ -40,7 +40,7 @@ fn settings(run: u32) -> Settings {
         minimising_returns_focus: true,
         card_url: "file:///card".into(),
         staging_dir: "/staging".into(),
-        own_port: 9334,
+        own_addresses: Vec::new(),
         mine: None,
     }
 }

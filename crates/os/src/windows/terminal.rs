@@ -13,3 +13,15 @@ pub fn terminal_name() -> Option<String> {
 pub fn shell_id() -> u32 {
     crate::ancestors().next().map_or(0, |parent| parent.process.pid)
 }
+
+pub fn host_name() -> String {
+    sysinfo::System::host_name().unwrap_or_default()
+}
+
+pub fn user_name() -> Option<String> {
+    std::env::var("USERNAME").ok()
+}
+
+pub fn stdio() -> io::Result<(tokio::io::Stdin, tokio::io::Stdout)> {
+    Ok((tokio::io::stdin(), tokio::io::stdout()))
+}

@@ -56,6 +56,15 @@ pub fn import(home: &Home, file: &Path, force: bool) -> Result<Imported> {
     Ok(done)
 }
 
+/// Takes the `[socket_forwarding]` of dbr's config. Its forwarding of ports is `--expose` here.
+pub fn import_dbr(home: &Home, file: &Path, force: bool) -> Result<Imported> {
+    let (what, next) = (format!("cannot read {}", file.display()), "Name dbr's config.toml.");
+    let mut old: Map<String, Value> = toml::from_str(&fs::read_to_string(file).or_explain(&what, next)?).or_explain(&what, next)?;
+    let (mut done, sockets) = (Imported::default(), old.remove_entry("socket_forwarding"));
+    done.left_out.extend(old.keys().map(|key| format!("{key}: no longer applies; see `tabmux link --help`")));
+    import_config(home, sockets.into_iter().collect(), force, &mut done).map(|_| done)
+}
+
 fn import_config(home: &Home, old: Map<String, Value>, force: bool, done: &mut Imported) -> Result<Config> {
     let file = &home.config_file;
     let text = match fs::read_to_string(file) {
@@ -81,7 +90,7 @@ fn import_config(home: &Home, old: Map<String, Value>, force: bool, done: &mut I
         else {
             continue;
         };
-        // Accounts are added one by one to those that are there.
+        // The keys of a table are added one by one to those that are there.
         let entries = match value {
             toml::Value::Table(accounts) => accounts.into_iter().map(|(name, value)| (Some(name), value)).collect(),
             value => vec![(None, value)],

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use axum::http::{Method, Request, Response, header};
+use axum::http::{Method, Request, Response, header, request::Builder};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::{body::Incoming, upgrade::Upgraded};
@@ -14,10 +14,12 @@ use hyper_util::rt::TokioIo;
 use serde::{Serialize, de::DeserializeOwned};
 use tabmux_os::LocalStream;
 
-use super::types::PIPE_PROTOCOL;
+use super::{VERSION_HEADER, remote::Remote, types::PIPE_PROTOCOL};
 use crate::{
     daemon,
+    fence::Duplex,
     home::Home,
+    link::far,
     problem::{Code, Context, Problem, Result},
 };
 
@@ -50,43 +52,56 @@ impl Client<'_> {
         self.call(Method::POST, route, body.into()).await
     }
 
+    pub async fn delete<T: DeserializeOwned>(&self, route: &str) -> Result<Option<T>> {
+        self.call(Method::DELETE, route, Bytes::new()).await
+    }
+
     async fn call<T: DeserializeOwned>(&self, method: Method, route: &str, body: Bytes) -> Result<Option<T>> {
-        let mut attempts = 0;
+        let mut attempts = if Remote::from_env()?.is_some() { ATTEMPTS } else { 0 };
         loop {
-            let Some(stream) = self.connect().await? else { return Ok(None) };
-            let request = Request::builder().method(&method).uri(format!("/api/v1/{route}"));
-            let request = request.header(header::CONTENT_TYPE, "application/json");
+            let Some((stream, request)) = self.dial(route).await? else { return Ok(None) };
+            let request = request.method(&method).header(header::CONTENT_TYPE, "application/json");
             let outcome = match send(stream, request, body.clone()).await {
-                Ok(response) => self.read(response).await,
+                Ok(response) => read(response).await,
                 Err(error) => Err(Problem::new(Code::Stopping, format!("the daemon hung up: {error}"), self.see_log())),
             };
             attempts += 1;
             match outcome {
-                Err(problem) if problem.code == Code::Stopping && attempts < ATTEMPTS => {
-                    tokio::time::sleep(PAUSE).await
-                }
+                Err(problem) if problem.code == Code::Stopping && attempts < ATTEMPTS => tokio::time::sleep(PAUSE).await,
                 outcome => return outcome.map(Some),
             }
         }
     }
 
-    async fn read<T: DeserializeOwned>(&self, response: Response<Incoming>) -> Result<T> {
-        let (succeeded, what) = (response.status().is_success(), "cannot read the daemon's reply");
-        let body = response.into_body().collect().await.or_explain(what, self.see_log())?.to_bytes();
-        let outcome =
-            if succeeded { serde_json::from_slice(&body).map(Ok) } else { serde_json::from_slice(&body).map(Err) };
-        outcome.or_explain(what, "If it is another version, `tabmux stop --keep-browsers` lets this one take over.")?
+    /// A route with no slash in front is below `/api/v1`.
+    async fn dial(&self, route: &str) -> Result<Option<Dialled>> {
+        let path = if route.starts_with('/') { route.to_owned() } else { format!("/api/v1/{route}") };
+        if let Some(remote) = Remote::from_env()? {
+            return remote.dial(&path).await.map(Some);
+        }
+        let request = Request::builder().uri(path).header(header::HOST, "tabmux");
+        let request = if self.start == Start::Never { request } else { request.header(VERSION_HEADER, daemon::VERSION) };
+        Ok(self.connect().await?.map(|stream| (Box::new(stream) as _, request)))
     }
 
     async fn connect(&self) -> Result<Option<LocalStream>> {
-        if let Some(stream) = connect_if_running(self.home).await? {
-            return Ok(Some(stream));
+        for attempt in 1.. {
+            if let Some(stream) = connect_if_running(self.home).await? {
+                return Ok(Some(stream));
+            }
+            if self.start == Start::Never || !far::is_expected(self.home) {
+                break;
+            }
+            if attempt == ATTEMPTS / 2 {
+                return Err(Problem::new(Code::NeedsPerson, "the link to the desktop is down", "Start it again: `tabmux link exec` there, or `tabmux link connect` here."));
+            }
+            tokio::time::sleep(PAUSE).await;
         }
         if self.start == Start::Never || self.start == Start::ToAdopt && !daemon::left_work(self.home) {
             return Ok(None);
         }
         self.start_daemon()?;
-        let gone = || Problem::new(Code::Failed, "the daemon exited right after it started", self.see_log());
+        let gone = || Problem::new(Code::Stopping, "the daemon exited right after it started", self.see_log());
         connect_if_running(self.home).await?.map(Some).ok_or_else(gone)
     }
 
@@ -119,18 +134,31 @@ impl Client<'_> {
 }
 
 impl Client<'_> {
-    /// Turns a connection into a plain stream of bytes. `secret` is a lease's.
-    pub async fn upgrade(&self, route: &str, secret: &str) -> Result<TokioIo<Upgraded>> {
-        let what = "cannot connect to the daemon";
-        let stream = self.connect().await?.ok_or("it has stopped").or_explain(what, self.see_log())?;
-        let request = Request::get(format!("/api/v1/{route}")).header(header::AUTHORIZATION, format!("Bearer {secret}"));
-        let request = request.header(header::CONNECTION, "Upgrade").header(header::UPGRADE, PIPE_PROTOCOL);
-        let response = send(stream, request, Bytes::new()).await.or_explain(what, self.see_log())?;
-        if !response.status().is_informational() {
-            return Err(self.read::<Problem>(response).await?);
-        }
-        hyper::upgrade::on(response).await.map(TokioIo::new).or_explain(what, self.see_log())
+    /// Turns a connection into a plain stream of bytes.
+    pub async fn upgrade(&self, route: &str, header: (&str, &str)) -> Result<TokioIo<Upgraded>> {
+        upgrade(self.dial(route).await?.ok_or("it has stopped").or_explain("cannot connect to the daemon", self.see_log())?, header).await
     }
+
+}
+
+type Dialled = (Box<dyn Duplex>, Builder);
+
+pub async fn upgrade((stream, request): Dialled, (name, value): (&str, &str)) -> Result<TokioIo<Upgraded>> {
+    let (what, next) = ("cannot connect to the daemon", "Try again.");
+    let request = request.header(name, value).header(header::CONNECTION, "Upgrade").header(header::UPGRADE, PIPE_PROTOCOL);
+    let response = send(stream, request, Bytes::new()).await.or_explain(what, next)?;
+    if !response.status().is_informational() {
+        return Err(read::<Problem>(response).await?);
+    }
+    hyper::upgrade::on(response).await.map(TokioIo::new).or_explain(what, next)
+}
+
+async fn read<T: DeserializeOwned>(response: Response<Incoming>) -> Result<T> {
+    let (status, next) = (response.status(), "If it is another version, `tabmux stop --keep-browsers` lets this one take over.");
+    let what = format!("cannot read the daemon's reply ({status})");
+    let body = response.into_body().collect().await.or_explain(&what, "Try again.")?.to_bytes();
+    let outcome = if status.is_success() { serde_json::from_slice(&body).map(Ok) } else { serde_json::from_slice(&body).map(Err) };
+    outcome.or_explain(what, next)?
 }
 
 pub async fn connect_if_running(home: &Home) -> Result<Option<LocalStream>> {
@@ -145,12 +173,13 @@ pub async fn connect_if_running(home: &Home) -> Result<Option<LocalStream>> {
     }
 }
 
-async fn send(
-    stream: LocalStream,
-    request: axum::http::request::Builder,
-    body: Bytes,
-) -> Result<Response<Incoming>, axum::BoxError> {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+async fn send(stream: Box<dyn Duplex>, request: Builder, body: Bytes) -> Result<Response<Incoming>, axum::BoxError> {
+let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection.with_upgrades());
-    Ok(sender.send_request(request.header(header::HOST, "tabmux").body(Full::new(body))?).await?)
+    Ok(sender.send_request(request.body(Full::new(body))?).await?)
+}
+
+/// For a call that has started a daemon if there was none.
+pub fn answered<T>(reply: Result<Option<T>>) -> Result<T> {
+    reply?.ok_or_else(|| Problem::new(Code::Failed, "no daemon answered", "Try again."))
 }

@@ -1,5 +1,7 @@
 //! The bodies of the API, which are also what `--json` prints. Add fields; never rename or remove one.
 
+mod network;
+
 use std::{collections::BTreeMap, path::PathBuf};
 
 use jiff::Timestamp;
@@ -9,6 +11,7 @@ use tabmux_logins::{Site, Skip};
 use tabmux_mux::{Jar, Way};
 use tabmux_os::Process;
 
+pub use self::network::*;
 use crate::{config::Amount, name::Name};
 
 /// What `/api/v1/pipe` upgrades to.
@@ -16,6 +19,7 @@ pub const PIPE_PROTOCOL: &str = "cdp-pipe";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LeaseRequest {
+    #[serde(default)]
     pub kind: LeaseKind,
     pub session: Name,
     pub label: Option<Name>,
@@ -55,6 +59,12 @@ pub struct LeaseRequest {
     pub resume: Option<String>,
     /// Part of the address of a tab in `mine` to hand over.
     pub claim: Option<String>,
+    /// The ports that `localhost` in its tabs reaches on the far side of its link.
+    #[serde(default)]
+    pub expose: Vec<u16>,
+    /// Whether a caller with no token asks.
+    #[serde(skip)]
+    pub is_open: bool,
 }
 
 impl LeaseRequest {
@@ -102,10 +112,11 @@ pub struct LaunchRequest {
     pub below: Vec<Process>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LeaseKind {
     /// One per session, browser and label.
+    #[default]
     Up,
     /// Fresh each time, and lasts exactly as long as its owner.
     Run,
@@ -113,6 +124,8 @@ pub enum LeaseKind {
     Launch,
     /// Made for one connection, and ends with it.
     Connection,
+    /// That of `/cdp?session=`: one per browser and `agent`, until it has had no connection for a while.
+    Named,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,6 +138,7 @@ pub enum BrowserKind {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct LeaseGrant {
+    pub id: i64,
     pub session: Name,
     pub label: Option<Name>,
     pub browser: Name,
@@ -145,9 +159,19 @@ pub struct LeaseGrant {
     pub account: Option<Name>,
     /// By which Claude's extension in an account's browser is known.
     pub device_id: Option<String>,
+    pub expose: Vec<u16>,
+    /// What was left out of the request.
+    pub notices: Vec<String>,
 }
 
 impl LeaseGrant {
+    /// Sets its URLs. `base` starts with http or https.
+    pub fn locate(&mut self, base: &str) {
+        let secret = self.secret().to_owned();
+        self.cdp_ws = format!("ws{}/devtools/browser/{secret}", base.trim_start_matches("http"));
+        self.cdp_http = format!("{base}/l/{secret}");
+    }
+
     pub fn secret(&self) -> &str {
         self.cdp_ws.rsplit('/').next().unwrap_or_default()
     }
@@ -157,6 +181,8 @@ impl LeaseGrant {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DownRequest {
+    /// A lease's.
+    pub id: Option<i64>,
     /// A session or a browser, whichever has this name.
     pub name: Option<Name>,
     pub session: Option<Name>,
@@ -229,6 +255,14 @@ pub struct BrowserView {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct LeaseView {
+    pub id: i64,
+    /// `local`, `admin`, `no-auth`, `token:NAME` or `link:NAME`.
+    pub principal: String,
+    pub expose: Vec<u16>,
+    /// What it is asking the person for.
+    pub ask: Option<AskView>,
+    /// Whether the person has control of it.
+    pub controlled: bool,
     pub session: Name,
     pub label: Option<Name>,
     pub kind: LeaseKind,
@@ -261,6 +295,8 @@ pub struct Status {
     /// The profiles of the everyday Chrome that are connected, or being asked to.
     #[serde(default)]
     pub mine: Vec<ProfileView>,
+    /// On the far side of a link, its name.
+    pub link: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use super::{
     output::{self, say},
 };
 use crate::{
-    accounts,
+    accounts::{self, import::{Imported, import_dbr}},
     home::{Home, expand_tilde, variable},
     problem::Result,
 };
@@ -23,9 +23,9 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Convert claude-browser's config, and copy its base, pairings and identities
+    /// Convert claude-browser's config and copy its templates, and take dbr's socket forwarding
     Import {
-        /// Its config.json [default: $CLAUDE_BROWSER_CONFIG, or ~/.config/claude-browser/config.json]
+        /// claude-browser's config.json or dbr's config.toml [default: both, where they usually are]
         file: Option<String>,
         /// Replace the keys and templates that tabmux has already
         #[arg(long)]
@@ -34,8 +34,19 @@ enum Action {
 }
 
 fn import(home: &Home, file: Option<String>, force: bool, json: bool) -> Result<()> {
-    let file = file.or(variable("CLAUDE_BROWSER_CONFIG")).unwrap_or("~/.config/claude-browser/config.json".to_owned());
-    let done = accounts::import::import(home, &expand_tilde(file.trim()), force)?;
+    let usual = [variable("CLAUDE_BROWSER_CONFIG").unwrap_or("~/.config/claude-browser/config.json".to_owned()), "~/.config/dbr/config.toml".to_owned()];
+    let mut files: Vec<_> = usual.iter().map(|file| expand_tilde(file)).filter(|file| file.exists()).collect();
+    if file.is_some() || files.is_empty() {
+        files = vec![expand_tilde(file.as_ref().unwrap_or(&usual[0]).trim())];
+    }
+    let mut done = Imported::default();
+    for file in files {
+        let is_dbrs = file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
+        let more = if is_dbrs { import_dbr(home, &file, force) } else { accounts::import::import(home, &file, force) }?;
+        done.copied.extend(more.copied);
+        done.kept.extend(more.kept);
+        done.left_out.extend(more.left_out);
+    }
     if json {
         output::json(&done);
         return Ok(());

@@ -43,7 +43,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     }
     // An agent that tidies up after `up` does not mean to cut off its own MCP server.
     let request =
-        DownRequest { spare_running: session.is_some() && label.is_none(), name, session, browser, label, all };
+        DownRequest { id: None, spare_running: session.is_some() && label.is_none(), name, session, browser, label, all };
     let done: Cleanup = Client { home, start: Start::ToAdopt }.post("down", &request).await?.unwrap_or_default();
 
     let whose = [&request.name, &request.session, &request.browser].into_iter().flatten().next();

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use super::output::{printable, say, word};
 use crate::{
-    config::Amount,
+    config::Amount, events::older,
     home::Home,
     problem::{Context, Result},
 };
@@ -32,7 +32,7 @@ pub struct Args {
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
     let (file, since) = (home.events_file(), args.since.map(|hours| Timestamp::now() - hours.hours()));
-    let (mut offset, mut any) = (0, false);
+    let (mut offset, mut any) = (None, false);
     loop {
         let mut show = |line: &str| {
             // A torn line is passed over.
@@ -43,8 +43,14 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
                 say(if args.json { line.to_owned() } else { describe(time, row) });
             }
         };
-        offset = read_from(&file, offset, &mut show)
-            .or_explain(format!("cannot read {}", file.display()), "Check its permissions.")?;
+        let mut read = || {
+            // At the start, and when the log has been rotated, the older file has rows that we have not shown.
+            if offset.is_none_or(|offset| file.metadata().map_or(0, |now| now.len()) < offset) {
+                read_from(&older(&file), offset.take().unwrap_or(0), &mut show)?;
+            }
+            read_from(&file, offset.unwrap_or(0), &mut show)
+        };
+        offset = Some(read().or_explain(format!("cannot read {}", file.display()), "Check its permissions.")?);
         if !args.follow {
             if !any && !args.json {
                 say("No events.");
@@ -61,9 +67,8 @@ fn read_from(path: &Path, offset: u64, each: &mut impl FnMut(&str)) -> io::Resul
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
         opened => BufReader::new(opened?),
     };
-    let truncated = file.get_ref().metadata()?.len() < offset;
-    let (mut offset, mut line) = (file.seek(SeekFrom::Start(if truncated { 0 } else { offset }))?, Vec::new());
-    while file.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+    let (mut offset, mut line) = (file.seek(SeekFrom::Start(offset))?, Vec::new());
+while file.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
         offset += line.len() as u64;
         each(String::from_utf8_lossy(&line).trim());
         line.clear();

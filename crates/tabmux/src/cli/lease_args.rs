@@ -10,13 +10,13 @@ use tabmux_os::Process;
 use super::{caller, load_config, logins, output};
 use crate::{
     api::{
-        client::{Client, Start},
+        client::{Client, Start, answered},
         types::{LeaseGrant, LeaseKind, LeaseRequest},
     },
     config::Amount,
     home::{Home, variable},
     name::Name,
-    problem::{Code, Problem, Result},
+    problem::{Problem, Result},
 };
 
 /// What Chrome needs in order to be found, and to appear on the caller's desktop.
@@ -58,7 +58,7 @@ pub struct LeaseArgs {
     /// Keep the lease for this many minutes even if it is idle
     #[arg(long, value_name = "MIN")]
     pub hold: Option<Amount>,
-    /// How long to wait for Chrome to start [default: 30]
+    /// Queue for this long if a limit is reached, and give Chrome this long to start [default: no queue, and 30]
     #[arg(long, value_name = "SECONDS")]
     pub wait: Option<Amount>,
     /// The browser to use, started if need be; `mine` is your everyday Chrome [default: default]
@@ -97,6 +97,9 @@ pub struct LeaseArgs {
     /// With --browser mine, hand over the first of your tabs whose address has this in it [default: $CLAIM_URL]
     #[arg(long, value_name = "URL-PART")]
     pub claim: Option<String>,
+    /// Over a link, make localhost:PORT in the lease's tabs mean this side's port. Implies --private
+    #[arg(long, value_name = "PORT,PORT", value_delimiter = ',', value_parser = port)]
+    pub expose: Vec<u16>,
     /// Also serve the lease on a loopback port with no secret, for clients that take only host and port
     #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "0")]
     pub port: Option<u16>,
@@ -125,6 +128,12 @@ impl FromStr for Sites {
         let sites = words.map(str::parse).collect::<Result<Vec<_>, _>>()?;
         if sites.is_empty() { Err(BadSite::NoHost(text.to_owned())) } else { Ok(Self(sites)) }
     }
+}
+
+/// Takes a pasted address too.
+fn port(text: &str) -> Result<u16, &'static str> {
+    let digits = text.trim().rsplit(':').next().and_then(|rest| rest.split('/').next());
+    digits.and_then(|digits| digits.parse().ok()).filter(|port| *port > 0).ok_or("expected a port from 1 to 65535, such as 3000")
 }
 
 /// A `--from` as the daemon, which works in another folder, must get it.
@@ -175,7 +184,7 @@ impl LeaseArgs {
             env: desktop(),
             sites: Sites::flatten(&self.sites),
             from: self.from.as_deref().map(source_from_here),
-            no_graft: self.no_graft,
+            no_graft: self.no_graft, expose: self.expose.clone(), is_open: false,
             only: Sites::flatten(&self.only),
             resume: caller::resume(&session, account.is_some()),
             claim: self.claim.clone().or_else(|| std::env::var("CLAIM_URL").ok().filter(|_| in_mine)),
@@ -187,11 +196,11 @@ impl LeaseArgs {
 
 pub async fn take(home: &Home, request: &LeaseRequest) -> Result<LeaseGrant> {
     let client = Client { home, start: Start::Always };
-    let grant = tokio::select! {
-        grant = client.post("leases", request) => grant?,
+    let grant: LeaseGrant = tokio::select! {
+        grant = client.post("leases", request) => answered(grant)?,
         never = show_progress(home, request) => never,
     };
-    let grant: LeaseGrant = grant.ok_or_else(|| Problem::new(Code::Failed, "no daemon answered", "Try again."))?;
+    grant.notices.iter().for_each(output::note);
     logins::warn(if request.launch.is_none() { &grant.logins } else { &[] });
     Ok(grant)
 }

@@ -31,7 +31,7 @@ pub async fn run(home: &Home) -> Result<()> {
     });
     let mut start = Start::Always;
     loop {
-        if let Ok(stream) = (Client { home, start }).upgrade("extension", "").await {
+        if let Ok(stream) = (Client { home, start }).upgrade("extension", (crate::api::LEASE_HEADER, "")).await {
             let (reader, mut writer) = tokio::io::split(stream);
             let upward = async {
                 writer.write_all(greeting.as_bytes()).await.ok()?;

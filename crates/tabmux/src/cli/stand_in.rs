@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     api::{
-        client::{Client, Start},
+ LEASE_HEADER,        client::{Client, Start},
         types::{LaunchRequest, LeaseKind, LeaseRequest},
     },
     home::{Home, STAND_IN_NAME, variable},
@@ -65,7 +65,7 @@ pub fn run(home: &Home, args: Vec<OsString>) -> Result<()> {
     block_on(async {
         let (request, launchers) = request(home, &line).await?;
         let grant = lease_args::take(home, &request).await?;
-        let stream = Client { home, start: Start::Never }.upgrade("pipe", grant.secret()).await?;
+        let stream = Client { home, start: Start::Never }.upgrade("pipe", (LEASE_HEADER, grant.secret())).await?;
         grant.port.map(|port| announce(port, line.profile.as_deref())).transpose()?;
         tokio::select! {
             () = relay(stream, ManuallyDrop::into_inner(pipe)) => {}

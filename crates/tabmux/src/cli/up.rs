@@ -41,6 +41,7 @@ fn explain(grant: &LeaseGrant) {
     if !grant.only.is_empty() {
         say(format!("Its tabs reach only {}, and subdomains.", output::sites(&grant.only)));
     }
+    grant.expose.iter().for_each(|port| say(format!("In its tabs, localhost:{port} is this side's.")));
     if let Some(id) = &grant.device_id {
         say(format!("Device id: {id}"));
         say(format!("NEXT (in the agent): list_connected_browsers, then select_browser deviceId={id}"));

@@ -13,7 +13,7 @@ use tabmux_chrome::{FrameReader, Instance, Launch, Pipe};
 use tabmux_mux::{Holding, Mux, Settings};
 use tabmux_os::Os;
 
-use super::{Daemon, Tables, lock, logins::fill_jar, planning::Wishes, random_hex, switchboard::Switchboard};
+use super::{Daemon, Lease, Tables, admission::Need, lock, logins::fill_jar, planning::Wishes, random_hex, switchboard::Switchboard};
 use crate::{
     api::types::{BrowserKind, ClosedBrowser},
     config::Amount,
@@ -21,9 +21,14 @@ use crate::{
     problem::{Code, Problem, Result},
 };
 
-pub const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long Chrome gets to write its cookies and exit before it is killed.
 const EXIT_GRACE: Duration = Duration::from_secs(10);
+
+/// From its second death within this time, each new start of a Chrome waits twice as long as the last.
+const CRASH_MEMORY: Duration = Duration::from_secs(60);
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+/// A longer wait is an error, which says how long.
+const LONGEST_QUIET_BACKOFF: Duration = Duration::from_secs(2);
 
 /// Held while a Chrome of one name starts or stops.
 pub type Gate = tokio::sync::Mutex<()>;
@@ -49,6 +54,8 @@ pub struct BrowserRecord {
     pub has_logins: bool,
     /// For `mine`, the profile that it has come to mean.
     pub door: Option<String>,
+    /// A kept one's.
+    pub profile: Option<PathBuf>,
 }
 
 impl BrowserRecord {
@@ -72,6 +79,7 @@ pub struct State {
     pub empty_since: Option<Instant>,
     /// The last failed start, for those who were queueing behind it.
     failure: Option<(Instant, Problem)>,
+    deaths: Vec<Instant>,
     retired: bool,
 }
 
@@ -124,19 +132,23 @@ impl Daemon {
 
     pub(super) fn profile_dir(&self, browser: &Browser, instance: Option<&str>) -> Option<PathBuf> {
         match browser.record().kind {
-            BrowserKind::Kept => Some(self.home.kept_profile(&browser.record().name)),
+            BrowserKind::Kept => browser.record().profile.clone().or_else(|| Some(self.home.kept_profile(&browser.record().name))),
             BrowserKind::Throwaway => instance.map(|id| self.instance(id).throwaway_profile()),
             BrowserKind::Mine => None,
         }
     }
 
     /// The browser's switchboard, and whether this call started Chrome. Must be polled to its end.
-    pub(super) async fn ensure_running(
-        self: &Arc<Self>,
-        browser: &Arc<Browser>,
-        timeout: Duration,
-    ) -> Result<(Arc<Switchboard>, bool)> {
-        let asked = Instant::now();
+    pub(super) async fn ensure_running(self: &Arc<Self>, lease: &Lease, wait: Option<Amount>) -> Result<(Arc<Switchboard>, bool)> {
+        let (browser, asked, record) = (&lease.browser, Instant::now(), lease.record().clone());
+        if let Some(board) = browser.board().filter(|_| browser.gate.try_lock().is_ok()) {
+            return Ok((board, false));
+        }
+        let (config, is_ours) = (self.load_config(record.config_file.as_ref())?, browser.record().kind != BrowserKind::Mine);
+        let timeout = wait.unwrap_or(config.launch_timeout_seconds).seconds();
+        if is_ours {
+            self.admit(Need::Browser(record.browser), (&record.principal, &record.session), wait, &config).await?;
+        }
         let _gate = browser.gate.lock().await;
         if browser.state().retired || self.tables().stopping {
             return Err(lease_ended());
@@ -148,14 +160,19 @@ impl Daemon {
             return Err(problem);
         }
         self.stop_chrome(browser, "exited").await;
-        let is_ours = browser.record().kind != BrowserKind::Mine;
+        back_off(browser).await?;
         let started = if is_ours { self.start_chrome(browser, timeout).await } else { self.reach(browser, timeout).await };
+        browser.state().deaths.extend(started.as_ref().err().filter(|problem| problem.code == Code::ChromeFailed).map(|_| Instant::now()));
         browser.state().failure = started.as_ref().err().map(|problem| (Instant::now(), problem.clone()));
         started.map(|board| (board, is_ours))
     }
 
     async fn start_chrome(self: &Arc<Self>, browser: &Arc<Browser>, timeout: Duration) -> Result<Arc<Switchboard>> {
         let (record, id) = (browser.record(), random_hex::<6>());
+        if let Some(holder) = self.profile_dir(browser, None).and_then(|profile| tabmux_chrome::profile_holder(&profile)) {
+            let error = format!("the profile of browser {} is in use by another Chrome (pid {})", record.name, holder.pid);
+            return Err(Problem::conflict(error, "Quit that Chrome, or choose another --browser."));
+        }
         self.store.save_browser(&BrowserRecord { instance: Some(id.clone()), ..(*record).clone() })?;
         self.tables().instances.insert(id.clone());
         let instance = self.instance(&id);
@@ -219,7 +236,7 @@ impl Daemon {
             minimising_returns_focus: Os::CURRENT != Os::MacOs,
             card_url: url::Url::from_file_path(instance.card_dir().join("card.html")).ok()?.into(),
             staging_dir: instance.staging_dir(),
-            own_port: self.address.port(),
+            own_addresses: self.own_addresses(),
             mine: None,
         };
         // In a new Chrome a lease appears when it is first used.
@@ -229,6 +246,7 @@ impl Daemon {
         let board = Switchboard::new(self.clone(), id, browser.record().downloads_dir.clone(), mux);
         board.plug(FrameReader::new(pipe.reader, usize::MAX), pipe.writer, false);
         board.started().await.then_some(())?;
+        board.watch_for_hangs(instance.process());
         let running = Running { instance: id.to_owned(), pid: instance.process().map(|process| process.pid), board };
         browser.state().running = Some(running.clone());
         Some(running)
@@ -281,6 +299,7 @@ impl Daemon {
         if browser.record().kind == BrowserKind::Mine {
             return false;
         }
+        browser.state().deaths.extend((!board.is_open()).then(Instant::now));
         board.with(Mux::close_browser);
         self.remove_instance(&instance, EXIT_GRACE).await;
         board.shut("the browser was closed");
@@ -302,6 +321,23 @@ impl Daemon {
         self.store.delete_holdings_of(id);
         self.tables().instances.remove(id);
     }
+}
+
+async fn back_off(browser: &Browser) -> Result<()> {
+    let (count, left) = {
+        let deaths = &mut browser.state().deaths;
+        deaths.retain(|death| death.elapsed() < CRASH_MEMORY);
+        let pause = deaths.len().checked_sub(2).map_or(Duration::ZERO, |doublings| FIRST_BACKOFF * (1 << doublings.min(7)));
+        (deaths.len(), deaths.last().map_or(Duration::ZERO, |last| pause.saturating_sub(last.elapsed())))
+    };
+    if left > LONGEST_QUIET_BACKOFF {
+        let next = format!("Try again in {} seconds. `tabmux events` may say why.", left.as_secs() + 1);
+        return Err(Problem::new(Code::ChromeFailed, format!("Chrome has died {count} times within a minute"), next));
+    }
+    if !left.is_zero() {
+        tokio::time::sleep(left).await;
+    }
+    Ok(())
 }
 
 pub fn lease_ended() -> Problem {

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 use super::{Daemon, Lease, Principal, browser::Browser, lock};
 use crate::{
-    api::types::{Cleanup, DownRequest, EndedLease, LeaseKind},
+    api::types::{Answer, Cleanup, DownRequest, EndedLease, LeaseKind, Outcome},
     home::subfolders,
     problem::{Problem, Result},
 };
@@ -24,12 +24,14 @@ impl Daemon {
     /// Must be polled to its end, like all that follows.
     pub async fn down(&self, principal: &Principal, mut request: DownRequest) -> Result<Cleanup> {
         self.resolve_name(principal, &mut request)?;
-        if !request.all && request.session.is_none() && request.browser.is_none() {
+        if !request.all && request.id.is_none() && request.session.is_none() && request.browser.is_none() {
             return Err(Problem::invalid("nothing to end was named", "Name a session or a browser, or ask for all."));
         }
         let matches = |lease: &Arc<Lease>| {
             let record = lease.record();
-            record.principal == *principal
+            // An agent's own `down` must not end a remote lease that happens to have its session id.
+            (record.principal == *principal || principal.is_person() && !request.spare_running)
+                && request.id.is_none_or(|id| id == lease.id.0)
                 && request.session.as_ref().is_none_or(|session| *session == record.session)
                 && request.browser.as_ref().is_none_or(|browser| *browser == record.browser)
                 && (request.label.is_none() || request.label == record.label)
@@ -38,7 +40,7 @@ impl Daemon {
             .partition(|lease| request.spare_running && lease.record().kind != LeaseKind::Up);
         let mut cleanup = self.end_now(ending.into_iter().map(|lease| (lease, "down")).collect()).await;
         cleanup.spared = spared.len();
-        if request.session.is_none() {
+        if request.session.is_none() && request.id.is_none() && principal.is_person() {
             let mut lingering = self.all_browsers();
             lingering.retain(|browser| request.browser.as_ref().is_none_or(|name| *name == browser.record().name));
             self.retire_unused(&lingering, "down", &mut cleanup).await;
@@ -50,10 +52,10 @@ impl Daemon {
         let Some(name) = request.name.take() else { return Ok(()) };
         let is_session = self.all_leases().iter().any(|lease| {
             let record = lease.record();
-            record.principal == *principal && record.session == name
+            (principal.is_person() || record.principal == *principal) && record.session == name
         });
         let tables = self.tables();
-        let Some(browser) = tables.browsers.get(&name) else {
+        let Some(browser) = tables.browsers.get(&name).filter(|_| principal.is_person() || !is_session) else {
             request.session = Some(name);
             return Ok(());
         };
@@ -105,6 +107,8 @@ impl Daemon {
             tables.by_secret.remove(&lease.secret());
         }
         lock(&lease.own_port).take();
+        _ = lease.answer(Answer { outcome: Outcome::Withdrawn, note: String::new() });
+        self.remove_uploads(lease);
         let proxy = lock(&lease.proxy).take();
         self.update_card(&lease.browser);
         lease.browser.state().empty_since = Some(Instant::now());
@@ -120,7 +124,8 @@ impl Daemon {
     }
 
     fn expired_leases(&self) -> Vec<(Arc<Lease>, &'static str)> {
-        self.all_leases().into_iter().filter_map(|lease| lease.expiry().map(|reason| (lease, reason))).collect()
+ self.allow_for_leaps();
+        self.all_leases().into_iter().filter_map(|lease| lease.expiry().or_else(|| self.has_lost_link(&lease).then_some("link-gone")).map(|reason| (lease, reason))).collect()
     }
 
     /// Ends the leases whose owner has exited or that are idle.

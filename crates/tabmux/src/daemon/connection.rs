@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::{
     Daemon, Lease, Principal,
-    browser::{START_TIMEOUT, lease_ended},
+    browser::lease_ended,
     fencing::require_fenceable,
     switchboard::{Line, LineState, Switchboard},
 };
@@ -35,6 +35,7 @@ pub struct Connection {
     inbox: Option<mpsc::UnboundedReceiver<Bytes>>,
     /// Whether its lease was made for it, and ends with it.
     is_only: bool,
+    is_viewer: bool,
 }
 
 impl Daemon {
@@ -47,11 +48,12 @@ impl Daemon {
             // In a task of its own, since the client may hang up meanwhile.
             None => {
                 self.replan(&browser, None)?;
-                let start = tokio::spawn(async move { daemon.ensure_running(&browser, START_TIMEOUT).await });
+ let lease = lease.clone();
+                let start = tokio::spawn(async move { daemon.ensure_running(&lease, None).await });
                 start.await.or_explain("starting Chrome failed", "See daemon.log in tabmux's home.")??.0
             }
         };
-        if !lease.record().only.is_empty() {
+        if lease.record().is_proxied() {
             require_fenceable(&lease.browser)?;
         }
         self.furnish(lease, &board).await?;
@@ -87,9 +89,14 @@ impl Daemon {
     }
 
     pub async fn connect(self: &Arc<Self>, lease: &Arc<Lease>, entry: Entry) -> Result<Connection> {
-        let board = self.board_for(lease).await?;
+        let board = match entry {
+            // Looking starts no Chrome, and keeps no lease alive.
+            Entry::Viewer => lease.browser.board().ok_or_else(|| Problem::conflict("the lease's browser is not running", "It starts when a client connects."))?,
+            _ => self.board_for(lease).await?,
+        };
+        let is_viewer = matches!(entry, Entry::Viewer);
         let (id, line, inbox) = board.connect(lease, entry);
-        let connection = Connection { daemon: self.clone(), lease: lease.clone(), board, id, line, inbox: Some(inbox), is_only: false };
+        let connection = Connection { daemon: self.clone(), lease: lease.clone(), board, id, line, inbox: Some(inbox), is_only: false, is_viewer };
         let next = "Connect again. If that fails too, `tabmux events` may say why.";
         match connection.state_after(LineState::Connecting).await {
             LineState::Closing(CloseReason::PageGone) => {
@@ -111,10 +118,18 @@ impl Connection {
 
     /// Makes one call, for the HTTP routes. Gives the whole reply, or `None` if the connection ends first.
     pub async fn call(&mut self, method: &str, params: Value) -> Option<Bytes> {
-        self.submit(json!({"id": 1, "method": method, "params": params}).to_string().into()).await;
-        let reply = self.inbox.as_mut()?.recv().await?;
-        self.line.dequeued(&reply);
-        Some(reply)
+        self.send(json!({"id": 1, "method": method, "params": params})).await;
+        self.next().await
+    }
+
+    pub async fn send(&self, call: Value) {
+        self.submit(call.to_string().into()).await;
+    }
+
+    pub async fn next(&mut self) -> Option<Bytes> {
+        let message = self.inbox.as_mut()?.recv().await?;
+        self.line.dequeued(&message);
+        Some(message)
     }
 
     /// Carries messages both ways until either side ends. Gives the reason, if it was ours.
@@ -136,6 +151,9 @@ impl Connection {
                 Some(reason)
             }
             LineState::Closing(reason) => {
+                if let CloseReason::Lost(reason) = &reason {
+                    self.daemon.events.record("disconnect", self.lease.event(json!({"reason": reason})));
+                }
                 _ = tokio::time::timeout(FAREWELL, writing).await;
                 if reason == CloseReason::Requested {
                     self.daemon.end_if_launch(&self.lease);
@@ -171,7 +189,10 @@ impl Connection {
 
     /// Gives the number of calls that are now unanswered.
     async fn submit(&self, message: Bytes) -> usize {
-        self.lease.touch();
+        if !self.is_viewer {
+            self.lease.touch();
+        }
+        debug_assert!(&message[..] != b"panic", "a test asked for this");
         let request = if message.len() <= LARGEST_INLINE {
             Request::parse(&message)
         } else {
@@ -198,6 +219,9 @@ async fn write(mut inbox: mpsc::UnboundedReceiver<Bytes>, line: Arc<Line>, outgo
 impl Drop for Connection {
     fn drop(&mut self) {
         self.board.disconnect(self.id);
+        if !self.is_viewer {
+ self.lease.touch();
+ }
         if self.is_only {
             self.daemon.end_lease(&self.lease, "closed");
         }

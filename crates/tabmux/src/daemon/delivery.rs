@@ -5,25 +5,27 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tabmux_mux::Delivery;
 
-/// `downloads_dir` stands in for the person's Downloads folder. A name that is taken gets a number, as in Chrome.
-pub fn deliver(staging: &Path, file: &Delivery, downloads_dir: Option<&Path>) -> io::Result<PathBuf> {
-    let folder = file.folder.as_deref().or(downloads_dir).map(Path::to_owned).or_else(usual_folder);
-    let folder = folder.ok_or_else(|| io::Error::other("there is no Downloads folder; set downloads_dir"))?;
-    if folder.is_relative() {
-        return Err(io::Error::other("the client's downloadPath is relative; it must be absolute"));
-    }
-    fs::create_dir_all(&folder)?;
-    let (from, to) = (file.source.clone().unwrap_or(staging.join(&file.guid)), claim_name(&folder, &file.name)?);
-    match fs::rename(&from, &to) {
+/// No `folder` is the Downloads folder. A name that is taken gets a number, as in Chrome.
+pub fn deliver(from: &Path, folder: Option<&Path>, name: &str) -> io::Result<PathBuf> {
+    let to = claim_name(&destination(folder)?, name)?;
+    match fs::rename(from, &to) {
         Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
-            fs::copy(&from, &to).and_then(|_| fs::remove_file(&from))
+            fs::copy(from, &to).and_then(|_| fs::remove_file(from))
         }
         moved => moved,
     }
     .inspect_err(|_| _ = fs::remove_file(&to))?;
     Ok(to)
+}
+
+pub fn destination(folder: Option<&Path>) -> io::Result<PathBuf> {
+    let folder = folder.map(Path::to_owned).or_else(usual_folder);
+    let folder = folder.ok_or_else(|| io::Error::other("there is no Downloads folder; set downloads_dir"))?;
+    if folder.is_relative() {
+        return Err(io::Error::other("the client's downloadPath is relative; it must be absolute"));
+    }
+    fs::create_dir_all(&folder).map(|()| folder)
 }
 
 fn usual_folder() -> Option<PathBuf> {
@@ -59,8 +61,7 @@ mod tests {
             [("a.txt", "a.txt"), ("../a.txt", "a (1).txt"), ("..", "download"), ("", "download (1)")]
         {
             fs::write(dir.path().join("guid"), expected).unwrap();
-            let file = Delivery { guid: "guid".into(), source: None, folder: Some(folder.clone()), name: name.into() };
-            assert_eq!(deliver(dir.path(), &file, None).unwrap(), folder.join(expected));
+            assert_eq!(deliver(&dir.path().join("guid"), Some(&folder), name).unwrap(), folder.join(expected));
         }
         assert_eq!(fs::read_to_string(folder.join("a.txt")).unwrap(), "a.txt");
     }

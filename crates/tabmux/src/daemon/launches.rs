@@ -9,26 +9,28 @@ use tabmux_chrome::{FrameReader, Launch, flags};
 use tabmux_mux::{Entry, Jar, MAX_REQUEST_BYTES};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
-use super::{Connection, Daemon, Lease, logins::Login};
+use super::{Connection, Daemon, Lease, Principal, logins::Login};
 use crate::{
     api::types::{LaunchRequest, LeaseKind, LeaseRequest},
     name::Name,
     problem::{Problem, Result},
 };
 
+pub const LAUNCH_PREFIX: &str = "launch-";
+
 impl Daemon {
     /// Fills in what follows from a request being a launch, and from the `tabmux run` that it is below.
     /// Gives the logins that it inherits.
-    pub(super) fn complete_launch(&self, request: &mut LeaseRequest) -> Result<Vec<Login>> {
+    pub(super) fn complete_launch(&self, principal: &Principal, request: &mut LeaseRequest) -> Result<Vec<Login>> {
         let Some(launch) = &request.launch else { return Ok(Vec::new()) };
         if let Some(flag) = launch.flags.iter().find(|flag| flags::is_reserved(flag)) {
             return Err(Problem::invalid(format!("{flag} is tabmux's to choose"), "Leave it out."));
         }
         let mut runs: Vec<_> = self.all_leases().iter().map(|lease| lease.record().clone()).collect();
-        runs.retain(|lease| lease.kind == LeaseKind::Run);
+        runs.retain(|lease| lease.kind == LeaseKind::Run && lease.principal == *principal);
         let run = launch.below.iter().find_map(|above| runs.iter().find(|run| run.owner == Some(*above)));
         if let Some(run) = run {
-            (request.only, request.resume) = (run.only.clone(), run.resume.clone());
+            (request.only, request.expose, request.resume) = (run.only.clone(), run.expose.clone(), run.resume.clone());
             (request.session, request.label) = (run.session.clone(), run.label.clone());
             (request.purpose, request.origin) = (run.purpose.clone(), run.origin.clone());
         }
@@ -86,7 +88,7 @@ impl Daemon {
 /// Made from all that shapes the Chrome, so that equal launches meet.
 pub(super) fn browser_name(launch: &Launch) -> Name {
     let digest = sha1_smol::Sha1::from(format!("{launch:?}")).digest().to_string();
-    format!("launch-{}", &digest[..12]).parse().expect("a valid name")
+    format!("{LAUNCH_PREFIX}{}", &digest[..12]).parse().expect("a valid name")
 }
 
 /// Selenium's way to choose a download folder, which our own handling of downloads would override.

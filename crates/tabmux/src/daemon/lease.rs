@@ -2,7 +2,7 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard, atomic::AtomicU64},
     time::{Duration, Instant},
 };
 
@@ -12,7 +12,7 @@ use tabmux_logins::{Rules, Site};
 use tabmux_mux::{Fence, Jar, LeaseId, LeaseTerms};
 use tabmux_os::Process;
 
-use super::{browser::Browser, lock, logins::Login};
+use super::{Principal, asking::Ask, browser::Browser, lock, logins::Login};
 use crate::{
     api::types::LeaseKind,
     config::Amount,
@@ -20,14 +20,6 @@ use crate::{
     gateway::OwnPort,
     name::Name,
 };
-
-/// Who asks. A session id is whatever a caller says, so only this keeps one caller from another's leases.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Principal {
-    /// The daemon's own user, on the local socket.
-    Local,
-}
 
 /// Stored as JSON. A field added later needs a default.
 #[derive(Clone, Serialize, Deserialize)]
@@ -59,9 +51,22 @@ pub struct LeaseRecord {
     pub fence_port: u16,
     /// In `mine`, the site rules as they were when it was taken.
     pub rules: Option<Rules>,
+    #[serde(default)]
+    pub expose: Vec<u16>,
+    pub max_tabs: Option<usize>,
+}
+
+impl LeaseRecord {
+    /// Whether its traffic goes through a proxy of ours.
+    pub fn is_proxied(&self) -> bool {
+        !self.only.is_empty() || !self.expose.is_empty()
+    }
 }
 
 pub struct Lease {
+    pub(super) uploaded: AtomicU64,
+    /// Its latest.
+    pub(super) ask: Mutex<Option<Arc<Ask>>>,
     pub(super) id: LeaseId,
     pub(super) browser: Arc<Browser>,
     record: Mutex<LeaseRecord>,
@@ -80,7 +85,7 @@ impl Lease {
             browser,
             record: record.into(),
             last_active: Instant::now().into(),
-            own_port: None.into(),
+            own_port: None.into(), ask: None.into(), uploaded: 0.into(),
             proxy: None.into(),
             furnishing: ().into(),
         }
@@ -97,9 +102,11 @@ pub(super) fn record(&self) -> MutexGuard<'_, LeaseRecord> {
 
     pub(super) fn terms(&self) -> LeaseTerms {
         let record = self.record();
-        let fence = (!record.only.is_empty()).then(|| {
-            let sites = record.only.clone();
-            Fence { port: record.fence_port, objection: Arc::new(move |host| fence::objection(&sites, host)) }
+        let fence = record.is_proxied().then(|| {
+            // The proxy tells the exposed ports from the rest.
+            let (sites, exposes) = (record.only.clone(), !record.expose.is_empty());
+            let objection = move |host: &str| fence::objection(&sites, host).filter(|_| !(exposes && fence::is_loopback(host)));
+            Fence { port: record.fence_port, objection: Arc::new(objection) }
         });
         LeaseTerms {
             fence,
@@ -107,6 +114,9 @@ pub(super) fn record(&self) -> MutexGuard<'_, LeaseRecord> {
             title: record.purpose.clone().unwrap_or(record.session.to_string()).chars().take(60).collect(),
             jar: record.jar,
             local: record.principal == Principal::Local,
+linked: record.principal.link().is_some(),
+adopts: record.kind == LeaseKind::Named && record.label.is_none(),
+max_tabs: record.max_tabs.unwrap_or(usize::MAX),
             first_tab: record.kind != LeaseKind::Launch,
         }
     }
@@ -125,11 +135,19 @@ pub(super) fn record(&self) -> MutexGuard<'_, LeaseRecord> {
     /// Why the lease should end by itself now, if it should.
     pub(super) fn expiry(&self) -> Option<&'static str> {
         let record = self.record();
-        if record.owner.is_some_and(|owner| !owner.is_alive()) {
+        // An owner on the far side of a link is watched there.
+        if record.principal == Principal::Local && record.owner.is_some_and(|owner| !owner.is_alive()) {
             return Some("owner-gone");
         }
-        let held = record.held_until.is_some_and(|until| until > Timestamp::now());
-        (!held && record.idle_minutes.is_some_and(|limit| self.idle() > limit.minutes())).then_some("idle")
+        let (held, limit, kind) = (record.held_until.is_some_and(|until| until > Timestamp::now()), record.idle_minutes, record.kind);
+        drop(record);
+        if held || limit.is_none_or(|limit| self.idle() <= limit.minutes()) || self.ask_view().is_some() {
+            return None;
+        }
+        let board = self.browser.board();
+        let starting = board.is_none() && !self.browser.is_at_rest();
+        let in_use = board.is_some_and(|board| kind == LeaseKind::Named && board.connection_count(self.id) > 0 || board.with(|mux| mux.is_controlled(self.id)));
+        (!in_use && !starting).then_some("idle")
     }
 
     /// A row for the event log: who the lease is, and `more`.
@@ -138,6 +156,9 @@ pub(super) fn record(&self) -> MutexGuard<'_, LeaseRecord> {
         more["session"] = record.session.to_string().into();
         more["label"] = record.label.as_ref().map(Name::to_string).into();
         more["browser"] = record.browser.to_string().into();
+        if record.principal != Principal::Local {
+            more["principal"] = record.principal.to_string().into();
+        }
         more
     }
 }

@@ -9,7 +9,7 @@ use tabmux_mux::Jar;
 
 use super::{
     Daemon, Lease, Principal,
-    browser::{Browser, START_TIMEOUT, lease_ended},
+    admission::Need, browser::{Browser, lease_ended},
     fencing::require_fenceable,
     lease::LeaseRecord,
     lock,
@@ -37,20 +37,29 @@ impl Daemon {
     }
 
     async fn grant(self: &Arc<Self>, principal: Principal, request: &mut LeaseRequest) -> Result<LeaseGrant> {
-        let inherited = self.complete_launch(request)?;
-        self.settle_terms(request)?;
+        if self.tables().draining {
+            return Err(Problem::new(Code::Stopping, "the daemon is stopping", "Try again."));
+        }
+        let notices = self.confine(&principal, request)?;
+        let inherited = self.complete_launch(&principal, request)?;
+        self.settle_terms(&principal, request)?;
         let config = self.load_config(request.config_file.as_ref())?;
         self.sweep_leases();
         // Before there is a lease or a Chrome, so that a site with no login leaves neither.
         let batch = self.gather_new_sites(&principal, request, &config).await?;
+        let mut place = None;
         if self.standing_lease(&principal, request).is_none() {
             self.refuse_ambiguity(request.browser.as_ref())?;
+            place = Some(self.admit(Need::Lease, (&principal, &request.session), request.wait_seconds, &config).await?);
+            // Its token may have been revoked meanwhile.
+            self.grant_of(&principal)?;
         }
         let browser = self.browser_for(request, &config).await?;
         let (lease, created) = match self.standing_lease(&principal, request) {
             Some(lease) => (lease, false),
             None => (self.add_lease(principal, request, &config, browser, inherited)?, true),
         };
+        drop(place);
         let prepared = async {
             let launched = self.prepare(&lease, request, created).await?;
             if let Some(batch) = batch {
@@ -73,7 +82,7 @@ impl Daemon {
         lease.touch();
         self.update_card(&lease.browser);
         let record = lease.record().clone();
-        Ok(LeaseGrant {
+        let mut grant = LeaseGrant { id: lease.id.0, expose: record.expose, notices,
             session: record.session,
             label: record.label,
             browser: record.browser,
@@ -81,16 +90,17 @@ impl Daemon {
             launched,
             created,
             headless: lease.browser.record().headless,
-            cdp_ws: format!("ws://{}/devtools/browser/{}", self.address, record.secret),
-            cdp_http: format!("http://{}/l/{}", self.address, record.secret),
-            port: record.port,
+            cdp_ws: record.secret, cdp_http: String::new(),
+port: record.port,
             owner_pid: record.owner.map(|owner| owner.pid),
             idle_minutes: record.idle_minutes,
             logins: record.logins.into_iter().map(|login| login.report).collect(),
             only: record.only,
             account: request.account.clone(),
             device_id: lease.browser.record().device_id.clone(),
-        })
+        };
+        grant.locate(&format!("http://{}", self.address));
+        Ok(grant)
     }
 
     /// The lease that an earlier `up` took for the same session, browser and label.
@@ -100,7 +110,7 @@ impl Daemon {
             let here =
                 request.browser.as_ref().map_or(record.browser.is(DEFAULT_BROWSER), |name| *name == record.browser);
             let key = (&record.principal, record.kind, &record.session, &record.label);
-            here && request.kind == LeaseKind::Up && key == (principal, LeaseKind::Up, &request.session, &request.label)
+            here && [LeaseKind::Up, LeaseKind::Named].contains(&request.kind) && key == (principal, request.kind, &request.session, &request.label)
         };
         self.all_leases().into_iter().find(same)
     }
@@ -143,8 +153,14 @@ impl Daemon {
         browser: Arc<Browser>,
         logins: Vec<Login>,
     ) -> Result<Arc<Lease>> {
+        let idle_limit = match request.kind {
+            LeaseKind::Named => Some(config.session_idle_minutes),
+            LeaseKind::Up => Some(config.idle_minutes),
+            // Nothing tells when a command on another machine exits.
+            _ => Some(config.idle_minutes).filter(|_| request.owner.is_none() && request.kind != LeaseKind::Connection),
+        };
         let record = LeaseRecord {
-            principal,
+            principal, expose: request.expose.clone(), max_tabs: Some(config.max_tabs_per_lease),
             kind: request.kind,
             session: request.session.clone(),
             label: request.label.clone(),
@@ -155,9 +171,8 @@ impl Daemon {
             origin: request.origin.clone(),
             owner: request.owner,
             port: None,
-            idle_minutes: Some(config.idle_minutes)
-                .filter(|limit| request.kind == LeaseKind::Up && !limit.minutes().is_zero()),
-            held_until: None,
+            idle_minutes: idle_limit.filter(|limit| !limit.minutes().is_zero()),
+held_until: None,
             created: Timestamp::now(),
             resume: request.resume.clone(),
             config_file: request.config_file.clone(),
@@ -183,7 +198,7 @@ impl Daemon {
 
     /// Applies what the request says to a new or standing lease. Gives whether Chrome was started for it.
     async fn prepare(self: &Arc<Self>, lease: &Arc<Lease>, request: &LeaseRequest, created: bool) -> Result<bool> {
-        if created && !request.only.is_empty() {
+        if created && lease.record().is_proxied() {
             require_fenceable(&lease.browser)?;
             self.raise_fence(lease)?;
         }
@@ -209,27 +224,31 @@ impl Daemon {
                 format!("with the fence --only {fence}")
             }));
         }
+        if !request.expose.is_empty() && record.expose.is_empty() {
+            return Err(differs("with no --expose".to_owned()));
+        }
+        record.expose = Vec::from_iter(record.expose.iter().chain(&request.expose).copied().collect::<BTreeSet<_>>());
         match (record.port, request.port) {
             (Some(open), Some(asked)) if asked != 0 && asked != open => {
                 return Err(differs(format!("with port {open}")));
             }
-            (None, Some(asked)) => record.port = Some(self.open_port(lease, asked)?),
+            (None, Some(asked)) => record.port = Some(self.open_port(lease, asked).await?),
             _ => {}
         }
         record.purpose = request.purpose.clone().or(record.purpose);
         record.origin = request.origin.clone().or(record.origin);
         record.owner = request.owner.or(record.owner);
         record.held_until = request.hold_minutes.map(|hold| Timestamp::now() + hold.minutes()).or(record.held_until);
-        self.store.save_lease(Some(lease.id), &record)?;
+        self.require_live(lease)?;
+ self.store.save_lease(Some(lease.id), &record)?;
         *lease.record() = record;
         lease.touch();
 
         if request.kind == LeaseKind::Run && request.claim.is_none() {
             return Ok(false);
         }
-        let timeout = request.wait_seconds.map(|wait| wait.seconds()).filter(|wait| !wait.is_zero());
-        let (board, launched) = self.ensure_running(&lease.browser, timeout.unwrap_or(START_TIMEOUT)).await?;
-        self.require_live(lease)?;
+        let (board, launched) = self.ensure_running(lease, request.wait_seconds.filter(|wait| wait.0 > 0.0)).await?;
+self.require_live(lease)?;
         let terms = lease.terms();
         // No spare has a fence's proxy, and an account's agents mostly work through the extension.
         let (jar, spare) = (terms.jar, terms.fence.is_none() && request.account.is_none());
@@ -247,8 +266,10 @@ impl Daemon {
         Ok(launched)
     }
 
-    pub(super) fn open_port(self: &Arc<Self>, lease: &Arc<Lease>, port: u16) -> Result<u16> {
-        let own = OwnPort::open(self.clone(), lease.clone(), port)?;
-        Ok(lock(&lease.own_port).insert(own).port)
+    pub(super) async fn open_port(self: &Arc<Self>, lease: &Arc<Lease>, port: u16) -> Result<u16> {
+        let is_far = lease.record().principal.link().is_some();
+        let own = if is_far { self.open_far_port(lease, port).await? } else { OwnPort::open(self.clone(), lease.clone(), port)? };
+        self.require_live(lease)?;
+Ok(lock(&lease.own_port).insert(own).port)
     }
 }

@@ -1,4 +1,4 @@
-//! The daemon's own life: taking the lock, adopting what the last one left, housekeeping, and exiting.
+//! The daemon's own life: taking the lock, adopting what the last one left, and exiting.
 
 use std::{
     fs::{File, TryLockError},
@@ -9,23 +9,20 @@ use std::{
 
 use futures_util::future::join_all;
 use serde_json::json;
-use tabmux_mux::Mux;
-use tabmux_os::LocalListener;
+use tabmux_mux::{Mux, Way};
+use tabmux_os::{LocalListener, Os};
 use tokio::net::TcpListener;
 
-use super::{Daemon, Lease, VERSION, store::Store};
+use super::{Daemon, Lease, Principal, VERSION, admin_token, browser::BrowserRecord, credentials::Credentials, store::Store};
 use crate::{
     api::{self, types::{Cleanup, LeaseKind}},
-    config::Config,
+    config::{Config, Overrides},
     events::EventLog,
     gateway,
     home::{Home, subfolders},
     problem::{Context, Problem, Result},
 };
 
-/// How often owners and idle limits are checked.
-const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
-const GC_INTERVAL: Duration = Duration::from_secs(15 * 60);
 /// Longer than a daemon takes to adopt its browsers or to close them.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(45);
 
@@ -39,13 +36,14 @@ pub enum Mode {
 
 /// Whether an earlier daemon left leases or browsers for the next to adopt.
 pub fn left_work(home: &Home) -> bool {
-    let has_leases =
-        || Store::open(&home.state_file()).and_then(|store| store.leases()).is_ok_and(|all| !all.is_empty());
-    !subfolders(&home.running_dir()).is_empty() || home.state_file().exists() && has_leases()
+    !subfolders(&home.running_dir()).is_empty() || Store::may_have_leases(&home.state_file())
 }
 
-/// Runs the daemon. `ready` is called once it answers, with its gateway's address.
-pub async fn serve(home: Home, config: Config, mode: Mode, ready: impl FnOnce(SocketAddr)) -> Result<()> {
+/// Runs the daemon. `ready` is called once it answers, with itself.
+pub async fn serve(mut home: Home, config: Config, flags: Overrides, mode: Mode, ready: impl FnOnce(&Daemon)) -> Result<()> {
+    let config = flags.applied_to(config);
+    home.data_root = config.data_root.clone().unwrap_or(home.data_root);
+    let tls = crate::tls::acceptor(&config)?;
     let socket = home.socket()?;
     home.create()?;
     let Some(_lock) = take_lock(&home).await? else {
@@ -54,13 +52,15 @@ pub async fn serve(home: Home, config: Config, mode: Mode, ready: impl FnOnce(So
         return if mode == Mode::OnDemand { Ok(()) } else { Err(rival) };
     };
     let store = Store::open(&home.state_file())?;
-    let (listener, address) = listen(&home, &config, &store)?;
+    let (listener, address) = listen(&home, "listen", config.listen, &store)?;
+    let ui = config.ui_listen.filter(|ui| *ui != config.listen || ui.port() == 0).map(|ui| listen(&home, "ui_listen", ui, &store)).transpose()?;
+    let credentials = Credentials::new(&admin_token(&home, &config)?, store.tokens()?);
     let run = store.meta("run")?.map_or(0, |run| run.wrapping_add(1));
     store.set_meta("run", run)?;
     let events = EventLog::new(home.events_file());
     let daemon = Arc::new(Daemon {
         home,
-        config,
+        config, flags, ui_address: ui.as_ref().map_or(address, |(_, address)| *address), credentials: credentials.into(), revoked: Default::default(),
         mode,
         started: Instant::now(),
         address,
@@ -78,20 +78,21 @@ pub async fn serve(home: Home, config: Config, mode: Mode, ready: impl FnOnce(So
     let local = LocalListener::bind(&socket).or_explain(what, "Set TABMUX_HOME to a folder on a local disk.")?;
     let termination = tabmux_os::termination().or_explain("cannot catch signals", "Try again.")?;
     let mut stopped = daemon.stopped.subscribe();
-    let api = axum::serve(api::routes::Listener(local), api::routes::router(daemon.clone()))
+    let api = axum::serve(api::routes::Listener(local), api::routes::local(daemon.clone()))
         .with_graceful_shutdown(async move { _ = stopped.wait_for(|stopped| *stopped).await });
     let api = tokio::spawn(api.into_future());
-    gateway::serve(listener, &daemon)?;
-    ready(address);
+    gateway::serve(listener, ui.map(|(listener, _)| listener), tls, &daemon)?;
+    ready(&daemon);
 
     let mut stopped = daemon.stopped.subscribe();
     let reason = tokio::select! {
-        () = termination => Some("signal"),
+        () = async { termination.await; daemon.drain().await } => Some("signal"),
         () = daemon.keep_house(mode) => Some("idle"),
         _ = stopped.wait_for(|stopped| *stopped) => None,
     };
     if let Some(reason) = reason {
-        daemon.stop(false, reason).await;
+        let kills = daemon.flags.shutdown_kills_browsers;
+        daemon.stop(|browser| reason == "signal" && kills.map_or(browser.wishes.named, |kills| !kills), reason).await;
     }
     // Lets the reply to `stop` out.
     _ = tokio::time::timeout(Duration::from_secs(1), api).await;
@@ -119,19 +120,17 @@ async fn take_lock(home: &Home) -> Result<Option<File>> {
 }
 
 /// Binds the gateway. Port 0 means the port of the last run if that is free, since leases' URLs have it in them.
-fn listen(home: &Home, config: &Config, store: &Store) -> Result<(TcpListener, SocketAddr)> {
-    let last = store.meta("port")?.and_then(|port| u16::try_from(port).ok()).filter(|_| config.listen.port() == 0);
-    let wanted = SocketAddr::new(config.listen.ip(), last.unwrap_or(config.listen.port()));
+fn listen(home: &Home, key: &str, configured: SocketAddr, store: &Store) -> Result<(TcpListener, SocketAddr)> {
+    let stored = if key == "listen" { "port" } else { key };
+    let last = store.meta(stored)?.and_then(|port| u16::try_from(port).ok()).filter(|_| configured.port() == 0);
+    let wanted = SocketAddr::new(configured.ip(), last.unwrap_or(configured.port()));
     let bound = match gateway::bind(wanted) {
-        Err(_) if last.is_some() && store.leases()?.is_empty() => gateway::bind(config.listen),
+        Err(_) if last.is_some() && store.leases()?.is_empty() => gateway::bind(configured),
         bound => bound,
     };
-    let next = format!(
-        "Free that port, or choose another with `listen` in {}; listen = \"127.0.0.1:0\" picks a free one.",
-        home.config_file.display()
-    );
+    let next = format!("Free that port, or choose another with `{key}` in {}; {key} = \"127.0.0.1:0\" picks a free one.", home.config_file.display());
     let (listener, mut address) = bound.or_explain(format!("cannot listen on {wanted}"), next)?;
-    store.set_meta("port", address.port().into())?;
+    store.set_meta(stored, address.port().into())?;
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
     }
@@ -144,7 +143,7 @@ impl Daemon {
             self.tables().add_browser(record);
         }
         for (id, record) in self.store.leases()? {
-            let (browser, port) = (self.tables().browsers.get(&record.browser).cloned(), record.port);
+            let (browser, port) = (self.tables().browsers.get(&record.browser).cloned(), record.port.filter(|_| record.principal == Principal::Local));
             let is_over = record.kind == LeaseKind::Connection;
             let Some(browser) = browser else {
                 self.store.delete_lease(id);
@@ -156,7 +155,7 @@ impl Daemon {
             } else if self.raise_fence(&lease).is_err() {
                 // Whoever has the fence's port now could let its tabs go anywhere.
                 self.end_lease(&lease, "fence-lost");
-            } else if let Some(Err(problem)) = port.map(|port| self.open_port(&lease, port)) {
+            } else if let Some(port) = port && let Err(problem) = self.open_port(&lease, port).await {
                 lease.record().port = None;
                 self.events.record("port-lost", lease.event(json!({"reason": problem.error})));
             }
@@ -167,59 +166,56 @@ impl Daemon {
         Ok(())
     }
 
-    /// Returns when an on-demand daemon has had nothing to manage for long enough.
-    async fn keep_house(self: &Arc<Self>, mode: Mode) {
-        let (mut last_gc, mut last_busy) = (Instant::now(), Instant::now());
-        loop {
-            tokio::time::sleep(SWEEP_INTERVAL).await;
-            if self.tables().stopping {
-                continue;
-            }
-            self.sweep_leases();
-            self.sweep_browsers();
-            if last_gc.elapsed() >= GC_INTERVAL {
-                last_gc = Instant::now();
-                let daemon = self.clone();
-                tokio::spawn(async move {
-                    daemon.remove_leftovers().await;
-                    if let Err(problem) = daemon.refresh_an_identity().await {
-                        tracing::error!("cannot refresh an identity: {problem}");
-                    }
-                });
-            }
-            // A consent is worth keeping, and an open port has no command to start a daemon for it.
-            let is_needed = self.config.open_port.is_some() || self.tables().doors.values().any(|door| door.board().is_some());
-            if !self.is_empty() || is_needed {
-                last_busy = Instant::now();
-            } else if mode == Mode::OnDemand && last_busy.elapsed() >= self.config.daemon_idle_seconds.seconds() {
-                return;
-            }
+    pub(super) fn has_clients(&self) -> bool {
+        let is_busy = |lease: &Arc<Lease>| lease.ask_view().is_some() || lease.browser.board().is_some_and(|board| board.connection_count(lease.id) > 0);
+        self.all_leases().iter().any(is_busy)
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.tables().draining
+    }
+
+    /// Takes no new lease, and gives the clients `drain_seconds` to finish.
+    async fn drain(&self) {
+        self.tables().draining = true;
+        let asked = Instant::now();
+        while self.has_clients() && asked.elapsed() < self.config.drain_seconds.seconds() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
 
-    fn is_empty(&self) -> bool {
-        let tables = self.tables();
-        tables.browsers.is_empty() && tables.instances.is_empty()
+    /// Leaves everything to a newer tabmux, if nobody would notice. Gives whether it does.
+    pub async fn yield_to(&self, version: &str) -> bool {
+        let numbers = |version: &str| version.split(['.', '-']).map_while(|part| part.parse().ok()).collect::<Vec<u64>>();
+        let is_needed = || {
+            let tables = self.tables();
+            let is_fragile = tables.doors.values().any(|door| door.way == Way::Inspect) || Os::CURRENT == Os::Windows && !tables.browsers.is_empty();
+            is_fragile || tables.stopping || !tables.queue.is_empty() || tables.links.values().any(|link| link.view.up)
+        };
+        let yields = self.mode == Mode::OnDemand && numbers(version) > numbers(VERSION) && !is_needed() && !self.has_clients();
+        if yields {
+            self.stop(|_| true, "upgrade").await;
+        }
+        yields
     }
 
-    /// Ends every lease and browser, or with `keep_browsers` leaves them all to the next daemon.
-    pub async fn stop(&self, keep_browsers: bool, reason: &str) -> Cleanup {
+    /// Ends every lease and browser, but for the browsers that `keeps` leaves to the next daemon.
+    pub async fn stop(&self, keeps: impl Fn(&BrowserRecord) -> bool, reason: &str) -> Cleanup {
         self.tables().stopping = true;
-        let mut cleanup = Cleanup::default();
-        if keep_browsers {
-            for board in self.all_browsers().iter().filter_map(|browser| browser.board()) {
-                board.with(Mux::let_go);
-                _ = tokio::time::timeout(Duration::from_secs(2), board.unsent_at_most(0)).await;
-                board.shut("the daemon stopped");
-            }
-        } else {
-            cleanup = self.end_now(self.all_leases().into_iter().map(|lease| (lease, "stop")).collect()).await;
-            self.retire_unused(&self.all_browsers(), "stop", &mut cleanup).await;
-            // Other tasks may still be removing theirs.
-            while !self.is_empty() {
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            }
+        let (kept, closing): (Vec<_>, Vec<_>) = self.all_browsers().into_iter().partition(|browser| keeps(&browser.record()));
+        let leases = self.all_leases().into_iter().filter(|lease| !keeps(&lease.browser.record()));
+        let mut cleanup = self.end_now(leases.map(|lease| (lease, "stop")).collect()).await;
+        self.retire_unused(&closing, "stop", &mut cleanup).await;
+        for board in kept.iter().filter_map(|browser| browser.board()) {
+            board.with(Mux::let_go);
+            _ = tokio::time::timeout(Duration::from_secs(2), board.unsent_at_most(0)).await;
+            board.shut("the daemon stopped");
         }
+        // Other tasks may still be removing theirs.
+        while kept.is_empty() && !self.is_empty() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        let keep_browsers = !kept.is_empty();
         self.events.record("daemon-stop", json!({"reason": reason, "keep_browsers": keep_browsers}));
         self.stopped.send_replace(true);
         cleanup

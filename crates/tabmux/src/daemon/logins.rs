@@ -11,7 +11,7 @@ use tabmux_chrome::Env;
 use tabmux_logins::{Cookie, Site, Skip};
 use tabmux_mux::{Jar, LeaseId, Mux, Ticket};
 
-use super::{Daemon, Lease, Principal, browser::{BrowserRecord, START_TIMEOUT}, switchboard::Switchboard};
+use super::{Daemon, Lease, Principal, access::HAS_LOGINS, browser::BrowserRecord, switchboard::Switchboard};
 use crate::{
     api::types::{BrowserKind, LeaseKind, LoginReport, LoginsAdded, LoginsRequest},
     config::Config,
@@ -57,7 +57,7 @@ impl Daemon {
         let wanted = move |domain: &str| asked.iter().any(|site| site.brings(domain));
         let running = match &source {
             Source::Browser(name) => match name.profile_of_mine() {
-                Some(profile) => Some(self.open_door(profile, None, config, START_TIMEOUT).await?),
+                Some(profile) => Some(self.open_door(profile, None, config, config.launch_timeout_seconds.seconds()).await?),
                 None => self.tables().browsers.get(name).and_then(|browser| browser.board()),
             },
             Source::Profile(_) => None,
@@ -169,6 +169,9 @@ impl Daemon {
                 ..(*lease.browser.record()).clone()
             };
             self.store.save_browser(&record)?;
+            if let Some(profile) = self.profile_dir(&lease.browser, None) {
+                std::fs::write(profile.join(HAS_LOGINS), "").or_explain("cannot write to the profile", "Check that the disk has room.")?;
+            }
             lease.browser.set_record(record);
         }
         self.require_live(lease)?;
@@ -182,7 +185,11 @@ impl Daemon {
     }
 
     /// `tabmux logins add`. Must be polled to its end.
-    pub async fn add_logins(self: &Arc<Self>, principal: &Principal, request: LoginsRequest) -> Result<LoginsAdded> {
+    pub async fn add_logins(self: &Arc<Self>, principal: &Principal, mut request: LoginsRequest) -> Result<LoginsAdded> {
+        if *principal != Principal::Local {
+            self.require_logins(principal, &request.sites, request.from.as_deref())?;
+            (request.config_file, request.env) = (None, Env::default());
+        }
         self.sweep_leases();
         let mut leases = self.all_leases();
         leases.retain(|lease| {

@@ -12,7 +12,7 @@ use tabmux_mux::{Mux, Settings, Way};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{
-    Daemon, Mode,
+    Daemon, Mode, Principal,
     browser::{Browser, BrowserRecord, Running},
     consent,
     switchboard::Switchboard,
@@ -111,7 +111,7 @@ impl Daemon {
     }
 
     fn no_door(&self, name: &str) -> Problem {
-        let others: Vec<_> = self.status().mine.into_iter().map(|profile| profile.name).collect();
+        let others: Vec<_> = self.status(&Principal::Local).mine.into_iter().map(|profile| profile.name).collect();
         if !name.is_empty() && !others.is_empty() {
             return Problem::invalid(format!("no connected profile is called {name}"), format!("Use {}.", others.join(" or ")));
         }
@@ -164,7 +164,7 @@ impl Daemon {
                 minimising_returns_focus: false,
                 card_url: "tabmux:".to_owned(),
                 staging_dir: PathBuf::new(),
-                own_port: self.address.port(),
+                own_addresses: self.own_addresses(),
                 mine: Some(door.way),
             };
             let terms = leases.iter().map(|lease| (lease.id, lease.terms())).collect();
@@ -187,9 +187,16 @@ impl Daemon {
 
     /// What a request for a lease may be waiting for.
     pub fn progress(&self, request: &LeaseRequest) -> Option<String> {
+        self.place_of(&request.session).or_else(|| self.progress_in_mine(request)).or_else(|| {
+            let browser = self.tables().browsers.get(&request.browser.clone().unwrap_or_else(super::planning::default_browser)).cloned()?;
+            (browser.board().is_none() && browser.record().created.duration_until(jiff::Timestamp::now()).as_secs() > 2).then(|| "waiting for Chrome to start…".to_owned())
+        })
+    }
+
+    fn progress_in_mine(&self, request: &LeaseRequest) -> Option<String> {
         let from = request.from.as_ref().and_then(|from| from.parse::<Name>().ok());
         request.browser.iter().chain(&from).find_map(Name::profile_of_mine)?;
-        let waiting = self.status().mine.into_iter().find(|profile| profile.state == ProfileState::Waiting);
+        let waiting = self.status(&Principal::Local).mine.into_iter().find(|profile| profile.state == ProfileState::Waiting);
         Some(format!("{}…", waiting.map_or("waiting for your Chrome to connect", |profile| profile.state.describe())))
     }
 

@@ -94,6 +94,7 @@ fn describe(lease: &Lease) -> serde_json::Value {
     let record = lease.record();
     let list = |sites: Vec<String>| Some(sites.join(", ")).filter(|text| !text.is_empty());
     let facts = [
+("Needs you", lease.ask_view().map(|ask| format!("{} (run `tabmux dashboard`)", ask.message))),
         ("Session", Some(record.session.to_string())),
         ("Label", record.label.as_ref().map(ToString::to_string)),
         ("Resume", record.resume.clone()),

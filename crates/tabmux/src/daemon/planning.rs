@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     accounts::Templates,
-    api::types::{BrowserKind, LaunchRequest, LeaseRequest},
-    config::Config,
+    api::types::{BrowserKind, LaunchRequest, LeaseKind, LeaseRequest},
+    config::{Amount, Config},
     home::Home,
     name::Name,
     problem::{Code, Problem, Result},
@@ -26,11 +26,18 @@ use crate::{
 
 pub const DEFAULT_BROWSER: &str = "default";
 
+pub fn default_browser() -> Name {
+ DEFAULT_BROWSER.parse().expect("a valid name")
+}
+
 /// What a browser's leases have asked of it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Wishes {
     keep: bool,
+    /// Whether it was dialled by name, and whether a caller with no token made it.
+    pub named: bool,
+    pub open: bool,
     headless: Option<bool>,
     pub config_file: Option<PathBuf>,
     pub account: Option<Name>,
@@ -49,7 +56,7 @@ impl Wishes {
     fn and(mut self, request: &LeaseRequest) -> Self {
         self.desktop.extend(request.env.clone());
         Self {
-            keep: self.keep || request.keep,
+            keep: self.keep || request.keep,named: self.named || request.kind == LeaseKind::Named, open: self.open || request.is_open,
             headless: self.headless.or(request.headless),
             config_file: request.config_file.clone().or(self.config_file),
             account: self.account.or(request.account.clone()),
@@ -61,14 +68,14 @@ impl Wishes {
 }
 
 impl Daemon {
-    pub(super) fn load_config(&self, named: Option<&PathBuf>) -> Result<Config> {
+    pub fn load_config(&self, named: Option<&PathBuf>) -> Result<Config> {
         let home = named.map(|file| Home { config_file: file.clone(), config_named: true, ..self.home.clone() });
-        Ok(Config::load(home.as_ref().unwrap_or(&self.home))?.0)
+        Ok(self.flags.applied_to(Config::load(home.as_ref().unwrap_or(&self.home))?.0))
     }
 
     /// The browser that the request names, made if need be. The caller adds a lease before it next awaits.
     pub(super) async fn browser_for(&self, request: &LeaseRequest, config: &Config) -> Result<Arc<Browser>> {
-        let mut name = request.browser.clone().unwrap_or_else(|| DEFAULT_BROWSER.parse().expect("a valid name"));
+        let mut name = request.browser.clone().unwrap_or_else(default_browser);
         let plan = |name: &Name| self.plan(name.clone(), Wishes::default().and(request), config);
         if request.launch.is_some() {
             name = launches::browser_name(&plan(&name)?.launch);
@@ -109,7 +116,7 @@ impl Daemon {
         let old = browser.record();
         let wishes = request.into_iter().fold(old.wishes.clone(), Wishes::and);
         let config = self.load_config(wishes.config_file.as_ref())?;
-        let record = BrowserRecord { created: old.created, ..self.plan(old.name.clone(), wishes, &config)? };
+        let record = { let planned = self.plan(old.name.clone(), wishes, &config)?; BrowserRecord { created: old.created, profile: old.profile.clone().or(planned.profile.clone()), ..planned } };
         self.store.save_browser(&record)?;
         browser.set_record(record);
         Ok(())
@@ -128,7 +135,7 @@ impl Daemon {
                 instance: None,
                 wishes,
                 device_id: None,
-                has_logins: false,
+                has_logins: false, profile: None,
                 door: None,
             });
         }
@@ -144,7 +151,9 @@ impl Daemon {
             return Err(Problem::invalid("a headed browser needs a display, and there is none", next));
         }
         let launch = wishes.launch.as_ref();
-        let kept = launch.is_none() && device_id.is_none() && (wishes.keep || self.home.kept_profile(&name).is_dir());
+        let found = self.home.kept_profile(&name);
+        let kept = launch.is_none() && device_id.is_none() && !name.is(DEFAULT_BROWSER) && (wishes.keep || found.is_dir());
+        let profile = if found.is_dir() || !(wishes.named || wishes.open) { found } else { self.home.data_root.join(name.folded()) };
         let mut chosen =
             if launch.is_some() { Vec::new() } else { flags::defaults(headless, !kept && device_id.is_none()) };
         chosen.extend((!config.allow_unproxied_udp).then(|| flags::NO_UNPROXIED_UDP.to_owned()));
@@ -161,7 +170,8 @@ impl Daemon {
                 env: display.chain(&wishes.chrome_env).map(|(name, value)| (name.clone(), value.clone())).collect(),
                 profile_files: launch.map_or_else(BTreeMap::new, |launch| launch.profile_files.clone()),
             },
-            linger_seconds: config.linger_seconds,
+            profile: kept.then_some(profile),
+            linger_seconds: if wishes.named { Amount(0.0) } else { config.linger_seconds },
             downloads_dir: launch.and_then(launches::downloads_dir).or(config.downloads_dir.clone()),
             created: Timestamp::now(),
             instance: None,

@@ -13,13 +13,15 @@ use std::{
 use bytes::Bytes;
 use tabmux_chrome::FrameReader;
 use tabmux_mux::{Action, CloseReason, ConnectionId, Entry, LeaseId, Mux, Ticket};
+use tabmux_os::Process;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter},
     sync::{Notify, mpsc, oneshot, watch},
     time::Instant,
 };
 
-use super::{Daemon, Lease, delivery, lock};
+use super::{Daemon, Lease, command_log::Calls, lock};
+use crate::api::types::CommandLog;
 
 /// Past this much unwritten input for Chrome, a client that has just added to it is not read from.
 const MAX_UNSENT: usize = 1 << 20;
@@ -28,10 +30,13 @@ const OVERHEAD: usize = 64;
 /// How long clients stay connected while the extension is away.
 pub const GRACE: Duration = Duration::from_secs(15);
 
+/// For how many seconds Chrome may say nothing while calls wait. They are counted, so that a sleep is none.
+const HUNG_AFTER: u32 = 15;
+
 pub struct Switchboard {
-    daemon: Arc<Daemon>,
+    pub(super) daemon: Arc<Daemon>,
     pub instance: String,
-    downloads_dir: Option<PathBuf>,
+    pub(super) downloads_dir: Option<PathBuf>,
     epoch: Instant,
     inner: Mutex<Inner>,
     phase: watch::Sender<Phase>,
@@ -52,6 +57,8 @@ struct Inner {
     to_chrome: Option<mpsc::UnboundedSender<Vec<u8>>>,
     /// How many pipes it has had.
     plugs: u64,
+    silent_seconds: u32,
+    calls: Calls,
     clients: HashMap<ConnectionId, Client>,
     clearing: HashMap<LeaseId, oneshot::Sender<()>>,
     asking: HashMap<Ticket, oneshot::Sender<Result<Vec<u8>, String>>>,
@@ -60,7 +67,8 @@ struct Inner {
 }
 
 struct Client {
-    lease: LeaseId,
+    /// `None` for a viewer.
+    lease: Option<LeaseId>,
     outbox: mpsc::UnboundedSender<Bytes>,
     line: Arc<Line>,
 }
@@ -94,12 +102,13 @@ impl Switchboard {
     /// It needs a pipe from [`Self::plug`].
     pub fn new(daemon: Arc<Daemon>, instance: &str, downloads_dir: Option<PathBuf>, mux: Mux) -> Arc<Self> {
         let (clients, clearing, asking) = Default::default();
-        let board = Arc::new(Self {
+        let calls = Calls::new(daemon.config.command_log_size);
+ let board = Arc::new(Self {
             daemon,
             instance: instance.to_owned(),
             downloads_dir,
             epoch: Instant::now(),
-            inner: Mutex::new(Inner { mux, to_chrome: None, plugs: 0, clients, clearing, asking, armed: None }),
+            inner: Mutex::new(Inner { mux, to_chrome: None, plugs: 0, silent_seconds: 0, calls, clients, clearing, asking, armed: None }),
             phase: watch::Sender::new(Phase::Starting),
             unsent: watch::Sender::new(0),
             timer_moved: Notify::new(),
@@ -171,7 +180,7 @@ impl Switchboard {
 
     async fn read_chrome(self: &Arc<Self>, mut frames: FrameReader<impl AsyncRead + Unpin>) {
         while let Ok(Some(message)) = frames.next().await {
-            self.with(|mux| mux.handle_chrome(message));
+            self.with_inner(|inner| { inner.silent_seconds = 0; inner.mux.handle_chrome(message); });
             // One read can hold thousands of messages, and the clients' writers need their turn.
             tokio::task::coop::consume_budget().await;
         }
@@ -204,6 +213,26 @@ impl Switchboard {
         }
     }
 
+    /// Kills a Chrome that has stopped answering, so that the next client gets a new one.
+    pub fn watch_for_hangs(self: &Arc<Self>, chrome: Option<Process>) {
+        let board = self.clone();
+        self.spawn(async move {
+            let is_hung = |inner: &mut Inner| {
+                inner.silent_seconds = if inner.silent_seconds == 0 || inner.mux.probe() { inner.silent_seconds + 1 } else { 0 };
+                inner.silent_seconds > HUNG_AFTER
+            };
+            while !board.with_inner(is_hung) {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            chrome.into_iter().for_each(Process::kill);
+            Some("Chrome stopped answering, and was ended")
+        });
+    }
+
+    pub fn calls_since(&self, since: u64, shown: impl Fn(LeaseId) -> bool) -> CommandLog {
+        lock(&self.inner).calls.since(since, shown)
+    }
+
     pub fn is_open(&self) -> bool {
         *self.phase.borrow() == Phase::Open
     }
@@ -213,7 +242,13 @@ impl Switchboard {
     }
 
     /// Drops the pipe and every client.
-    pub fn shut(&self, reason: &str) {
+    pub fn shut(self: &Arc<Self>, reason: &str) {
+        // What made us give up may be a panic in there, and then the clients are cut off below.
+        _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.with_inner(|inner| {
+            inner.mux.abandon(reason);
+            let last_words = std::iter::from_fn(|| inner.mux.poll_action()).filter(|action| matches!(action, Action::ToClient(..) | Action::Close(..)));
+            last_words.collect::<Vec<_>>().into_iter().for_each(|action| self.carry_out(inner, action));
+        })));
         self.phase.send_replace(Phase::Shut);
         self.unsent.send_modify(|_| {});
         let mut inner = lock(&self.inner);
@@ -265,23 +300,21 @@ impl Switchboard {
                 let board = self.clone();
                 tokio::spawn(async move { board.daemon.dismiss(&board.instance) });
             }
-            Action::Deliver(file) => {
-                let board = self.clone();
-                tokio::task::spawn_blocking(move || {
-                    let staging = board.daemon.instance(&board.instance).staging_dir();
-                    let path =
-                        delivery::deliver(&staging, &file, board.downloads_dir.as_deref()).inspect_err(|error| {
-                            board
-                                .daemon
-                                .events
-                                .record("download-fail", serde_json::json!({"reason": error.to_string()}))
-                        });
-                    let path = path.ok().map(|path| path.to_string_lossy().into_owned());
-                    board.with(|mux| mux.handle_delivered(&file.guid, path.as_deref()));
+            Action::Called { lease, method, took, failed } => inner.calls.add(lease, method, took, failed),
+            Action::Ask { ticket, connection, lease, params } => {
+                let (board, line) = (self.clone(), inner.clients.get(&connection).map(|client| client.outbox.clone()));
+                tokio::spawn(async move {
+                    let answer = tokio::select! {
+                        answer = board.ask_person(connection, lease, &params) => answer,
+                        () = async { if let Some(line) = line { line.closed().await } } => Err("the client has gone".to_owned()),
+                    };
+                    board.with(|mux| mux.handle_answer(ticket, answer));
                 });
             }
-            Action::Discard { guid } => {
-                _ = std::fs::remove_file(self.daemon.instance(&self.instance).staging_dir().join(guid));
+            Action::Fetch { ticket, lease, paths } => _ = tokio::spawn(self.clone().fetch(ticket, lease, paths)),
+            Action::Deliver(file) => _ = tokio::spawn(self.clone().deliver(file)),
+            Action::Discard { guid, source } => {
+                _ = std::fs::remove_file(source.unwrap_or(self.daemon.instance(&self.instance).staging_dir().join(guid)));
             }
         }
     }
@@ -308,10 +341,11 @@ impl Switchboard {
         let (outbox, inbox) = mpsc::unbounded_channel();
         let state = if self.is_open() { LineState::Connecting } else { LineState::Cut("Chrome exited".to_owned()) };
         let line = Arc::new(Line { state: watch::Sender::new(state), progress: Notify::new(), backlog: 0.into() });
-        let id = self.with_inner(|inner| {
+        let is_agent = !matches!(entry, Entry::Viewer);
+ let id = self.with_inner(|inner| {
             inner.mux.add_lease(lease.id, lease.terms());
             let id = inner.mux.connect(lease.id, entry);
-            inner.clients.insert(id, Client { lease: lease.id, outbox, line: line.clone() });
+            inner.clients.insert(id, Client { lease: is_agent.then_some(lease.id), outbox, line: line.clone() });
             id
         });
         (id, line, inbox)
@@ -325,7 +359,7 @@ impl Switchboard {
     }
 
     pub fn connection_count(&self, lease: LeaseId) -> usize {
-        lock(&self.inner).clients.values().filter(|client| client.lease == lease).count()
+        lock(&self.inner).clients.values().filter(|client| client.lease == Some(lease)).count()
     }
 
     /// Makes a call of the daemon's own, and gives its result as JSON.

@@ -2,7 +2,7 @@
 
 use tabmux_mux::Jar;
 
-use super::{Daemon, planning::DEFAULT_BROWSER};
+use super::{Daemon, Principal, planning::DEFAULT_BROWSER};
 use crate::{
     accounts::BROWSER_PREFIX,
     api::types::{BrowserKind, LeaseRequest},
@@ -15,9 +15,11 @@ const MOST_SITES: usize = 200;
 
 impl Daemon {
     /// Checks the request, and fills in its browser and the jar that its flags imply.
-    pub(super) fn settle_terms(&self, request: &mut LeaseRequest) -> Result<()> {
-        check(request)?;
-        let fenced = !request.only.is_empty();
+    pub(super) fn settle_terms(&self, principal: &Principal, request: &mut LeaseRequest) -> Result<()> {
+        check(principal, request)?;
+        let fenced = !request.only.is_empty() || !request.expose.is_empty();
+        // Here `localhost` is the agent's already.
+        request.expose.retain(|_| *principal != Principal::Local);
         if let Some(account) = &request.account {
             if fenced || request.jar == Some(Jar::Private) {
                 let error = "--account cannot go with --only or --private: Claude's extension drives its own tabs, in the shared jar";
@@ -38,7 +40,7 @@ impl Daemon {
         }
         if fenced && request.jar == Some(Jar::Shared) {
             return Err(Problem::invalid(
-                "--only cannot go with --shared: a fence needs a private jar",
+                "--only and --expose cannot go with --shared: they need a private jar",
                 "Leave out one of them.",
             ));
         }
@@ -53,7 +55,7 @@ impl Daemon {
     }
 }
 
-fn check(request: &LeaseRequest) -> Result<()> {
+fn check(principal: &Principal, request: &LeaseRequest) -> Result<()> {
     for (flag, text) in [("--purpose", &request.purpose), ("--origin", &request.origin), ("resume", &request.resume), ("--claim", &request.claim)] {
         if text.as_ref().is_some_and(|text| text.chars().count() > LONGEST_TEXT) {
             return Err(Problem::invalid(
@@ -62,13 +64,13 @@ fn check(request: &LeaseRequest) -> Result<()> {
             ));
         }
     }
-    if request.sites.len().max(request.only.len()) > MOST_SITES {
+    if request.sites.len().max(request.only.len()).max(request.expose.len()) > MOST_SITES {
         return Err(Problem::invalid(
-            format!("more than {MOST_SITES} sites are named"),
+            format!("more than {MOST_SITES} sites or ports are named"),
             "A site covers its subdomains.",
         ));
     }
-    if let Some(owner) = request.owner.filter(|owner| !owner.is_alive()) {
+    if let Some(owner) = request.owner.filter(|owner| *principal == Principal::Local && !owner.is_alive()) {
         let error = format!("the daemon sees no process {} to own the lease", owner.pid);
         return Err(Problem::invalid(
             error,
@@ -97,7 +99,7 @@ fn check_for_mine(request: &LeaseRequest) -> Result<()> {
     }
     let impossible = [
         ("--private", request.jar == Some(Jar::Private)),
-        ("--only", !request.only.is_empty()),
+        ("--only", !request.only.is_empty()), ("--expose", !request.expose.is_empty()),
         ("--sites", !request.sites.is_empty()),
         ("--headless", request.headless == Some(true)),
         ("--keep", request.keep),

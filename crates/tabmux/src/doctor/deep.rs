@@ -30,7 +30,7 @@ pub(super) async fn click_through(home: &Home, browser: Option<Name>) -> Result<
     };
     let (what, next) = ("the test page failed", "`tabmux events` may say why.");
     let grant: LeaseGrant = client.post("leases", &request).await?.ok_or("no daemon answered").or_explain(what, next)?;
-    let clicked = tokio::time::timeout(Duration::from_secs(20), click(client.upgrade("pipe", grant.secret()).await?)).await;
+    let clicked = tokio::time::timeout(Duration::from_secs(20), click(client.upgrade("pipe", (crate::api::LEASE_HEADER, grant.secret())).await?)).await;
     client.post::<Cleanup>("down", &DownRequest { session: Some(session), ..DownRequest::default() }).await?;
     clicked.unwrap_or_else(|_| Err("no click arrived within 20 seconds".into())).or_explain(what, next)?;
     Ok("opened, and a real click arrived".to_owned())

@@ -140,7 +140,7 @@ fn unbracketed(host: &str) -> &str {
     host.trim_matches(['[', ']'])
 }
 
-fn is_loopback(host: &str) -> bool {
+pub fn is_loopback(host: &str) -> bool {
     host.rsplit('.').next() == Some("localhost") || unbracketed(host).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }
 

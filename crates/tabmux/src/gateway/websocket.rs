@@ -25,7 +25,8 @@ const ACCEPT_SALT: &[u8] = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
 const LONGEST_CLOSE_REASON: usize = 123;
 
 /// Upgrades only once the lease is ready, so that any failure reaches the client as an HTTP error with a reason.
-pub(super) async fn upgrade(connecting: impl Future<Output = Result<Connection>>, request: Request) -> Result<Response> {
+/// The connection is dropped when `revoked` resolves.
+pub async fn upgrade(connecting: impl Future<Output = Result<Connection>>, request: Request, revoked: impl Future<Output = ()> + Send + 'static) -> Result<Response> {
     let headers = request.headers();
     let wants_websocket =
         headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));
@@ -38,7 +39,10 @@ pub(super) async fn upgrade(connecting: impl Future<Output = Result<Connection>>
     let connection = connecting.await?;
     tokio::spawn(async move {
         if let Ok(stream) = hyper::upgrade::on(request).await {
-            serve(connection, stream).await;
+            tokio::select! {
+                () = serve(connection, stream) => {}
+                () = revoked => {}
+            }
         }
     });
     let headers =

@@ -87,7 +87,7 @@ fn wait_briefly(child: io::Result<Child>, limit: Duration) {
 }
 
 pub(super) fn end(home: &Home, session: &str) {
-    if home.state_file().exists() {
+    if home.state_file().exists() || home.link_file().exists() || variable("TABMUX_URL").is_some() {
         let down = tabmux(&["down", &format!("--session={session}")]);
         wait_briefly(down.and_then(tabmux_os::spawn_detached), TEARDOWN_WAIT);
     }

@@ -91,7 +91,7 @@ mod tests {
 
     #[test]
     fn on_macos_a_program_in_a_protected_folder_is_copied_out() {
-        let home = Home { dir: "/state".into(), config_file: "/state/config.toml".into(), config_named: false };
+        let home = Home { dir: "/state".into(), config_file: "/state/config.toml".into(), config_named: false, data_root: "/state/sessions".into() };
         let text = |plan: &Plan| plan.changes[0].new.clone().unwrap();
         let moved = plan(Os::MacOs, &home, "/Volumes/disk/tabmux".as_ref(), false).unwrap();
         assert_eq!(moved.commands[0], ["ditto", "/Volumes/disk/tabmux", "/state/bin/tabmux"]);

@@ -1,0 +1,176 @@
+//! `tabmux link`
+
+use std::{
+    ffi::OsString,
+    io::IsTerminal,
+    process::Stdio,
+    time::{Duration, Instant},
+};
+
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+
+use super::{
+    output::{self, count, printable, say},
+    token::{self, GrantArgs},
+};
+use crate::{
+    api::{
+        client::{self, Client, Start},
+        remote::Remote,
+        types::{Grant, LinkView},
+    },
+    home::Home,
+    link::{Hello, LinkRequest, MARK, far::Far},
+    name::{Name, slug},
+    problem::{Code, Context, Problem, Result},
+};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// Enough to type an SSH password.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(clap::Subcommand)]
+pub enum Args {
+    /// On the desktop: keep a link up over a command's stdio, as in `link exec -- ssh HOST tabmux link stdio`
+    Exec {
+        /// Its name in lists [default: made from the far side's host name]
+        #[arg(long)]
+        name: Option<Name>,
+        #[command(flatten)]
+        grant: GrantArgs,
+        /// A command that runs `tabmux link stdio` on the far side
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
+    /// On the far side: keep a link up by dialling the desktop, with $TABMUX_TOKEN
+    Connect {
+        /// Such as http://host.docker.internal:9334
+        url: String,
+    },
+    /// On the far side: serve a link on stdin and stdout. `link exec` runs this
+    Stdio,
+    /// Show the links, and the sockets that each mirrors
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub async fn run(home: &Home, args: Args) -> Result<()> {
+    let ended = tabmux_os::termination().or_explain("cannot catch signals", "Try again.")?;
+    let work = async {
+        match args {
+            Args::Exec { name, grant, command } => keep_up(false, async |up| exec(home, &command, name.clone(), grant.grant(true), up).await).await,
+            Args::Connect { url } => {
+                let remote = Remote::parse(&url)?;
+                keep_up(true, async |up| connect(home, &remote, up).await).await
+            }
+            Args::Stdio => stdio(home).await,
+            Args::List { json } => list(home, json).await,
+        }
+    };
+    tokio::select! {
+        outcome = work => outcome,
+        () = ended => Ok(()),
+    }
+}
+
+/// Tries again and again, but not after a refusal. Unless `patient`, a first attempt that fails is final too.
+async fn keep_up(mut patient: bool, mut attempt: impl AsyncFnMut(&mut bool) -> Result<()>) -> Result<()> {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let (began, mut up) = (Instant::now(), false);
+        let outcome = attempt(&mut up).await;
+        patient |= up;
+        pause = if up && began.elapsed() > Duration::from_secs(2) { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+        let why = match outcome {
+            Err(problem) if !patient || [Code::Unauthorized, Code::Forbidden, Code::Invalid, Code::NotFound].contains(&problem.code) => return Err(problem),
+            Err(problem) => problem.error,
+            Ok(()) => "the link broke".to_owned(),
+        };
+        output::note(format!("{why}. Trying again in {} seconds.", pause.as_secs_f32()));
+        tokio::time::sleep(pause).await;
+    }
+}
+
+fn header(request: &LinkRequest) -> String {
+    hex::encode(output::word(request))
+}
+
+async fn exec(home: &Home, command: &[OsString], name: Option<Name>, grant: Grant, up: &mut bool) -> Result<()> {
+    let next = "The command must run `tabmux link stdio` on the far side, with stdin open and no terminal: `docker exec -i`, `ssh -T`.";
+    let child = tokio::process::Command::new(&command[0]).args(&command[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn();
+    let mut child = child.or_explain(format!("cannot run {}", command[0].display()), next)?;
+    let (mut from_far, mut to_far) = child.stdout.take().map(BufReader::new).zip(child.stdin.take()).expect("both are piped");
+    let greeting = async {
+        // A login shell may print something first.
+        let mut start = (&mut from_far).take(64 * 1024).split(b'\n');
+        loop {
+            if let Some((_, hello)) = String::from_utf8_lossy(&start.next_segment().await.ok()??).split_once(&format!("{MARK} {{")) {
+                return serde_json::from_str::<Hello>(&format!("{{{hello}")).ok();
+            }
+        }
+    };
+    let hello = tokio::time::timeout(GREETING_TIMEOUT, greeting).await.ok().flatten();
+    let hello = hello.ok_or_else(|| Problem::new(Code::Failed, "no tabmux answered on the far side", next))?;
+    // The command is in it, so that no far side can pose as another.
+    let digest = sha1_smol::Sha1::from(format!("{command:?}{}", hello.id)).digest().to_string();
+    let host: String = slug(&hello.host).chars().filter(char::is_ascii).collect();
+    let name = name.or(format!("{host}-{}", &digest[..6]).trim_start_matches('-').parse().ok()).expect("a valid name");
+    let news = format!("link {name} is up, to {}@{}, and is granted: {}.", printable(&hello.user), printable(&hello.host), token::describe(&grant));
+    let request = LinkRequest { hello, terms: Some((name, grant)) };
+    let daemon = Client { home, start: Start::Always }.upgrade("link", (MARK, &header(&request))).await?;
+    output::note(news);
+    *up = true;
+    let (from_daemon, mut to_daemon) = tokio::io::split(daemon);
+    let mut from_daemon = BufReader::with_capacity(64 * 1024, from_daemon);
+    tokio::select! {
+        _ = tokio::io::copy_buf(&mut from_far, &mut to_daemon) => {}
+        _ = tokio::io::copy_buf(&mut from_daemon, &mut to_far) => {}
+    }
+    // At the end of its input, the far side removes its sockets.
+    drop(to_far);
+    _ = tokio::time::timeout(Duration::from_secs(1), child.wait()).await;
+    Ok(())
+}
+
+async fn stdio(home: &Home) -> Result<()> {
+    if std::io::stdin().is_terminal() {
+        return Err(Problem::invalid("`link stdio` is on a terminal, which would garble the link", "Run it through `tabmux link exec`, with no -t."));
+    }
+    let far = Far::prepare(home).await?;
+    let (what, next) = ("cannot use stdio", "Run this through `tabmux link exec`, with stdin open.");
+    let (input, mut output) = tabmux_os::stdio().or_explain(what, next)?;
+    output.write_all(format!("{MARK} {}\n", output::word(&far.hello)).as_bytes()).await.or_explain(what, next)?;
+    output.flush().await.or_explain(what, next)?;
+    far.serve(tokio::io::join(input, output)).await
+}
+
+async fn connect(home: &Home, remote: &Remote, up: &mut bool) -> Result<()> {
+    let far = Far::prepare(home).await?;
+    let request = LinkRequest { hello: far.hello.clone(), terms: None };
+    let desktop = client::upgrade(remote.dial("/api/v1/link").await?, (MARK, &header(&request))).await?;
+    output::note("the link is up. `tabmux up` here now gets a lease on the desktop.");
+    *up = true;
+    far.serve(desktop).await
+}
+
+async fn list(home: &Home, json: bool) -> Result<()> {
+    let links: Vec<LinkView> = Client { home, start: Start::Never }.get("links").await?.unwrap_or_default();
+    if json {
+        output::json(&serde_json::json!({"links": links}));
+    } else if links.is_empty() {
+        say("No link is up. `tabmux link --help` says how to start one.");
+    }
+    for link in links.iter().filter(|_| !json) {
+        let state = if link.up { "up" } else { "down" };
+        say(format!("{}: {state}, to {}@{}, {}, granted {}", link.name, link.user, link.host, count(link.leases, "lease"), token::describe(&link.grant)));
+        for mirror in &link.sockets {
+            let why = mirror.error.as_ref().map(|why| format!(" (not mirrored: {why})")).unwrap_or_default();
+            say(printable(&format!("  {} -> {}{why}", mirror.host_path.display(), mirror.far_path.display())));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! Who asks, and what they may have. A session id is whatever a caller says, so only this keeps callers apart.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use tabmux_logins::Site;
+use tabmux_mux::{Jar, LeaseId};
+
+use super::{Daemon, Lease, planning::DEFAULT_BROWSER};
+use crate::{
+    api::types::{BrowserKind, Grant, LeaseKind, LeaseRequest},
+    name::Name,
+    problem::{Code, Problem, Result},
+};
+
+/// Marks a kept profile into whose shared jar a login has been copied.
+pub const HAS_LOGINS: &str = "tabmux-has-logins";
+const ASK_FOR_IT: &str = "That is granted on the desktop: see `tabmux token create --help` and `tabmux link exec --help`.";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Principal {
+    /// The daemon's own user, on the local socket.
+    Local,
+    /// The person, by the admin token or the dashboard.
+    Admin,
+    /// Anybody, under `--no-auth`.
+    Open,
+    Token(Name),
+    /// A dialled link's name is its token's, a slash, and its own.
+    Link(String),
+    /// Whoever has the link of this lease's `ask`.
+    Helper(i64),
+}
+
+impl fmt::Display for Principal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local => f.write_str("local"),
+            Self::Admin => f.write_str("admin"),
+            Self::Open => f.write_str("no-auth"),
+            Self::Token(name) => write!(f, "token:{name}"),
+            Self::Link(name) => write!(f, "link:{name}"),
+            Self::Helper(lease) => write!(f, "helper:{lease}"),
+        }
+    }
+}
+
+impl Principal {
+    pub fn is_person(&self) -> bool {
+        matches!(self, Self::Local | Self::Admin)
+    }
+
+    pub fn require_person(&self) -> Result<()> {
+        self.is_person().then_some(()).ok_or_else(|| Problem::forbidden("only the person may do that", "Use the token from `tabmux token`."))
+    }
+
+    pub fn sees(&self, lease: &Lease) -> bool {
+        self.is_person() || *self == Self::Helper(lease.id.0) || *self == lease.record().principal
+    }
+
+    pub fn link(&self) -> Option<&str> {
+        if let Self::Link(name) = self { Some(name) } else { None }
+    }
+}
+
+impl Grant {
+    fn names(&self, browser: &Name) -> bool {
+        if browser.profile_of_mine().is_some() {
+            return self.mine || self.claim;
+        }
+        let fits = |pattern: &String| pattern.strip_suffix('*').map_or(browser.is(pattern), |start| browser.folded().starts_with(&start.to_lowercase()));
+        self.browsers.iter().any(fits)
+    }
+}
+
+fn covered(sites: &[Site], by: &[Site]) -> bool {
+    sites.iter().all(|site| by.iter().any(|granted| granted.covers(site.as_str())))
+}
+
+impl Daemon {
+    /// Another's lease is as good as none.
+    pub fn lease_for(&self, principal: &Principal, id: i64) -> Result<Arc<Lease>> {
+        let lease = self.tables().leases.get(&LeaseId(id)).cloned();
+        lease.filter(|lease| principal.sees(lease)).ok_or_else(|| Problem::new(Code::NotFound, "no such lease", "`tabmux list` shows the leases."))
+    }
+
+    /// `None` for the person, who has every right.
+    pub fn grant_of(&self, principal: &Principal) -> Result<Option<Grant>> {
+        let grant = match principal {
+            Principal::Local | Principal::Admin => return Ok(None),
+            Principal::Open => Some(Grant { browsers: vec!["*".to_owned()], ..Grant::default() }),
+            Principal::Token(name) => self.tokens().into_iter().find(|token| token.name == *name).map(|token| token.grant),
+            Principal::Link(name) => self.tables().links.get(name).map(|link| link.view.grant.clone()),
+            Principal::Helper(_) => None,
+        };
+        grant.map(Some).ok_or_else(|| Problem::forbidden("this credential cannot do that", "Use a token from `tabmux token create`."))
+    }
+
+    pub fn require_browser(&self, principal: &Principal, name: &Name) -> Result<()> {
+        if self.grant_of(principal)?.is_some_and(|grant| !grant.names(name)) {
+            return Err(Problem::forbidden(format!("browser {name} is not granted to {principal}"), ASK_FOR_IT));
+        }
+        let (profile, running) = (self.home.kept_profile(name), self.tables().browsers.get(name).map(|browser| browser.record()));
+        let is_persons = profile.exists() && (!profile.starts_with(&self.home.data_root) || profile.join(HAS_LOGINS).exists())
+            || running.is_some_and(|record| record.has_logins || !record.wishes.open && (record.kind != BrowserKind::Kept || !record.wishes.named));
+        if *principal == Principal::Open && (is_persons || name.is(DEFAULT_BROWSER)) {
+            let error = format!("browser {name} was not made over the network, or has copied logins, so it needs a token");
+            return Err(Problem::forbidden(error, "Choose another name, or use a token from `tabmux token create`."));
+        }
+        Ok(())
+    }
+
+    pub(super) fn require_logins(&self, principal: &Principal, sites: &[Site], from: Option<&str>) -> Result<()> {
+        let Some(grant) = self.grant_of(principal)? else { return Ok(()) };
+        if let Some(site) = sites.iter().find(|site| !covered(std::slice::from_ref(site), &grant.sites)) {
+            return Err(Problem::forbidden(format!("the login of {site} is not granted to {principal}"), ASK_FOR_IT));
+        }
+        match from.map(|from| from.trim().strip_prefix("browser:").unwrap_or(from).parse::<Name>()) {
+            Some(Ok(name)) if name.profile_of_mine().is_some() || from.is_some_and(|from| from.trim().starts_with("browser:")) => self.require_browser(principal, &name),
+            Some(_) => Err(Problem::forbidden("a remote caller cannot choose a profile to copy from", "Leave out --from; the desktop's `site_cookie_source` is used.")),
+            None => Ok(()),
+        }
+    }
+
+    /// Checks a request from another machine, and takes out all that speaks of that machine. Gives notices.
+    pub(super) fn confine(&self, principal: &Principal, request: &mut LeaseRequest) -> Result<Vec<String>> {
+        if *principal == Principal::Local {
+            return Ok(Vec::new());
+        }
+        (request.config_file, request.env, request.chrome_env, request.is_open) = (None, Default::default(), Default::default(), *principal == Principal::Open);
+        if principal.link().is_none() {
+            if request.port.is_some() || !request.expose.is_empty() {
+                return Err(Problem::invalid("--port and --expose need a link to your machine", "Start one with `tabmux link connect URL`."));
+            }
+            request.owner = None;
+        }
+        let mut notices = Vec::new();
+        if let Some(launch) = &mut request.launch {
+            let refused = |flag| Problem::forbidden(format!("{flag} may not be given to the desktop's Chrome from here"), "Launch without it, or add it to `chrome_args` on the desktop.");
+            let dropped = tabmux_chrome::vet_remote_flags(&mut launch.flags).map_err(refused)?;
+            notices.extend(dropped.iter().map(|flag| format!("{flag} is dropped: this Chrome runs on the desktop.")));
+            launch.profile_files.clear();
+        }
+        let Some(grant) = self.grant_of(principal)? else { return Ok(notices) };
+        self.require_logins(principal, &request.sites, request.from.as_deref())?;
+        if request.account.is_some() || request.claim.is_some() && !grant.claim {
+            let flag = if request.account.is_some() { "--account" } else { "--claim" };
+            return Err(Problem::forbidden(format!("{flag} is not granted to {principal}"), ASK_FOR_IT));
+        }
+        if !grant.only.is_empty() && request.only.is_empty() {
+            request.only = grant.only.clone();
+        }
+        if !grant.only.is_empty() && (!covered(&request.only, &grant.only) || request.kind == LeaseKind::Named) {
+            return Err(Problem::forbidden(format!("that would lead out of the fence that {principal} has"), "Take a lease with no --only, or use /cdp?browser=NAME."));
+        }
+        if request.is_open && request.launch.is_some() {
+            return Err(Problem::forbidden("the stand-in needs a token", "Set TABMUX_TOKEN."));
+        }
+        let name = request.browser.clone().unwrap_or_else(super::planning::default_browser);
+        let is_kept = request.keep || self.home.kept_profile(&name).is_dir();
+        if !name.is(DEFAULT_BROWSER) || request.jar == Some(Jar::Shared) || request.is_open {
+            self.require_browser(principal, &name)?;
+        }
+        if !is_kept && name.profile_of_mine().is_none() {
+            // Local agents may come to share a throwaway's jar.
+            request.jar = request.jar.filter(|_| !request.is_open).or(Some(Jar::Private));
+        }
+        Ok(notices)
+    }
+}
