@@ -1,14 +1,16 @@
 // Runs the benchmarks, each in a scratch home, and prints a Markdown table. Exits 1 if a target is missed.
 
 import os from "node:os";
+import { chaos } from "./chaos.js";
 import { hooks } from "./hooks.js";
+import { link } from "./link.js";
 import { logins } from "./logins.js";
-import { daemon, memory } from "./memory.js";
+import { daemon, memory, scale } from "./memory.js";
 import { mine } from "./mine.js";
 import { Rig } from "./rig.js";
 import { calls, crowd, launch, launchCold, launchShell, up } from "./speed.js";
 
-const all = Object.entries({ launch, launchShell, launchCold, up, calls, crowd, logins, hooks, mine, memory, daemon });
+const all = Object.entries({ launch, launchShell, launchCold, up, calls, crowd, logins, hooks, mine, link, memory, daemon, scale, chaos });
 const named = process.argv.slice(2);
 const unknown = named.find((name) => all.every(([known]) => known !== name));
 if (unknown) throw new Error(`there is no benchmark ${unknown}; choose from ${all.map(([name]) => name).join(", ")}`);
@@ -18,7 +20,7 @@ console.log("| Measure | tabmux | Without | Ratio | Target |\n|---|---|---|---|-
 for (const [, benchmark] of all.filter(([name]) => named.length === 0 || named.includes(name))) {
   const rig = await new Rig().start();
   for (const { measure, ours, theirs, unit, limit } of await benchmark(rig).finally(() => rig.box.close())) {
-    const show = (/** @type {number | undefined} */ value) => (value ? `${Number(value.toPrecision(3))} ${unit}` : "");
+    const show = (/** @type {number | undefined} */ value) => (value === undefined ? "" : `${Number.isInteger(value) ? value : Number(value.toPrecision(3))} ${unit}`.trim());
     const missed = limit !== undefined && ours / (theirs ?? 1) > limit;
     const target = limit && theirs ? `${limit}×` : show(limit);
     const ratio = theirs ? `${(ours / theirs).toFixed(2)}×` : "";

@@ -17,7 +17,7 @@ const SETTLE = 3000;
  * @param {number} pid
  * @param {"Pss" | "Rss"} field
  */
-function megabytes(pid, field) {
+export function megabytes(pid, field) {
   const [, kilobytes] = new RegExp(`^${field}: +(\\d+)`, "m").exec(fs.readFileSync(`/proc/${pid}/smaps_rollup`, "utf8")) ?? [];
   return (Number(kilobytes) * 1024) / 1e6;
 }
@@ -72,4 +72,33 @@ export async function daemon({ box, url }) {
   await cdp.evaluate(session, `"x".repeat(5e7)`);
   await cdp.evaluate(session, "1");
   return [one, hundred, row("after a 50 MB result as well", 30)];
+}
+
+/** @type {Benchmark} */
+export async function scale({ box, url }) {
+  const weigh = async () => [...box.processes(), await box.json("status")].reduce((sum, { pid }) => sum + megabytes(pid, "Pss"), 0);
+  /** The median time to a loaded page, and the memory that each added, for twenty more leases. */
+  const twenty = async (/** @type {number} */ first) => {
+    const [before, times] = [await sleep(SETTLE).then(weigh), []];
+    for (let index = first; index < first + 20; index++) {
+      await sleep(500);
+      const start = performance.now();
+      await add(index);
+      times.push(performance.now() - start);
+    }
+    return { time: median(times), size: ((await sleep(SETTLE).then(weigh)) - before) / 20 };
+  };
+  const add = async (/** @type {number} */ index) => {
+    const cdp = await Cdp.connect(box, (await box.up(`agent-${index}`)).cdp_ws);
+    await cdp.send("Target.setDiscoverTargets", { discover: true });
+    await cdp.load((await cdp.targets())[0].targetId, url);
+  };
+  await add(0);
+  const few = await twenty(1);
+  for (let index = 21; index <= 180; index++) await add(index);
+  const many = await twenty(181);
+  return [
+    { measure: "Time per lease up to 200, against up to 20", ours: many.time, theirs: few.time, unit: "ms", limit: 1.25 },
+    { measure: "PSS per lease up to 200, against up to 20", ours: many.size, theirs: few.size, unit: "MB", limit: 1.25 },
+  ];
 }

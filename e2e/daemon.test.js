@@ -106,7 +106,7 @@ test("with its state lost, a new daemon removes our Chrome and spares an unrelat
   box.defer(() => unrelated.close());
   await box.up("a");
   await killDaemon(box);
-  for (const name of ["state.db", "state.db-wal", "state.db-shm"]) fs.rmSync(path.join(box.home, name));
+  for (const file of fs.globSync(`${box.home}/state.*`)) fs.rmSync(file);
   fs.symlinkSync(profile, path.join(box.home, "running/planted"));
 
   await box.ok("gc");
@@ -154,7 +154,7 @@ test("a taken port, a bad name and a bad config file each name the cause and the
   box.configure({});
   await refusal(box, ["up", "--port", String(port)], 1, /Address already in use/, /another port/);
   await refusal(box, ["up", "--browser", "../x"], 1, /cannot contain '\/'/, /letters, digits/);
-  await refusal(box, ["up", "--session", ".."], 1, /cannot end with a dot/);
+  await refusal(box, ["up", "--session", ".."], 1, /is no name/);
   await refusal(box, ["up", "--keep"], 1, /--browser work --keep/);
   await refusal(box, ["up", "--owner", "4194305"], 1, /no such process/);
   await refusal(box, ["up", "--private", "--shared"], 1, /cannot be used with/);

@@ -26,7 +26,8 @@ function devServer(name) {
 
 async function linked(box, name, command = (far) => [...far.words, "tabmux", "link", "stdio"], flags = []) {
   const far = await container(box);
-  await once(far.spawn("node", "-e", `(${devServer})("${name}")`).stdout, "data");
+  const server = far.spawn("node", "-e", `(${devServer})("${name}")`);
+  assert.equal(String(await Promise.race([once(server.stdout, "data"), server.done.then(({ stderr }) => stderr)])), "ready\n");
   const link = box.spawn(TABMUX, ["link", "exec", "--name", name, ...flags, "--", ...(await command(far))]);
   await until("the link is up", async () => link.exitCode !== null || (await far.json("status")).link);
   if (link.exitCode !== null) throw new Error((await link.done).stderr);

@@ -81,10 +81,10 @@ test("the control API, its flags, and its bad input", async (t) => {
   const { entries } = (await api(`GET /api/sessions/earlier/log?since=${cursor}`)).body;
   assert.deepEqual(entries.map(({ method, failed }) => [method, failed]), [["Input.insertText", false], ["Page.navigate", true]]);
   const { body } = await api("GET /api/sessions/earlier");
-  assert.deepEqual([body.who, body.connections, body.log.length, body.dial_url], ["me", 3, 5, `ws://desk.example:${new URL(url).port}/cdp?session=Earlier`]);
+  assert.deepEqual([body.who, body.connections, body.log.length, body.dial_url], ["me", 3, 5, `ws://desk.example:${new URL(url).port}/cdp?session=earlier`]);
   assert.doesNotMatch(JSON.stringify(body), /hush|127\.0/);
   const proxied = await api("GET /api/sessions/earlier", undefined, { "x-forwarded-proto": "https", "x-forwarded-host": "edge" });
-  assert.equal(proxied.body.dial_url, "wss://desk.example/cdp?session=Earlier");
+  assert.equal(proxied.body.dial_url, "wss://desk.example/cdp?session=earlier");
   for (const client of [one, same, other]) client.socket.close();
   await until("it is stopped", async () => (await api("GET /api/sessions/earlier")).body.state === "stopped");
   await api("DELETE /api/sessions/earlier?keepProfile=false");
@@ -181,7 +181,7 @@ test("--no-auth reaches only its own browsers, in which the person's tabs join t
 
   const [whole, agent] = [await dial("session=s1"), await dial("session=s1&agent=a")];
   await desktop.browse(site.url("person", "person"), "s1");
-  const tab = await until("the tab joins", async () => (await whole.targets()).find((it) => it.url.includes("person")));
+  const tab = await until("the tab joins", async () => (await whole.targets()).find((it) => it.title === "person"));
   assert.equal(await whole.evaluate(await whole.attach(tab.targetId), "document.title"), "person");
   assert.equal((await agent.targets()).length, 1);
   await desktop.focus("person");

@@ -26,13 +26,13 @@ async function namespaces(box, kinds, setup, within = AS_ROOT) {
  */
 export async function twoNetworks(box) {
   const centre = await namespaces(box, ["--net"], "");
-  const cable = `ip link add a type veth peer name b netns ${centre.pid}; ip addr add 10.9.0.1/24 dev a; ip link set a up`;
+  const cable = `ip link add name wire type veth peer name wire netns ${centre.pid}; ip addr add 10.9.0.1/24 dev wire; ip link set wire up`;
   const desktop = await namespaces(box, ["--net"], cable);
   const inside = (/** @type {string[]} */ enter) => {
     const asUs = AS_ROOT.length ? ["setpriv", `--reuid=${process.getuid?.()}`, `--regid=${process.getgid?.()}`, "--clear-groups"] : [];
     return [...enter, ...asUs, "env", "-i", ...Object.entries(box.env).map(([name, value]) => `${name}=${value}`)];
   };
-  const [first, ...rest] = [...centre.enter, "sh", "-c", "ip addr add 10.9.0.2/24 dev b; ip link set b up"];
+  const [first, ...rest] = [...centre.enter, "sh", "-c", "ip addr add 10.9.0.2/24 dev wire; ip link set wire up"];
   await box.output(first, rest);
   return { desktop: machine(box, inside(desktop.enter)), centre: machine(box, inside(centre.enter)) };
 }
@@ -56,11 +56,11 @@ function machine(box, words) {
  */
 export async function container(box) {
   const { enter } = await namespaces(box, ["--net", "--mount"], `
-    mount -t tmpfs tmpfs /srv; mkdir /srv/repo /srv/bin; mount --bind ${REPO} /srv/repo
-    touch /srv/bin/tabmux /srv/bin/node; mount --bind ${fs.realpathSync(TABMUX)} /srv/bin/tabmux; mount --bind ${process.execPath} /srv/bin/node
+    mount -t tmpfs tmpfs /srv; mkdir /srv/repo /srv/bin /srv/node; mount --bind ${REPO} /srv/repo
+    touch /srv/bin/tabmux; mount --bind ${fs.realpathSync(TABMUX)} /srv/bin/tabmux; mount --bind ${path.resolve(process.execPath, "../..")} /srv/node
     mount -t tmpfs tmpfs /tmp; install -d -o nobody /srv/home; printf 'owner_process_names = []' > /srv/config.toml`);
   const env = ["HOME=/srv/home", "TABMUX_HOME=/srv/home/mux", "TABMUX_CONFIG=/srv/config.toml", "AGENT_BROWSER_NO_VERSION_CHECK=1"];
-  env.push(`PATH=${["/srv/bin", "/srv/repo/node_modules/.bin", "/usr/bin", "/bin"].join(path.delimiter)}`, "NODE_PATH=/srv/repo/node_modules");
+  env.push(`PATH=${["/srv/bin", "/srv/node/bin", "/srv/repo/node_modules/.bin", "/usr/bin", "/bin"].join(path.delimiter)}`, "NODE_PATH=/srv/repo/node_modules", "OPENSSL_CONF=/dev/null");
   const far = machine(box, [...enter, "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "env", "-i", "-C", "/srv/home", ...env]);
   return {
     ...far,

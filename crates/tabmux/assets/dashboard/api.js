@@ -34,7 +34,7 @@ export async function request(route, options = {}) {
   const response = await fetch(`api/${route}`, { ...options, headers });
   if (response.ok) return response;
   const { error = response.statusText, next = "" } = await response.json().catch(() => ({}));
-  throw Object.assign(new Refusal(`${error[0].toUpperCase()}${error.slice(1)}. ${next}`), { status: response.status });
+  throw Object.assign(new Refusal(`${error[0].toUpperCase()}${error.slice(1)}. ${next}`.replaceAll("`", "")), { status: response.status });
 }
 
 /**

@@ -22,7 +22,7 @@ function body() {
   if (isHelper() && status === "signed out") return [message("This link has expired", h("p.soft", {}, "The request was answered or withdrawn, or its time ran out."))];
   if (status === "signed out") return [message("Sign in from a terminal", h("p.soft", {}, problem || "This command opens the dashboard with a link that works once."), h("code", {}, "tabmux dashboard"))];
   if (status === "disconnected") {
-    const text = "The daemon does not answer. This page keeps trying; `tabmux status` says whether it runs.";
+    const text = "The daemon does not answer. This page keeps trying.";
     return [h("p.notice", { role: "alert" }, text), h("div.stale.stack", { inert: true }, isHelper() ? [] : overview(state))];
   }
   return status === "live" && !isHelper() ? overview(state) : [];

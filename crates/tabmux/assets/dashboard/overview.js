@@ -85,7 +85,7 @@ function browserView(browser, { named, health, logs, refresh }) {
     h("div.row", {},
       h("h2", {}, name),
       h(runs ? "span.pill.on" : "span.pill", {}, runs ? "running" : "stopped"),
-      h("span.soft.grow", {}, [kind === "mine" ? "your Chrome" : kind, pid && browser.headless && "headless", memory && `${memory} MB`].filter(Boolean).join(" · ")),
+      h("span.soft.grow.about", {}, [kind === "mine" ? "your Chrome" : kind, pid && browser.headless && "headless", memory && `${memory} MB`].filter(Boolean).join(" · ")),
       h("button.danger", { onclick: () => terminate(browser), "aria-label": `Terminate ${name}` }, kind === "mine" ? "End all" : "Terminate")),
     dial && h("div.row.dial", { "data-key": "dial" },
       h("code.grow", {}, dial),

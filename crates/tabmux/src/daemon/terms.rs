@@ -40,7 +40,7 @@ impl Daemon {
         }
         if fenced && request.jar == Some(Jar::Shared) {
             return Err(Problem::invalid(
-                "--only and --expose cannot go with --shared: they need a private jar",
+                "--only and --expose cannot go with --shared: each needs a private jar",
                 "Leave out one of them.",
             ));
         }
