@@ -104,7 +104,7 @@ export async function runChaos(box, { agents, leases, seed, pause }) {
   const job = async (/** @type {number} */ number) => {
     const [random, who, tap, owner] = [generator(seed + number * 7919), `job${number}`, new Tap(), box.spawn("sleep", ["600"])];
     const [, jar, client, popup, fate] = Array.from({ length: 5 }, random);
-    const lease = await until("there is a lease", () => box.up(who, "--owner", `${owner.pid}`, jar < 0.3 ? "--private" : "--shared").catch(() => sleep(500)), 2 * NEVER);
+    const lease = await until("there is a lease", () => box.up(who, "--owner", `${owner.pid}`, jar < 0.3 ? "--private" : "--shared").catch(() => sleep(500, null)), 2 * NEVER);
     const work = tap.open(lease.cdp_ws, who).then((url) => CLIENTS[Number(client < 0.7)](url, site.url("page", who), popup < 0.15));
     const done = work.then(() => counts.finished++, ignore);
     if (fate < 0.1) await sleep(random() * 1500);

@@ -79,7 +79,7 @@ export async function scale({ box, url }) {
   const weigh = async () => [...box.processes(), await box.json("status")].reduce((sum, { pid }) => sum + megabytes(pid, "Pss"), 0);
   /** The median time to a loaded page, and the memory that each added, for twenty more leases. */
   const twenty = async (/** @type {number} */ first) => {
-    const [before, times] = [await sleep(SETTLE).then(weigh), []];
+    const [before, times] = [await sleep(SETTLE).then(weigh), /** @type {number[]} */ ([])];
     for (let index = first; index < first + 20; index++) {
       await sleep(500);
       const start = performance.now();

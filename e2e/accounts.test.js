@@ -118,7 +118,7 @@ test("from an empty home to two agents in an account's browser, and out again", 
     await hook.done;
     assert.match(await box.ok("resolve", device), /one .*shop.test.*\n.*two .*\n.*three/);
 
-    assert.ok(await desktop.shows("work .* agents"), await desktop.xdotool("search", "--name", ".", "getwindowname", "%@"));
+    await until("the card names the window", () => desktop.shows("work .* agents"));
     assert.notEqual(await desktop.xdotool("search", "--class", "^tabmux-work$"), "");
     const { profile_dir } = (await box.browsers())[0];
     const card = fs.readFileSync(path.join(profile_dir, "../card/leases.js"), "utf8");

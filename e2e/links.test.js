@@ -10,8 +10,8 @@ import { TABMUX, sandbox, until } from "./support/sandbox.js";
 
 /** The far side's dev server. It takes an upload, and offers it back as a download. */
 function devServer(name) {
-  const [fs, { WebSocketServer }] = [require("fs"), require("ws")];
-  fs.writeFileSync("upload.bin", require("crypto").randomBytes(3e6));
+  const { WebSocketServer } = require("ws");
+  require("fs").writeFileSync("upload.bin", require("crypto").randomBytes(3e6));
   let taken;
   const server = require("http").createServer(async (request, response) => {
     if (request.method === "PUT") taken = await require("stream/consumers").buffer(request);
@@ -136,6 +136,14 @@ test("a link over a real sshd", async (t) => {
   await assertSame(far, "upload.bin", "saved.bin");
   await box.refuses(1, /no tabmux answered[^]*docker exec -i/, "link", "exec", "--", "true");
   await box.refuses(1, /protocol 99/, "link", "exec", "--", "echo", 'tabmux-link {"protocol":99}');
+});
+
+test("the devcontainer Feature installs the binary beside it", async (t) => {
+  const far = await container(sandbox(t));
+  const install = (before) => far.asRoot.output("sh", "-ec", `${before}; CONNECT=http://127.0.0.1:9 /tmp/tabmux/install.sh`);
+  await assert.rejects(install("mount -t tmpfs tmpfs /usr/local; cp -r /srv/repo/deploy/devcontainer/tabmux /tmp"), /no tabmux to install/);
+  assert.match(await install("cp /srv/bin/tabmux /tmp/tabmux"), /^tabmux \d/);
+  await assert.rejects(far.output("/usr/local/share/tabmux/start.sh"), /TABMUX_TOKEN/);
 });
 
 test("Claude's socket is mirrored, one request at a time", async (t) => {

@@ -56,6 +56,18 @@ need_node() {
   cp package-lock.json node_modules/.installed-lock
 }
 
+need_api_and_cluster_tools() {
+  from_conda_forge cluster kubernetes-server kubernetes-helm kubernetes-client etcd actionlint ||
+    fail "Helm, kube-apiserver and actionlint come from conda-forge." "Install micromamba, then run this again."
+  if [ ! -x "$tools/schemathesis/bin/schemathesis" ]; then
+    say "Installing schemathesis into $tools/schemathesis"
+    python3 -c 'import ensurepip' 2>/dev/null || need_debian python3-venv:python3-venv
+    python3 -m venv "$tools/schemathesis"
+    "$tools/schemathesis/bin/pip" install --quiet schemathesis==4.32.5 >&2
+  fi
+  PATH=$PATH:$tools/cluster/bin:$tools/schemathesis/bin:/usr/sbin
+}
+
 node_from_its_makers() {
   local version=v24.16.0 system
   system=$(uname -sm | tr 'A-Z ' 'a-z-' | sed 's/x86_64/x64/; s/aarch64/arm64/')

@@ -9,7 +9,7 @@ import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
 export const REPO = path.resolve(import.meta.dirname, "../..");
-export const TABMUX = process.env.TABMUX_BIN ?? path.join(REPO, "target/debug/tabmux");
+export const TABMUX = process.env.TABMUX_BIN ?? path.join(REPO, `target/debug/tabmux${process.platform === "win32" ? ".exe" : ""}`);
 
 export const AS_ROOT = process.getuid?.() === 0 ? [] : ["sudo", "-n"];
 
@@ -52,6 +52,8 @@ export class Sandbox {
       HOME: this.folder("home"),
       TMPDIR: this.folder("tmp"),
       TABMUX_HOME: this.home,
+      // Windows cannot start or find programs without these.
+      ...Object.fromEntries(Object.entries(process.env).filter(([name]) => /^(systemroot|programfiles.*)$/i.test(name))),
       CHROME_DEVTOOLS_MCP_NO_USAGE_STATISTICS: "1",
       CHROME_DEVTOOLS_MCP_NO_UPDATE_CHECKS: "1",
       AGENT_BROWSER_NO_VERSION_CHECK: "1",

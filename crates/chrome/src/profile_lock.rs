@@ -13,7 +13,9 @@ pub fn profile_holder(profile: &Path) -> Option<Process> {
     let socket = fs::read_link(profile.join("SingletonSocket")).is_ok_and(|socket| tabmux_os::is_listening(&socket));
     let holder = pid.and_then(Process::of).filter(|process| socket || process.mentions(&profile.to_string_lossy()));
     if holder.is_none() && !socket {
-        ["SingletonLock", "SingletonSocket", "SingletonCookie"].iter().for_each(|name| _ = fs::remove_file(profile.join(name)));
+        ["SingletonLock", "SingletonSocket", "SingletonCookie"]
+            .iter()
+            .for_each(|name| _ = fs::remove_file(profile.join(name)));
     }
     holder
 }

@@ -62,7 +62,15 @@ mod tests {
         super::check(
             address,
             local,
-            &Settings { run: 0, headed: false, minimising_returns_focus: false, card_url, staging_dir, own_addresses: vec![(String::new(), own_port)], mine: None },
+            &Settings {
+                run: 0,
+                headed: false,
+                minimising_returns_focus: false,
+                card_url,
+                staging_dir,
+                own_addresses: vec![(String::new(), own_port)],
+                mine: None,
+            },
         )
     }
 

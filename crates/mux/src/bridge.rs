@@ -55,7 +55,9 @@ impl Bridge {
             "Target.attachToBrowserTarget" => Ok(object! {"sessionId": HUB}),
             "Target.attachToTarget" => self.attach(&named),
             "Target.detachFromTarget" => named.required("sessionId").map(|view| self.detach(&view)),
-            "Target.getTargetInfo" => self.find(&named).map(|(real, on_tab)| object! {"targetInfo": self.reals[&real].info(on_tab)}),
+            "Target.getTargetInfo" => {
+                self.find(&named).map(|(real, on_tab)| object! {"targetInfo": self.reals[&real].info(on_tab)})
+            }
             "Target.closeTarget" => match self.find(&named) {
                 Ok((real, _)) => return self.ask(id, None, method, &object! {"targetId": real}.to_vec()),
                 Err(error) => Err(error),

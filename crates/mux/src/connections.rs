@@ -51,17 +51,18 @@ impl Mux {
     /// Begins a connection. [`Action::Open`] or [`Action::Close`] follows.
     pub fn connect(&mut self, lease: LeaseId, entry: Entry) -> ConnectionId {
         let id = ConnectionId(self.next_serial());
-        self.connections.insert(id, Connection { lease, root: None, unanswered: 0, is_viewer: matches!(entry, Entry::Viewer) });
+        self.connections
+            .insert(id, Connection { lease, root: None, unanswered: 0, is_viewer: matches!(entry, Entry::Viewer) });
         if self.leases.get(&lease).is_none_or(|lease| lease.ending) {
             self.close(id, CloseReason::LeaseEnded);
             return id;
         }
         match entry {
             Entry::Browser => self.open_on_browser(id, lease),
-Entry::Viewer => {
- let root = self.add_browser_session(id, lease, None);
- self.open(id, root);
-}
+            Entry::Viewer => {
+                let root = self.add_browser_session(id, lease, None);
+                self.open(id, root);
+            }
             Entry::Page(page) => self.open_on_page(id, lease, page.as_str().into()),
         }
         id
@@ -137,7 +138,9 @@ Entry::Viewer => {
 
     /// Takes one message from a client whose connection is open.
     pub fn handle_request(&mut self, id: ConnectionId, request: Result<Request, BadRequest>) {
-        let Some(Connection { lease, root: Some(root), unanswered, is_viewer }) = self.connections.get_mut(&id) else { return };
+        let Some(Connection { lease, root: Some(root), unanswered, is_viewer }) = self.connections.get_mut(&id) else {
+            return;
+        };
         let request = match request {
             Ok(request) => request,
             Err(BadRequest { id: call, error }) => {
@@ -159,13 +162,14 @@ Entry::Viewer => {
     }
 
     pub(crate) fn serve(&mut self, caller: Caller, request: Request) {
-        let verdict = if self.sessions.get(&caller.session).is_none_or(|session| session.connection != caller.connection) {
-            Err(CdpError::no_session())
-        } else if self.connections.get(&caller.connection).is_some_and(|connection| connection.is_viewer) {
-            self.serve_viewer(caller.clone(), request)
-        } else {
-            self.serve_agent(caller.clone(), request)
-        };
+        let verdict =
+            if self.sessions.get(&caller.session).is_none_or(|session| session.connection != caller.connection) {
+                Err(CdpError::no_session())
+            } else if self.connections.get(&caller.connection).is_some_and(|connection| connection.is_viewer) {
+                self.serve_viewer(caller.clone(), request)
+            } else {
+                self.serve_agent(caller.clone(), request)
+            };
         if let Err(error) = verdict {
             self.reply(&caller, Err(error));
         }
@@ -176,7 +180,12 @@ Entry::Viewer => {
         let connection = self.connections.get_mut(&caller.connection)?;
         connection.unanswered -= 1;
         if let Some((method, called)) = caller.logged.clone() {
-            self.actions.push_back(Action::Called { lease: caller.lease, method, took: self.now.saturating_sub(called), failed });
+            self.actions.push_back(Action::Called {
+                lease: caller.lease,
+                method,
+                took: self.now.saturating_sub(called),
+                failed,
+            });
         }
         Some(connection.label(&caller.session))
     }

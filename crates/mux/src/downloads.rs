@@ -82,7 +82,7 @@ impl Mux {
     /// `Browser.setDownloadBehavior` and `Page.setDownloadBehavior`.
     pub(crate) fn set_download_behavior(&mut self, call: Call) -> Result<(), CdpError> {
         let folder = || call.params.required::<PathBuf>("downloadPath");
-let behavior = match call.params.required::<String>("behavior")?.as_str() {
+        let behavior = match call.params.required::<String>("behavior")?.as_str() {
             "default" => Behavior::Default,
             "deny" => Behavior::Deny,
             "allow" => Behavior::Allow(folder()?),
@@ -144,8 +144,8 @@ let behavior = match call.params.required::<String>("behavior")?.as_str() {
     pub(crate) fn on_download_progress(&mut self, params: Object) {
         let Some(guid) = params.get::<String>("guid") else { return };
         let lease = self.downloads.get(&guid).and_then(|download| download.lease);
- let linked = lease.is_some_and(|lease| self.is_linked(lease));
- let Some(download) = self.downloads.get_mut(&guid) else { return };
+        let linked = lease.is_some_and(|lease| self.is_linked(lease));
+        let Some(download) = self.downloads.get_mut(&guid) else { return };
         if download.completion.is_some() || download.ended_as.is_some() {
             return;
         }
@@ -154,8 +154,12 @@ let behavior = match call.params.required::<String>("behavior")?.as_str() {
         let (folder, name) = match (params.get::<String>("state").as_deref(), download.behavior.clone()) {
             (Some("inProgress"), _) => return self.tell_downloaders(&guid, "Browser.downloadProgress", &params),
             // In the everyday Chrome a file is in the person's Downloads folder already, if Chrome has said where.
-            (Some("completed"), Behavior::Default) if in_place && !linked => return self.end_download(&guid, "completed", params),
-            (Some("completed"), _) if in_place && source.is_none() => return self.end_download(&guid, "canceled", params),
+            (Some("completed"), Behavior::Default) if in_place && !linked => {
+                return self.end_download(&guid, "completed", params);
+            }
+            (Some("completed"), _) if in_place && source.is_none() => {
+                return self.end_download(&guid, "canceled", params);
+            }
             (Some("completed"), Behavior::Default) => (None, download.name.clone()),
             (Some("completed"), Behavior::Allow(folder)) => (Some(folder), download.name.clone()),
             (Some("completed"), Behavior::AllowAndName(folder)) => (Some(folder), guid.clone()),

@@ -19,7 +19,8 @@ impl Mux {
     }
 
     pub(crate) fn answer_host(&mut self, ticket: Ticket, outcome: Outcome) {
-        self.actions.push_back(Action::Answer(ticket, outcome.map(|result| result.to_vec()).map_err(|error| error.message)));
+        self.actions
+            .push_back(Action::Answer(ticket, outcome.map(|result| result.to_vec()).map_err(|error| error.message)));
     }
 
     pub(crate) fn await_host(&mut self, then: impl FnOnce(&mut Mux, Outcome) + Send + 'static) -> Ticket {
@@ -31,7 +32,11 @@ impl Mux {
     /// Takes the outcome of an [`Action::Ask`] or an [`Action::Fetch`].
     pub fn handle_answer(&mut self, ticket: Ticket, answer: Result<serde_json::Value, String>) {
         let result = answer.map(|result| serde_json::from_str(&result.to_string()).unwrap_or_default());
-        self.hosted.remove(&ticket).into_iter().zip([result]).for_each(|(then, result)| then(self, result.map_err(CdpError::refused)));
+        self.hosted
+            .remove(&ticket)
+            .into_iter()
+            .zip([result])
+            .for_each(|(then, result)| then(self, result.map_err(CdpError::refused)));
     }
 
     /// If anything waits for Chrome, gives it a call that a sound Chrome answers at once. Gives whether anything does.
@@ -49,7 +54,9 @@ impl Mux {
             return self.cookies(None, None);
         }
         let ticket = self.ticket();
-        self.call(None, "Tabmux.cookies", object! {"sites": sites}, move |mux, outcome| mux.answer_host(ticket, outcome));
+        self.call(None, "Tabmux.cookies", object! {"sites": sites}, move |mux, outcome| {
+            mux.answer_host(ticket, outcome)
+        });
         ticket
     }
 

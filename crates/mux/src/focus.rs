@@ -60,7 +60,10 @@ impl Mux {
 
     /// Call before forwarding a command, which may open a popup.
     pub(crate) fn survey_active_tabs(&mut self) {
-        if !self.settings.headed || self.bridge.is_some() || self.focus.surveyed.is_some_and(|last| self.now < last + SURVEY_INTERVAL) {
+        if !self.settings.headed
+            || self.bridge.is_some()
+            || self.focus.surveyed.is_some_and(|last| self.now < last + SURVEY_INTERVAL)
+        {
             return;
         }
         self.focus.surveyed = Some(self.now);

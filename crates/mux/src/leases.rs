@@ -8,7 +8,8 @@ use serde_json::value::RawValue;
 use crate::{
     Action, CloseReason, Fence, LeaseId, Mux, Objection,
     ids::{ContextId, JobId},
-    targets::Kind, viewers::Control,
+    targets::Kind,
+    viewers::Control,
     wire::object::object,
 };
 
@@ -47,7 +48,17 @@ pub struct LeaseTerms {
 impl LeaseTerms {
     /// Those of a lease with no rights and no limits.
     pub fn new(jar: Jar) -> Self {
-        Self { jar, local: false, linked: false, adopts: false, max_tabs: usize::MAX, first_tab: false, fence: None, bounds: None, title: String::new() }
+        Self {
+            jar,
+            local: false,
+            linked: false,
+            adopts: false,
+            max_tabs: usize::MAX,
+            first_tab: false,
+            fence: None,
+            bounds: None,
+            title: String::new(),
+        }
     }
 }
 
@@ -70,7 +81,9 @@ impl Mux {
     /// Adds a lease, unless it is known. Nothing is made for it until a client connects.
     pub fn add_lease(&mut self, id: LeaseId, terms: LeaseTerms) {
         if terms.adopts && !self.leases.contains_key(&id) {
-            self.targets_where(|page| page.kind == Kind::Page).into_iter().for_each(|page| self.offer_for_adoption(page));
+            self.targets_where(|page| page.kind == Kind::Page)
+                .into_iter()
+                .for_each(|page| self.offer_for_adoption(page));
         }
         self.leases.entry(id).or_insert(Lease {
             terms,
@@ -80,7 +93,8 @@ impl Mux {
             creating: 0,
             ignores_certificate_errors: false,
             seeds: Vec::new(),
-            ending: false, control: None,
+            ending: false,
+            control: None,
         });
         self.follow_shared_jar();
     }

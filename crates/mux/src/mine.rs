@@ -38,7 +38,10 @@ impl Mux {
     /// The extension has gone, perhaps for a moment. Calls made from now on wait for [`Self::handle_plugged`].
     pub fn handle_unplugged(&mut self) {
         self.bridge.iter_mut().for_each(|bridge| bridge.unplug());
-        self.fail_calls(|_| true, &CdpError::refused("the extension was stopped or reloaded, or Chrome has quit; try again"));
+        self.fail_calls(
+            |_| true,
+            &CdpError::refused("the extension was stopped or reloaded, or Chrome has quit; try again"),
+        );
     }
 
     pub fn handle_plugged(&mut self) {
@@ -50,7 +53,9 @@ impl Mux {
             ("Tabmux.granted", _) => self.on_granted(params),
             ("Tabmux.dismissed", _) => self.actions.push_back(Action::Dismissed),
             ("Tabmux.detached", Some(tab)) if params.get("retry") == Some(true) => {
-                self.later(REATTACH_AFTER, move |mux| mux.bridge.iter_mut().for_each(|bridge| bridge.reattach_if_lost(&tab)));
+                self.later(REATTACH_AFTER, move |mux| {
+                    mux.bridge.iter_mut().for_each(|bridge| bridge.reattach_if_lost(&tab))
+                });
             }
             _ => {}
         }
@@ -59,28 +64,36 @@ impl Mux {
     /// Why a lease's tab may not be sent to an address or handed over there, if so.
     pub(crate) fn objection_in_mine(&self, lease: LeaseId, address: &str) -> Option<String> {
         let url = Url::parse(address).ok();
-        let Some(host) = url.as_ref().filter(|url| ["http", "https"].contains(&url.scheme())).and_then(Url::host_str) else {
+        let Some(host) = url.as_ref().filter(|url| ["http", "https"].contains(&url.scheme())).and_then(Url::host_str)
+        else {
             let blank = url.is_some_and(|url| url.scheme() == "about" && url.path() == "blank");
             return (!blank).then(|| "in `mine` a tab may go only to http(s) addresses and about:blank".to_owned());
         };
-        let ours = address::check(address, false, &self.settings).err().map(|error| error.message.replace("tabmux: ", ""));
+        let ours =
+            address::check(address, false, &self.settings).err().map(|error| error.message.replace("tabmux: ", ""));
         ours.or_else(|| self.leases.get(&lease)?.terms.bounds.as_ref()?(host))
     }
 
     /// A link, a script or the person can take a document anywhere, which we learn only afterwards.
     pub(crate) fn check_whereabouts(&mut self, id: &TargetId, address: &str) {
-        let Some(lease) = self.targets.get(id).filter(|target| self.is_mine() && target.shows_document()).and_then(|it| it.owner()) else {
+        let Some(lease) =
+            self.targets.get(id).filter(|target| self.is_mine() && target.shows_document()).and_then(|it| it.owner())
+        else {
             return;
         };
         let address = address.strip_prefix("blob:").filter(|inner| inner.starts_with("http")).unwrap_or(address);
-        let harmless = address.is_empty() || ["about:", "blob:", "data:", "chrome-error:"].iter().any(|it| address.starts_with(it));
+        let harmless = address.is_empty()
+            || ["about:", "blob:", "data:", "chrome-error:"].iter().any(|it| address.starts_with(it));
         let objection = self.objection_in_mine(lease, address).filter(|_| !harmless);
         let Some(target) = self.targets.get_mut(id) else { return };
         let was_out = std::mem::replace(&mut target.out_of_bounds, objection.clone()).is_some();
         if objection.is_none() || target.kind != Kind::Page {
             return;
         }
-        let host = Url::parse(address).ok().filter(|url| url.scheme().starts_with("http")).and_then(|url| Some(url.host_str()?.to_owned()));
+        let host = Url::parse(address)
+            .ok()
+            .filter(|url| url.scheme().starts_with("http"))
+            .and_then(|url| Some(url.host_str()?.to_owned()));
         match (target.lent || host.is_none(), target.watch.clone()) {
             (true, _) => self.take_back(id),
             (false, Some(watch)) => _ = self.tell(Some(&watch), "Page.navigate", object! {"url": BLANK}),
@@ -96,7 +109,8 @@ impl Mux {
         }
         let own = self.sessions[session].target.as_ref().and_then(|id| self.targets.get(id));
         let mut upwards = std::iter::successors(own, |target| self.targets.get(target.parent.as_ref()?));
-        let harmless = ["Page.navigate", "Page.close", "Runtime.runIfWaitingForDebugger"].contains(&method) || method.starts_with("Target.");
+        let harmless = ["Page.navigate", "Page.close", "Runtime.runIfWaitingForDebugger"].contains(&method)
+            || method.starts_with("Target.");
         match upwards.find_map(|target| target.out_of_bounds.as_ref()) {
             Some(why) if !harmless => Err(CdpError::refused(why)),
             _ => Ok(()),

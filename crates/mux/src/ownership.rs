@@ -29,6 +29,9 @@ use crate::{
 /// How far apart a page's request for a new tab and the tab's arrival may be.
 const CLICK_WINDOW: Duration = Duration::from_secs(3);
 
+/// How long a tab lasts that is one more than its lease may have.
+const LAST_MOMENT: Duration = Duration::from_millis(500);
+
 /// What may yet tell whose a target is.
 #[derive(Default)]
 pub(crate) struct Clues {
@@ -106,7 +109,9 @@ impl Mux {
 
     /// Shows a document's lease the service workers of the origin that it is now at.
     pub(crate) fn share_service_workers(&mut self, id: &TargetId) {
-        let Some(document) = self.targets.get(id).filter(|target| target.shows_document() && !self.is_mine()) else { return };
+        let Some(document) = self.targets.get(id).filter(|target| target.shows_document() && !self.is_mine()) else {
+            return;
+        };
         let Some(lease) = document.owner() else { return };
         for worker in self.targets_where(|target| target.kind == Kind::ServiceWorker && same_origin(target, document)) {
             self.grant(&worker, lease);
@@ -122,7 +127,8 @@ impl Mux {
         }
         let (kind, twin, lent, url) = (target.kind, target.twin.clone(), target.lent, target.url());
         if kind == Kind::Page && self.is_shared(&self.targets[id]) && self.bridge.is_none() {
-            let holding = Holding { id: id.to_string(), kind: if lent { HoldingKind::Lent } else { HoldingKind::Page }, lease };
+            let holding =
+                Holding { id: id.to_string(), kind: if lent { HoldingKind::Lent } else { HoldingKind::Page }, lease };
             self.actions.push_back(Action::Remember(holding));
         }
         // Chrome announces a tab before its page.
@@ -149,8 +155,11 @@ impl Mux {
         }
         self.check_whereabouts(id, &url);
         if kind == Kind::Page {
-            if self.root.started && self.leases.get(&lease).is_some_and(|it| self.tab_count(lease) > it.terms.max_tabs) {
-                self.close_page(id);
+            if self.root.started && self.leases.get(&lease).is_some_and(|it| self.tab_count(lease) > it.terms.max_tabs)
+            {
+                // A popup that is closed while it is paused leaves its opener paused.
+                let page = id.clone();
+                self.later(LAST_MOMENT, move |mux| mux.close_page(&page));
             }
             self.clear(lease);
         }
@@ -213,7 +222,9 @@ impl Mux {
     }
 
     pub(crate) fn on_navigation_request(&mut self, source: &TargetId, params: &Object) {
-        if self.bridge.is_some() || !matches!(params.get::<String>("disposition").as_deref(), Some("newTab" | "newWindow")) {
+        if self.bridge.is_some()
+            || !matches!(params.get::<String>("disposition").as_deref(), Some("newTab" | "newWindow"))
+        {
             return;
         }
         let Some(source) = self.targets.get(source).filter(|source| self.is_shared(source)) else { return };

@@ -97,7 +97,7 @@ fn rule(method: &str, on_browser: bool) -> Rule {
         "Page.navigate" | "Network.loadNetworkResource" | "Fetch.continueRequest" => Scoped(Mux::forward_address),
         "Network.continueInterceptedRequest" => Scoped(Mux::forward_address),
         "DOM.setFileInputFiles" => Scoped(Mux::set_file_input),
- "DOM.getFileInfo" => Scoped(Mux::forward_if_local),
+        "DOM.getFileInfo" => Scoped(Mux::forward_if_local),
         "Page.startScreencast" | "Page.stopScreencast" => Scoped(Mux::film),
         "Input.dispatchDragEvent" => Scoped(Mux::forward_drag),
         "Emulation.setDeviceMetricsOverride" | "Emulation.clearDeviceMetricsOverride" => Scoped(Mux::emulate_size),

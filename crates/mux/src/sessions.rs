@@ -260,7 +260,9 @@ impl Mux {
                 self.explain_if_blocked(&target, &message.params());
             }
             (Role::Watch, "Page.downloadWillBegin") => self.on_download_source(&target, &message.params()),
-(Role::Watch, "Page.javascriptDialogOpening" | "Page.javascriptDialogClosed") => self.on_dialog_event(&target, message),
+            (Role::Watch, "Page.javascriptDialogOpening" | "Page.javascriptDialogClosed") => {
+                self.on_dialog_event(&target, message)
+            }
             _ => {}
         }
     }

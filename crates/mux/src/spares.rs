@@ -148,7 +148,7 @@ impl Mux {
 
     fn clear_shelf(&mut self, jar: Jar) {
         match jar {
-Jar::Shared => self.spare_tab(None).iter().for_each(|page| self.discard_if_spare(page)),
+            Jar::Shared => self.spare_tab(None).iter().for_each(|page| self.discard_if_spare(page)),
             Jar::Private => {
                 for context in self.contexts_of(SPARES) {
                     self.contexts.remove(&context);

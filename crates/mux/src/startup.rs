@@ -7,7 +7,8 @@ use crate::{
     commands::contexts::Context,
     ids::{CdpSessionId, ContextId, TargetId},
     spares::SPARES,
-    tabs::BLANK, targets::{Kind, Target},
+    tabs::BLANK,
+    targets::{Kind, Target},
     wire::object::{Object, object},
 };
 
@@ -114,7 +115,9 @@ impl Mux {
             self.link_own_tab(&page);
         }
         // The last daemon may have died between making a tab and storing whose it is. No person opens one here.
-        let is_stray = |page: &Target| page.kind == Kind::Page && page.leases.is_empty() && ["", BLANK].contains(&page.url().as_str());
+        let is_stray = |page: &Target| {
+            page.kind == Kind::Page && page.leases.is_empty() && ["", BLANK].contains(&page.url().as_str())
+        };
         for page in self.targets_where(|page| !self.settings.headed && is_stray(page)) {
             self.close_page(&page);
         }

@@ -47,7 +47,9 @@ impl Mux {
         };
         self.in_context(lease, context, move |mux, context| match context {
             Err(error) => then(mux, Err(error)),
-            Ok(context) if url != BLANK || !options.is_empty() || mux.is_mine() => mux.create_tab(lease, &url, context, options, then),
+            Ok(context) if url != BLANK || !options.is_empty() || mux.is_mine() => {
+                mux.create_tab(lease, &url, context, options, then)
+            }
             Ok(context) => mux.take_spare_tab(context.clone(), move |mux, spare| match spare {
                 Some(page) => mux.hand_over(page, lease, then),
                 None => mux.create_tab(lease, BLANK, context, options, then),
@@ -66,7 +68,11 @@ impl Mux {
     ) {
         self.spoil_trace_unless(lease);
         self.keep_a_tab_in_front(context.as_ref());
-        let params = self.for_lease(lease, options).with("url", &url).with("browserContextId", &context).with("background", &true);
+        let params = self
+            .for_lease(lease, options)
+            .with("url", &url)
+            .with("browserContextId", &context)
+            .with("background", &true);
         let job = self.call(None, "Target.createTarget", params, move |mux, outcome| {
             match outcome.and_then(|result| result.required("targetId")) {
                 Ok(page) => mux.hand_over(page, lease, then),

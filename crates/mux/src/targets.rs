@@ -129,7 +129,6 @@ impl Mux {
         }
         if let Some(target) = self.targets.get_mut(&id) {
             if target.info.to_vec() != info.to_vec() {
-                
                 target.info = info;
                 // Chrome does not tell of a tab's new address, and Puppeteer would take that tab for a page.
                 if target.kind != Kind::Tab {
@@ -138,7 +137,7 @@ impl Mux {
                 if moved {
                     self.check_whereabouts(&id, &self.targets[&id].url());
                     self.check_spare(&id);
-self.offer_for_adoption(id.clone());
+                    self.offer_for_adoption(id.clone());
                     self.spoil_trace_if_others_show();
                     self.share_service_workers(&id);
                 }
@@ -177,13 +176,17 @@ self.offer_for_adoption(id.clone());
             window: None,
             resized: false,
             lent: false,
-            out_of_bounds: None, dialog: None,
-            likely_tab: std::mem::replace(&mut self.root.newest_tab, (kind == Kind::Tab && ordered).then(|| id.clone())),
+            out_of_bounds: None,
+            dialog: None,
+            likely_tab: std::mem::replace(
+                &mut self.root.newest_tab,
+                (kind == Kind::Tab && ordered).then(|| id.clone()),
+            ),
             info,
         };
         self.targets.insert(id.clone(), target);
         self.find_owner(&id);
-self.offer_for_adoption(id.clone());
+        self.offer_for_adoption(id.clone());
         Some(id)
     }
 

@@ -61,10 +61,10 @@ impl Upstream {
     }
 
     pub(crate) fn awaits_chrome(&self) -> bool {
- !self.pending.is_empty()
- }
+        !self.pending.is_empty()
+    }
 
-/// The sessions on which a client waits for Chrome's answer.
+    /// The sessions on which a client waits for Chrome's answer.
     pub(crate) fn busy_sessions(&self) -> impl Iterator<Item = &CdpSessionId> {
         self.pending.values().filter(|call| matches!(call.waiter, Waiter::Client(_))).flat_map(|call| &call.session)
     }

@@ -42,7 +42,8 @@ impl Mux {
     /// a look over the agent's shoulder and a turn at its keyboard.
     pub(crate) fn serve_viewer(&mut self, caller: Caller, request: Request) -> Result<(), CdpError> {
         let control = self.leases.get(&caller.lease).and_then(|lease| lease.control.as_ref());
-        let (taken, has_control) = (control.is_some(), control.is_some_and(|control| control.viewer == caller.connection));
+        let (taken, has_control) =
+            (control.is_some(), control.is_some_and(|control| control.viewer == caller.connection));
         let page = self.page_of_session(&caller.session).and_then(|page| self.targets.get(&page));
         match request.method.as_str() {
             "Tabmux.takeControl" if taken && !has_control => return Err(CdpError::refused("another view has control")),
@@ -61,7 +62,9 @@ impl Mux {
                 self.relay(caller, Some(&watch), ANSWER_DIALOG, &request.params);
             }
             method if WATCHING.contains(&method) || has_control && is_input(method) => {
-                if let Some(dialog) = page.and_then(|page| page.dialog.clone()).filter(|_| method == "Page.startScreencast") {
+                if let Some(dialog) =
+                    page.and_then(|page| page.dialog.clone()).filter(|_| method == "Page.startScreencast")
+                {
                     self.emit(&caller.session, DIALOG_OPENS, &dialog);
                 }
                 return self.apply_policy(caller, &request);
@@ -77,7 +80,9 @@ impl Mux {
             Some(_) if request.method == ANSWER_DIALOG => self.reply(&caller, Ok(object! {})),
             Some(control) if is_input(&request.method) => {
                 if control.bytes + request.params.len() > MOST_HELD_BYTES {
-                    return Err(CdpError::refused("the person has control of this lease; try again when they give it back"));
+                    return Err(CdpError::refused(
+                        "the person has control of this lease; try again when they give it back",
+                    ));
                 }
                 control.bytes += request.params.len() + size_of::<(Caller, Request)>();
                 control.held.push((caller, request));
@@ -88,7 +93,8 @@ impl Mux {
     }
 
     pub(crate) fn give_back_control(&mut self, lease: LeaseId, viewer: ConnectionId) {
-        let control = self.leases.get_mut(&lease).and_then(|lease| lease.control.take_if(|control| control.viewer == viewer));
+        let control =
+            self.leases.get_mut(&lease).and_then(|lease| lease.control.take_if(|control| control.viewer == viewer));
         for (caller, request) in control.into_iter().flat_map(|control| control.held) {
             self.serve(caller, request);
         }
@@ -96,9 +102,12 @@ impl Mux {
 
     pub(crate) fn on_dialog_event(&mut self, page: &TargetId, message: &Message) {
         let params = message.params();
-        self.targets.entry(page.clone()).and_modify(|page| page.dialog = (message.method() == DIALOG_OPENS).then(|| params.clone()));
+        self.targets
+            .entry(page.clone())
+            .and_modify(|page| page.dialog = (message.method() == DIALOG_OPENS).then(|| params.clone()));
         let views = self.sessions_where(|session| {
-            session.target.as_ref() == Some(page) && self.connections.get(&session.connection).is_some_and(|it| it.is_viewer)
+            session.target.as_ref() == Some(page)
+                && self.connections.get(&session.connection).is_some_and(|it| it.is_viewer)
         });
         views.iter().for_each(|view| self.emit(view, message.method(), &params));
     }

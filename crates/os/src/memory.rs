@@ -21,7 +21,12 @@ fn free_below(root: &Path) -> Option<u64> {
     let groups = read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
     let kinds = [
         ("0::/", "sys/fs/cgroup", ["memory.max", "memory.current"], "inactive_file "),
-        (":memory:/", "sys/fs/cgroup/memory", ["memory.limit_in_bytes", "memory.usage_in_bytes"], "total_inactive_file "),
+        (
+            ":memory:/",
+            "sys/fs/cgroup/memory",
+            ["memory.limit_in_bytes", "memory.usage_in_bytes"],
+            "total_inactive_file ",
+        ),
     ];
     let mut free = figure(&read_to_string(root.join("proc/meminfo")).ok()?, "MemAvailable:")? * 1024;
     for (mark, mount, [limit, usage], cache) in kinds {

@@ -11,11 +11,9 @@ mod viewing;
 
 use std::sync::Arc;
 
-use axum::{
-    extract::{
-        FromRequest, Request, State,
-        rejection::{PathRejection, QueryRejection},
-    },
+use axum::extract::{
+    FromRequest, Request, State,
+    rejection::{PathRejection, QueryRejection},
 };
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -52,7 +50,9 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Valid<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
         let body = Bytes::from_request(request, state).await.map_err(malformed)?;
-        serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)).map(Self).map_err(|error| malformed(format!("bad body: {error}")))
+        serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))
+            .map(Self)
+            .map_err(|error| malformed(format!("bad body: {error}")))
     }
 }
 

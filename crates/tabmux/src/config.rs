@@ -16,7 +16,10 @@ use tabmux_chrome::{Env, FindError};
 use tabmux_logins::{BRANDS, Rules, Site};
 use tabmux_os::Os;
 
-pub use self::{accounts::{Account, ExtensionId}, network::{Overrides, PublicHost, SocketForwarding}};
+pub use self::{
+    accounts::{Account, ExtensionId},
+    network::{Overrides, PublicHost, SocketForwarding},
+};
 use crate::{
     home::{Home, STAND_IN_NAME, expand_tilde},
     name::Name,
@@ -101,9 +104,25 @@ impl Default for Config {
             headless: None,
             allow_unproxied_udp: false,
             listen: (Ipv4Addr::LOCALHOST, 9334).into(),
-            open_port: None, ui_listen: None, public_host: None, node: None, tls_cert: None, tls_key: None, admin_token_file: None, data_root: None,
-launch_timeout_seconds: Amount(30.0), session_idle_minutes: Amount(30.0), command_log_size: 200, drain_seconds: Amount(0.0), ask_command: None,
-link_grace_seconds: Amount(60.0), socket_forwarding: SocketForwarding::default(), max_browsers: 16, max_leases: 500, max_tabs_per_lease: 128, min_free_memory_mb: 256,
+            open_port: None,
+            ui_listen: None,
+            public_host: None,
+            node: None,
+            tls_cert: None,
+            tls_key: None,
+            admin_token_file: None,
+            data_root: None,
+            launch_timeout_seconds: Amount(30.0),
+            session_idle_minutes: Amount(30.0),
+            command_log_size: 200,
+            drain_seconds: Amount(0.0),
+            ask_command: None,
+            link_grace_seconds: Amount(60.0),
+            socket_forwarding: SocketForwarding::default(),
+            max_browsers: 16,
+            max_leases: 500,
+            max_tabs_per_lease: 128,
+            min_free_memory_mb: 256,
             linger_seconds: Amount(60.0),
             idle_minutes: Amount(120.0),
             daemon_idle_seconds: Amount(60.0),
@@ -158,11 +177,23 @@ impl Config {
         let folder = file.parent().unwrap_or(file);
         // A bare name is a command on PATH.
         config.chrome = config.chrome.map(|path| if path.components().count() > 1 { folder.join(path) } else { path });
-        let Self { downloads_dir, main_chrome_dir, registry, native_messaging_hosts, chrome_app_src, apps_dir, tls_cert, tls_key, admin_token_file, data_root, .. } = &mut config;
+        let Self {
+            downloads_dir,
+            main_chrome_dir,
+            registry,
+            native_messaging_hosts,
+            chrome_app_src,
+            apps_dir,
+            tls_cert,
+            tls_key,
+            admin_token_file,
+            data_root,
+            ..
+        } = &mut config;
         let local = [downloads_dir, main_chrome_dir, registry, native_messaging_hosts, chrome_app_src, apps_dir];
         let served = [tls_cert, tls_key, admin_token_file, data_root];
         for path in local.into_iter().chain(served).flatten() {
-*path = folder.join(&path);
+            *path = folder.join(&path);
         }
 
         let (mut known, mut given) = (Self::default().entries(), text.parse::<toml::Table>()?);
@@ -172,7 +203,7 @@ impl Config {
         let inner = given.get(section).and_then(toml::Value::as_table).cloned().unwrap_or_default();
         given.extend(inner.into_iter().map(|(key, value)| (format!("{section}.{key}"), value)));
         let unknown = given.into_iter().filter(|(key, _)| !known.contains_key(key));
-let warnings = unknown.map(|(key, value)| {
+        let warnings = unknown.map(|(key, value)| {
             if value.as_table().is_some_and(|table| table.keys().any(|inner| known.contains_key(inner))) {
                 return format!("the keys under [{key}] in {} are ignored. Remove that heading.", file.display());
             }

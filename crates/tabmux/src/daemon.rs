@@ -37,18 +37,25 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     net::SocketAddr,
     sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError, Weak},
- time::Duration,
+    time::Duration,
 };
 
 use tabmux_mux::LeaseId;
 
 pub use self::{
+    access::Principal,
     browser::lease_ended,
     connection::Connection,
-    access::Principal, credentials::{Pass, admin_token}, lease::Lease,
+    credentials::{Pass, admin_token},
+    lease::Lease,
     lifecycle::{Mode, left_work, serve},
 };
-use crate::{config::{Config, Overrides}, events::EventLog, home::Home, name::Name};
+use crate::{
+    config::{Config, Overrides},
+    events::EventLog,
+    home::Home,
+    name::Name,
+};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -98,7 +105,7 @@ struct Tables {
 
 impl Daemon {
     #[track_caller]
-fn tables(&self) -> MutexGuard<'_, Tables> {
+    fn tables(&self) -> MutexGuard<'_, Tables> {
         lock(&self.tables)
     }
 
@@ -117,7 +124,14 @@ impl Tables {
 #[track_caller]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     // In tests, taking a lock twice fails and says where.
-    let stuck = || (0..2000).all(|_| matches!(mutex.try_lock(), Err(TryLockError::WouldBlock)) && { std::thread::sleep(Duration::from_millis(1)); true });
+    let stuck = || {
+        (0..2000).all(|_| {
+            matches!(mutex.try_lock(), Err(TryLockError::WouldBlock)) && {
+                std::thread::sleep(Duration::from_millis(1));
+                true
+            }
+        })
+    };
     debug_assert!(!stuck(), "deadlock");
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

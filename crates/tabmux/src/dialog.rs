@@ -12,7 +12,11 @@ pub fn question(os: Os, text: &str) -> Command {
         Os::MacOs => ("osascript", &["-e", r#"display dialog (system attribute "TABMUX_TEXT") with title "tabmux""#]),
         Os::Windows => (
             "powershell",
-            &["-NoProfile", "-Command", "exit [int]((New-Object -ComObject WScript.Shell).Popup($env:TABMUX_TEXT, 0, 'tabmux', 4) -ne 6)"],
+            &[
+                "-NoProfile",
+                "-Command",
+                "exit [int]((New-Object -ComObject WScript.Shell).Popup($env:TABMUX_TEXT, 0, 'tabmux', 4) -ne 6)",
+            ],
         ),
     };
     command(program, args, text)
@@ -26,14 +30,26 @@ pub fn notification(os: Os, text: &str) -> Command {
     let escaped = crate::setup::xml(text);
     match os {
         Os::Linux => command("notify-send", &["--app-name=tabmux", "--", "An agent needs you", &escaped], text),
-        Os::MacOs => command("osascript", &["-e", r#"display notification (system attribute "TABMUX_TEXT") with title "tabmux""#], text),
+        Os::MacOs => command(
+            "osascript",
+            &["-e", r#"display notification (system attribute "TABMUX_TEXT") with title "tabmux""#],
+            text,
+        ),
         Os::Windows => command("powershell", &["-NoProfile", "-Command", balloon], text),
     }
 }
 
 /// Opens a file in the program that the person uses for its kind.
 pub fn opener(os: Os, file: &str) -> Command {
-    command(match os { Os::Linux => "xdg-open", Os::MacOs => "open", Os::Windows => "explorer" }, &[file], "")
+    command(
+        match os {
+            Os::Linux => "xdg-open",
+            Os::MacOs => "open",
+            Os::Windows => "explorer",
+        },
+        &[file],
+        "",
+    )
 }
 
 fn command(program: &str, args: &[&str], text: &str) -> Command {

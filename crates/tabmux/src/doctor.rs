@@ -64,11 +64,18 @@ impl Doctor<'_> {
         let remedy = format!("Run `tabmux setup {setup}`.");
         match plan {
             _ if !installed => self.report(name, Verdict::Note, "not set up", &remedy),
-            Ok(plan) => match plan.changes.iter().find(|change| change.is_needed()).map(|change| change.path.display()) {
+            Ok(plan) => match plan.changes.iter().find(|change| change.is_needed()).map(|change| change.path.display())
+            {
                 None => self.report(name, Verdict::Ok, "up to date", ""),
-                Some(file) if !self.fix => self.report(name, Verdict::Fail, format!("{file} is missing or out of date"), &remedy),
+                Some(file) if !self.fix => {
+                    self.report(name, Verdict::Fail, format!("{file} is missing or out of date"), &remedy)
+                }
                 Some(file) => {
-                    let written = plan.changes.iter().filter(|change| change.is_needed()).try_for_each(|change| change.apply().map(drop));
+                    let written = plan
+                        .changes
+                        .iter()
+                        .filter(|change| change.is_needed())
+                        .try_for_each(|change| change.apply().map(drop));
                     match written.and_then(|()| plan.run_commands()) {
                         Ok(()) => self.report(name, Verdict::Fixed, format!("wrote {file}"), ""),
                         Err(problem) => self.outcome(name, Err(problem)),
@@ -85,7 +92,9 @@ impl Doctor<'_> {
             self.outcome("config", Err(problem));
             Default::default()
         });
-        warnings.iter().for_each(|warning| self.report("config", Verdict::Note, warning, "Correct or remove that key."));
+        warnings
+            .iter()
+            .for_each(|warning| self.report("config", Verdict::Note, warning, "Correct or remove that key."));
         if crate::link::far::is_expected(home) {
             self.far_side().await;
             self.hooks(&program);
@@ -94,7 +103,10 @@ impl Doctor<'_> {
             }
             return Ok(());
         }
-        self.outcome("chrome", config.find_chrome(&tabmux_chrome::own_env(), &home.config_file).map(|path| path.display().to_string()));
+        self.outcome(
+            "chrome",
+            config.find_chrome(&tabmux_chrome::own_env(), &home.config_file).map(|path| path.display().to_string()),
+        );
         self.part("service", "service", service::file(os, home).exists(), service::plan(os, home, &program, false));
         self.hooks(&program);
         self.extension_files(&config);
@@ -104,15 +116,22 @@ impl Doctor<'_> {
         if deep {
             self.outcome("test page", deep::click_through(home, None).await);
             let status: Option<Status> = Client { home, start: Start::Never }.get("status").await?;
-            for profile in status.into_iter().flat_map(|status| status.mine).filter(|it| it.state == ProfileState::Connected) {
-                self.outcome(&format!("test page in {}", profile.name), deep::click_through(home, profile.name.parse().ok()).await);
+            for profile in
+                status.into_iter().flat_map(|status| status.mine).filter(|it| it.state == ProfileState::Connected)
+            {
+                self.outcome(
+                    &format!("test page in {}", profile.name),
+                    deep::click_through(home, profile.name.parse().ok()).await,
+                );
             }
         }
         Ok(())
     }
 
     pub fn hooks(&mut self, program: &Path) {
-        for (agent, name) in [(Agent::Claude, "claude"), (Agent::Codex, "codex"), (Agent::Gemini, "gemini"), (Agent::Cursor, "cursor")] {
+        for (agent, name) in
+            [(Agent::Claude, "claude"), (Agent::Codex, "codex"), (Agent::Gemini, "gemini"), (Agent::Cursor, "cursor")]
+        {
             // Only the hosts that are in use.
             if agent.settings_file().parent().is_some_and(Path::exists) {
                 let installed = agent.plan(None).map_or(true, |removal| removal.is_needed());
@@ -125,22 +144,33 @@ impl Doctor<'_> {
     fn extension_files(&mut self, config: &Config) {
         let home = self.home;
         for (name, of_files) in [("extension files", true), ("host manifest", false)] {
-            let plan = extension::plan(Os::CURRENT, home, config, Some(&config.main_chrome_dir()), false).map(|mut plan| {
-                plan.changes.retain(|change| change.path.starts_with(home.extension_dir()) == of_files);
-                plan
-            });
+            let plan =
+                extension::plan(Os::CURRENT, home, config, Some(&config.main_chrome_dir()), false).map(|mut plan| {
+                    plan.changes.retain(|change| change.path.starts_with(home.extension_dir()) == of_files);
+                    plan
+                });
             self.part(name, "extension", home.extension_dir().exists(), plan);
         }
     }
 
     async fn daemon(&mut self) -> Option<Status> {
         let needed = service::file(Os::CURRENT, self.home).exists();
-        let start = if self.fix || self.home.extension_dir().exists() && !needed { Start::Always } else { Start::Never };
+        let start =
+            if self.fix || self.home.extension_dir().exists() && !needed { Start::Always } else { Start::Never };
         let status = Client { home: self.home, start }.get::<Status>("status").await;
         match &status {
-            Ok(Some(status)) if status.version == VERSION => self.report("daemon", Verdict::Ok, format!("version {VERSION} is running"), ""),
-            Ok(Some(status)) => self.report("daemon", Verdict::Note, format!("version {} is running", status.version), "Run `tabmux stop --keep-browsers`."),
-            Ok(None) if needed => self.report("daemon", Verdict::Fail, "the service is not running", "Run `tabmux setup service`."),
+            Ok(Some(status)) if status.version == VERSION => {
+                self.report("daemon", Verdict::Ok, format!("version {VERSION} is running"), "")
+            }
+            Ok(Some(status)) => self.report(
+                "daemon",
+                Verdict::Note,
+                format!("version {} is running", status.version),
+                "Run `tabmux stop --keep-browsers`.",
+            ),
+            Ok(None) if needed => {
+                self.report("daemon", Verdict::Fail, "the service is not running", "Run `tabmux setup service`.")
+            }
             Ok(None) => self.report("daemon", Verdict::Ok, "not running; it starts when it is needed", ""),
             Err(problem) => self.outcome("daemon", Err(problem.clone())),
         }
@@ -153,7 +183,12 @@ impl Doctor<'_> {
         if self.fix {
             _ = client.post::<()>("extension/reload", &build).await;
         }
-        let is_settled = |status: &Status| !status.mine.is_empty() && status.mine.iter().all(|it| !self.fix || it.state != ProfileState::Stale && it.build.as_ref().is_none_or(|its| *its == build));
+        let is_settled = |status: &Status| {
+            !status.mine.is_empty()
+                && status.mine.iter().all(|it| {
+                    !self.fix || it.state != ProfileState::Stale && it.build.as_ref().is_none_or(|its| *its == build)
+                })
+        };
         for _ in 0..if installed && chrome.is_some() { 80 } else { 8 * u32::from(installed) } {
             if status.as_ref().is_none_or(is_settled) {
                 break;
@@ -163,22 +198,44 @@ impl Doctor<'_> {
         }
         let profiles = status.map(|status| status.mine).unwrap_or_default();
         for profile in &profiles {
-            let is_old = profile.build.as_ref().is_some_and(|its| *its != build) && profile.state == ProfileState::Connected;
+            let is_old =
+                profile.build.as_ref().is_some_and(|its| *its != build) && profile.state == ProfileState::Connected;
             let (verdict, detail) = match profile.state {
                 _ if is_old => (Verdict::Fail, "it runs a stale version of the extension"),
                 ProfileState::Connected => (Verdict::Ok, "connected"),
                 state => (Verdict::Fail, state.describe()),
             };
-            let remedy = if profile.build.is_some() { "Run `tabmux doctor --fix`, or reload it at chrome://extensions." } else { "Click Allow when Chrome asks." };
-            self.report(if profile.build.is_some() { "extension" } else { "remote debugging" }, verdict, format!("{}: {detail}", profile.name), remedy);
+            let remedy = if profile.build.is_some() {
+                "Run `tabmux doctor --fix`, or reload it at chrome://extensions."
+            } else {
+                "Click Allow when Chrome asks."
+            };
+            self.report(
+                if profile.build.is_some() { "extension" } else { "remote debugging" },
+                verdict,
+                format!("{}: {detail}", profile.name),
+                remedy,
+            );
         }
         if installed && profiles.is_empty() {
-            let remedy = format!("Start your Chrome, and at chrome://extensions load {} unpacked.", self.home.extension_dir().display());
+            let remedy = format!(
+                "Start your Chrome, and at chrome://extensions load {} unpacked.",
+                self.home.extension_dir().display()
+            );
             self.report("extension", Verdict::Fail, "not connected", &remedy);
         }
         if let Some(chrome) = chrome.filter(|_| installed) {
-            let (verdict, detail) = if chrome.is_silent { (Verdict::Ok, "hidden") } else { (Verdict::Note, "Chrome shows it while agents work") };
-            self.report("debugging bar", verdict, detail, "Quit Chrome and run `tabmux mine start`, or see `tabmux setup launcher`.");
+            let (verdict, detail) = if chrome.is_silent {
+                (Verdict::Ok, "hidden")
+            } else {
+                (Verdict::Note, "Chrome shows it while agents work")
+            };
+            self.report(
+                "debugging bar",
+                verdict,
+                detail,
+                "Quit Chrome and run `tabmux mine start`, or see `tabmux setup launcher`.",
+            );
         }
     }
 

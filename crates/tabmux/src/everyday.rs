@@ -27,7 +27,9 @@ impl Everyday {
         // Chrome on Linux joins its arguments with spaces.
         let line = info.args.join(" ");
         let rest = line.split_once("--user-data-dir=").map(|(_, rest)| rest);
-        let mut ends = rest.into_iter().flat_map(|rest| rest.match_indices(' ').map(|(at, _)| at).chain([rest.len()]).map(|at| &rest[..at]));
+        let mut ends = rest
+            .into_iter()
+            .flat_map(|rest| rest.match_indices(' ').map(|(at, _)| at).chain([rest.len()]).map(|at| &rest[..at]));
         let data_dir = ends.rfind(|path| Path::new(path).is_dir()).or(rest).map(PathBuf::from);
         let is_main = tabmux_guard::is_chromium(&info.name) && !line.contains(" --type=");
         is_main.then(|| Self { process: info.process, data_dir, is_silent: line.contains(SILENT_FLAG) })
@@ -43,7 +45,9 @@ impl Everyday {
         let dir = config.main_chrome_dir();
         let all = tabmux_os::processes_named(tabmux_guard::is_chromium);
         // Its lock names it. Windows has no such link.
-        let locked_by = std::fs::read_link(dir.join("SingletonLock")).ok().and_then(|link| link.to_str()?.rsplit('-').next()?.parse().ok());
+        let locked_by = std::fs::read_link(dir.join("SingletonLock"))
+            .ok()
+            .and_then(|link| link.to_str()?.rsplit('-').next()?.parse().ok());
         let is_it = |chrome: &Self| match Os::CURRENT {
             Os::Windows => chrome.data_dir.as_ref().is_none_or(|its| *its == dir),
             _ => locked_by == Some(chrome.process.pid),
@@ -59,5 +63,7 @@ pub fn start(home: &Home, config: &Config, more: &[String]) -> Result<()> {
     let unusual = config.main_chrome_dir.as_ref().filter(|dir| Config::usual_chrome_dirs().all(|usual| usual != **dir));
     command.arg(SILENT_FLAG).args(unusual.map(|dir| format!("--user-data-dir={}", dir.display()))).args(more);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    tabmux_os::spawn_detached(command).map(drop).or_explain(format!("cannot start {}", chrome.display()), "Check `chrome` with `tabmux config`.")
+    tabmux_os::spawn_detached(command)
+        .map(drop)
+        .or_explain(format!("cannot start {}", chrome.display()), "Check `chrome` with `tabmux config`.")
 }

@@ -70,7 +70,8 @@ impl Proxy {
         let (mut listener, address) = crate::gateway::bind((Ipv4Addr::LOCALHOST, port).into())?;
         let (sender, open) = watch::channel(());
         let (route, on_block) = (Box::new(route), Box::new(on_block));
-        let filter = Arc::new(Filter { sites, route, detour: Box::new(detour), on_block, logged: Mutex::default(), open });
+        let filter =
+            Arc::new(Filter { sites, route, detour: Box::new(detour), on_block, logged: Mutex::default(), open });
         filter.clone().spawn(async move {
             loop {
                 // This accept retries by itself.
@@ -125,8 +126,8 @@ impl Filter {
             );
         };
         let port = request.uri().port_u16().unwrap_or(80);
- let detour = is_loopback(&host).then(|| (self.detour)(port)).flatten();
- if let Some(why) = objection(&self.sites, &host).filter(|_| detour.is_none()) {
+        let detour = is_loopback(&host).then(|| (self.detour)(port)).flatten();
+        if let Some(why) = objection(&self.sites, &host).filter(|_| detour.is_none()) {
             let mut logged = self.logged.lock().unwrap_or_else(PoisonError::into_inner);
             if logged.len() < MOST_HOSTS_LOGGED && logged.insert(host.clone()) {
                 (self.on_block)(&host);
@@ -135,7 +136,10 @@ impl Filter {
         }
         let route = (self.route)()?;
         if tunnel {
-            let mut site = match detour { Some(far) => far.await?, None => route.tunnel(&host, port).await? };
+            let mut site = match detour {
+                Some(far) => far.await?,
+                None => route.tunnel(&host, port).await?,
+            };
             self.spawn(async move {
                 let chrome = hyper::upgrade::on(request).await.ok()?;
                 tokio::io::copy_bidirectional(&mut TokioIo::new(chrome), &mut site).await.ok()
@@ -144,7 +148,10 @@ impl Filter {
         }
 
         strip_hop_headers(request.headers_mut());
-        let (stream, proxy) = match detour { Some(far) => (far.await?, None), None => route.connect(&host, port, false).await.map(|(stream, proxy)| (Box::new(stream) as _, proxy))? };
+        let (stream, proxy) = match detour {
+            Some(far) => (far.await?, None),
+            None => route.connect(&host, port, false).await.map(|(stream, proxy)| (Box::new(stream) as _, proxy))?,
+        };
         match proxy {
             Some(proxy) => {
                 request.headers_mut().extend(proxy.basic_auth().map(|auth| (header::PROXY_AUTHORIZATION, auth.clone())))

@@ -63,7 +63,8 @@ pub struct OwnPort {
 impl OwnPort {
     pub fn open(daemon: Arc<Daemon>, lease: Arc<Lease>, port: u16) -> Result<Self> {
         let next = "Choose another port, or give --port no number to have a free one picked.";
-        let (listener, address) = bind((Ipv4Addr::LOCALHOST, port).into()).or_explain(format!("cannot listen on port {port}"), next)?;
+        let (listener, address) =
+            bind((Ipv4Addr::LOCALHOST, port).into()).or_explain(format!("cannot listen on port {port}"), next)?;
         Ok(Self::held_by(address.port(), listener::accept(listener, None, daemon, Port::Own(lease))))
     }
 
@@ -82,15 +83,23 @@ pub fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
 }
 
 /// Serves `listen`, and `ui_listen` and `open_port` if those are set.
-pub fn serve(listener: TcpListener, ui: Option<TcpListener>, tls: Option<TlsAcceptor>, daemon: &Arc<Daemon>) -> Result<()> {
+pub fn serve(
+    listener: TcpListener,
+    ui: Option<TcpListener>,
+    tls: Option<TlsAcceptor>,
+    daemon: &Arc<Daemon>,
+) -> Result<()> {
     if let Some(port) = daemon.config.open_port.filter(|port| *port != daemon.address.port()) {
         let next = "Free that port, or change `open_port` in the config.";
-        let (listener, _) = bind((Ipv4Addr::LOCALHOST, port).into()).or_explain(format!("cannot listen on open_port {port}"), next)?;
+        let (listener, _) =
+            bind((Ipv4Addr::LOCALHOST, port).into()).or_explain(format!("cannot listen on open_port {port}"), next)?;
         tokio::spawn(listener::accept(listener, None, daemon.clone(), Port::Open));
     }
     let api = api::routes::for_tokens(daemon.clone());
     let main = Port::Shared { cdp: true, api: ui.is_none().then(|| api.clone()) };
-    for (listener, port) in [(listener, main)].into_iter().chain(ui.map(|ui| (ui, Port::Shared { cdp: false, api: Some(api) }))) {
+    for (listener, port) in
+        [(listener, main)].into_iter().chain(ui.map(|ui| (ui, Port::Shared { cdp: false, api: Some(api) })))
+    {
         tokio::spawn(listener::accept(listener, tls.clone(), daemon.clone(), port));
     }
     Ok(())
@@ -125,15 +134,28 @@ async fn handle(daemon: Arc<Daemon>, port: Port, peer: Arc<Peer>, mut request: R
             callers::refuse_pages(&request)?;
             callers::refuse_rebinding(&seen, None)?;
             peer.trust();
-            return visit(Visit { daemon, lease: lease.clone(), base: seen.socket_base(""), prefix: String::new() }, &path, request).await;
+            return visit(
+                Visit { daemon, lease: lease.clone(), base: seen.socket_base(""), prefix: String::new() },
+                &path,
+                request,
+            )
+            .await;
         }
         Port::Shared { cdp, api } => (*cdp, api.clone()),
         Port::Open | Port::Far => (true, None),
     };
     if path == "/healthz" {
-        return Ok(if daemon.is_draining() { (StatusCode::SERVICE_UNAVAILABLE, "draining\n") } else { (StatusCode::OK, "ok\n") }.into_response());
+        return Ok(if daemon.is_draining() {
+            (StatusCode::SERVICE_UNAVAILABLE, "draining\n")
+        } else {
+            (StatusCode::OK, "ok\n")
+        }
+        .into_response());
     }
-    let is_cdp = fresh::serves(&path) || path.starts_with("/l/") || path.starts_with("/devtools") || path.is_empty() && request.headers().contains_key(header::UPGRADE);
+    let is_cdp = fresh::serves(&path)
+        || path.starts_with("/l/")
+        || path.starts_with("/devtools")
+        || path.is_empty() && request.headers().contains_key(header::UPGRADE);
     let Some(api) = api.filter(|_| !is_cdp) else {
         if !cdp || !is_cdp {
             let next = "With two listeners, CDP is on the first, and the API and the dashboard are on the second.";
@@ -141,13 +163,15 @@ async fn handle(daemon: Arc<Daemon>, port: Port, peer: Arc<Peer>, mut request: R
         }
         callers::refuse_pages(&request)?;
         if fresh::serves(&path) && !matches!(port, Port::Far) {
-            let on_shared = daemon.config.open_port == Some(daemon.address.port()) && peer.is_loopback && !seen.is_proxied;
-            let caller = if (matches!(port, Port::Open) || on_shared) && path != "/cdp" && callers::secret(&request).is_none() {
-                callers::refuse_rebinding(&seen, None)?;
-                Caller { principal: Principal::Local, bases: seen.own_bases(), secret: None }
-            } else {
-                callers::identify(&daemon, &request, &seen, true)?
-            };
+            let on_shared =
+                daemon.config.open_port == Some(daemon.address.port()) && peer.is_loopback && !seen.is_proxied;
+            let caller =
+                if (matches!(port, Port::Open) || on_shared) && path != "/cdp" && callers::secret(&request).is_none() {
+                    callers::refuse_rebinding(&seen, None)?;
+                    Caller { principal: Principal::Local, bases: seen.own_bases(), secret: None }
+                } else {
+                    callers::identify(&daemon, &request, &seen, true)?
+                };
             peer.trust();
             daemon.charge(Some(&caller.principal))?;
             return fresh::answer(daemon, caller, &path, request).await;
@@ -155,10 +179,19 @@ async fn handle(daemon: Arc<Daemon>, port: Port, peer: Arc<Peer>, mut request: R
         let (secret, route) = split_secret(&path);
         let Some(lease) = daemon.lease_by_secret(secret) else {
             let next = "Use the whole URL that `tabmux up` prints. For a client that takes only a port, add --port.";
-            return daemon.charge(None).and(Err(Problem::new(Code::Unauthorized, "the URL holds no secret of a live lease", next)));
+            return daemon.charge(None).and(Err(Problem::new(
+                Code::Unauthorized,
+                "the URL holds no secret of a live lease",
+                next,
+            )));
         };
         peer.trust();
-        return visit(Visit { daemon, lease, base: seen.socket_base(&node), prefix: format!("/l/{secret}") }, route, request).await;
+        return visit(
+            Visit { daemon, lease, base: seen.socket_base(&node), prefix: format!("/l/{secret}") },
+            route,
+            request,
+        )
+        .await;
     };
     if let Some(page) = dashboard::asset(&request) {
         return Ok(page);
@@ -186,19 +219,22 @@ async fn call_api(daemon: Arc<Daemon>, api: Router, caller: Caller, request: Req
 async fn gather(request: Request) -> Result<Request> {
     let (head, body) = request.into_parts();
     let read = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, LARGEST_BODY)).await;
-    let read = read.map_err(|_| Problem::invalid("the body did not arrive within 10 seconds", "Send it with the request."))?;
-    let body = read.map_err(|_| Problem::new(Code::TooLarge, "the body is over 256 KB, or was cut off", "Send a smaller one."))?;
+    let read =
+        read.map_err(|_| Problem::invalid("the body did not arrive within 10 seconds", "Send it with the request."))?;
+    let body = read
+        .map_err(|_| Problem::new(Code::TooLarge, "the body is over 256 KB, or was cut off", "Send a smaller one."))?;
     Ok(Request::from_parts(head, Body::from(body)))
 }
 
 async fn visit(visit: Visit, route: &str, request: Request) -> Result<Response> {
-    let entry = if route.starts_with(BROWSER_ROUTE) || route.is_empty() && request.headers().contains_key(header::UPGRADE) {
-        Entry::Browser
-    } else if let Some(page) = route.strip_prefix(PAGE_ROUTE) {
-        Entry::Page(page.to_owned())
-    } else {
-        return json_routes::answer(visit, route, &request.into_parts().0).await;
-    };
+    let entry =
+        if route.starts_with(BROWSER_ROUTE) || route.is_empty() && request.headers().contains_key(header::UPGRADE) {
+            Entry::Browser
+        } else if let Some(page) = route.strip_prefix(PAGE_ROUTE) {
+            Entry::Page(page.to_owned())
+        } else {
+            return json_routes::answer(visit, route, &request.into_parts().0).await;
+        };
     websocket::upgrade(visit.daemon.connect(&visit.lease, entry), request, std::future::pending()).await
 }
 

@@ -1,6 +1,7 @@
 //! Where tabmux keeps its files.
 
-use std::{collections::BTreeSet,
+use std::{
+    collections::BTreeSet,
     env,
     path::{Path, PathBuf},
 };

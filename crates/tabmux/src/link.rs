@@ -44,8 +44,12 @@ pub struct Hello {
 impl Hello {
     pub fn check(&self) -> Result<()> {
         let (Self { protocol, version, .. }, ours) = (self, crate::daemon::VERSION);
-        let error = format!("the far side's tabmux {version:?} speaks link protocol {protocol}, and the desktop's {ours} speaks {PROTOCOL}");
-        (*protocol == PROTOCOL).then_some(()).ok_or_else(|| Problem::invalid(error, "Install the same version on both sides."))
+        let error = format!(
+            "the far side's tabmux {version:?} speaks link protocol {protocol}, and the desktop's {ours} speaks {PROTOCOL}"
+        );
+        (*protocol == PROTOCOL)
+            .then_some(())
+            .ok_or_else(|| Problem::invalid(error, "Install the same version on both sides."))
     }
 }
 
@@ -62,8 +66,12 @@ pub enum ToDesktop {
     Api,
     Gateway,
     /// From a lease's own port.
-    Port { secret: String },
-    Socket { path: PathBuf },
+    Port {
+        secret: String,
+    },
+    Socket {
+        path: PathBuf,
+    },
 }
 
 /// The first frame of a stream that the desktop opens. The answer is a `Result` with a reason.
@@ -71,11 +79,22 @@ pub enum ToDesktop {
 pub enum ToFar {
     /// [`News`] and [`Report`] by turns, which are also the keep-alives.
     Control,
-    Dial { port: u16 },
+    Dial {
+        port: u16,
+    },
     /// For as long as the stream is open.
-    Listen { port: u16, secret: String },
-    Upload { path: PathBuf },
-    Download { folder: Option<PathBuf>, name: String, size: u64 },
+    Listen {
+        port: u16,
+        secret: String,
+    },
+    Upload {
+        path: PathBuf,
+    },
+    Download {
+        folder: Option<PathBuf>,
+        name: String,
+        size: u64,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -58,7 +58,9 @@ impl TryFrom<String> for Name {
 
     fn try_from(text: String) -> Result<Self, BadName> {
         let text = text.trim();
-        if let Some((_, profile)) = text.split_once(':').filter(|(first, rest)| first.eq_ignore_ascii_case(MINE) && !slug(rest).is_empty()) {
+        if let Some((_, profile)) =
+            text.split_once(':').filter(|(first, rest)| first.eq_ignore_ascii_case(MINE) && !slug(rest).is_empty())
+        {
             return Ok(Self(format!("{MINE}:{}", slug(profile))));
         }
         let why = match text.chars().find(|c| !c.is_ascii_alphanumeric() && !"._-".contains(*c)) {
@@ -66,7 +68,9 @@ impl TryFrom<String> for Name {
             None if text.is_empty() => "the name is empty".to_owned(),
             None if text.len() > LONGEST => format!("the name is {} characters long", text.len()),
             // Windows drops a folder's last dots.
-            None if [".", ".."].contains(&text) || cfg!(windows) && text.ends_with('.') => format!("{text:?} is no name"),
+            None if [".", ".."].contains(&text) || cfg!(windows) && text.ends_with('.') => {
+                format!("{text:?} is no name")
+            }
             None => return Ok(Self(text.to_owned())),
         };
         Err(BadName(why))

@@ -54,10 +54,10 @@ impl Problem {
     }
 
     pub fn forbidden(error: impl Display, next: impl Display) -> Self {
- Self::new(Code::Forbidden, error, next)
- }
+        Self::new(Code::Forbidden, error, next)
+    }
 
-pub fn exit_code(&self) -> u8 {
+    pub fn exit_code(&self) -> u8 {
         match self.code {
             Code::NeedsPerson => 2,
             Code::ChromeFailed => 3,
@@ -93,9 +93,9 @@ impl IntoResponse for Problem {
             Code::Forbidden => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::Conflict => StatusCode::CONFLICT,
-Code::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
-Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-Code::Busy => StatusCode::TOO_MANY_REQUESTS,
+            Code::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
+            Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::Busy => StatusCode::TOO_MANY_REQUESTS,
             Code::NeedsPerson => StatusCode::FAILED_DEPENDENCY,
             Code::ChromeFailed => StatusCode::BAD_GATEWAY,
             Code::Stopping => StatusCode::SERVICE_UNAVAILABLE,

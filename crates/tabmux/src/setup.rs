@@ -16,7 +16,10 @@ use std::{
 use tabmux_guard::quote;
 use tabmux_os::Os;
 
-use crate::{home::{Home, variable}, problem::{Code, Context, Problem, Result}};
+use crate::{
+    home::{Home, variable},
+    problem::{Code, Context, Problem, Result},
+};
 
 const CHECK_ACCESS: &str = "Check its permissions, and that it is saved as UTF-8.";
 
@@ -56,7 +59,8 @@ impl Plan {
                 Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
                 Err(error) => error.to_string(),
             };
-            let next = format!("The files are in place. In your desktop session, run:\n{}", lines(&self.commands[index..]));
+            let next =
+                format!("The files are in place. In your desktop session, run:\n{}", lines(&self.commands[index..]));
             return Err(Problem::new(Code::NeedsPerson, format!("{} failed: {why}", words[0]), next));
         }
         Ok(())
@@ -64,20 +68,27 @@ impl Plan {
 }
 
 pub fn lines(commands: &[Vec<String>]) -> String {
-    commands.iter().map(|words| words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join("\n")
+    commands
+        .iter()
+        .map(|words| words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// The variables by which another program's child finds this home.
 pub fn variables(home: &Home) -> Vec<(&'static str, String)> {
     let all = [("TABMUX_HOME", &home.dir), ("TABMUX_CONFIG", &home.config_file)].into_iter();
-    all.filter(|(name, _)| variable(name).is_some()).map(|(name, path)| (name, path.to_string_lossy().into_owned())).collect()
+    all.filter(|(name, _)| variable(name).is_some())
+        .map(|(name, path)| (name, path.to_string_lossy().into_owned()))
+        .collect()
 }
 
 /// A script that runs `program` in this home, with `args` and then its own.
 pub fn script(os: Os, home: &Home, program: &Path, args: &str) -> String {
     let (variables, program) = (variables(home).into_iter(), program.to_string_lossy());
     if os == Os::Windows {
-        let sets: String = variables.map(|(name, value)| format!("set \"{name}={}\"\r\n", value.replace('%', "%%"))).collect();
+        let sets: String =
+            variables.map(|(name, value)| format!("set \"{name}={}\"\r\n", value.replace('%', "%%"))).collect();
         return format!("@echo off\r\nchcp 65001 >nul\r\n{sets}\"{}\" {args} %*\r\n", program.replace('%', "%%"));
     }
     let exports: String = variables.map(|(name, value)| format!("export {name}={}\n", quote(&value))).collect();
@@ -127,7 +138,9 @@ impl Change {
                 Some(text) => self.write(text)?,
                 None => {
                     fs::remove_file(&self.path)?;
-                    let ours = |dir: &&Path| dir.to_string_lossy().to_lowercase().contains("tabmux") || dir.ends_with("extension");
+                    let ours = |dir: &&Path| {
+                        dir.to_string_lossy().to_lowercase().contains("tabmux") || dir.ends_with("extension")
+                    };
                     _ = self.path.ancestors().skip(1).take(3).take_while(ours).try_for_each(fs::remove_dir);
                 }
             }

@@ -31,9 +31,15 @@ pub fn acceptor(config: &Config) -> Result<Option<TlsAcceptor>> {
         _ => return Err(Problem::invalid("TLS needs both a certificate and a key", "Give --tls-cert and --tls-key.")),
     };
     let next = "Give PEM files that belong together.";
-    let chain = CertificateDer::pem_file_iter(cert).and_then(Iterator::collect).or_explain(format!("cannot read {}", cert.display()), next)?;
+    let chain = CertificateDer::pem_file_iter(cert)
+        .and_then(Iterator::collect)
+        .or_explain(format!("cannot read {}", cert.display()), next)?;
     let key = PrivateKeyDer::from_pem_file(key).or_explain(format!("cannot read {}", key.display()), next)?;
-    let server = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().or_explain("cannot use TLS", next)?.with_no_client_auth().with_single_cert(chain, key);
+    let server = ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .or_explain("cannot use TLS", next)?
+        .with_no_client_auth()
+        .with_single_cert(chain, key);
     Ok(Some(Arc::new(server.or_explain(format!("cannot use {}", cert.display()), next)?).into()))
 }
 
@@ -41,6 +47,9 @@ pub fn acceptor(config: &Config) -> Result<Option<TlsAcceptor>> {
 pub async fn connect(host: &str, stream: TcpStream) -> Result<TlsStream<TcpStream>, BoxError> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let client = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
+    let client = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     Ok(TlsConnector::from(Arc::new(client)).connect(ServerName::try_from(host.to_owned())?, stream).await?)
 }

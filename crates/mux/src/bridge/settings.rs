@@ -8,8 +8,12 @@ const MOST_BYTES: usize = 8 << 20;
 /// In these, a method whose name starts with `set` or `emulate` changes the session and not the page.
 const DOMAINS: [&str; 5] = ["Emulation", "Network", "Page", "Runtime", "Target"];
 /// These add to one another, where the others replace their like.
-const CUMULATIVE: [&str; 4] =
-    ["Page.addScriptToEvaluateOnNewDocument", "Page.removeScriptToEvaluateOnNewDocument", "Runtime.addBinding", "Runtime.removeBinding"];
+const CUMULATIVE: [&str; 4] = [
+    "Page.addScriptToEvaluateOnNewDocument",
+    "Page.removeScriptToEvaluateOnNewDocument",
+    "Runtime.addBinding",
+    "Runtime.removeBinding",
+];
 
 #[derive(Default)]
 pub(super) struct Settings(Vec<(String, Vec<u8>)>);
@@ -17,7 +21,9 @@ pub(super) struct Settings(Vec<(String, Vec<u8>)>);
 pub(super) fn is_switch_off(method: &str, params: &[u8]) -> bool {
     let key = match method {
         "Target.setAutoAttach" => "autoAttach",
-        "Emulation.setFocusEmulationEnabled" | "Page.setInterceptFileChooserDialog" | "Page.setLifecycleEventsEnabled" => "enabled",
+        "Emulation.setFocusEmulationEnabled"
+        | "Page.setInterceptFileChooserDialog"
+        | "Page.setLifecycleEventsEnabled" => "enabled",
         _ => return false,
     };
     serde_json::from_slice::<Object>(params).is_ok_and(|params| params.get(key) == Some(false))
@@ -37,9 +43,12 @@ impl Settings {
             self.0.retain(|(known, _)| *known != undone);
             return false;
         }
-        let sets = DOMAINS.contains(&domain) && ["set", "emulate"].iter().any(|verb| name.starts_with(verb)) && name != "setDocumentContent";
+        let sets = DOMAINS.contains(&domain)
+            && ["set", "emulate"].iter().any(|verb| name.starts_with(verb))
+            && name != "setDocumentContent";
         let lasts = sets || name == "enable" || name == "startScreencast";
-        let adds = CUMULATIVE.contains(&method) && self.0.iter().map(|(_, params)| params.len() + 64).sum::<usize>() < MOST_BYTES;
+        let adds = CUMULATIVE.contains(&method)
+            && self.0.iter().map(|(_, params)| params.len() + 64).sum::<usize>() < MOST_BYTES;
         match self.0.iter_mut().find(|(known, _)| lasts && known == method) {
             Some((_, old)) => *old = params.to_vec(),
             None if lasts || adds => {
@@ -73,6 +82,8 @@ impl Settings {
     }
 
     pub(super) fn replay(&self) -> impl Iterator<Item = Object> {
-        self.0.iter().map(|(method, params)| object! {"method": method, "params": serde_json::from_slice::<&RawValue>(params).ok()})
+        self.0.iter().map(
+            |(method, params)| object! {"method": method, "params": serde_json::from_slice::<&RawValue>(params).ok()},
+        )
     }
 }

@@ -30,7 +30,10 @@ impl Real {
         if !on_tab {
             return info;
         }
-        info.with("type", &"tab").with("targetId", &self.target_id(true)).with("openerId", &()).with("openerFrameId", &())
+        info.with("type", &"tab")
+            .with("targetId", &self.target_id(true))
+            .with("openerId", &())
+            .with("openerFrameId", &())
     }
 }
 
@@ -140,7 +143,9 @@ impl Bridge {
         let Some(real) = self.reals.get_mut(id) else { return };
         match message.method() {
             "Target.attachedToTarget" => return self.on_child(id, &message.params()),
-            "Target.detachedFromTarget" => return message.params().get("sessionId").iter().for_each(|child| self.remove(child)),
+            "Target.detachedFromTarget" => {
+                return message.params().get("sessionId").iter().for_each(|child| self.remove(child));
+            }
             "Target.targetInfoChanged" => {
                 let info = message.params().get("targetInfo").unwrap_or_default();
                 return self.find(&info).iter().for_each(|(child, _)| self.update(child, &info));
@@ -160,10 +165,17 @@ impl Bridge {
     }
 
     fn on_child(&mut self, parent: &CdpSessionId, params: &Object) {
-        let (Some(id), Some(info)) = (params.get::<CdpSessionId>("sessionId"), params.get::<Object>("targetInfo")) else { return };
+        let (Some(id), Some(info)) = (params.get::<CdpSessionId>("sessionId"), params.get::<Object>("targetInfo"))
+        else {
+            return;
+        };
         let info = info.with("browserContextId", &self.reals[parent].info.raw("browserContextId"));
-        self.reals.insert(id.clone(), Real { info, parent: Some(parent.clone()), attached: true, contexts: Vec::new() });
-        let (waiting, views) = (params.get("waitingForDebugger") == Some(true), self.views_of(parent, |view| view.settings.auto_attaches()));
+        self.reals
+            .insert(id.clone(), Real { info, parent: Some(parent.clone()), attached: true, contexts: Vec::new() });
+        let (waiting, views) = (
+            params.get("waitingForDebugger") == Some(true),
+            self.views_of(parent, |view| view.settings.auto_attaches()),
+        );
         if waiting && views.is_empty() {
             self.ask(UNHEARD, Some(&id), "Runtime.runIfWaitingForDebugger", b"{}");
         }

@@ -32,7 +32,10 @@ impl Bridge {
     fn add_view(&mut self, parent: &CdpSessionId, real: &CdpSessionId, on_tab: bool) -> CdpSessionId {
         self.serial += 1;
         let id = CdpSessionId::from(format!("B{:031X}", self.serial).as_str());
-        self.views.insert(id.clone(), View { real: real.clone(), on_tab, parent: parent.clone(), settings: Settings::default() });
+        self.views.insert(
+            id.clone(),
+            View { real: real.clone(), on_tab, parent: parent.clone(), settings: Settings::default() },
+        );
         id
     }
 
@@ -45,7 +48,11 @@ impl Bridge {
     pub(super) fn nest(&mut self, parent: &CdpSessionId, real: &CdpSessionId, waiting: bool) {
         if self.views_of(real, |view| view.parent == *parent).is_empty() {
             let (view, info) = (self.add_view(parent, real, false), self.reals[real].info(false));
-            self.emit(Some(parent), "Target.attachedToTarget", &object! {"sessionId": view, "targetInfo": info, "waitingForDebugger": waiting});
+            self.emit(
+                Some(parent),
+                "Target.attachedToTarget",
+                &object! {"sessionId": view, "targetInfo": info, "waitingForDebugger": waiting},
+            );
         }
     }
 

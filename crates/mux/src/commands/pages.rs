@@ -5,10 +5,7 @@ use crate::{
     LeaseId, Mux, address,
     ids::TargetId,
     tabs::{BLANK, NewTab},
-    wire::{
-        CdpError,
-        object::object,
-    },
+    wire::{CdpError, object::object},
 };
 
 impl Mux {
@@ -18,8 +15,13 @@ impl Mux {
         let url = Some(params.required::<String>("url")?).filter(|url| !url.is_empty()).unwrap_or(BLANK.to_owned());
         self.check_address(call.caller.lease, &url)?;
         let lease = self.leases.get(&call.caller.lease);
-        if let Some(lease) = lease.filter(|lease| self.tab_count(call.caller.lease) + lease.creating >= lease.terms.max_tabs) {
-            return Err(CdpError::refused(format!("this lease has its {} tabs (max_tabs_per_lease); close one first", lease.terms.max_tabs)));
+        if let Some(lease) =
+            lease.filter(|lease| self.tab_count(call.caller.lease) + lease.creating >= lease.terms.max_tabs)
+        {
+            return Err(CdpError::refused(format!(
+                "this lease has its {} tabs (max_tabs_per_lease); close one first",
+                lease.terms.max_tabs
+            )));
         }
         let (for_tab, size) = (params.flag("forTab")?, (params.optional("width")?, params.optional("height")?));
         let options = object! {
@@ -41,7 +43,9 @@ impl Mux {
     pub(crate) fn close_target(&mut self, call: Call) -> Result<(), CdpError> {
         let target: TargetId = call.params.required("targetId")?;
         self.owned(call.caller.lease, &target)?;
-        if let Some(page) = self.page_of(&target).filter(|page| self.is_mine() && self.targets.get(page).is_some_and(|page| page.lent)) {
+        if let Some(page) =
+            self.page_of(&target).filter(|page| self.is_mine() && self.targets.get(page).is_some_and(|page| page.lent))
+        {
             self.take_back(&page);
             return self.answer(&call, object! {"success": true});
         }

@@ -33,7 +33,9 @@ impl Mux {
             return self.forward(Call { params: fill(call.params, &paths), ..call });
         }
         let ticket = self.await_host(move |mux, outcome| match outcome.and_then(|result| result.required("files")) {
-            Ok(_) if !mux.sessions.contains_key(&call.caller.session) => mux.reply(&call.caller, Err(CdpError::no_session())),
+            Ok(_) if !mux.sessions.contains_key(&call.caller.session) => {
+                mux.reply(&call.caller, Err(CdpError::no_session()))
+            }
             Ok(here) => mux.forward_raw(call.caller, &call.method, &fill(call.params, &here).to_vec()),
             Err(error) => mux.reply(&call.caller, Err(error)),
         });

@@ -27,7 +27,14 @@ impl Mux {
         } else if self.bridge.is_some() {
             self.call(None, "Tabmux.find", object! {"part": part}, move |mux, found| {
                 match found.and_then(|found| mux.check_claim(lease, found.get("url"))) {
-                    Ok(url) => _ = mux.call(None, "Tabmux.claim", mux.for_lease(lease, object! {"part": part, "url": url}), finish),
+                    Ok(url) => {
+                        _ = mux.call(
+                            None,
+                            "Tabmux.claim",
+                            mux.for_lease(lease, object! {"part": part, "url": url}),
+                            finish,
+                        )
+                    }
                     Err(error) => finish(mux, Err(error)),
                 }
             });
@@ -36,7 +43,10 @@ impl Mux {
                 for info in all.unwrap_or_default().get::<Vec<Object>>("targetInfos").unwrap_or_default() {
                     mux.update_target(&object! {"targetInfo": info});
                 }
-                let page = mux.targets_where(|page| page.leases.is_empty() && mux.is_shared(page) && matches(page, &part)).into_iter().next();
+                let page = mux
+                    .targets_where(|page| page.leases.is_empty() && mux.is_shared(page) && matches(page, &part))
+                    .into_iter()
+                    .next();
                 let checked = mux.check_claim(lease, page.as_ref().map(|page| mux.targets[page].url()));
                 if let (Some(page), Ok(_)) = (&page, &checked) {
                     mux.targets.entry(page.clone()).and_modify(|page| page.lent = true);
@@ -91,7 +101,8 @@ impl Mux {
         let lease = self.targets.get(page).and_then(Target::owner);
         let parts: Vec<_> = self.targets.keys().filter(|id| self.page_of(id).as_ref() == Some(page)).cloned().collect();
         for id in self.sessions_where(|session| session.target.as_ref().is_some_and(|target| parts.contains(target))) {
-            let root_of = self.sessions.get(&id).filter(|session| session.parent.is_none()).map(|session| session.connection);
+            let root_of =
+                self.sessions.get(&id).filter(|session| session.parent.is_none()).map(|session| session.connection);
             self.announce_detach(&id);
             self.end_session(&id);
             root_of.into_iter().for_each(|connection| self.close(connection, CloseReason::PageGone));

@@ -46,16 +46,18 @@ pub(super) fn rule(method: &str, on_browser: bool) -> Rule {
         "Browser.resetPermissions" | "Security.enable" | "Security.disable" => Absorbed,
         "Target.createBrowserContext" => Refused(NOT_HERE),
         _ if on_browser && domain == "Fetch" => Refused("in `mine`, intercept on a page's session"),
-        "DOM.setFileInputFiles" | "DOM.getFileInfo" => {
-            Refused("in `mine` no file is read by its path. Pass its content, as Playwright's setInputFiles can with a buffer")
-        }
+        "DOM.setFileInputFiles" | "DOM.getFileInfo" => Refused(
+            "in `mine` no file is read by its path. Pass its content, as Playwright's setInputFiles can with a buffer",
+        ),
         "Target.setAutoAttach" if !on_browser => Scoped(Mux::auto_attach_within_page),
         "Page.close" if !on_browser => Scoped(Mux::close_own_page),
         "Input.dispatchKeyEvent" | "Input.dispatchMouseEvent" | "Input.emulateTouchFromMouseEvent" if !on_browser => {
             Scoped(Mux::forward_unless_clipboard)
         }
         "Fetch.fulfillRequest" | "Fetch.continueResponse" => Scoped(Mux::forward_unless_setting_cookies),
-        _ if DOMAINS.contains(&domain) || METHODS.iter().any(|(its, names)| *its == domain && names.contains(&name)) => {
+        _ if DOMAINS.contains(&domain)
+            || METHODS.iter().any(|(its, names)| *its == domain && names.contains(&name)) =>
+        {
             super::rule(method, on_browser)
         }
         _ => Refused(NOT_HERE),

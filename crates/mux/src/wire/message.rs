@@ -62,10 +62,10 @@ impl Message {
     }
 
     pub(crate) fn is_error(&self) -> bool {
- self.bytes[self.head_end..].starts_with(br#","error""#)
- }
+        self.bytes[self.head_end..].starts_with(br#","error""#)
+    }
 
-pub(crate) fn mentions(&self, text: &str) -> bool {
+    pub(crate) fn mentions(&self, text: &str) -> bool {
         memchr::memmem::find(&self.bytes, text.as_bytes()).is_some()
     }
 

@@ -29,7 +29,11 @@ pub fn host_name() -> String {
 /// Call it on one thread only.
 pub fn user_name() -> Option<String> {
     // SAFETY: the entry is null or valid until the next such call, and is copied before that.
-    unsafe { libc::getpwuid(libc::geteuid()).as_ref().map(|entry| CStr::from_ptr(entry.pw_name).to_string_lossy().into_owned()) }
+    unsafe {
+        libc::getpwuid(libc::geteuid())
+            .as_ref()
+            .map(|entry| CStr::from_ptr(entry.pw_name).to_string_lossy().into_owned())
+    }
 }
 
 /// Stdin and stdout, which must be pipes or sockets, with no thread between them and the runtime.

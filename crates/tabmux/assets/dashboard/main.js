@@ -13,9 +13,9 @@ let problem = "";
 
 /**
  * @param {string} title
- * @param {import("./dom.js").Child[]} body
+ * @param {import("./dom.js").Child[]} parts
  */
-const message = (title, ...body) => h("main.card.empty", {}, h("h2", {}, title), body);
+const message = (title, ...parts) => h("main.card.empty", {}, h("h2", {}, title), parts);
 
 function body() {
   if (isHelper() && byId("live").returnValue) return [message("Thank you", h("p.soft", {}, "The agent has your answer. You can close this tab."))];

@@ -67,10 +67,10 @@ export async function create({ url, ...lease }) {
   });
 }
 
-/** @param {string} part */
-export async function find(part) {
+/** @param {string} piece */
+export async function find(piece) {
   const matches = (/** @type {chrome.tabs.Tab} */ { id = -1, url = "" }) =>
-    part.trim() && url.startsWith("http") && url.toLowerCase().includes(part) && !byTabId(id) && !arriving.has(id);
+    piece.trim() && url.startsWith("http") && url.toLowerCase().includes(piece) && !byTabId(id) && !arriving.has(id);
   return (await chrome.tabs.query({})).find(matches);
 }
 

@@ -15,7 +15,7 @@ const ready = Promise.all([load(), survey()]);
 let epoch = 0;
 
 /** A sandboxed extension is no secure context, and has no `randomUUID`. */
-const random = () => crypto.getRandomValues(new Uint32Array(4)).reduce((text, part) => text + part.toString(16), "");
+const random = () => crypto.getRandomValues(new Uint32Array(4)).reduce((text, word) => text + word.toString(16), "");
 
 /** @param {string} targetId */
 function own(targetId) {

@@ -59,7 +59,8 @@ pub fn import(home: &Home, file: &Path, force: bool) -> Result<Imported> {
 /// Takes the `[socket_forwarding]` of dbr's config. Its forwarding of ports is `--expose` here.
 pub fn import_dbr(home: &Home, file: &Path, force: bool) -> Result<Imported> {
     let (what, next) = (format!("cannot read {}", file.display()), "Name dbr's config.toml.");
-    let mut old: Map<String, Value> = toml::from_str(&fs::read_to_string(file).or_explain(&what, next)?).or_explain(&what, next)?;
+    let mut old: Map<String, Value> =
+        toml::from_str(&fs::read_to_string(file).or_explain(&what, next)?).or_explain(&what, next)?;
     let (mut done, sockets) = (Imported::default(), old.remove_entry("socket_forwarding"));
     done.left_out.extend(old.keys().map(|key| format!("{key}: no longer applies; see `tabmux link --help`")));
     import_config(home, sockets.into_iter().collect(), force, &mut done).map(|_| done)

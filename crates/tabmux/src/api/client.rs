@@ -67,7 +67,9 @@ impl Client<'_> {
             };
             attempts += 1;
             match outcome {
-                Err(problem) if problem.code == Code::Stopping && attempts < ATTEMPTS => tokio::time::sleep(PAUSE).await,
+                Err(problem) if problem.code == Code::Stopping && attempts < ATTEMPTS => {
+                    tokio::time::sleep(PAUSE).await
+                }
                 outcome => return outcome.map(Some),
             }
         }
@@ -80,7 +82,8 @@ impl Client<'_> {
             return remote.dial(&path).await.map(Some);
         }
         let request = Request::builder().uri(path).header(header::HOST, "tabmux");
-        let request = if self.start == Start::Never { request } else { request.header(VERSION_HEADER, daemon::VERSION) };
+        let request =
+            if self.start == Start::Never { request } else { request.header(VERSION_HEADER, daemon::VERSION) };
         Ok(self.connect().await?.map(|stream| (Box::new(stream) as _, request)))
     }
 
@@ -93,7 +96,11 @@ impl Client<'_> {
                 break;
             }
             if attempt == ATTEMPTS / 2 {
-                return Err(Problem::new(Code::NeedsPerson, "the link to the desktop is down", "Start it again: `tabmux link exec` there, or `tabmux link connect` here."));
+                return Err(Problem::new(
+                    Code::NeedsPerson,
+                    "the link to the desktop is down",
+                    "Start it again: `tabmux link exec` there, or `tabmux link connect` here.",
+                ));
             }
             tokio::time::sleep(PAUSE).await;
         }
@@ -136,16 +143,23 @@ impl Client<'_> {
 impl Client<'_> {
     /// Turns a connection into a plain stream of bytes.
     pub async fn upgrade(&self, route: &str, header: (&str, &str)) -> Result<TokioIo<Upgraded>> {
-        upgrade(self.dial(route).await?.ok_or("it has stopped").or_explain("cannot connect to the daemon", self.see_log())?, header).await
+        upgrade(
+            self.dial(route)
+                .await?
+                .ok_or("it has stopped")
+                .or_explain("cannot connect to the daemon", self.see_log())?,
+            header,
+        )
+        .await
     }
-
 }
 
 type Dialled = (Box<dyn Duplex>, Builder);
 
 pub async fn upgrade((stream, request): Dialled, (name, value): (&str, &str)) -> Result<TokioIo<Upgraded>> {
     let (what, next) = ("cannot connect to the daemon", "Try again.");
-    let request = request.header(name, value).header(header::CONNECTION, "Upgrade").header(header::UPGRADE, PIPE_PROTOCOL);
+    let request =
+        request.header(name, value).header(header::CONNECTION, "Upgrade").header(header::UPGRADE, PIPE_PROTOCOL);
     let response = send(stream, request, Bytes::new()).await.or_explain(what, next)?;
     if !response.status().is_informational() {
         return Err(read::<Problem>(response).await?);
@@ -154,10 +168,15 @@ pub async fn upgrade((stream, request): Dialled, (name, value): (&str, &str)) ->
 }
 
 async fn read<T: DeserializeOwned>(response: Response<Incoming>) -> Result<T> {
-    let (status, next) = (response.status(), "If it is another version, `tabmux stop --keep-browsers` lets this one take over.");
+    let (status, next) =
+        (response.status(), "If it is another version, `tabmux stop --keep-browsers` lets this one take over.");
     let what = format!("cannot read the daemon's reply ({status})");
     let body = response.into_body().collect().await.or_explain(&what, "Try again.")?.to_bytes();
-    let outcome = if status.is_success() { serde_json::from_slice(&body).map(Ok) } else { serde_json::from_slice(&body).map(Err) };
+    let outcome = if status.is_success() {
+        serde_json::from_slice(&body).map(Ok)
+    } else {
+        serde_json::from_slice(&body).map(Err)
+    };
     outcome.or_explain(what, next)?
 }
 
@@ -174,7 +193,7 @@ pub async fn connect_if_running(home: &Home) -> Result<Option<LocalStream>> {
 }
 
 async fn send(stream: Box<dyn Duplex>, request: Builder, body: Bytes) -> Result<Response<Incoming>, axum::BoxError> {
-let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection.with_upgrades());
     Ok(sender.send_request(request.body(Full::new(body))?).await?)
 }

@@ -14,7 +14,10 @@ use tabmux_os::{LocalListener, LocalStream};
 
 use super::{
     Caller, InPath, Shared, VERSION_HEADER, Valid, Who, observing, sessions, to_the_end,
-    types::{Cleanup, DownRequest, GcRequest, LeaseGrant, LeaseKind, LeaseRequest, LinkView, Listing, LoginsAdded, LoginsRequest, Status, StopRequest, TokenView},
+    types::{
+        Cleanup, DownRequest, GcRequest, LeaseGrant, LeaseKind, LeaseRequest, LinkView, Listing, LoginsAdded,
+        LoginsRequest, Status, StopRequest, TokenView,
+    },
     upgrades, viewing,
 };
 use crate::{
@@ -51,12 +54,20 @@ fn shared() -> Router<Arc<Daemon>> {
         .route("/api/sessions/{name}/log", get(sessions::log))
         .route("/api/health", get(observing::health))
         .route("/metrics", get(observing::metrics))
-        .method_not_allowed_fallback(async || Problem::new(Code::WrongMethod, "this route does not take that method", "/api/openapi.json describes each route."))
+        .method_not_allowed_fallback(async || {
+            Problem::new(
+                Code::WrongMethod,
+                "this route does not take that method",
+                "/api/openapi.json describes each route.",
+            )
+        })
 }
 
 pub fn for_tokens(daemon: Arc<Daemon>) -> Router {
     let next = "/api/openapi.json lists the routes. `stop` and `gc` work only on the daemon's own machine.";
-    shared().fallback(async move || Problem::new(Code::NotFound, "no such route is served to other machines", next)).with_state(daemon)
+    shared()
+        .fallback(async move || Problem::new(Code::NotFound, "no such route is served to other machines", next))
+        .with_state(daemon)
 }
 
 pub fn local(daemon: Arc<Daemon>) -> Router {
@@ -92,7 +103,11 @@ async fn list(State(daemon): Shared, who: Who) -> Json<Listing> {
     Json(daemon.list(&who.principal))
 }
 
-async fn take_lease(State(daemon): Shared, Extension(who): Who, Valid(request): Valid<LeaseRequest>) -> Result<Json<LeaseGrant>> {
+async fn take_lease(
+    State(daemon): Shared,
+    Extension(who): Who,
+    Valid(request): Valid<LeaseRequest>,
+) -> Result<Json<LeaseGrant>> {
     if [LeaseKind::Connection, LeaseKind::Named].contains(&request.kind) {
         return Err(Problem::invalid("that kind of lease is made by connecting to /cdp", "Leave out `kind`."));
     }
@@ -114,7 +129,11 @@ async fn progress(State(daemon): Shared, Valid(request): Valid<LeaseRequest>) ->
     Json(daemon.progress(&request))
 }
 
-async fn add_logins(State(daemon): Shared, who: Who, Valid(request): Valid<LoginsRequest>) -> Result<Json<LoginsAdded>> {
+async fn add_logins(
+    State(daemon): Shared,
+    who: Who,
+    Valid(request): Valid<LoginsRequest>,
+) -> Result<Json<LoginsAdded>> {
     to_the_end(async move { daemon.add_logins(&who.principal, request).await }).await.map(Json)
 }
 
@@ -134,7 +153,10 @@ async fn create_token(State(daemon): Shared, who: Who, Valid(wanted): Valid<Toke
 async fn revoke_token(State(daemon): Shared, who: Who, name: InPath<Name>) -> Result<Json<Value>> {
     let name = name?.0;
     if name.is("admin") && who.principal != Principal::Local {
-        return Err(Problem::forbidden("the admin token is replaced only on the daemon's own machine", "Run `tabmux token revoke admin` there."));
+        return Err(Problem::forbidden(
+            "the admin token is replaced only on the daemon's own machine",
+            "Run `tabmux token revoke admin` there.",
+        ));
     }
     who.principal.require_person()?;
     to_the_end(async move { daemon.revoke_token(&name).await.map(|()| Json(json!({"revoked": name}))) }).await

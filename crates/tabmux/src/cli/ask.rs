@@ -38,8 +38,15 @@ pub struct Args {
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
     let session = caller::session(args.session, caller::agent(&load_config(home)?))?;
-    let browsers = list::fetch(home).await?.browsers.into_iter().filter(|browser| args.browser.as_ref().is_none_or(|name| *name == browser.name));
-    let mut leases: Vec<_> = browsers.flat_map(|browser| browser.leases).filter(|lease| lease.session == session && lease.label == args.label).collect();
+    let browsers = list::fetch(home)
+        .await?
+        .browsers
+        .into_iter()
+        .filter(|browser| args.browser.as_ref().is_none_or(|name| *name == browser.name));
+    let mut leases: Vec<_> = browsers
+        .flat_map(|browser| browser.leases)
+        .filter(|lease| lease.session == session && lease.label == args.label)
+        .collect();
     // A session often has an MCP server's lease, or a run's, that it is not using.
     for is_likelier in [|lease: &LeaseView| lease.tabs > 0, |lease: &LeaseView| lease.kind != LeaseKind::Run] {
         if leases.iter().any(is_likelier) {
@@ -47,12 +54,20 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         }
     }
     let [lease] = &leases[..] else {
-        let (what, next) = if leases.is_empty() { ("no such lease", "`tabmux up` takes one.") } else { ("several leases", "Say which with --browser or --label.") };
+        let (what, next) = if leases.is_empty() {
+            ("no such lease", "`tabmux up` takes one.")
+        } else {
+            ("several leases", "Say which with --browser or --label.")
+        };
         return Err(Problem::invalid(format!("session {session} has {what}"), next));
     };
-    let (client, request) = (Client { home, start: Start::Always }, AskRequest { message: args.message, timeout_seconds: args.timeout });
+    let (client, request) =
+        (Client { home, start: Start::Always }, AskRequest { message: args.message, timeout_seconds: args.timeout });
     let asked: AskView = answered(client.post(&format!("leases/{}/ask", lease.id), &request).await)?;
-    output::note(format!("waiting for the person, who can answer in `tabmux dashboard` or at {}", asked.link.unwrap_or_default()));
+    output::note(format!(
+        "waiting for the person, who can answer in `tabmux dashboard` or at {}",
+        asked.link.unwrap_or_default()
+    ));
     let answer: Answer = answered(client.get(&format!("leases/{}/answer?wait", lease.id)).await)?;
     let note = if answer.note.is_empty() { String::new() } else { format!(": {}", printable(&answer.note)) };
     if args.json {

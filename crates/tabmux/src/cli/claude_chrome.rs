@@ -39,5 +39,8 @@ pub fn run(Args { mut command }: Args) -> Result<()> {
     let mut program = Command::new(which::which(&command[0]).map_or(command[0].clone(), Into::into));
     program.args(&command[1..]);
     let error = tabmux_os::become_command(program);
-    Err(Problem::invalid(format!("cannot run {}: {error}", command[0].display()), "Check that it is installed and on PATH."))
+    Err(Problem::invalid(
+        format!("cannot run {}: {error}", command[0].display()),
+        "Check that it is installed and on PATH.",
+    ))
 }

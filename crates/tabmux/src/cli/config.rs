@@ -7,7 +7,10 @@ use super::{
     output::{self, say},
 };
 use crate::{
-    accounts::{self, import::{Imported, import_dbr}},
+    accounts::{
+        self,
+        import::{Imported, import_dbr},
+    },
     home::{Home, expand_tilde, variable},
     problem::Result,
 };
@@ -34,7 +37,10 @@ enum Action {
 }
 
 fn import(home: &Home, file: Option<String>, force: bool, json: bool) -> Result<()> {
-    let usual = [variable("CLAUDE_BROWSER_CONFIG").unwrap_or("~/.config/claude-browser/config.json".to_owned()), "~/.config/dbr/config.toml".to_owned()];
+    let usual = [
+        variable("CLAUDE_BROWSER_CONFIG").unwrap_or("~/.config/claude-browser/config.json".to_owned()),
+        "~/.config/dbr/config.toml".to_owned(),
+    ];
     let mut files: Vec<_> = usual.iter().map(|file| expand_tilde(file)).filter(|file| file.exists()).collect();
     if file.is_some() || files.is_empty() {
         files = vec![expand_tilde(file.as_ref().unwrap_or(&usual[0]).trim())];

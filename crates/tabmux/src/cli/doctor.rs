@@ -31,5 +31,9 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         say(format!("{:5}  {}: {}", word(&check.status), check.name, printable(&check.detail)));
         check.remedy.iter().for_each(|remedy| say(format!("       {remedy}")));
     }
-    if failed == 0 { Ok(()) } else { Err(Problem::invalid(format!("{} failed", count(failed, "check")), "Each has its remedy beside it.")) }
+    if failed == 0 {
+        Ok(())
+    } else {
+        Err(Problem::invalid(format!("{} failed", count(failed, "check")), "Each has its remedy beside it."))
+    }
 }

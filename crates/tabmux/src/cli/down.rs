@@ -42,8 +42,15 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         session = Some(caller::session(session, caller::agent(&config))?);
     }
     // An agent that tidies up after `up` does not mean to cut off its own MCP server.
-    let request =
-        DownRequest { id: None, spare_running: session.is_some() && label.is_none(), name, session, browser, label, all };
+    let request = DownRequest {
+        id: None,
+        spare_running: session.is_some() && label.is_none(),
+        name,
+        session,
+        browser,
+        label,
+        all,
+    };
     let done: Cleanup = Client { home, start: Start::ToAdopt }.post("down", &request).await?.unwrap_or_default();
 
     let whose = [&request.name, &request.session, &request.browser].into_iter().flatten().next();

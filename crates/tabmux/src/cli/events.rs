@@ -12,7 +12,8 @@ use serde_json::{Map, Value};
 
 use super::output::{printable, say, word};
 use crate::{
-    config::Amount, events::older,
+    config::Amount,
+    events::older,
     home::Home,
     problem::{Context, Result},
 };
@@ -68,7 +69,7 @@ fn read_from(path: &Path, offset: u64, each: &mut impl FnMut(&str)) -> io::Resul
         opened => BufReader::new(opened?),
     };
     let (mut offset, mut line) = (file.seek(SeekFrom::Start(offset))?, Vec::new());
-while file.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+    while file.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
         offset += line.len() as u64;
         each(String::from_utf8_lossy(&line).trim());
         line.clear();

@@ -133,7 +133,10 @@ impl FromStr for Sites {
 /// Takes a pasted address too.
 fn port(text: &str) -> Result<u16, &'static str> {
     let digits = text.trim().rsplit(':').next().and_then(|rest| rest.split('/').next());
-    digits.and_then(|digits| digits.parse().ok()).filter(|port| *port > 0).ok_or("expected a port from 1 to 65535, such as 3000")
+    digits
+        .and_then(|digits| digits.parse().ok())
+        .filter(|port| *port > 0)
+        .ok_or("expected a port from 1 to 65535, such as 3000")
 }
 
 /// A `--from` as the daemon, which works in another folder, must get it.
@@ -184,7 +187,9 @@ impl LeaseArgs {
             env: desktop(),
             sites: Sites::flatten(&self.sites),
             from: self.from.as_deref().map(source_from_here),
-            no_graft: self.no_graft, expose: self.expose.clone(), is_open: false,
+            no_graft: self.no_graft,
+            expose: self.expose.clone(),
+            is_open: false,
             only: Sites::flatten(&self.only),
             resume: caller::resume(&session, account.is_some()),
             claim: self.claim.clone().or_else(|| std::env::var("CLAIM_URL").ok().filter(|_| in_mine)),

@@ -62,7 +62,9 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     let ended = tabmux_os::termination().or_explain("cannot catch signals", "Try again.")?;
     let work = async {
         match args {
-            Args::Exec { name, grant, command } => keep_up(false, async |up| exec(home, &command, name.clone(), grant.grant(true), up).await).await,
+            Args::Exec { name, grant, command } => {
+                keep_up(false, async |up| exec(home, &command, name.clone(), grant.grant(true), up).await).await
+            }
             Args::Connect { url } => {
                 let remote = Remote::parse(&url)?;
                 keep_up(true, async |up| connect(home, &remote, up).await).await
@@ -86,7 +88,12 @@ async fn keep_up(mut patient: bool, mut attempt: impl AsyncFnMut(&mut bool) -> R
         patient |= up;
         pause = if up && began.elapsed() > Duration::from_secs(2) { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
         let why = match outcome {
-            Err(problem) if !patient || [Code::Unauthorized, Code::Forbidden, Code::Invalid, Code::NotFound].contains(&problem.code) => return Err(problem),
+            Err(problem)
+                if !patient
+                    || [Code::Unauthorized, Code::Forbidden, Code::Invalid, Code::NotFound].contains(&problem.code) =>
+            {
+                return Err(problem);
+            }
             Err(problem) => problem.error,
             Ok(()) => "the link broke".to_owned(),
         };
@@ -101,14 +108,22 @@ fn header(request: &LinkRequest) -> String {
 
 async fn exec(home: &Home, command: &[OsString], name: Option<Name>, grant: Grant, up: &mut bool) -> Result<()> {
     let next = "The command must run `tabmux link stdio` on the far side, with stdin open and no terminal: `docker exec -i`, `ssh -T`.";
-    let child = tokio::process::Command::new(&command[0]).args(&command[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn();
+    let child = tokio::process::Command::new(&command[0])
+        .args(&command[1..])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn();
     let mut child = child.or_explain(format!("cannot run {}", command[0].display()), next)?;
-    let (mut from_far, mut to_far) = child.stdout.take().map(BufReader::new).zip(child.stdin.take()).expect("both are piped");
+    let (mut from_far, mut to_far) =
+        child.stdout.take().map(BufReader::new).zip(child.stdin.take()).expect("both are piped");
     let greeting = async {
         // A login shell may print something first.
         let mut start = (&mut from_far).take(64 * 1024).split(b'\n');
         loop {
-            if let Some((_, hello)) = String::from_utf8_lossy(&start.next_segment().await.ok()??).split_once(&format!("{MARK} {{")) {
+            if let Some((_, hello)) =
+                String::from_utf8_lossy(&start.next_segment().await.ok()??).split_once(&format!("{MARK} {{"))
+            {
                 return serde_json::from_str::<Hello>(&format!("{{{hello}")).ok();
             }
         }
@@ -119,7 +134,12 @@ async fn exec(home: &Home, command: &[OsString], name: Option<Name>, grant: Gran
     let digest = sha1_smol::Sha1::from(format!("{command:?}{}", hello.id)).digest().to_string();
     let host: String = slug(&hello.host).chars().filter(char::is_ascii).collect();
     let name = name.or(format!("{host}-{}", &digest[..6]).trim_start_matches('-').parse().ok()).expect("a valid name");
-    let news = format!("link {name} is up, to {}@{}, and is granted: {}.", printable(&hello.user), printable(&hello.host), token::describe(&grant));
+    let news = format!(
+        "link {name} is up, to {}@{}, and is granted: {}.",
+        printable(&hello.user),
+        printable(&hello.host),
+        token::describe(&grant)
+    );
     let request = LinkRequest { hello, terms: Some((name, grant)) };
     let daemon = Client { home, start: Start::Always }.upgrade("link", (MARK, &header(&request))).await?;
     output::note(news);
@@ -138,7 +158,10 @@ async fn exec(home: &Home, command: &[OsString], name: Option<Name>, grant: Gran
 
 async fn stdio(home: &Home) -> Result<()> {
     if std::io::stdin().is_terminal() {
-        return Err(Problem::invalid("`link stdio` is on a terminal, which would garble the link", "Run it through `tabmux link exec`, with no -t."));
+        return Err(Problem::invalid(
+            "`link stdio` is on a terminal, which would garble the link",
+            "Run it through `tabmux link exec`, with no -t.",
+        ));
     }
     let far = Far::prepare(home).await?;
     let (what, next) = ("cannot use stdio", "Run this through `tabmux link exec`, with stdin open.");
@@ -166,7 +189,14 @@ async fn list(home: &Home, json: bool) -> Result<()> {
     }
     for link in links.iter().filter(|_| !json) {
         let state = if link.up { "up" } else { "down" };
-        say(format!("{}: {state}, to {}@{}, {}, granted {}", link.name, link.user, link.host, count(link.leases, "lease"), token::describe(&link.grant)));
+        say(format!(
+            "{}: {state}, to {}@{}, {}, granted {}",
+            link.name,
+            link.user,
+            link.host,
+            count(link.leases, "lease"),
+            token::describe(&link.grant)
+        ));
         for mirror in &link.sockets {
             let why = mirror.error.as_ref().map(|why| format!(" (not mirrored: {why})")).unwrap_or_default();
             say(printable(&format!("  {} -> {}{why}", mirror.host_path.display(), mirror.far_path.display())));

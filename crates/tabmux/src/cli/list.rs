@@ -66,7 +66,11 @@ fn row(lease: &LeaseView) -> [String; 9] {
         lease.connections.to_string(),
         if lease.held_until.is_some() { format!("{idle} (held)") } else { idle },
         text(&lease.owner_pid.map(|pid| pid.to_string())),
-        text(&if lease.principal == "local" { lease.origin.clone() } else { Some(format!("{} {}", lease.principal, lease.origin.as_deref().unwrap_or_default())) }),
+        text(&if lease.principal == "local" {
+            lease.origin.clone()
+        } else {
+            Some(format!("{} {}", lease.principal, lease.origin.as_deref().unwrap_or_default()))
+        }),
         text(&Some(output::sites(&lease.sites)).filter(|sites| !sites.is_empty())),
         text(&lease.purpose),
     ]

@@ -57,9 +57,15 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     let client = Client { home, start: Start::Always };
     match args {
         Args::New { name, who, json } => {
-            let who = who.unwrap_or_else(|| format!("{}@{}", tabmux_os::user_name().unwrap_or_default(), tabmux_os::host_name()));
+            let who = who.unwrap_or_else(|| {
+                format!("{}@{}", tabmux_os::user_name().unwrap_or_default(), tabmux_os::host_name())
+            });
             let made: SessionView = answered(client.post("/api/sessions", &json!({"name": name, "who": who})).await)?;
-            if json { output::json(&made) } else { say(format!("Browser {} is running. Add &token=TOKEN to its URL:\n  {}", made.name, made.dial_url)) }
+            if json {
+                output::json(&made)
+            } else {
+                say(format!("Browser {} is running. Add &token=TOKEN to its URL:\n  {}", made.name, made.dial_url))
+            }
         }
         Args::Rm { name, delete_profile } => {
             client.delete::<Value>(&format!("/api/sessions/{name}?keepProfile={}", !delete_profile)).await?;
@@ -70,8 +76,13 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
             loop {
                 let log: CommandLog = answered(client.get(&format!("browsers/{name}/log?since={since}")).await)?;
                 for call in &log.entries {
-                    let (time, failed) = (call.time.to_zoned_datetime(TimeZone::system()), if call.failed { "  failed" } else { "" });
-                    if json { output::json(call) } else { say(format!("{}  {:8.1} ms  {}{failed}", time.strftime("%T"), call.ms, printable(&call.method))) }
+                    let (time, failed) =
+                        (call.time.to_zoned_datetime(TimeZone::system()), if call.failed { "  failed" } else { "" });
+                    if json {
+                        output::json(call)
+                    } else {
+                        say(format!("{}  {:8.1} ms  {}{failed}", time.strftime("%T"), call.ms, printable(&call.method)))
+                    }
                 }
                 if !follow {
                     if log.entries.is_empty() && !json {
@@ -86,9 +97,15 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         Args::Health { json } => {
             let health: Health = answered(client.get("/api/health").await)?;
             let chrome = health.chrome.as_ref().map_or("no Chrome".into(), |path| path.to_string_lossy());
-            if json { output::json(&health) } else { say(format!("tabmux {} is running, with {chrome}.", health.version)) }
+            if json {
+                output::json(&health)
+            } else {
+                say(format!("tabmux {} is running, with {chrome}.", health.version))
+            }
             health.warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
-            health.ok.then_some(()).ok_or_else(|| Problem::invalid("the daemon cannot start a browser", "Run `tabmux doctor` on its machine."))?;
+            health.ok.then_some(()).ok_or_else(|| {
+                Problem::invalid("the daemon cannot start a browser", "Run `tabmux doctor` on its machine.")
+            })?;
         }
     }
     Ok(())

@@ -23,10 +23,13 @@ const RETRY: Duration = Duration::from_millis(250);
 pub async fn run(home: &Home) -> Result<()> {
     let chrome = Everyday::above();
     chrome.iter().for_each(|chrome| mine::watch(home, chrome));
-    let greeting = format!("{}\0", json!({"method": "Tabmux.host", "params": chrome.and_then(|chrome| chrome.data_dir)}));
+    let greeting =
+        format!("{}\0", json!({"method": "Tabmux.host", "params": chrome.and_then(|chrome| chrome.data_dir)}));
     let (sender, mut from_chrome) = mpsc::channel(16);
     std::thread::spawn(move || {
-        while native::decode(&mut io::stdin().lock()).is_ok_and(|message| sender.blocking_send(message + "\0").is_ok()) {}
+        while native::decode(&mut io::stdin().lock()).is_ok_and(|message| sender.blocking_send(message + "\0").is_ok())
+        {
+        }
         std::process::exit(0)
     });
     let mut start = Start::Always;

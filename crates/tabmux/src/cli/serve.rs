@@ -1,13 +1,16 @@
 //! `tabmux serve`
 
 use std::{
-    cell::Cell, ffi::OsString, net::SocketAddr,
+    cell::Cell,
+    ffi::OsString,
     io::{self, Write},
+    net::SocketAddr,
 };
 
 use super::{block_on, load_config, output};
 use crate::{
-    config::Overrides, daemon::{self, Daemon, Mode, VERSION},
+    config::Overrides,
+    daemon::{self, Daemon, Mode, VERSION},
     home::Home,
     problem::{Problem, Result},
 };
@@ -34,13 +37,23 @@ pub fn run(home: Home, args: Args) -> Result<()> {
         }
         let ready = |daemon: &Daemon| {
             let Daemon { config, address, ui_address, .. } = daemon;
-            let [cdp, ui] = [(config.listen, address), (config.ui_listen.unwrap_or(config.listen), ui_address)].map(|(asked, got)| {
-                format!("http{}://{}", if config.tls_cert.is_some() { "s" } else { "" }, SocketAddr::new(asked.ip(), got.port()))
-            });
+            let [cdp, ui] = [(config.listen, address), (config.ui_listen.unwrap_or(config.listen), ui_address)].map(
+                |(asked, got)| {
+                    format!(
+                        "http{}://{}",
+                        if config.tls_cert.is_some() { "s" } else { "" },
+                        SocketAddr::new(asked.ip(), got.port())
+                    )
+                },
+            );
             let second = if cdp == ui { String::new() } else { format!(", with the API and the dashboard on {ui}") };
-            output::note(format!("version {VERSION} is serving {cdp}{second}. `tabmux dashboard` shows it, and Ctrl-C stops it."));
+            output::note(format!(
+                "version {VERSION} is serving {cdp}{second}. `tabmux dashboard` shows it, and Ctrl-C stops it."
+            ));
             if daemon.flags.no_auth {
-                output::note("warning: with --no-auth, anybody who can reach this port can browse from this machine, with no token.");
+                output::note(
+                    "warning: with --no-auth, anybody who can reach this port can browse from this machine, with no token.",
+                );
             } else if !config.listen.ip().is_loopback() && config.tls_cert.is_none() {
                 output::note("warning: without TLS or a tunnel, others on the network can read tokens and pages.");
             }
@@ -54,7 +67,8 @@ pub fn run(home: Home, args: Args) -> Result<()> {
             _ = writeln!(io::stdout(), "{}", output::word(&problem));
         }
     };
-    let serve = |config| block_on(daemon::serve(home.clone(), config, Overrides::default(), Mode::OnDemand, |_| report(None)));
+    let serve =
+        |config| block_on(daemon::serve(home.clone(), config, Overrides::default(), Mode::OnDemand, |_| report(None)));
     let outcome = load_config(&home).and_then(serve);
     report(outcome.as_ref().err());
     outcome
@@ -65,7 +79,9 @@ pub fn with_two_dashes(args: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let mut args: Vec<_> = args.collect();
     if args.get(1).is_some_and(|command| command == "serve") {
         for arg in &mut args {
-            if let Some(flag) = arg.to_str().filter(|flag| flag.len() > 2 && flag.strip_prefix('-').is_some_and(|name| name.starts_with(char::is_alphabetic))) {
+            if let Some(flag) = arg.to_str().filter(|flag| {
+                flag.len() > 2 && flag.strip_prefix('-').is_some_and(|name| name.starts_with(char::is_alphabetic))
+            }) {
                 *arg = format!("-{flag}").into();
             }
         }

@@ -58,21 +58,42 @@ enum Part {
 impl Part {
     fn plan(&self, home: &Home, remove: bool) -> Result<Vec<Plan>> {
         let (os, program) = (Os::CURRENT, own_path()?);
-        let hooks = |agent: Agent| Ok(Plan { changes: vec![agent.plan((!remove).then_some(&program))?], ..Plan::default() });
+        let hooks =
+            |agent: Agent| Ok(Plan { changes: vec![agent.plan((!remove).then_some(&program))?], ..Plan::default() });
         let plan = match self {
             Self::Claude => hooks(Agent::Claude),
             Self::Codex => hooks(Agent::Codex),
             Self::Gemini => hooks(Agent::Gemini),
             Self::Cursor => hooks(Agent::Cursor),
-            Self::Extension { user_data_dir } => extension::plan(os, home, &load_config(home)?, user_data_dir.as_deref(), remove),
+            Self::Extension { user_data_dir } => {
+                extension::plan(os, home, &load_config(home)?, user_data_dir.as_deref(), remove)
+            }
             Self::Service => service::plan(os, home, &program, remove),
             Self::Launcher => desktop::launcher(os, home, &program, remove),
             Self::Watch => desktop::watch(home, remove),
-            Self::All if !remove => Err(crate::problem::Problem::invalid("`setup all` only removes", "Add --remove, or name the part to install.")),
+            Self::All if !remove => Err(crate::problem::Problem::invalid(
+                "`setup all` only removes",
+                "Add --remove, or name the part to install.",
+            )),
             Self::All => {
                 let extension = Self::Extension { user_data_dir: None };
-                let all = [Self::Claude, Self::Codex, Self::Gemini, Self::Cursor, extension, Self::Service, Self::Launcher, Self::Watch];
-                return Ok(all.iter().map(|part| part.plan(home, true)).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect());
+                let all = [
+                    Self::Claude,
+                    Self::Codex,
+                    Self::Gemini,
+                    Self::Cursor,
+                    extension,
+                    Self::Service,
+                    Self::Launcher,
+                    Self::Watch,
+                ];
+                return Ok(all
+                    .iter()
+                    .map(|part| part.plan(home, true))
+                    .collect::<Result<Vec<_>>>()?
+                    .into_iter()
+                    .flatten()
+                    .collect());
             }
         };
         Ok(vec![plan?])
@@ -81,7 +102,9 @@ impl Part {
     fn what_remains(&self, home: &Home) -> String {
         match self {
             Self::Codex => "Codex skips new hooks until you trust them: start it, and open /hooks.".to_owned(),
-            Self::Claude | Self::Gemini | Self::Cursor | Self::All => "Sessions that start from now on use the hooks.".to_owned(),
+            Self::Claude | Self::Gemini | Self::Cursor | Self::All => {
+                "Sessions that start from now on use the hooks.".to_owned()
+            }
             Self::Extension { .. } => format!(
                 "Now, in each profile that agents may use:\n  1. Open chrome://extensions, and turn on Developer mode.\n  \
                  2. Click Load unpacked, and choose {}\n     If it is loaded already, click its reload arrow.\n\
@@ -89,7 +112,9 @@ impl Part {
                 home.extension_dir().display()
             ),
             Self::Service => "The daemon runs now, and whenever you log in.".to_owned(),
-            Self::Launcher => "To have links open through it, choose it as the default browser in the system's settings.".to_owned(),
+            Self::Launcher => {
+                "To have links open through it, choose it as the default browser in the system's settings.".to_owned()
+            }
             Self::Watch => "It works in a Chrome that has tabmux's extension, from its next start.".to_owned(),
         }
     }
@@ -100,20 +125,33 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
     let is_done = plans.iter().all(|plan| !plan.is_needed());
     // A command that failed last time is run again.
     plans.retain(|plan| plan.is_needed() || !args.remove);
-    let tell = |line: &str| if !args.json { say(line) };
+    let tell = |line: &str| {
+        if !args.json {
+            say(line)
+        }
+    };
     for plan in &plans {
-        if args.remove && !args.dry_run && let Err(problem) = plan.run_commands() {
+        if args.remove
+            && !args.dry_run
+            && let Err(problem) = plan.run_commands()
+        {
             output::note(format!("warning: {}", problem.error));
         }
         for change in plan.changes.iter().filter(|change| change.is_needed()) {
             let is_bulk = change.path.starts_with(home.extension_dir());
             if args.dry_run {
-                tell(if is_bulk { format!("would change {}", change.path.display()) } else { change.diff() }.trim_end());
+                tell(
+                    if is_bulk { format!("would change {}", change.path.display()) } else { change.diff() }.trim_end(),
+                );
                 continue;
             }
             let backup = change.apply()?.map(|path| format!(" The old one is {}.", path.display())).unwrap_or_default();
             if !is_bulk {
-                tell(&format!("{} {}.{backup}", if change.new.is_some() { "Wrote" } else { "Removed" }, change.path.display()));
+                tell(&format!(
+                    "{} {}.{backup}",
+                    if change.new.is_some() { "Wrote" } else { "Removed" },
+                    change.path.display()
+                ));
             }
         }
         if args.dry_run {
@@ -126,8 +164,15 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         tell(if args.remove { "There is nothing to remove." } else { "It is set up already." });
     }
     if args.json {
-        let changed: Vec<_> = plans.iter().flat_map(|plan| &plan.changes).filter(|change| change.is_needed()).map(|change| &change.path).collect();
-        output::json(&serde_json::json!({"changed": changed, "extension_dir": home.extension_dir(), "extension_id": extension::ID}));
+        let changed: Vec<_> = plans
+            .iter()
+            .flat_map(|plan| &plan.changes)
+            .filter(|change| change.is_needed())
+            .map(|change| &change.path)
+            .collect();
+        output::json(
+            &serde_json::json!({"changed": changed, "extension_dir": home.extension_dir(), "extension_id": extension::ID}),
+        );
     } else if !args.remove && !args.dry_run {
         say(args.part.what_remains(home));
     }

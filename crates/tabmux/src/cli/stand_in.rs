@@ -24,7 +24,8 @@ use super::{
 };
 use crate::{
     api::{
- LEASE_HEADER,        client::{Client, Start},
+        LEASE_HEADER,
+        client::{Client, Start},
         types::{LaunchRequest, LeaseKind, LeaseRequest},
     },
     home::{Home, STAND_IN_NAME, variable},

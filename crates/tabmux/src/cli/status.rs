@@ -27,14 +27,15 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         home: home.dir.clone(),
         browsers: 0,
         leases: 0,
-        mine: Vec::new(), link: None,
+        mine: Vec::new(),
+        link: None,
     });
     match (&status.url, &status.link) {
         _ if args.json => output::json(&status),
         (Some(url), link) => {
             let place = link.as_ref().map(|link| format!(" on the desktop, over the link {link}")).unwrap_or_default();
             let pid = status.pid.map(|pid| format!(" pid {pid},")).unwrap_or_default();
-let (browsers, leases) = (count(status.browsers, "browser"), count(status.leases, "lease"));
+            let (browsers, leases) = (count(status.browsers, "browser"), count(status.leases, "lease"));
             say(format!("The daemon is running{place}: version {},{pid} {url}, {browsers}, {leases}.", status.version));
             status.mine.iter().for_each(|profile| say(format!("{}: {}.", profile.name, profile.state.describe())));
             if status.version != VERSION {

@@ -65,14 +65,26 @@ impl GrantArgs {
     pub fn grant(&self, sockets: bool) -> Grant {
         let browsers = self.browsers.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
         let (mine, browsers): (Vec<_>, _) = browsers.partition(|name| name.eq_ignore_ascii_case(crate::name::MINE));
-        Grant { browsers, sites: Sites::flatten(&self.sites), mine: self.mine || !mine.is_empty(), claim: self.claim, only: Sites::flatten(&self.only), sockets }
+        Grant {
+            browsers,
+            sites: Sites::flatten(&self.sites),
+            mine: self.mine || !mine.is_empty(),
+            claim: self.claim,
+            only: Sites::flatten(&self.only),
+            sockets,
+        }
     }
 }
 
 pub fn describe(grant: &Grant) -> String {
-    let lists = [("browsers", grant.browsers.join(",")), ("sites", output::sites(&grant.sites)), ("only", output::sites(&grant.only))];
+    let lists = [
+        ("browsers", grant.browsers.join(",")),
+        ("sites", output::sites(&grant.sites)),
+        ("only", output::sites(&grant.only)),
+    ];
     let lists = lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| format!("{name} {list}"));
-    let flags = [("mine", grant.mine), ("claim", grant.claim), ("sockets", grant.sockets)].into_iter().filter(|(_, on)| *on);
+    let flags =
+        [("mine", grant.mine), ("claim", grant.claim), ("sockets", grant.sockets)].into_iter().filter(|(_, on)| *on);
     let all: Vec<_> = lists.chain(flags.map(|(name, _)| name.to_owned())).collect();
     if all.is_empty() { "private jars only".to_owned() } else { all.join("; ") }
 }
@@ -92,11 +104,28 @@ pub async fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
         }
         Some(Action::List) => {
             let tokens: Vec<TokenView> = answered(client.get("tokens").await)?;
-            let lines: Vec<_> = tokens.iter().map(|it| format!("{}  {}  {}", it.created.strftime("%F"), it.name, describe(&it.grant))).collect();
-            (serde_json::json!(tokens), if lines.is_empty() { "No tokens. `tabmux token create NAME` makes one.".to_owned() } else { lines.join("\n") })
+            let lines: Vec<_> = tokens
+                .iter()
+                .map(|it| format!("{}  {}  {}", it.created.strftime("%F"), it.name, describe(&it.grant)))
+                .collect();
+            (
+                serde_json::json!(tokens),
+                if lines.is_empty() {
+                    "No tokens. `tabmux token create NAME` makes one.".to_owned()
+                } else {
+                    lines.join("\n")
+                },
+            )
         }
-        Some(Action::Revoke { name }) => (answered(client.delete(&format!("tokens/{name}")).await)?, format!("Revoked {name}, and ended its leases.")),
+        Some(Action::Revoke { name }) => (
+            answered(client.delete(&format!("tokens/{name}")).await)?,
+            format!("Revoked {name}, and ended its leases."),
+        ),
     };
-    if json { output::json(&value) } else { say(text) }
+    if json {
+        output::json(&value)
+    } else {
+        say(text)
+    }
     Ok(())
 }

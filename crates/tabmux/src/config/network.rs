@@ -31,7 +31,11 @@ impl FromStr for PublicHost {
         // A scheme with no default port keeps any port.
         let url = Url::parse(&format!("any://{rest}")).ok().filter(|url| url.has_host());
         let url = url.ok_or("expected a host name, HOST:PORT, or a URL such as https://desktop.example")?;
-        Ok(Self { host: url.host_str().unwrap_or_default().to_owned(), port: url.port(), secure: scheme.map(|scheme| scheme == "https" || scheme == "wss") })
+        Ok(Self {
+            host: url.host_str().unwrap_or_default().to_owned(),
+            port: url.port(),
+            secure: scheme.map(|scheme| scheme == "https" || scheme == "wss"),
+        })
     }
 }
 
@@ -63,7 +67,13 @@ pub struct SocketForwarding {
 
 impl Default for SocketForwarding {
     fn default() -> Self {
-        Self { enabled: true, watch_paths: Vec::new(), container_path_prefix: String::new(), scan_interval_ms: 1000, max_socket_forwards: 16 }
+        Self {
+            enabled: true,
+            watch_paths: Vec::new(),
+            container_path_prefix: String::new(),
+            scan_interval_ms: 1000,
+            max_socket_forwards: 16,
+        }
     }
 }
 
@@ -133,7 +143,8 @@ impl Overrides {
 /// Takes `HOST:PORT`, a port alone, or a pasted URL. `bare` is what `:PORT` means.
 pub(super) fn parse_address(text: &str, bare: Ipv4Addr) -> Result<SocketAddr, &'static str> {
     let text = text.trim().to_lowercase();
-    let authority = text.rsplit("://").next().unwrap_or_default().trim_end_matches('/').replace("localhost", "127.0.0.1");
+    let authority =
+        text.rsplit("://").next().unwrap_or_default().trim_end_matches('/').replace("localhost", "127.0.0.1");
     let authority = match authority.find(':') {
         None => format!("127.0.0.1:{authority}"),
         Some(0) => format!("{bare}{authority}"),

@@ -15,7 +15,8 @@ use crate::{
 
 /// Marks a kept profile into whose shared jar a login has been copied.
 pub const HAS_LOGINS: &str = "tabmux-has-logins";
-const ASK_FOR_IT: &str = "That is granted on the desktop: see `tabmux token create --help` and `tabmux link exec --help`.";
+const ASK_FOR_IT: &str =
+    "That is granted on the desktop: see `tabmux token create --help` and `tabmux link exec --help`.";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -52,7 +53,9 @@ impl Principal {
     }
 
     pub fn require_person(&self) -> Result<()> {
-        self.is_person().then_some(()).ok_or_else(|| Problem::forbidden("only the person may do that", "Use the token from `tabmux token`."))
+        self.is_person()
+            .then_some(())
+            .ok_or_else(|| Problem::forbidden("only the person may do that", "Use the token from `tabmux token`."))
     }
 
     pub fn sees(&self, lease: &Lease) -> bool {
@@ -69,7 +72,11 @@ impl Grant {
         if browser.profile_of_mine().is_some() {
             return self.mine || self.claim;
         }
-        let fits = |pattern: &String| pattern.strip_suffix('*').map_or(browser.is(pattern), |start| browser.folded().starts_with(&start.to_lowercase()));
+        let fits = |pattern: &String| {
+            pattern
+                .strip_suffix('*')
+                .map_or(browser.is(pattern), |start| browser.folded().starts_with(&start.to_lowercase()))
+        };
         self.browsers.iter().any(fits)
     }
 }
@@ -82,7 +89,9 @@ impl Daemon {
     /// Another's lease is as good as none.
     pub fn lease_for(&self, principal: &Principal, id: i64) -> Result<Arc<Lease>> {
         let lease = self.tables().leases.get(&LeaseId(id)).cloned();
-        lease.filter(|lease| principal.sees(lease)).ok_or_else(|| Problem::new(Code::NotFound, "no such lease", "`tabmux list` shows the leases."))
+        lease
+            .filter(|lease| principal.sees(lease))
+            .ok_or_else(|| Problem::new(Code::NotFound, "no such lease", "`tabmux list` shows the leases."))
     }
 
     /// `None` for the person, who has every right.
@@ -90,22 +99,31 @@ impl Daemon {
         let grant = match principal {
             Principal::Local | Principal::Admin => return Ok(None),
             Principal::Open => Some(Grant { browsers: vec!["*".to_owned()], ..Grant::default() }),
-            Principal::Token(name) => self.tokens().into_iter().find(|token| token.name == *name).map(|token| token.grant),
+            Principal::Token(name) => {
+                self.tokens().into_iter().find(|token| token.name == *name).map(|token| token.grant)
+            }
             Principal::Link(name) => self.tables().links.get(name).map(|link| link.view.grant.clone()),
             Principal::Helper(_) => None,
         };
-        grant.map(Some).ok_or_else(|| Problem::forbidden("this credential cannot do that", "Use a token from `tabmux token create`."))
+        grant.map(Some).ok_or_else(|| {
+            Problem::forbidden("this credential cannot do that", "Use a token from `tabmux token create`.")
+        })
     }
 
     pub fn require_browser(&self, principal: &Principal, name: &Name) -> Result<()> {
         if self.grant_of(principal)?.is_some_and(|grant| !grant.names(name)) {
             return Err(Problem::forbidden(format!("browser {name} is not granted to {principal}"), ASK_FOR_IT));
         }
-        let (profile, running) = (self.home.kept_profile(name), self.tables().browsers.get(name).map(|browser| browser.record()));
-        let is_persons = profile.exists() && (!profile.starts_with(&self.home.data_root) || profile.join(HAS_LOGINS).exists())
-            || running.is_some_and(|record| record.has_logins || !record.wishes.open && (record.kind != BrowserKind::Kept || !record.wishes.named));
+        let (profile, running) =
+            (self.home.kept_profile(name), self.tables().browsers.get(name).map(|browser| browser.record()));
+        let is_persons = profile.exists()
+            && (!profile.starts_with(&self.home.data_root) || profile.join(HAS_LOGINS).exists())
+            || running.is_some_and(|record| {
+                record.has_logins || !record.wishes.open && (record.kind != BrowserKind::Kept || !record.wishes.named)
+            });
         if *principal == Principal::Open && (is_persons || name.is(DEFAULT_BROWSER)) {
-            let error = format!("browser {name} was not made over the network, or has copied logins, so it needs a token");
+            let error =
+                format!("browser {name} was not made over the network, or has copied logins, so it needs a token");
             return Err(Problem::forbidden(error, "Choose another name, or use a token from `tabmux token create`."));
         }
         Ok(())
@@ -117,8 +135,15 @@ impl Daemon {
             return Err(Problem::forbidden(format!("the login of {site} is not granted to {principal}"), ASK_FOR_IT));
         }
         match from.map(|from| from.trim().strip_prefix("browser:").unwrap_or(from).parse::<Name>()) {
-            Some(Ok(name)) if name.profile_of_mine().is_some() || from.is_some_and(|from| from.trim().starts_with("browser:")) => self.require_browser(principal, &name),
-            Some(_) => Err(Problem::forbidden("a remote caller cannot choose a profile to copy from", "Leave out --from; the desktop's `site_cookie_source` is used.")),
+            Some(Ok(name))
+                if name.profile_of_mine().is_some() || from.is_some_and(|from| from.trim().starts_with("browser:")) =>
+            {
+                self.require_browser(principal, &name)
+            }
+            Some(_) => Err(Problem::forbidden(
+                "a remote caller cannot choose a profile to copy from",
+                "Leave out --from; the desktop's `site_cookie_source` is used.",
+            )),
             None => Ok(()),
         }
     }
@@ -128,16 +153,25 @@ impl Daemon {
         if *principal == Principal::Local {
             return Ok(Vec::new());
         }
-        (request.config_file, request.env, request.chrome_env, request.is_open) = (None, Default::default(), Default::default(), *principal == Principal::Open);
+        (request.config_file, request.env, request.chrome_env, request.is_open) =
+            (None, Default::default(), Default::default(), *principal == Principal::Open);
         if principal.link().is_none() {
             if request.port.is_some() || !request.expose.is_empty() {
-                return Err(Problem::invalid("--port and --expose need a link to your machine", "Start one with `tabmux link connect URL`."));
+                return Err(Problem::invalid(
+                    "--port and --expose need a link to your machine",
+                    "Start one with `tabmux link connect URL`.",
+                ));
             }
             request.owner = None;
         }
         let mut notices = Vec::new();
         if let Some(launch) = &mut request.launch {
-            let refused = |flag| Problem::forbidden(format!("{flag} may not be given to the desktop's Chrome from here"), "Launch without it, or add it to `chrome_args` on the desktop.");
+            let refused = |flag| {
+                Problem::forbidden(
+                    format!("{flag} may not be given to the desktop's Chrome from here"),
+                    "Launch without it, or add it to `chrome_args` on the desktop.",
+                )
+            };
             let dropped = tabmux_chrome::vet_remote_flags(&mut launch.flags).map_err(refused)?;
             notices.extend(dropped.iter().map(|flag| format!("{flag} is dropped: this Chrome runs on the desktop.")));
             launch.profile_files.clear();
@@ -152,7 +186,10 @@ impl Daemon {
             request.only = grant.only.clone();
         }
         if !grant.only.is_empty() && (!covered(&request.only, &grant.only) || request.kind == LeaseKind::Named) {
-            return Err(Problem::forbidden(format!("that would lead out of the fence that {principal} has"), "Take a lease with no --only, or use /cdp?browser=NAME."));
+            return Err(Problem::forbidden(
+                format!("that would lead out of the fence that {principal} has"),
+                "Take a lease with no --only, or use /cdp?browser=NAME.",
+            ));
         }
         if request.is_open && request.launch.is_some() {
             return Err(Problem::forbidden("the stand-in needs a token", "Set TABMUX_TOKEN."));

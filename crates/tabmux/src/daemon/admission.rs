@@ -39,9 +39,20 @@ impl Drop for Place<'_> {
 
 impl Daemon {
     /// Returns when there is room for this request and for all that came before it.
-    pub(super) async fn admit(&self, need: Need, (principal, session): (&Principal, &Name), wait: Option<Amount>, config: &Config) -> Result<Place<'_>> {
+    pub(super) async fn admit(
+        &self,
+        need: Need,
+        (principal, session): (&Principal, &Name),
+        wait: Option<Amount>,
+        config: &Config,
+    ) -> Result<Place<'_>> {
         let (place, asked) = (Place(self, random_hex::<8>()), Instant::now());
-        self.tables().queue.push(Waiter { ticket: place.1.clone(), need: need.clone(), session: session.clone(), report: None });
+        self.tables().queue.push(Waiter {
+            ticket: place.1.clone(),
+            need: need.clone(),
+            session: session.clone(),
+            report: None,
+        });
         let mut squeezed = None;
         while let Some((why, is_memory)) = self.shortage(&need, &place.1, config) {
             if self.tables().stopping {
@@ -51,12 +62,16 @@ impl Daemon {
                 continue;
             }
             if is_memory && squeezed.is_none() {
-                self.all_browsers().iter().filter_map(|browser| browser.board()).for_each(|board| board.with(Mux::drop_spares));
+                self.all_browsers()
+                    .iter()
+                    .filter_map(|browser| browser.board())
+                    .for_each(|board| board.with(Mux::drop_spares));
                 squeezed = Some(Duration::from_millis(500));
             }
             if asked.elapsed() >= wait.map(Amount::seconds).max(squeezed).unwrap_or_default() {
                 let waited = wait.map(|wait| format!("gave up after {} seconds: ", wait.0)).unwrap_or_default();
-                let next = "Queue with --wait SECONDS, end something with `tabmux down`, or raise the limit in the config.";
+                let next =
+                    "Queue with --wait SECONDS, end something with `tabmux down`, or raise the limit in the config.";
                 return Err(Problem::new(Code::Busy, format!("{waited}{why}{}", self.holders(principal)), next));
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
@@ -69,17 +84,24 @@ impl Daemon {
         let mut tables = self.tables();
         let before = || tables.queue.iter().take_while(|waiter| waiter.ticket != ticket).map(|waiter| &waiter.need);
         let (ahead, used, most, what) = match need {
-            Need::Lease => (before().filter(|other| *other == need).count(), tables.leases.len(), config.max_leases, "leases"),
-            Need::Browser(name) if tables.browsers.get(name).is_none_or(|browser| !browser.is_at_rest()) => return None,
+            Need::Lease => {
+                (before().filter(|other| *other == need).count(), tables.leases.len(), config.max_leases, "leases")
+            }
+            Need::Browser(name) if tables.browsers.get(name).is_none_or(|browser| !browser.is_at_rest()) => {
+                return None;
+            }
             Need::Browser(_) => {
-                let others: BTreeSet<_> = before().take_while(|other| *other != need).filter(|other| **other != Need::Lease).collect();
+                let others: BTreeSet<_> =
+                    before().take_while(|other| *other != need).filter(|other| **other != Need::Lease).collect();
                 (others.len(), tables.instances.len(), config.max_browsers, "browsers")
             }
         };
         let least = config.min_free_memory_mb;
         let shortage = match tabmux_os::free_memory().map(|bytes| bytes >> 20) {
             _ if used + ahead >= most => (format!("the limit of {most} {what} is reached (max_{what})"), false),
-            Some(free) if free < least => (format!("{free} MB of memory are free, and min_free_memory_mb is {least}"), true),
+            Some(free) if free < least => {
+                (format!("{free} MB of memory are free, and min_free_memory_mb is {least}"), true)
+            }
             _ => return None,
         };
         let waiter = tables.queue.iter_mut().find(|waiter| waiter.ticket == ticket)?;
@@ -101,9 +123,18 @@ impl Daemon {
 
     fn holders(&self, principal: &Principal) -> String {
         let describe = |browser: crate::api::types::BrowserView| {
-            let mut sessions: Vec<_> = browser.leases.iter().take(8).map(|lease| {
-                format!("{}{}", lease.session, lease.purpose.as_ref().map(|purpose| format!(" ({:?})", purpose)).unwrap_or_default())
-            }).collect();
+            let mut sessions: Vec<_> = browser
+                .leases
+                .iter()
+                .take(8)
+                .map(|lease| {
+                    format!(
+                        "{}{}",
+                        lease.session,
+                        lease.purpose.as_ref().map(|purpose| format!(" ({:?})", purpose)).unwrap_or_default()
+                    )
+                })
+                .collect();
             sessions.extend(browser.leases.len().checked_sub(9).map(|more| format!("and {} more", more + 1)));
             format!("\nbrowser {} is held by {}", browser.name, sessions.join(", "))
         };

@@ -78,10 +78,16 @@ fn check_length(what: &str, text: &str) -> Result<()> {
 
 impl Daemon {
     pub fn ask(self: &Arc<Self>, lease: &Arc<Lease>, request: AskRequest) -> Result<AskView> {
-        let (message, wait) = (request.message.trim().replace('\0', ""), request.timeout_seconds.map_or(USUAL_WAIT, |wait| wait.seconds()));
+        let (message, wait) = (
+            request.message.trim().replace('\0', ""),
+            request.timeout_seconds.map_or(USUAL_WAIT, |wait| wait.seconds()),
+        );
         check_length("the message", &message)?;
         if message.is_empty() || wait > LONGEST_WAIT {
-            return Err(Problem::invalid("an ask needs a message, and waits for a day at most", "Say what the person should do."));
+            return Err(Problem::invalid(
+                "an ask needs a message, and waits for a day at most",
+                "Say what the person should do.",
+            ));
         }
         if lease.open_ask().is_some() {
             return Err(Problem::conflict("this lease is waiting for an answer already", "Wait for that one."));
@@ -111,14 +117,25 @@ impl Daemon {
         let record = lease.record().clone();
         let own = self.load_config(record.config_file.as_ref()).ok().and_then(|config| config.ask_command);
         let own = own.as_deref().map(tabmux_os::shell).map(|mut command| {
-            command.env("TABMUX_ASK_MESSAGE", message).env("TABMUX_ASK_LINK", link).env("TABMUX_ASK_SESSION", record.session.to_string());
+            command
+                .env("TABMUX_ASK_MESSAGE", message)
+                .env("TABMUX_ASK_LINK", link)
+                .env("TABMUX_ASK_SESSION", record.session.to_string());
             (command, true)
         });
         let text = format!("{} asks: {message}\nRun `tabmux dashboard` to help.", record.session);
         for (mut command, is_own) in own.into_iter().chain([(dialog::notification(Os::CURRENT, &text), false)]) {
-            command.envs(lease.browser.record().wishes.desktop_or_own()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+            command
+                .envs(lease.browser.record().wishes.desktop_or_own())
+                .stdin(Stdio::null())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null());
             tokio::spawn(async move {
-                let ended = tokio::time::timeout(Duration::from_secs(60), tokio::process::Command::from(command).kill_on_drop(true).status()).await;
+                let ended = tokio::time::timeout(
+                    Duration::from_secs(60),
+                    tokio::process::Command::from(command).kill_on_drop(true).status(),
+                )
+                .await;
                 if is_own && !matches!(ended, Ok(Ok(status)) if status.success()) {
                     tracing::error!("ask_command failed: {ended:?}");
                 }
@@ -127,16 +144,24 @@ impl Daemon {
     }
 
     pub(super) fn helper_with(&self, secret: &str) -> Option<Principal> {
-        let fits = |lease: &&Arc<Lease>| lease.open_ask().is_some_and(|ask| Sha256::digest(&ask.secret) == Sha256::digest(secret));
+        let fits = |lease: &&Arc<Lease>| {
+            lease.open_ask().is_some_and(|ask| Sha256::digest(&ask.secret) == Sha256::digest(secret))
+        };
         self.tables().leases.values().find(fits).map(|lease| Principal::Helper(lease.id.0))
     }
 }
 
 impl Switchboard {
     /// Serves `Tabmux.ask`.
-    pub(super) async fn ask_person(self: &Arc<Self>, connection: ConnectionId, lease: LeaseId, params: &[u8]) -> Result<serde_json::Value, String> {
+    pub(super) async fn ask_person(
+        self: &Arc<Self>,
+        connection: ConnectionId,
+        lease: LeaseId,
+        params: &[u8],
+    ) -> Result<serde_json::Value, String> {
         let asked = async {
-            let request = serde_json::from_slice(params).map_err(|error| Problem::invalid(error, "Pass message, and timeout in seconds."))?;
+            let request = serde_json::from_slice(params)
+                .map_err(|error| Problem::invalid(error, "Pass message, and timeout in seconds."))?;
             let lease = self.daemon.lease_for(&Principal::Local, lease.0)?;
             let link = self.daemon.ask(&lease, request)?.link.unwrap_or_default();
             self.with(|mux| mux.announce_ask(connection, &link));

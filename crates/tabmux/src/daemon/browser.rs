@@ -13,7 +13,10 @@ use tabmux_chrome::{FrameReader, Instance, Launch, Pipe};
 use tabmux_mux::{Holding, Mux, Settings};
 use tabmux_os::Os;
 
-use super::{Daemon, Lease, Tables, admission::Need, lock, logins::fill_jar, planning::Wishes, random_hex, switchboard::Switchboard};
+use super::{
+    Daemon, Lease, Tables, admission::Need, lock, logins::fill_jar, planning::Wishes, random_hex,
+    switchboard::Switchboard,
+};
 use crate::{
     api::types::{BrowserKind, ClosedBrowser},
     config::Amount,
@@ -132,19 +135,26 @@ impl Daemon {
 
     pub(super) fn profile_dir(&self, browser: &Browser, instance: Option<&str>) -> Option<PathBuf> {
         match browser.record().kind {
-            BrowserKind::Kept => browser.record().profile.clone().or_else(|| Some(self.home.kept_profile(&browser.record().name))),
+            BrowserKind::Kept => {
+                browser.record().profile.clone().or_else(|| Some(self.home.kept_profile(&browser.record().name)))
+            }
             BrowserKind::Throwaway => instance.map(|id| self.instance(id).throwaway_profile()),
             BrowserKind::Mine => None,
         }
     }
 
     /// The browser's switchboard, and whether this call started Chrome. Must be polled to its end.
-    pub(super) async fn ensure_running(self: &Arc<Self>, lease: &Lease, wait: Option<Amount>) -> Result<(Arc<Switchboard>, bool)> {
+    pub(super) async fn ensure_running(
+        self: &Arc<Self>,
+        lease: &Lease,
+        wait: Option<Amount>,
+    ) -> Result<(Arc<Switchboard>, bool)> {
         let (browser, asked, record) = (&lease.browser, Instant::now(), lease.record().clone());
         if let Some(board) = browser.board().filter(|_| browser.gate.try_lock().is_ok()) {
             return Ok((board, false));
         }
-        let (config, is_ours) = (self.load_config(record.config_file.as_ref())?, browser.record().kind != BrowserKind::Mine);
+        let (config, is_ours) =
+            (self.load_config(record.config_file.as_ref())?, browser.record().kind != BrowserKind::Mine);
         let timeout = wait.unwrap_or(config.launch_timeout_seconds).seconds();
         if is_ours {
             self.admit(Need::Browser(record.browser), (&record.principal, &record.session), wait, &config).await?;
@@ -161,16 +171,22 @@ impl Daemon {
         }
         self.stop_chrome(browser, "exited").await;
         back_off(browser).await?;
-        let started = if is_ours { self.start_chrome(browser, timeout).await } else { self.reach(browser, timeout).await };
-        browser.state().deaths.extend(started.as_ref().err().filter(|problem| problem.code == Code::ChromeFailed).map(|_| Instant::now()));
+        let started =
+            if is_ours { self.start_chrome(browser, timeout).await } else { self.reach(browser, timeout).await };
+        browser.state().deaths.extend(
+            started.as_ref().err().filter(|problem| problem.code == Code::ChromeFailed).map(|_| Instant::now()),
+        );
         browser.state().failure = started.as_ref().err().map(|problem| (Instant::now(), problem.clone()));
         started.map(|board| (board, is_ours))
     }
 
     async fn start_chrome(self: &Arc<Self>, browser: &Arc<Browser>, timeout: Duration) -> Result<Arc<Switchboard>> {
         let (record, id) = (browser.record(), random_hex::<6>());
-        if let Some(holder) = self.profile_dir(browser, None).and_then(|profile| tabmux_chrome::profile_holder(&profile)) {
-            let error = format!("the profile of browser {} is in use by another Chrome (pid {})", record.name, holder.pid);
+        if let Some(holder) =
+            self.profile_dir(browser, None).and_then(|profile| tabmux_chrome::profile_holder(&profile))
+        {
+            let error =
+                format!("the profile of browser {} is in use by another Chrome (pid {})", record.name, holder.pid);
             return Err(Problem::conflict(error, "Quit that Chrome, or choose another --browser."));
         }
         self.store.save_browser(&BrowserRecord { instance: Some(id.clone()), ..(*record).clone() })?;
@@ -327,7 +343,8 @@ async fn back_off(browser: &Browser) -> Result<()> {
     let (count, left) = {
         let deaths = &mut browser.state().deaths;
         deaths.retain(|death| death.elapsed() < CRASH_MEMORY);
-        let pause = deaths.len().checked_sub(2).map_or(Duration::ZERO, |doublings| FIRST_BACKOFF * (1 << doublings.min(7)));
+        let pause =
+            deaths.len().checked_sub(2).map_or(Duration::ZERO, |doublings| FIRST_BACKOFF * (1 << doublings.min(7)));
         (deaths.len(), deaths.last().map_or(Duration::ZERO, |last| pause.saturating_sub(last.elapsed())))
     };
     if left > LONGEST_QUIET_BACKOFF {

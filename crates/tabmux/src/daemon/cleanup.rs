@@ -124,8 +124,16 @@ impl Daemon {
     }
 
     fn expired_leases(&self) -> Vec<(Arc<Lease>, &'static str)> {
- self.allow_for_leaps();
-        self.all_leases().into_iter().filter_map(|lease| lease.expiry().or_else(|| self.has_lost_link(&lease).then_some("link-gone")).map(|reason| (lease, reason))).collect()
+        self.allow_for_leaps();
+        self.all_leases()
+            .into_iter()
+            .filter_map(|lease| {
+                lease
+                    .expiry()
+                    .or_else(|| self.has_lost_link(&lease).then_some("link-gone"))
+                    .map(|reason| (lease, reason))
+            })
+            .collect()
     }
 
     /// Ends the leases whose owner has exited or that are idle.

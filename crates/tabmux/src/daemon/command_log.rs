@@ -26,7 +26,11 @@ pub struct Calls {
 
 impl Calls {
     pub fn new(capacity: u16) -> Self {
-        Self { latest: VecDeque::new(), capacity: capacity.into(), cursor: Timestamp::now().as_microsecond().unsigned_abs() }
+        Self {
+            latest: VecDeque::new(),
+            capacity: capacity.into(),
+            cursor: Timestamp::now().as_microsecond().unsigned_abs(),
+        }
     }
 
     pub fn add(&mut self, lease: LeaseId, method: Arc<str>, took: Duration, failed: bool) {
@@ -40,14 +44,15 @@ impl Calls {
 
     pub fn since(&self, since: u64, shown: impl Fn(LeaseId) -> bool) -> CommandLog {
         let numbered = self.latest.iter().zip(self.cursor + 1 - self.latest.len() as u64..);
-        let entries = numbered.filter(|(call, cursor)| *cursor > since && shown(call.lease)).map(|(call, cursor)| LoggedCall {
-            cursor,
-            time: call.time,
-            lease: call.lease.0,
-            method: call.method.to_string(),
-            ms: call.took.as_micros() as f64 / 1000.0,
-            failed: call.failed,
-        });
+        let entries =
+            numbered.filter(|(call, cursor)| *cursor > since && shown(call.lease)).map(|(call, cursor)| LoggedCall {
+                cursor,
+                time: call.time,
+                lease: call.lease.0,
+                method: call.method.to_string(),
+                ms: call.took.as_micros() as f64 / 1000.0,
+                failed: call.failed,
+            });
         CommandLog { entries: entries.collect(), cursor: self.cursor }
     }
 }

@@ -14,7 +14,10 @@ use super::{
     fencing::require_fenceable,
     switchboard::{Line, LineState, Switchboard},
 };
-use crate::{api::types::LeaseRequest, problem::{Code, Context, Problem, Result}};
+use crate::{
+    api::types::LeaseRequest,
+    problem::{Code, Context, Problem, Result},
+};
 
 /// Chrome takes commands off the pipe at once and queues them in front of everybody else's. So a client with this
 /// many new calls unanswered is not read from until some are, or until [`PATIENCE`] shows them to be slow ones.
@@ -48,7 +51,7 @@ impl Daemon {
             // In a task of its own, since the client may hang up meanwhile.
             None => {
                 self.replan(&browser, None)?;
- let lease = lease.clone();
+                let lease = lease.clone();
                 let start = tokio::spawn(async move { daemon.ensure_running(&lease, None).await });
                 start.await.or_explain("starting Chrome failed", "See daemon.log in tabmux's home.")??.0
             }
@@ -66,7 +69,12 @@ impl Daemon {
     }
 
     /// Takes a lease that ends with the connection. With `on_page`, that is to its first page.
-    pub async fn connect_fresh(self: &Arc<Self>, principal: Principal, request: LeaseRequest, on_page: bool) -> Result<Connection> {
+    pub async fn connect_fresh(
+        self: &Arc<Self>,
+        principal: Principal,
+        request: LeaseRequest,
+        on_page: bool,
+    ) -> Result<Connection> {
         let daemon = self.clone();
         let work = async move {
             let grant = daemon.take_lease(principal, request).await?;
@@ -74,7 +82,10 @@ impl Daemon {
             let connected = async {
                 let mut connection = daemon.connect(&lease, Entry::Browser).await?;
                 if on_page {
-                    let reply = connection.call("Target.getTargets", json!({"filter": [{"type": "page"}]})).await.unwrap_or_default();
+                    let reply = connection
+                        .call("Target.getTargets", json!({"filter": [{"type": "page"}]}))
+                        .await
+                        .unwrap_or_default();
                     let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
                     let page = reply["result"]["targetInfos"][0]["targetId"].as_str().unwrap_or_default();
                     connection = daemon.connect(&lease, Entry::Page(page.to_owned())).await?;
@@ -91,12 +102,23 @@ impl Daemon {
     pub async fn connect(self: &Arc<Self>, lease: &Arc<Lease>, entry: Entry) -> Result<Connection> {
         let board = match entry {
             // Looking starts no Chrome, and keeps no lease alive.
-            Entry::Viewer => lease.browser.board().ok_or_else(|| Problem::conflict("the lease's browser is not running", "It starts when a client connects."))?,
+            Entry::Viewer => lease.browser.board().ok_or_else(|| {
+                Problem::conflict("the lease's browser is not running", "It starts when a client connects.")
+            })?,
             _ => self.board_for(lease).await?,
         };
         let is_viewer = matches!(entry, Entry::Viewer);
         let (id, line, inbox) = board.connect(lease, entry);
-        let connection = Connection { daemon: self.clone(), lease: lease.clone(), board, id, line, inbox: Some(inbox), is_only: false, is_viewer };
+        let connection = Connection {
+            daemon: self.clone(),
+            lease: lease.clone(),
+            board,
+            id,
+            line,
+            inbox: Some(inbox),
+            is_only: false,
+            is_viewer,
+        };
         let next = "Connect again. If that fails too, `tabmux events` may say why.";
         match connection.state_after(LineState::Connecting).await {
             LineState::Closing(CloseReason::PageGone) => {
@@ -220,8 +242,8 @@ impl Drop for Connection {
     fn drop(&mut self) {
         self.board.disconnect(self.id);
         if !self.is_viewer {
- self.lease.touch();
- }
+            self.lease.touch();
+        }
         if self.is_only {
             self.daemon.end_lease(&self.lease, "closed");
         }

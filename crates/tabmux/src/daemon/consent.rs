@@ -35,7 +35,10 @@ pub struct Switch {
 
 impl Switch {
     pub fn id(&self) -> String {
-        format!("inspect-{}", &sha1_smol::Sha1::from(self.dir.as_os_str().as_encoded_bytes()).digest().to_string()[..12])
+        format!(
+            "inspect-{}",
+            &sha1_smol::Sha1::from(self.dir.as_os_str().as_encoded_bytes()).digest().to_string()[..12]
+        )
     }
 }
 
@@ -43,7 +46,8 @@ impl Switch {
 pub fn find(config: &Config, name: &str) -> Option<Switch> {
     let others = Config::usual_chrome_dirs().filter(|_| config.main_chrome_dir.is_none() || !name.is_empty());
     for dir in [config.main_chrome_dir()].into_iter().chain(others) {
-        let brand = BRANDS.iter().find(|brand| dir.ends_with(brand.folder(Os::CURRENT))).map_or("inspect", |brand| brand.name);
+        let brand =
+            BRANDS.iter().find(|brand| dir.ends_with(brand.folder(Os::CURRENT))).map_or("inspect", |brand| brand.name);
         let text = std::fs::read_to_string(dir.join("DevToolsActivePort")).unwrap_or_default();
         if let [port, route, ..] = text.split_whitespace().collect::<Vec<_>>()[..]
             && let Ok(port) = port.parse()
@@ -58,17 +62,26 @@ pub fn find(config: &Config, name: &str) -> Option<Switch> {
 impl Daemon {
     /// Goes on waiting for the click when whoever asked has given up.
     pub(super) fn ask_consent(self: &Arc<Self>, switch: Switch) {
-        let door = move |state| Door { names: vec![switch.name.to_owned()], way: Way::Inspect, state, build: None, board: None, since: Instant::now() };
+        let door = move |state| Door {
+            names: vec![switch.name.to_owned()],
+            way: Way::Inspect,
+            state,
+            build: None,
+            board: None,
+            since: Instant::now(),
+        };
         let (daemon, id) = (self.clone(), switch.id());
         self.tables().doors.insert(id.clone(), door(ProfileState::Waiting));
         tokio::spawn(async move {
             let client = ClientBuilder::new().uri(&format!("ws://127.0.0.1:{}{}", switch.port, switch.route));
-            let (Ok(stream), Ok(client)) = (TcpStream::connect((Ipv4Addr::LOCALHOST, switch.port)).await, client) else {
+            let (Ok(stream), Ok(client)) = (TcpStream::connect((Ipv4Addr::LOCALHOST, switch.port)).await, client)
+            else {
                 daemon.tables().doors.remove(&id);
                 return;
             };
             _ = stream.set_nodelay(true);
-            let client = client.limits(Limits::unlimited()).config(tokio_websockets::Config::default().frame_size(usize::MAX));
+            let client =
+                client.limits(Limits::unlimited()).config(tokio_websockets::Config::default().frame_size(usize::MAX));
             let Ok((socket, _)) = client.connect_on(stream).await else {
                 daemon.events.record("mine-denied", serde_json::json!({"way": Way::Inspect}));
                 daemon.tables().doors.insert(id, door(ProfileState::Denied));

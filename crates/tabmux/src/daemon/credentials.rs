@@ -68,7 +68,10 @@ pub fn admin_token(home: &Home, config: &Config) -> Result<String> {
         if token.len() < 16 { Err(io::Error::other("it has under 16 characters")) } else { Ok(token) }
     };
     home.create()?;
-    read().or_explain(format!("cannot use the admin token in {}", file.display()), "Put a long random word there, or delete tabmux's own file to get a new one.")
+    read().or_explain(
+        format!("cannot use the admin token in {}", file.display()),
+        "Put a long random word there, or delete tabmux's own file to get a new one.",
+    )
 }
 
 impl Credentials {
@@ -112,7 +115,13 @@ impl Daemon {
                 lock(&self.credentials).admin = fresh;
                 (Principal::Admin, name.clone())
             }
-            None => return Err(Problem::new(Code::NotFound, format!("no token is called {name}"), "`tabmux token list` shows them.")),
+            None => {
+                return Err(Problem::new(
+                    Code::NotFound,
+                    format!("no token is called {name}"),
+                    "`tabmux token list` shows them.",
+                ));
+            }
         };
         {
             let mut credentials = lock(&self.credentials);
@@ -121,7 +130,10 @@ impl Daemon {
         }
         self.revoked.send_replace(());
         self.events.record("token-revoke", json!({"name": name}));
-        let is_its = |holder: &Principal| *holder == principal || holder.link().and_then(|link| link.split_once('/')).is_some_and(|(token, _)| name.is(token));
+        let is_its = |holder: &Principal| {
+            *holder == principal
+                || holder.link().and_then(|link| link.split_once('/')).is_some_and(|(token, _)| name.is(token))
+        };
         let leases = self.all_leases().into_iter().filter(|lease| is_its(&lease.record().principal));
         self.end_now(leases.map(|lease| (lease, "revoked")).collect()).await;
         Ok(())
@@ -130,9 +142,17 @@ impl Daemon {
     /// `dialling` is whether the request only opens a fresh lease.
     pub fn identify(&self, secret: &str, dialling: bool) -> Option<Principal> {
         let (credentials, hashed) = (lock(&self.credentials), hash(secret));
-        let token = credentials.tokens.iter().find(|token| token.hash == hashed).map(|token| Principal::Token(token.view.name.clone()));
-        let pass = credentials.passes.get(secret).filter(|(kind, _, expires)| *expires > Instant::now() && (*kind == Pass::Dashboard || *kind == Pass::Dial && dialling));
-        let known = token.or(pass.map(|(_, holder, _)| holder.clone())).or((hashed == credentials.admin).then_some(Principal::Admin));
+        let token = credentials
+            .tokens
+            .iter()
+            .find(|token| token.hash == hashed)
+            .map(|token| Principal::Token(token.view.name.clone()));
+        let pass = credentials.passes.get(secret).filter(|(kind, _, expires)| {
+            *expires > Instant::now() && (*kind == Pass::Dashboard || *kind == Pass::Dial && dialling)
+        });
+        let known = token
+            .or(pass.map(|(_, holder, _)| holder.clone()))
+            .or((hashed == credentials.admin).then_some(Principal::Admin));
         drop(credentials);
         known.or_else(|| self.helper_with(secret))
     }
@@ -157,8 +177,15 @@ impl Daemon {
 
     pub fn redeem(&self, code: &str) -> Result<String> {
         let live = |(kind, _, expires): &(Pass, Principal, Instant)| *kind == Pass::Code && *expires > Instant::now();
-        let redeemed = lock(&self.credentials).passes.extract_if(|secret, pass| secret == code && live(pass)).count() > 0;
-        let spent = || Problem::new(Code::Unauthorized, "this sign-in link is used or has expired", "Run `tabmux dashboard` again.");
+        let redeemed =
+            lock(&self.credentials).passes.extract_if(|secret, pass| secret == code && live(pass)).count() > 0;
+        let spent = || {
+            Problem::new(
+                Code::Unauthorized,
+                "this sign-in link is used or has expired",
+                "Run `tabmux dashboard` again.",
+            )
+        };
         redeemed.then(|| self.issue_pass(Pass::Dashboard, &Principal::Admin)).ok_or_else(spent)
     }
 
@@ -180,7 +207,9 @@ impl crate::api::types::Grant {
     pub(super) fn check(&self) -> Result<()> {
         for pattern in self.browsers.iter().filter(|pattern| *pattern != "*") {
             let name = Name::try_from(pattern.strip_suffix('*').unwrap_or(pattern).to_owned());
-            name.map_err(|why| Problem::invalid(format!("bad browser {pattern:?}: {why}"), "A * may stand at the end."))?;
+            name.map_err(|why| {
+                Problem::invalid(format!("bad browser {pattern:?}: {why}"), "A * may stand at the end.")
+            })?;
         }
         Ok(())
     }

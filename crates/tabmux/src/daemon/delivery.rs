@@ -5,7 +5,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-
 /// No `folder` is the Downloads folder. A name that is taken gets a number, as in Chrome.
 pub fn deliver(from: &Path, folder: Option<&Path>, name: &str) -> io::Result<PathBuf> {
     let to = claim_name(&destination(folder)?, name)?;

@@ -48,8 +48,10 @@ async fn hear<T: DeserializeOwned>(frames: &mut FrameReader<impl AsyncRead + Unp
 /// The profile in whose storage the extension has just written the mark.
 fn find_profile(dirs: impl Iterator<Item = PathBuf>, mark: &str) -> Option<Profile> {
     dirs.flat_map(|dir| Profile::all_in(&dir, Os::CURRENT)).find(|profile| {
-        let files = fs::read_dir(profile.path.join("Local Extension Settings").join(ID)).into_iter().flatten().flatten();
-        let mut logs = files.map(|entry| entry.path()).filter(|file| file.extension().is_some_and(|ending| ending == "log"));
+        let files =
+            fs::read_dir(profile.path.join("Local Extension Settings").join(ID)).into_iter().flatten().flatten();
+        let mut logs =
+            files.map(|entry| entry.path()).filter(|file| file.extension().is_some_and(|ending| ending == "log"));
         !mark.is_empty() && logs.any(|file| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).contains(mark))
     })
 }
@@ -60,17 +62,32 @@ impl Daemon {
         let mut frames = FrameReader::new(reader, usize::MAX);
         let data_dir: Option<PathBuf> = hear(&mut frames, "Tabmux.host").await?;
         writer.write_all(HELLO).await.ok()?;
-        let hello: Hello = tokio::time::timeout(Duration::from_secs(10), hear(&mut frames, "Tabmux.hello")).await.ok()??;
+        let hello: Hello =
+            tokio::time::timeout(Duration::from_secs(10), hear(&mut frames, "Tabmux.hello")).await.ok()??;
 
         let dirs = data_dir.into_iter().chain([self.config.main_chrome_dir()]).chain(Config::usual_chrome_dirs());
-        let found = find_profile(dirs, &hello.mark).map(|it| [it.name, it.folder, it.browser.unwrap_or_default().to_owned()]);
+        let found =
+            find_profile(dirs, &hello.mark).map(|it| [it.name, it.folder, it.browser.unwrap_or_default().to_owned()]);
         let id = format!("extension-{}", slug(&hello.profile));
-        let taken = |name: &String| self.tables().doors.iter().any(|(other, door)| *other != id && door.is_there() && door.names.contains(name));
-        let names = found.into_iter().flatten().chain([hello.profile.chars().take(8).collect(), id.clone()]).map(|name| slug(&name));
+        let taken = |name: &String| {
+            self.tables().doors.iter().any(|(other, door)| *other != id && door.is_there() && door.names.contains(name))
+        };
+        let names = found
+            .into_iter()
+            .flatten()
+            .chain([hello.profile.chars().take(8).collect(), id.clone()])
+            .map(|name| slug(&name));
         let mut names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
         // Chrome calls the first profile of every installation the same.
         names.sort_by_key(taken);
-        let door = Door { names, way: Way::Extension, state: ProfileState::Stale, build: Some(hello.build), board: None, since: Instant::now() };
+        let door = Door {
+            names,
+            way: Way::Extension,
+            state: ProfileState::Stale,
+            build: Some(hello.build),
+            board: None,
+            since: Instant::now(),
+        };
         if hello.protocol == PROTOCOL {
             self.enter(id, door, frames, writer).await;
             return Some(());

@@ -21,8 +21,8 @@ impl Daemon {
         let (daemon, browser, id) = (self.clone(), lease.browser.clone(), lease.id);
         let route = move || Route::of(&browser.record().launch);
         let far = self.clone();
- let detour = move |port| far.dial_exposed(id, port);
- let proxy = Proxy::open(port, sites, route, detour, move |host| daemon.log_block(id, host));
+        let detour = move |port| far.dial_exposed(id, port);
+        let proxy = Proxy::open(port, sites, route, detour, move |host| daemon.log_block(id, host));
         let proxy = proxy.or_explain("cannot open a port for the fence", "Take a new lease.")?;
         lease.record().fence_port = proxy.port;
         *lock(&lease.proxy) = Some(proxy);

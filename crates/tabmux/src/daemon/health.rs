@@ -15,7 +15,8 @@ type Labelled<M> = Family<[(&'static str, String); 1], M>;
 impl Daemon {
     pub async fn health(&self, principal: &Principal) -> Health {
         let config = self.load_config(None);
-        let chrome = config.clone().and_then(|config| config.find_chrome(&tabmux_chrome::own_env(), &self.home.config_file));
+        let chrome =
+            config.clone().and_then(|config| config.find_chrome(&tabmux_chrome::own_env(), &self.home.config_file));
         let mut health = Health {
             ok: chrome.is_ok(),
             version: VERSION.to_owned(),
@@ -30,14 +31,25 @@ impl Daemon {
         health.free_memory_mb = tabmux_os::free_memory().map(|bytes| bytes >> 20);
         let (least, status) = (config.map_or(0, |config| config.min_free_memory_mb), self.status(principal));
         let waiting = self.tables().queue.len();
-        let broken = self.links(principal).into_iter().filter(|link| !link.up).map(|link| format!("The link {} is down.", link.name));
+        let broken = self
+            .links(principal)
+            .into_iter()
+            .filter(|link| !link.up)
+            .map(|link| format!("The link {} is down.", link.name));
         let warnings = [
             chrome.err().map(|problem| format!("{}. {}", problem.error, problem.next)),
             self.flags.no_auth.then(|| "Callers with no token are served (--no-auth).".to_owned()),
-            health.free_memory_mb.filter(|free| *free < least).map(|free| format!("Only {free} MB of memory are free, so new leases are refused.")),
+            health
+                .free_memory_mb
+                .filter(|free| *free < least)
+                .map(|free| format!("Only {free} MB of memory are free, so new leases are refused.")),
             (waiting > 0).then(|| format!("Requests waiting for room: {waiting}.")),
         ];
-        let mine = status.mine.iter().filter(|it| it.state != ProfileState::Connected).map(|it| format!("{}: {}.", it.name, it.state.describe()));
+        let mine = status
+            .mine
+            .iter()
+            .filter(|it| it.state != ProfileState::Connected)
+            .map(|it| format!("{}: {}.", it.name, it.state.describe()));
         health.warnings = warnings.into_iter().flatten().chain(mine).chain(broken).collect();
         let running = self.all_browsers().into_iter().filter_map(|browser| {
             let instance = browser.board()?.instance.clone();
@@ -45,7 +57,9 @@ impl Daemon {
         });
         let running: Vec<_> = running.collect();
         let weigh = move || {
-            let total = |main: tabmux_os::Process, mark: &str| main.family(mark).into_iter().filter_map(|process| process.memory()).sum::<u64>() >> 20;
+            let total = |main: tabmux_os::Process, mark: &str| {
+                main.family(mark).into_iter().filter_map(|process| process.memory()).sum::<u64>() >> 20
+            };
             running.into_iter().map(|(name, main, mark)| (name, total(main, &mark))).collect()
         };
         health.memory_mb = tokio::task::spawn_blocking(weigh).await.unwrap_or_default();
@@ -54,8 +68,12 @@ impl Daemon {
 
     /// Nothing is labelled by session, browser or address.
     pub fn metrics(&self) -> String {
-        let (mut registry, boards) = (Registry::with_prefix("tabmux"), Vec::from_iter(self.all_browsers().iter().filter_map(|browser| browser.board())));
-        let leases = self.list(&Principal::Local).browsers.into_iter().flat_map(|browser| browser.leases).collect::<Vec<_>>();
+        let (mut registry, boards) = (
+            Registry::with_prefix("tabmux"),
+            Vec::from_iter(self.all_browsers().iter().filter_map(|browser| browser.board())),
+        );
+        let leases =
+            self.list(&Principal::Local).browsers.into_iter().flat_map(|browser| browser.leases).collect::<Vec<_>>();
         let (waiting, links) = {
             let tables = self.tables();
             (tables.queue.len(), tables.links.values().filter(|link| link.view.up).count())

@@ -42,8 +42,11 @@ impl Daemon {
             // A consent is worth keeping, and a port for others has no command to start a daemon for it.
             let is_needed = {
                 let tables = self.tables();
-                let serves_others = self.config.open_port.is_some() || !self.config.listen.ip().is_loopback() || tables.watchers > 0;
-                serves_others || tables.doors.values().any(|door| door.board().is_some()) || tables.links.values().any(|link| link.view.up)
+                let serves_others =
+                    self.config.open_port.is_some() || !self.config.listen.ip().is_loopback() || tables.watchers > 0;
+                serves_others
+                    || tables.doors.values().any(|door| door.board().is_some())
+                    || tables.links.values().any(|link| link.view.up)
             };
             if !self.is_empty() || is_needed {
                 last_busy = Instant::now();
@@ -68,7 +71,11 @@ impl Daemon {
         self.tables().links.values_mut().for_each(|link| link.since = Instant::now());
         for lease in self.all_leases() {
             lease.touch();
-            lease.record().held_until.iter_mut().for_each(|until| *until = until.saturating_add(leap).unwrap_or(*until));
+            lease
+                .record()
+                .held_until
+                .iter_mut()
+                .for_each(|until| *until = until.saturating_add(leap).unwrap_or(*until));
         }
     }
 

@@ -85,14 +85,16 @@ impl Lease {
             browser,
             record: record.into(),
             last_active: Instant::now().into(),
-            own_port: None.into(), ask: None.into(), uploaded: 0.into(),
+            own_port: None.into(),
+            ask: None.into(),
+            uploaded: 0.into(),
             proxy: None.into(),
             furnishing: ().into(),
         }
     }
 
     #[track_caller]
-pub(super) fn record(&self) -> MutexGuard<'_, LeaseRecord> {
+    pub(super) fn record(&self) -> MutexGuard<'_, LeaseRecord> {
         lock(&self.record)
     }
 
@@ -105,18 +107,22 @@ pub(super) fn record(&self) -> MutexGuard<'_, LeaseRecord> {
         let fence = record.is_proxied().then(|| {
             // The proxy tells the exposed ports from the rest.
             let (sites, exposes) = (record.only.clone(), !record.expose.is_empty());
-            let objection = move |host: &str| fence::objection(&sites, host).filter(|_| !(exposes && fence::is_loopback(host)));
+            let objection =
+                move |host: &str| fence::objection(&sites, host).filter(|_| !(exposes && fence::is_loopback(host)));
             Fence { port: record.fence_port, objection: Arc::new(objection) }
         });
         LeaseTerms {
             fence,
-            bounds: record.rules.clone().map(|rules| Arc::new(move |host: &str| rules.objection_to_visiting(host)) as _),
+            bounds: record
+                .rules
+                .clone()
+                .map(|rules| Arc::new(move |host: &str| rules.objection_to_visiting(host)) as _),
             title: record.purpose.clone().unwrap_or(record.session.to_string()).chars().take(60).collect(),
             jar: record.jar,
             local: record.principal == Principal::Local,
-linked: record.principal.link().is_some(),
-adopts: record.kind == LeaseKind::Named && record.label.is_none(),
-max_tabs: record.max_tabs.unwrap_or(usize::MAX),
+            linked: record.principal.link().is_some(),
+            adopts: record.kind == LeaseKind::Named && record.label.is_none(),
+            max_tabs: record.max_tabs.unwrap_or(usize::MAX),
             first_tab: record.kind != LeaseKind::Launch,
         }
     }
@@ -139,14 +145,18 @@ max_tabs: record.max_tabs.unwrap_or(usize::MAX),
         if record.principal == Principal::Local && record.owner.is_some_and(|owner| !owner.is_alive()) {
             return Some("owner-gone");
         }
-        let (held, limit, kind) = (record.held_until.is_some_and(|until| until > Timestamp::now()), record.idle_minutes, record.kind);
+        let (held, limit, kind) =
+            (record.held_until.is_some_and(|until| until > Timestamp::now()), record.idle_minutes, record.kind);
         drop(record);
         if held || limit.is_none_or(|limit| self.idle() <= limit.minutes()) || self.ask_view().is_some() {
             return None;
         }
         let board = self.browser.board();
         let starting = board.is_none() && !self.browser.is_at_rest();
-        let in_use = board.is_some_and(|board| kind == LeaseKind::Named && board.connection_count(self.id) > 0 || board.with(|mux| mux.is_controlled(self.id)));
+        let in_use = board.is_some_and(|board| {
+            kind == LeaseKind::Named && board.connection_count(self.id) > 0
+                || board.with(|mux| mux.is_controlled(self.id))
+        });
         (!in_use && !starting).then_some("idle")
     }
 

@@ -9,7 +9,8 @@ use tabmux_mux::Jar;
 
 use super::{
     Daemon, Lease, Principal,
-    admission::Need, browser::{Browser, lease_ended},
+    admission::Need,
+    browser::{Browser, lease_ended},
     fencing::require_fenceable,
     lease::LeaseRecord,
     lock,
@@ -82,7 +83,10 @@ impl Daemon {
         lease.touch();
         self.update_card(&lease.browser);
         let record = lease.record().clone();
-        let mut grant = LeaseGrant { id: lease.id.0, expose: record.expose, notices,
+        let mut grant = LeaseGrant {
+            id: lease.id.0,
+            expose: record.expose,
+            notices,
             session: record.session,
             label: record.label,
             browser: record.browser,
@@ -90,8 +94,9 @@ impl Daemon {
             launched,
             created,
             headless: lease.browser.record().headless,
-            cdp_ws: record.secret, cdp_http: String::new(),
-port: record.port,
+            cdp_ws: record.secret,
+            cdp_http: String::new(),
+            port: record.port,
             owner_pid: record.owner.map(|owner| owner.pid),
             idle_minutes: record.idle_minutes,
             logins: record.logins.into_iter().map(|login| login.report).collect(),
@@ -110,7 +115,8 @@ port: record.port,
             let here =
                 request.browser.as_ref().map_or(record.browser.is(DEFAULT_BROWSER), |name| *name == record.browser);
             let key = (&record.principal, record.kind, &record.session, &record.label);
-            here && [LeaseKind::Up, LeaseKind::Named].contains(&request.kind) && key == (principal, request.kind, &request.session, &request.label)
+            here && [LeaseKind::Up, LeaseKind::Named].contains(&request.kind)
+                && key == (principal, request.kind, &request.session, &request.label)
         };
         self.all_leases().into_iter().find(same)
     }
@@ -160,7 +166,9 @@ port: record.port,
             _ => Some(config.idle_minutes).filter(|_| request.owner.is_none() && request.kind != LeaseKind::Connection),
         };
         let record = LeaseRecord {
-            principal, expose: request.expose.clone(), max_tabs: Some(config.max_tabs_per_lease),
+            principal,
+            expose: request.expose.clone(),
+            max_tabs: Some(config.max_tabs_per_lease),
             kind: request.kind,
             session: request.session.clone(),
             label: request.label.clone(),
@@ -172,7 +180,7 @@ port: record.port,
             owner: request.owner,
             port: None,
             idle_minutes: idle_limit.filter(|limit| !limit.minutes().is_zero()),
-held_until: None,
+            held_until: None,
             created: Timestamp::now(),
             resume: request.resume.clone(),
             config_file: request.config_file.clone(),
@@ -240,7 +248,7 @@ held_until: None,
         record.owner = request.owner.or(record.owner);
         record.held_until = request.hold_minutes.map(|hold| Timestamp::now() + hold.minutes()).or(record.held_until);
         self.require_live(lease)?;
- self.store.save_lease(Some(lease.id), &record)?;
+        self.store.save_lease(Some(lease.id), &record)?;
         *lease.record() = record;
         lease.touch();
 
@@ -248,7 +256,7 @@ held_until: None,
             return Ok(false);
         }
         let (board, launched) = self.ensure_running(lease, request.wait_seconds.filter(|wait| wait.0 > 0.0)).await?;
-self.require_live(lease)?;
+        self.require_live(lease)?;
         let terms = lease.terms();
         // No spare has a fence's proxy, and an account's agents mostly work through the extension.
         let (jar, spare) = (terms.jar, terms.fence.is_none() && request.account.is_none());
@@ -268,8 +276,12 @@ self.require_live(lease)?;
 
     pub(super) async fn open_port(self: &Arc<Self>, lease: &Arc<Lease>, port: u16) -> Result<u16> {
         let is_far = lease.record().principal.link().is_some();
-        let own = if is_far { self.open_far_port(lease, port).await? } else { OwnPort::open(self.clone(), lease.clone(), port)? };
+        let own = if is_far {
+            self.open_far_port(lease, port).await?
+        } else {
+            OwnPort::open(self.clone(), lease.clone(), port)?
+        };
         self.require_live(lease)?;
-Ok(lock(&lease.own_port).insert(own).port)
+        Ok(lock(&lease.own_port).insert(own).port)
     }
 }

@@ -13,9 +13,14 @@ use tabmux_mux::{Mux, Way};
 use tabmux_os::{LocalListener, Os};
 use tokio::net::TcpListener;
 
-use super::{Daemon, Lease, Principal, VERSION, admin_token, browser::BrowserRecord, credentials::Credentials, store::Store};
+use super::{
+    Daemon, Lease, Principal, VERSION, admin_token, browser::BrowserRecord, credentials::Credentials, store::Store,
+};
 use crate::{
-    api::{self, types::{Cleanup, LeaseKind}},
+    api::{
+        self,
+        types::{Cleanup, LeaseKind},
+    },
     config::{Config, Overrides},
     events::EventLog,
     gateway,
@@ -40,7 +45,13 @@ pub fn left_work(home: &Home) -> bool {
 }
 
 /// Runs the daemon. `ready` is called once it answers, with itself.
-pub async fn serve(mut home: Home, config: Config, flags: Overrides, mode: Mode, ready: impl FnOnce(&Daemon)) -> Result<()> {
+pub async fn serve(
+    mut home: Home,
+    config: Config,
+    flags: Overrides,
+    mode: Mode,
+    ready: impl FnOnce(&Daemon),
+) -> Result<()> {
     let config = flags.applied_to(config);
     home.data_root = config.data_root.clone().unwrap_or(home.data_root);
     let tls = crate::tls::acceptor(&config)?;
@@ -53,14 +64,22 @@ pub async fn serve(mut home: Home, config: Config, flags: Overrides, mode: Mode,
     };
     let store = Store::open(&home.state_file())?;
     let (listener, address) = listen(&home, "listen", config.listen, &store)?;
-    let ui = config.ui_listen.filter(|ui| *ui != config.listen || ui.port() == 0).map(|ui| listen(&home, "ui_listen", ui, &store)).transpose()?;
+    let ui = config
+        .ui_listen
+        .filter(|ui| *ui != config.listen || ui.port() == 0)
+        .map(|ui| listen(&home, "ui_listen", ui, &store))
+        .transpose()?;
     let credentials = Credentials::new(&admin_token(&home, &config)?, store.tokens()?);
     let run = store.meta("run")?.map_or(0, |run| run.wrapping_add(1));
     store.set_meta("run", run)?;
     let events = EventLog::new(home.events_file());
     let daemon = Arc::new(Daemon {
         home,
-        config, flags, ui_address: ui.as_ref().map_or(address, |(_, address)| *address), credentials: credentials.into(), revoked: Default::default(),
+        config,
+        flags,
+        ui_address: ui.as_ref().map_or(address, |(_, address)| *address),
+        credentials: credentials.into(),
+        revoked: Default::default(),
         mode,
         started: Instant::now(),
         address,
@@ -128,7 +147,10 @@ fn listen(home: &Home, key: &str, configured: SocketAddr, store: &Store) -> Resu
         Err(_) if last.is_some() && store.leases()?.is_empty() => gateway::bind(configured),
         bound => bound,
     };
-    let next = format!("Free that port, or choose another with `{key}` in {}; {key} = \"127.0.0.1:0\" picks a free one.", home.config_file.display());
+    let next = format!(
+        "Free that port, or choose another with `{key}` in {}; {key} = \"127.0.0.1:0\" picks a free one.",
+        home.config_file.display()
+    );
     let (listener, mut address) = bound.or_explain(format!("cannot listen on {wanted}"), next)?;
     store.set_meta(stored, address.port().into())?;
     if address.ip().is_unspecified() {
@@ -143,7 +165,10 @@ impl Daemon {
             self.tables().add_browser(record);
         }
         for (id, record) in self.store.leases()? {
-            let (browser, port) = (self.tables().browsers.get(&record.browser).cloned(), record.port.filter(|_| record.principal == Principal::Local));
+            let (browser, port) = (
+                self.tables().browsers.get(&record.browser).cloned(),
+                record.port.filter(|_| record.principal == Principal::Local),
+            );
             let is_over = record.kind == LeaseKind::Connection;
             let Some(browser) = browser else {
                 self.store.delete_lease(id);
@@ -155,7 +180,9 @@ impl Daemon {
             } else if self.raise_fence(&lease).is_err() {
                 // Whoever has the fence's port now could let its tabs go anywhere.
                 self.end_lease(&lease, "fence-lost");
-            } else if let Some(port) = port && let Err(problem) = self.open_port(&lease, port).await {
+            } else if let Some(port) = port
+                && let Err(problem) = self.open_port(&lease, port).await
+            {
                 lease.record().port = None;
                 self.events.record("port-lost", lease.event(json!({"reason": problem.error})));
             }
@@ -167,7 +194,10 @@ impl Daemon {
     }
 
     pub(super) fn has_clients(&self) -> bool {
-        let is_busy = |lease: &Arc<Lease>| lease.ask_view().is_some() || lease.browser.board().is_some_and(|board| board.connection_count(lease.id) > 0);
+        let is_busy = |lease: &Arc<Lease>| {
+            lease.ask_view().is_some()
+                || lease.browser.board().is_some_and(|board| board.connection_count(lease.id) > 0)
+        };
         self.all_leases().iter().any(is_busy)
     }
 
@@ -186,13 +216,16 @@ impl Daemon {
 
     /// Leaves everything to a newer tabmux, if nobody would notice. Gives whether it does.
     pub async fn yield_to(&self, version: &str) -> bool {
-        let numbers = |version: &str| version.split(['.', '-']).map_while(|part| part.parse().ok()).collect::<Vec<u64>>();
+        let numbers =
+            |version: &str| version.split(['.', '-']).map_while(|part| part.parse().ok()).collect::<Vec<u64>>();
         let is_needed = || {
             let tables = self.tables();
-            let is_fragile = tables.doors.values().any(|door| door.way == Way::Inspect) || Os::CURRENT == Os::Windows && !tables.browsers.is_empty();
+            let is_fragile = tables.doors.values().any(|door| door.way == Way::Inspect)
+                || Os::CURRENT == Os::Windows && !tables.browsers.is_empty();
             is_fragile || tables.stopping || !tables.queue.is_empty() || tables.links.values().any(|link| link.view.up)
         };
-        let yields = self.mode == Mode::OnDemand && numbers(version) > numbers(VERSION) && !is_needed() && !self.has_clients();
+        let yields =
+            self.mode == Mode::OnDemand && numbers(version) > numbers(VERSION) && !is_needed() && !self.has_clients();
         if yields {
             self.stop(|_| true, "upgrade").await;
         }
@@ -202,7 +235,8 @@ impl Daemon {
     /// Ends every lease and browser, but for the browsers that `keeps` leaves to the next daemon.
     pub async fn stop(&self, keeps: impl Fn(&BrowserRecord) -> bool, reason: &str) -> Cleanup {
         self.tables().stopping = true;
-        let (kept, closing): (Vec<_>, Vec<_>) = self.all_browsers().into_iter().partition(|browser| keeps(&browser.record()));
+        let (kept, closing): (Vec<_>, Vec<_>) =
+            self.all_browsers().into_iter().partition(|browser| keeps(&browser.record()));
         let leases = self.all_leases().into_iter().filter(|lease| !keeps(&lease.browser.record()));
         let mut cleanup = self.end_now(leases.map(|lease| (lease, "stop")).collect()).await;
         self.retire_unused(&closing, "stop", &mut cleanup).await;

@@ -42,27 +42,57 @@ pub struct LinkState {
 
 impl Daemon {
     /// The name and grant of a link that may come up.
-    pub fn admit_link(&self, principal: &Principal, LinkRequest { hello, terms }: &LinkRequest) -> Result<(String, Grant)> {
+    pub fn admit_link(
+        &self,
+        principal: &Principal,
+        LinkRequest { hello, terms }: &LinkRequest,
+    ) -> Result<(String, Grant)> {
         hello.check()?;
         let (name, grant) = match (principal, terms) {
             (Principal::Local, Some((name, grant))) => (name.folded(), grant.check().map(|()| grant.clone())?),
-            (Principal::Token(token), _) => (format!("{token}/{}", slug(&hello.id)), self.grant_of(principal)?.unwrap_or_default()),
+            (Principal::Token(token), _) => {
+                (format!("{token}/{}", slug(&hello.id)), self.grant_of(principal)?.unwrap_or_default())
+            }
             (Principal::Admin, _) => (format!("admin/{}", slug(&hello.id)), Grant::default()),
-            _ => return Err(Problem::forbidden("a link needs a token", "Set TABMUX_TOKEN to one from `tabmux token create`.")),
+            _ => {
+                return Err(Problem::forbidden(
+                    "a link needs a token",
+                    "Set TABMUX_TOKEN to one from `tabmux token create`.",
+                ));
+            }
         };
         let links = &mut self.tables().links;
         links.retain(|_, link| link.view.up || link.since.elapsed() <= self.config.link_grace_seconds.seconds());
         if links.get(&name).map_or(links.len() >= MOST_LINKS, |link| link.view.up && link.id != hello.id) {
-            return Err(Problem::conflict(format!("a link called {name} is up already, or {MOST_LINKS} links are"), "`tabmux link list` shows them."));
+            return Err(Problem::conflict(
+                format!("a link called {name} is up already, or {MOST_LINKS} links are"),
+                "`tabmux link list` shows them.",
+            ));
         }
         Ok((name, grant))
     }
 
-    pub async fn serve_link(self: Arc<Self>, (name, grant): (String, Grant), hello: Hello, secret: Option<String>, connection: impl Duplex) {
-        let (streams, traffic) = multiplex(connection, yamux::Mode::Server, |stream, _| _ = tokio::spawn(self.clone().answer_far(name.clone(), stream)));
-        let [host, user] = [&hello.host, &hello.user].map(|text| text.chars().filter(|c| !c.is_control()).take(64).collect());
+    pub async fn serve_link(
+        self: Arc<Self>,
+        (name, grant): (String, Grant),
+        hello: Hello,
+        secret: Option<String>,
+        connection: impl Duplex,
+    ) {
+        let (streams, traffic) = multiplex(connection, yamux::Mode::Server, |stream, _| {
+            _ = tokio::spawn(self.clone().answer_far(name.clone(), stream))
+        });
+        let [host, user] =
+            [&hello.host, &hello.user].map(|text| text.chars().filter(|c| !c.is_control()).take(64).collect());
         let view = LinkView { name: name.clone(), up: true, host, user, leases: 0, grant, sockets: Vec::new() };
-        let state = LinkState { view, since: Instant::now(), id: hello.id, port: hello.port, streams: streams.clone(), watched: Vec::new() };
+        let state = LinkState {
+            view,
+            since: Instant::now(),
+            id: hello.id,
+            port: hello.port,
+            streams: streams.clone(),
+            watched: Vec::new(),
+        };
         self.tables().links.insert(name.clone(), state);
         self.events.record("link-up", json!({"link": name}));
         tokio::select! {
@@ -70,7 +100,9 @@ impl Daemon {
             () = self.revocation(secret) => {}
             _ = self.keep_in_touch(&name, &streams) => {}
         }
-        self.with_link(&name, &streams, |link| (link.view.up, link.since, link.view.sockets) = (false, Instant::now(), Vec::new()));
+        self.with_link(&name, &streams, |link| {
+            (link.view.up, link.since, link.view.sockets) = (false, Instant::now(), Vec::new())
+        });
         self.events.record("link-down", json!({"link": name}));
     }
 
@@ -87,7 +119,9 @@ impl Daemon {
         let mut control = streams.open(&ToFar::Control).await.ok()?;
         for lease in self.leases_over(name) {
             let port = lease.record().port;
-            if let Some(port) = port && let Err(problem) = self.open_port(&lease, port).await {
+            if let Some(port) = port
+                && let Err(problem) = self.open_port(&lease, port).await
+            {
                 lease.record().port = None;
                 self.events.record("port-lost", lease.event(json!({"reason": problem.error})));
             }
@@ -106,10 +140,17 @@ impl Daemon {
                 prefix: config.container_path_prefix.clone(),
                 grace_seconds: self.config.link_grace_seconds.seconds().as_secs(),
             };
-            let turn = async { frames::say(&mut control, &news).await?; frames::hear(&mut control).await };
+            let turn = async {
+                frames::say(&mut control, &news).await?;
+                frames::hear(&mut control).await
+            };
             let Report { dead, mirrors } = tokio::time::timeout(SILENCE, turn).await.ok()?.ok()?;
             self.with_link(name, streams, |link| link.view.sockets = mirrors)?;
-            for lease in self.leases_over(name).iter().filter(|lease| lease.record().owner.is_some_and(|owner| dead.contains(&owner))) {
+            for lease in self
+                .leases_over(name)
+                .iter()
+                .filter(|lease| lease.record().owner.is_some_and(|owner| dead.contains(&owner)))
+            {
                 self.end_lease(lease, "owner-gone");
             }
             tokio::time::sleep(TURN).await;
@@ -123,14 +164,21 @@ impl Daemon {
         match purpose {
             ToDesktop::Api => {
                 let base = format!("http://127.0.0.1:{port}");
-                gateway::serve_api(self, Caller { principal, bases: Bases { cdp: base.clone(), ui: base }, secret: None }, stream).await;
+                gateway::serve_api(
+                    self,
+                    Caller { principal, bases: Bases { cdp: base.clone(), ui: base }, secret: None },
+                    stream,
+                )
+                .await;
             }
             ToDesktop::Gateway => gateway::serve_far(self, None, stream).await,
             ToDesktop::Port { secret } => {
                 let lease = self.lease_by_secret(&secret).filter(|lease| principal.sees(lease))?;
                 gateway::serve_far(self, Some(lease), stream).await;
             }
-            ToDesktop::Socket { path } if watched.contains(&path) && tabmux_os::is_own_socket(&path) => sockets::forward(stream, path).await.ok()?,
+            ToDesktop::Socket { path } if watched.contains(&path) && tabmux_os::is_own_socket(&path) => {
+                sockets::forward(stream, path).await.ok()?
+            }
             ToDesktop::Socket { .. } => {}
         }
         Some(())
@@ -163,14 +211,17 @@ impl Daemon {
 
     pub(super) fn has_lost_link(&self, lease: &Lease) -> bool {
         let Principal::Link(name) = lease.record().principal.clone() else { return false };
-        let down_since = self.tables().links.get(&name).map_or(Some(self.started), |link| (!link.view.up).then_some(link.since));
+        let down_since =
+            self.tables().links.get(&name).map_or(Some(self.started), |link| (!link.view.up).then_some(link.since));
         down_since.is_some_and(|since| since.elapsed() > self.config.link_grace_seconds.seconds())
     }
 
     pub fn links(&self, principal: &Principal) -> Vec<LinkView> {
         let mut views: Vec<_> = self.tables().links.values().map(|link| link.view.clone()).collect();
         views.iter_mut().for_each(|view| view.leases = self.leases_over(&view.name).len());
-        views.retain(|view| (view.up || view.leases > 0) && (principal.is_person() || principal.link() == Some(&view.name)));
+        views.retain(|view| {
+            (view.up || view.leases > 0) && (principal.is_person() || principal.link() == Some(&view.name))
+        });
         views
     }
 }

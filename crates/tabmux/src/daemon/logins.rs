@@ -37,7 +37,13 @@ pub(super) struct Batch {
 
 impl Daemon {
     /// Reads the sites' cookies, and fails unless each site is allowed and has some.
-    pub(super) async fn gather(self: &Arc<Self>, sites: &[Site], from: Option<&str>, config: &Config, env: &Env) -> Result<Batch> {
+    pub(super) async fn gather(
+        self: &Arc<Self>,
+        sites: &[Site],
+        from: Option<&str>,
+        config: &Config,
+        env: &Env,
+    ) -> Result<Batch> {
         let rules = config.rules();
         if let Some(why) = sites.iter().find_map(|site| rules.objection(site)) {
             return Err(Problem::new(
@@ -52,12 +58,20 @@ impl Daemon {
         Ok(batch)
     }
 
-    async fn read_batch(self: &Arc<Self>, sites: Vec<Site>, source: Source, config: &Config, env: &Env) -> Result<Batch> {
+    async fn read_batch(
+        self: &Arc<Self>,
+        sites: Vec<Site>,
+        source: Source,
+        config: &Config,
+        env: &Env,
+    ) -> Result<Batch> {
         let (asked, rules) = (sites.clone(), config.rules());
         let wanted = move |domain: &str| asked.iter().any(|site| site.brings(domain));
         let running = match &source {
             Source::Browser(name) => match name.profile_of_mine() {
-                Some(profile) => Some(self.open_door(profile, None, config, config.launch_timeout_seconds.seconds()).await?),
+                Some(profile) => {
+                    Some(self.open_door(profile, None, config, config.launch_timeout_seconds.seconds()).await?)
+                }
                 None => self.tables().browsers.get(name).and_then(|browser| browser.board()),
             },
             Source::Profile(_) => None,
@@ -170,7 +184,8 @@ impl Daemon {
             };
             self.store.save_browser(&record)?;
             if let Some(profile) = self.profile_dir(&lease.browser, None) {
-                std::fs::write(profile.join(HAS_LOGINS), "").or_explain("cannot write to the profile", "Check that the disk has room.")?;
+                std::fs::write(profile.join(HAS_LOGINS), "")
+                    .or_explain("cannot write to the profile", "Check that the disk has room.")?;
             }
             lease.browser.set_record(record);
         }
@@ -185,7 +200,11 @@ impl Daemon {
     }
 
     /// `tabmux logins add`. Must be polled to its end.
-    pub async fn add_logins(self: &Arc<Self>, principal: &Principal, mut request: LoginsRequest) -> Result<LoginsAdded> {
+    pub async fn add_logins(
+        self: &Arc<Self>,
+        principal: &Principal,
+        mut request: LoginsRequest,
+    ) -> Result<LoginsAdded> {
         if *principal != Principal::Local {
             self.require_logins(principal, &request.sites, request.from.as_deref())?;
             (request.config_file, request.env) = (None, Env::default());
@@ -210,7 +229,10 @@ impl Daemon {
             return Err(Problem::invalid(format!("session {} has {what}", request.session), next));
         };
         if lease.browser.record().kind == BrowserKind::Mine {
-            return Err(Problem::invalid("nothing is copied into `mine`, which has your logins already", "Open the site in that lease."));
+            return Err(Problem::invalid(
+                "nothing is copied into `mine`, which has your logins already",
+                "Open the site in that lease.",
+            ));
         }
         let config = self.load_config(request.config_file.as_ref())?;
         let batch = self.gather(&request.sites, request.from.as_deref(), &config, &request.env).await?;

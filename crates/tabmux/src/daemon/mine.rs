@@ -52,7 +52,12 @@ impl Door {
     }
 
     pub fn view(&self) -> ProfileView {
-        ProfileView { name: format!("{MINE}:{}", self.names[0]), way: self.way, state: self.state, build: self.build.clone() }
+        ProfileView {
+            name: format!("{MINE}:{}", self.names[0]),
+            way: self.way,
+            state: self.state,
+            build: self.build.clone(),
+        }
     }
 }
 
@@ -70,7 +75,10 @@ impl Daemon {
         }
         if found.len() > 1 {
             let names: Vec<_> = found.iter().map(|(_, door)| door.view().name).collect();
-            return Err(Problem::invalid("several profiles of your Chrome are connected", format!("Say which: {}.", names.join(" or "))));
+            return Err(Problem::invalid(
+                "several profiles of your Chrome are connected",
+                format!("Say which: {}.", names.join(" or ")),
+            ));
         }
         Ok(found.pop().map(|(id, _)| id.clone()))
     }
@@ -80,7 +88,13 @@ impl Daemon {
     }
 
     /// Waits for the door that `name` means, or for the one with this `id`.
-    pub(super) async fn open_door(self: &Arc<Self>, name: &str, id: Option<&str>, config: &Config, timeout: Duration) -> Result<Arc<Switchboard>> {
+    pub(super) async fn open_door(
+        self: &Arc<Self>,
+        name: &str,
+        id: Option<&str>,
+        config: &Config,
+        timeout: Duration,
+    ) -> Result<Arc<Switchboard>> {
         let (asked, installed) = (Instant::now(), self.home.extension_dir().exists());
         if installed {
             tokio::time::sleep(ROLL_CALL.saturating_sub(self.started.elapsed())).await;
@@ -89,16 +103,26 @@ impl Daemon {
         let mut dialled = false;
         loop {
             let chosen = id.map_or_else(|| self.choose(name), |id| Ok(Some(id.to_owned())))?;
-            let door = chosen.and_then(|id| self.tables().doors.get(&id).filter(|door| door.is_there()).map(|door| (door.view(), door.board())));
+            let door = chosen.and_then(|id| {
+                self.tables().doors.get(&id).filter(|door| door.is_there()).map(|door| (door.view(), door.board()))
+            });
             match (door, &switch) {
                 (Some((_, Some(board))), _) => return Ok(board),
                 (Some((view, None)), _) if view.state != ProfileState::Waiting || asked.elapsed() > timeout => {
                     let next = match view.state {
-                        ProfileState::Stale => "Run `tabmux doctor --fix`, or `tabmux setup extension` and then reload it at chrome://extensions.",
-                        ProfileState::Denied => "Chrome is asked again only by a request made a minute or more after that.",
+                        ProfileState::Stale => {
+                            "Run `tabmux doctor --fix`, or `tabmux setup extension` and then reload it at chrome://extensions."
+                        }
+                        ProfileState::Denied => {
+                            "Chrome is asked again only by a request made a minute or more after that."
+                        }
                         _ => "Click it, then run this again.",
                     };
-                    return Err(Problem::new(Code::NeedsPerson, format!("{}: {}", view.name, view.state.describe()), next));
+                    return Err(Problem::new(
+                        Code::NeedsPerson,
+                        format!("{}: {}", view.name, view.state.describe()),
+                        next,
+                    ));
                 }
                 (Some(_), _) => {}
                 (None, _) if installed && asked.elapsed() < ROLL_CALL => {}
@@ -113,7 +137,10 @@ impl Daemon {
     fn no_door(&self, name: &str) -> Problem {
         let others: Vec<_> = self.status(&Principal::Local).mine.into_iter().map(|profile| profile.name).collect();
         if !name.is_empty() && !others.is_empty() {
-            return Problem::invalid(format!("no connected profile is called {name}"), format!("Use {}.", others.join(" or ")));
+            return Problem::invalid(
+                format!("no connected profile is called {name}"),
+                format!("Use {}.", others.join(" or ")),
+            );
         }
         let next = "Start it, with the extension from `tabmux setup extension`; `tabmux doctor` checks that. \
                     Or turn on chrome://inspect/#remote-debugging in it.";
@@ -143,7 +170,8 @@ impl Daemon {
 
     fn seat(&self, board: &Arc<Switchboard>) {
         for browser in self.browsers_behind(&board.instance) {
-            browser.state().running = Some(Running { instance: board.instance.clone(), pid: None, board: board.clone() });
+            browser.state().running =
+                Some(Running { instance: board.instance.clone(), pid: None, board: board.clone() });
         }
     }
 
@@ -168,12 +196,20 @@ impl Daemon {
                 mine: Some(door.way),
             };
             let terms = leases.iter().map(|lease| (lease.id, lease.terms())).collect();
-            Switchboard::new(self.clone(), &id, None, Mux::new(settings, terms, self.store.holdings(&id).unwrap_or_default()))
+            Switchboard::new(
+                self.clone(),
+                &id,
+                None,
+                Mux::new(settings, terms, self.store.holdings(&id).unwrap_or_default()),
+            )
         });
         board.plug(frames, writer, door.way == Way::Extension);
         if board.started().await {
             self.seat(&board);
-            leases.iter().filter(|lease| self.require_live(lease).is_err()).for_each(|lease| _ = board.end_lease(lease.id));
+            leases
+                .iter()
+                .filter(|lease| self.require_live(lease).is_err())
+                .for_each(|lease| _ = board.end_lease(lease.id));
             self.events.record("mine-connect", serde_json::json!({"browser": door.view().name, "way": door.way}));
         }
         (door.state, door.board) = (ProfileState::Connected, Some(board));
@@ -188,15 +224,21 @@ impl Daemon {
     /// What a request for a lease may be waiting for.
     pub fn progress(&self, request: &LeaseRequest) -> Option<String> {
         self.place_of(&request.session).or_else(|| self.progress_in_mine(request)).or_else(|| {
-            let browser = self.tables().browsers.get(&request.browser.clone().unwrap_or_else(super::planning::default_browser)).cloned()?;
-            (browser.board().is_none() && browser.record().created.duration_until(jiff::Timestamp::now()).as_secs() > 2).then(|| "waiting for Chrome to start…".to_owned())
+            let browser = self
+                .tables()
+                .browsers
+                .get(&request.browser.clone().unwrap_or_else(super::planning::default_browser))
+                .cloned()?;
+            (browser.board().is_none() && browser.record().created.duration_until(jiff::Timestamp::now()).as_secs() > 2)
+                .then(|| "waiting for Chrome to start…".to_owned())
         })
     }
 
     fn progress_in_mine(&self, request: &LeaseRequest) -> Option<String> {
         let from = request.from.as_ref().and_then(|from| from.parse::<Name>().ok());
         request.browser.iter().chain(&from).find_map(Name::profile_of_mine)?;
-        let waiting = self.status(&Principal::Local).mine.into_iter().find(|profile| profile.state == ProfileState::Waiting);
+        let waiting =
+            self.status(&Principal::Local).mine.into_iter().find(|profile| profile.state == ProfileState::Waiting);
         Some(format!("{}…", waiting.map_or("waiting for your Chrome to connect", |profile| profile.state.describe())))
     }
 

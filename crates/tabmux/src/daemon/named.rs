@@ -4,7 +4,9 @@ use std::{fs, sync::Arc};
 
 use tabmux_mux::Jar;
 
-use super::{Daemon, Lease, Principal, browser::lease_ended, launches::LAUNCH_PREFIX, planning::DEFAULT_BROWSER, random_hex};
+use super::{
+    Daemon, Lease, Principal, browser::lease_ended, launches::LAUNCH_PREFIX, planning::DEFAULT_BROWSER, random_hex,
+};
 use crate::{
     accounts::BROWSER_PREFIX,
     api::types::{BrowserKind, CommandLog, LeaseKind, LeaseRequest, SessionView},
@@ -16,15 +18,26 @@ use crate::{
 impl Daemon {
     pub fn require_keepable(&self, principal: &Principal, name: &Name) -> Result<()> {
         let kind = self.tables().browsers.get(name).map(|browser| browser.record().kind);
-        let reserved = name.is(DEFAULT_BROWSER) || name.profile_of_mine().is_some() || [BROWSER_PREFIX, LAUNCH_PREFIX].iter().any(|prefix| name.folded().starts_with(prefix));
+        let reserved = name.is(DEFAULT_BROWSER)
+            || name.profile_of_mine().is_some()
+            || [BROWSER_PREFIX, LAUNCH_PREFIX].iter().any(|prefix| name.folded().starts_with(prefix));
         if reserved || kind.is_some_and(|kind| kind != BrowserKind::Kept) {
-            return Err(Problem::conflict(format!("{name} names a browser that is not a kept one"), "Choose another name, or use /cdp?browser=NAME."));
+            return Err(Problem::conflict(
+                format!("{name} names a browser that is not a kept one"),
+                "Choose another name, or use /cdp?browser=NAME.",
+            ));
         }
         self.require_browser(principal, name)
     }
 
     /// Must be polled to its end.
-    pub async fn open_named(self: &Arc<Self>, principal: Principal, name: Name, who: Option<String>, agent: Option<Name>) -> Result<Arc<Lease>> {
+    pub async fn open_named(
+        self: &Arc<Self>,
+        principal: Principal,
+        name: Name,
+        who: Option<String>,
+        agent: Option<Name>,
+    ) -> Result<Arc<Lease>> {
         self.require_keepable(&principal, &name)?;
         let request = LeaseRequest {
             browser: Some(name.clone()),
@@ -46,13 +59,31 @@ impl Daemon {
         self.require_keepable(principal, name)?;
         let browser = self.tables().browsers.get(name).cloned();
         if browser.is_none() && !self.home.kept_profile(name).is_dir() {
-            return Err(Problem::new(Code::NotFound, format!("no kept browser is called {name}"), "GET /api/sessions, or `tabmux list`, shows them."));
+            return Err(Problem::new(
+                Code::NotFound,
+                format!("no kept browser is called {name}"),
+                "GET /api/sessions, or `tabmux list`, shows them.",
+            ));
         }
-        let leases: Vec<_> = self.all_leases().into_iter().filter(|lease| lease.record().browser == *name && principal.sees(lease)).collect();
-        let (board, name) = (browser.as_ref().and_then(|browser| browser.board()), browser.as_ref().map_or(name.clone(), |it| it.record().name.clone()));
+        let leases: Vec<_> = self
+            .all_leases()
+            .into_iter()
+            .filter(|lease| lease.record().browser == *name && principal.sees(lease))
+            .collect();
+        let (board, name) = (
+            browser.as_ref().and_then(|browser| browser.board()),
+            browser.as_ref().map_or(name.clone(), |it| it.record().name.clone()),
+        );
         let starting = browser.as_ref().is_some_and(|browser| !browser.is_at_rest());
         Ok(SessionView {
-            state: if board.is_some() { "running" } else if starting { "starting" } else { "stopped" }.to_owned(),
+            state: if board.is_some() {
+                "running"
+            } else if starting {
+                "starting"
+            } else {
+                "stopped"
+            }
+            .to_owned(),
             who: leases.iter().find_map(|lease| lease.record().origin.clone()),
             created: browser.map(|browser| browser.record().created),
             last_activity: leases.iter().map(|lease| jiff::Timestamp::now() - lease.idle()).max(),
@@ -65,7 +96,12 @@ impl Daemon {
 
     /// Of any kind of browser. A token sees its own leases' calls.
     pub fn command_log(&self, principal: &Principal, name: &Name, since: u64) -> CommandLog {
-        let own: Vec<_> = self.all_leases().iter().filter(|lease| lease.record().principal == *principal).map(|lease| lease.id).collect();
+        let own: Vec<_> = self
+            .all_leases()
+            .iter()
+            .filter(|lease| lease.record().principal == *principal)
+            .map(|lease| lease.id)
+            .collect();
         let board = self.tables().browsers.get(name).and_then(|browser| browser.board());
         let log = board.map(|board| board.calls_since(since, |lease| principal.is_person() || own.contains(&lease)));
         log.unwrap_or(CommandLog { entries: Vec::new(), cursor: since })
@@ -74,7 +110,8 @@ impl Daemon {
     /// Must be polled to its end.
     pub async fn terminate(&self, principal: &Principal, name: &Name, keep_profile: bool) -> Result<()> {
         self.named_browser(principal, name, "")?;
-        let in_use = |by: &str| Problem::conflict(format!("browser {name} is in use by {by}"), "Try again when that has ended.");
+        let in_use =
+            |by: &str| Problem::conflict(format!("browser {name} is in use by {by}"), "Try again when that has ended.");
         let leases: Vec<_> = self.all_leases().into_iter().filter(|lease| lease.record().browser == *name).collect();
         if leases.iter().any(|lease| !principal.sees(lease)) {
             return Err(in_use("somebody else's lease"));
@@ -97,6 +134,9 @@ impl Daemon {
         let (what, next) = (format!("cannot delete the profile of {name}"), "Check its permissions.");
         fs::rename(&profile, &doomed).or_explain(&what, next)?;
         self.events.record("profile-delete", serde_json::json!({"browser": name}));
-        tokio::task::spawn_blocking(move || files::remove_tree(&doomed)).await.or_explain(&what, next)?.or_explain(&what, next)
+        tokio::task::spawn_blocking(move || files::remove_tree(&doomed))
+            .await
+            .or_explain(&what, next)?
+            .or_explain(&what, next)
     }
 }

@@ -68,7 +68,11 @@ impl Daemon {
     /// Call when a browser's leases have changed.
     pub(super) fn update_card(&self, browser: &Arc<Browser>) {
         let record = browser.record();
-        let Some(running) = browser.state().running.clone().filter(|_| !record.headless && record.kind != BrowserKind::Mine) else { return };
+        let Some(running) =
+            browser.state().running.clone().filter(|_| !record.headless && record.kind != BrowserKind::Mine)
+        else {
+            return;
+        };
         let leases: Vec<_> = self.tables().leases_in(browser).map(|lease| describe(lease)).collect();
         let card =
             json!({"title": Badge::title_of(record.wishes.account.as_ref().unwrap_or(&record.name)), "leases": leases});
@@ -94,7 +98,7 @@ fn describe(lease: &Lease) -> serde_json::Value {
     let record = lease.record();
     let list = |sites: Vec<String>| Some(sites.join(", ")).filter(|text| !text.is_empty());
     let facts = [
-("Needs you", lease.ask_view().map(|ask| format!("{} (run `tabmux dashboard`)", ask.message))),
+        ("Needs you", lease.ask_view().map(|ask| format!("{} (run `tabmux dashboard`)", ask.message))),
         ("Session", Some(record.session.to_string())),
         ("Label", record.label.as_ref().map(ToString::to_string)),
         ("Resume", record.resume.clone()),

@@ -27,7 +27,7 @@ use crate::{
 pub const DEFAULT_BROWSER: &str = "default";
 
 pub fn default_browser() -> Name {
- DEFAULT_BROWSER.parse().expect("a valid name")
+    DEFAULT_BROWSER.parse().expect("a valid name")
 }
 
 /// What a browser's leases have asked of it.
@@ -56,7 +56,9 @@ impl Wishes {
     fn and(mut self, request: &LeaseRequest) -> Self {
         self.desktop.extend(request.env.clone());
         Self {
-            keep: self.keep || request.keep,named: self.named || request.kind == LeaseKind::Named, open: self.open || request.is_open,
+            keep: self.keep || request.keep,
+            named: self.named || request.kind == LeaseKind::Named,
+            open: self.open || request.is_open,
             headless: self.headless.or(request.headless),
             config_file: request.config_file.clone().or(self.config_file),
             account: self.account.or(request.account.clone()),
@@ -116,7 +118,10 @@ impl Daemon {
         let old = browser.record();
         let wishes = request.into_iter().fold(old.wishes.clone(), Wishes::and);
         let config = self.load_config(wishes.config_file.as_ref())?;
-        let record = { let planned = self.plan(old.name.clone(), wishes, &config)?; BrowserRecord { created: old.created, profile: old.profile.clone().or(planned.profile.clone()), ..planned } };
+        let record = {
+            let planned = self.plan(old.name.clone(), wishes, &config)?;
+            BrowserRecord { created: old.created, profile: old.profile.clone().or(planned.profile.clone()), ..planned }
+        };
         self.store.save_browser(&record)?;
         browser.set_record(record);
         Ok(())
@@ -135,7 +140,8 @@ impl Daemon {
                 instance: None,
                 wishes,
                 device_id: None,
-                has_logins: false, profile: None,
+                has_logins: false,
+                profile: None,
                 door: None,
             });
         }
@@ -152,8 +158,13 @@ impl Daemon {
         }
         let launch = wishes.launch.as_ref();
         let found = self.home.kept_profile(&name);
-        let kept = launch.is_none() && device_id.is_none() && !name.is(DEFAULT_BROWSER) && (wishes.keep || found.is_dir());
-        let profile = if found.is_dir() || !(wishes.named || wishes.open) { found } else { self.home.data_root.join(name.folded()) };
+        let kept =
+            launch.is_none() && device_id.is_none() && !name.is(DEFAULT_BROWSER) && (wishes.keep || found.is_dir());
+        let profile = if found.is_dir() || !(wishes.named || wishes.open) {
+            found
+        } else {
+            self.home.data_root.join(name.folded())
+        };
         let mut chosen =
             if launch.is_some() { Vec::new() } else { flags::defaults(headless, !kept && device_id.is_none()) };
         chosen.extend((!config.allow_unproxied_udp).then(|| flags::NO_UNPROXIED_UDP.to_owned()));

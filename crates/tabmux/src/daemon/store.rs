@@ -5,7 +5,10 @@
 use std::{
     fs,
     path::Path,
-    sync::{Mutex, atomic::{AtomicI64, Ordering::Relaxed}},
+    sync::{
+        Mutex,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
 };
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, params};
@@ -13,18 +16,28 @@ use serde::{Serialize, de::DeserializeOwned};
 use tabmux_mux::{Holding, HoldingKind, LeaseId};
 
 use super::{browser::BrowserRecord, credentials::TokenRecord, lease::LeaseRecord, lock};
-use crate::{name::Name, problem::{Code, Context, Problem, Result}};
+use crate::{
+    name::Name,
+    problem::{Code, Context, Problem, Result},
+};
 
 /// Each entry takes the schema one version further. Append; never edit one that has been released.
-const MIGRATIONS: [&str; 2] = ["
+const MIGRATIONS: [&str; 2] = [
+    "
     CREATE TABLE meta (key TEXT PRIMARY KEY, value INTEGER NOT NULL);
     CREATE TABLE browsers (name TEXT PRIMARY KEY, record TEXT NOT NULL);
     CREATE TABLE leases (id INTEGER PRIMARY KEY AUTOINCREMENT, record TEXT NOT NULL);
     CREATE TABLE holdings (id TEXT PRIMARY KEY, instance TEXT NOT NULL, kind TEXT NOT NULL, lease INTEGER NOT NULL);
-", "CREATE TABLE tokens (name TEXT PRIMARY KEY, record TEXT NOT NULL);"];
+",
+    "CREATE TABLE tokens (name TEXT PRIMARY KEY, record TEXT NOT NULL);",
+];
 
-const KINDS: [(HoldingKind, &str); 4] =
-    [(HoldingKind::Page, "page"), (HoldingKind::Lent, "lent"), (HoldingKind::Jar, "jar"), (HoldingKind::Context, "context")];
+const KINDS: [(HoldingKind, &str); 4] = [
+    (HoldingKind::Page, "page"),
+    (HoldingKind::Lent, "lent"),
+    (HoldingKind::Jar, "jar"),
+    (HoldingKind::Context, "context"),
+];
 
 pub struct Store {
     /// The state file, and its copy.
@@ -38,11 +51,17 @@ fn examine(file: &Path) -> rusqlite::Result<Option<u32>> {
     let check = || {
         let connection = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         let verdict: String = connection.pragma_query_value(None, "quick_check", |row| row.get(0))?;
-        connection.pragma_query_value(None, "user_version", |row| row.get(0)).map(|version| (verdict == "ok").then_some(version))
+        connection
+            .pragma_query_value(None, "user_version", |row| row.get(0))
+            .map(|version| (verdict == "ok").then_some(version))
     };
     match check() {
         Err(_) if !file.exists() => Ok(Some(0)),
-        Err(error) if matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)) => Ok(None),
+        Err(error)
+            if matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)) =>
+        {
+            Ok(None)
+        }
         checked => checked,
     }
 }
@@ -52,7 +71,8 @@ fn connect(file: &Path) -> Result<Connection, axum::BoxError> {
     tabmux_os::private_file().append(true).create(true).open(file)?;
     let connection = Connection::open(file)?;
     // A commit then survives our death without waiting for the disk. A power cut ends every lease anyway.
-    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 250;")?;
+    connection
+        .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 250;")?;
     Ok(connection)
 }
 
@@ -68,14 +88,25 @@ fn replace_with(file: &Path, source: Option<&Connection>) -> Result<Connection, 
 impl Store {
     /// For a command that is no daemon, and so changes nothing.
     pub fn may_have_leases(file: &Path) -> bool {
-        let count = || Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?.query_row("SELECT count(*) FROM leases", [], |row| row.get::<_, i64>(0));
+        let count = || {
+            Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?.query_row(
+                "SELECT count(*) FROM leases",
+                [],
+                |row| row.get::<_, i64>(0),
+            )
+        };
         file.exists() && count() != Ok(0)
     }
 
     pub fn open(file: &Path) -> Result<Self> {
-        let (describe, copy) = (format!("cannot use the state file {}", file.display()), file.with_extension("copy.db"));
+        let (describe, copy) =
+            (format!("cannot use the state file {}", file.display()), file.with_extension("copy.db"));
         let found = examine(file).or_explain(&describe, NEXT)?;
-        let spare = found.is_none_or(|version| version == 0).then(|| examine(&copy).ok().flatten()).flatten().filter(|version| *version > 0);
+        let spare = found
+            .is_none_or(|version| version == 0)
+            .then(|| examine(&copy).ok().flatten())
+            .flatten()
+            .filter(|version| *version > 0);
         let mut connection = if found.is_none() || spare.is_some() {
             _ = fs::rename(file, file.with_added_extension("damaged"));
             let outcome = if spare.is_some() { "restored from its copy" } else { "begun anew" };
@@ -87,7 +118,8 @@ impl Store {
         .or_explain(&describe, NEXT)?;
         let version = spare.or(found).unwrap_or(0);
         let Some(migrations) = MIGRATIONS.get(version as usize..) else {
-            let error = format!("{describe}: its format is version {version}, and this tabmux knows {}", MIGRATIONS.len());
+            let error =
+                format!("{describe}: its format is version {version}, and this tabmux knows {}", MIGRATIONS.len());
             return Err(Problem::new(Code::Failed, error, "Use the newer tabmux that wrote it."));
         };
         let mut migrate = || {
@@ -100,7 +132,8 @@ impl Store {
             connection.query_row("SELECT coalesce(max(seq), 0) FROM sqlite_sequence", [], |row| row.get::<_, i64>(0))
         };
         let last_lease = migrate().or_explain(&describe, NEXT)?.into();
-        let copy = replace_with(&copy, Some(&connection)).inspect_err(|error| tracing::error!("cannot copy the state file: {error}"));
+        let copy = replace_with(&copy, Some(&connection))
+            .inspect_err(|error| tracing::error!("cannot copy the state file: {error}"));
         Ok(Self { files: Mutex::new([connection].into_iter().chain(copy).collect()), last_lease, describe })
     }
 
@@ -109,7 +142,9 @@ impl Store {
         let mut outcome = Ok(0);
         for file in lock(&self.files).iter().enumerate() {
             let done = file.1.prepare_cached(sql).and_then(|mut statement| statement.execute(params));
-            let is_damaged = |error: &rusqlite::Error| matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt));
+            let is_damaged = |error: &rusqlite::Error| {
+                matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt))
+            };
             if file.0 == 0 || outcome.is_err() {
                 outcome = done;
             }
@@ -127,7 +162,12 @@ impl Store {
         }
     }
 
-    fn select<T>(&self, sql: &str, params: &[&dyn ToSql], read: fn(&rusqlite::Row<'_>) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+    fn select<T>(
+        &self,
+        sql: &str,
+        params: &[&dyn ToSql],
+        read: fn(&rusqlite::Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
         let rows = || lock(&self.files)[0].prepare(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>();
         rows().or_explain(&self.describe, NEXT)
     }
@@ -150,9 +190,9 @@ impl Store {
 
     pub fn meta(&self, key: &str) -> Result<Option<u32>> {
         Ok(self.select("SELECT value FROM meta WHERE key = ?", params![key], |row| row.get(0))?.pop())
- }
+    }
 
-pub fn set_meta(&self, key: &str, value: u32) -> Result<()> {
+    pub fn set_meta(&self, key: &str, value: u32) -> Result<()> {
         self.execute("REPLACE INTO meta VALUES (?, ?)", params![key, value])
     }
 
@@ -175,7 +215,7 @@ pub fn set_meta(&self, key: &str, value: u32) -> Result<()> {
     /// With no `id`, adds the lease under one that has never been used.
     pub fn save_lease(&self, id: Option<LeaseId>, record: &LeaseRecord) -> Result<LeaseId> {
         let id = id.unwrap_or_else(|| LeaseId(self.last_lease.fetch_add(1, Relaxed) + 1));
- self.execute("REPLACE INTO leases VALUES (?, ?)", params![id.0, self.encode(record)?]).map(|()| id)
+        self.execute("REPLACE INTO leases VALUES (?, ?)", params![id.0, self.encode(record)?]).map(|()| id)
     }
 
     pub fn delete_lease(&self, id: LeaseId) {

@@ -103,12 +103,22 @@ impl Switchboard {
     pub fn new(daemon: Arc<Daemon>, instance: &str, downloads_dir: Option<PathBuf>, mux: Mux) -> Arc<Self> {
         let (clients, clearing, asking) = Default::default();
         let calls = Calls::new(daemon.config.command_log_size);
- let board = Arc::new(Self {
+        let board = Arc::new(Self {
             daemon,
             instance: instance.to_owned(),
             downloads_dir,
             epoch: Instant::now(),
-            inner: Mutex::new(Inner { mux, to_chrome: None, plugs: 0, silent_seconds: 0, calls, clients, clearing, asking, armed: None }),
+            inner: Mutex::new(Inner {
+                mux,
+                to_chrome: None,
+                plugs: 0,
+                silent_seconds: 0,
+                calls,
+                clients,
+                clearing,
+                asking,
+                armed: None,
+            }),
             phase: watch::Sender::new(Phase::Starting),
             unsent: watch::Sender::new(0),
             timer_moved: Notify::new(),
@@ -180,7 +190,10 @@ impl Switchboard {
 
     async fn read_chrome(self: &Arc<Self>, mut frames: FrameReader<impl AsyncRead + Unpin>) {
         while let Ok(Some(message)) = frames.next().await {
-            self.with_inner(|inner| { inner.silent_seconds = 0; inner.mux.handle_chrome(message); });
+            self.with_inner(|inner| {
+                inner.silent_seconds = 0;
+                inner.mux.handle_chrome(message);
+            });
             // One read can hold thousands of messages, and the clients' writers need their turn.
             tokio::task::coop::consume_budget().await;
         }
@@ -218,7 +231,8 @@ impl Switchboard {
         let board = self.clone();
         self.spawn(async move {
             let is_hung = |inner: &mut Inner| {
-                inner.silent_seconds = if inner.silent_seconds == 0 || inner.mux.probe() { inner.silent_seconds + 1 } else { 0 };
+                inner.silent_seconds =
+                    if inner.silent_seconds == 0 || inner.mux.probe() { inner.silent_seconds + 1 } else { 0 };
                 inner.silent_seconds > HUNG_AFTER
             };
             while !board.with_inner(is_hung) {
@@ -244,11 +258,14 @@ impl Switchboard {
     /// Drops the pipe and every client.
     pub fn shut(self: &Arc<Self>, reason: &str) {
         // What made us give up may be a panic in there, and then the clients are cut off below.
-        _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.with_inner(|inner| {
-            inner.mux.abandon(reason);
-            let last_words = std::iter::from_fn(|| inner.mux.poll_action()).filter(|action| matches!(action, Action::ToClient(..) | Action::Close(..)));
-            last_words.collect::<Vec<_>>().into_iter().for_each(|action| self.carry_out(inner, action));
-        })));
+        _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            self.with_inner(|inner| {
+                inner.mux.abandon(reason);
+                let last_words = std::iter::from_fn(|| inner.mux.poll_action())
+                    .filter(|action| matches!(action, Action::ToClient(..) | Action::Close(..)));
+                last_words.collect::<Vec<_>>().into_iter().for_each(|action| self.carry_out(inner, action));
+            })
+        }));
         self.phase.send_replace(Phase::Shut);
         self.unsent.send_modify(|_| {});
         let mut inner = lock(&self.inner);
@@ -314,7 +331,9 @@ impl Switchboard {
             Action::Fetch { ticket, lease, paths } => _ = tokio::spawn(self.clone().fetch(ticket, lease, paths)),
             Action::Deliver(file) => _ = tokio::spawn(self.clone().deliver(file)),
             Action::Discard { guid, source } => {
-                _ = std::fs::remove_file(source.unwrap_or(self.daemon.instance(&self.instance).staging_dir().join(guid)));
+                _ = std::fs::remove_file(
+                    source.unwrap_or(self.daemon.instance(&self.instance).staging_dir().join(guid)),
+                );
             }
         }
     }
@@ -342,7 +361,7 @@ impl Switchboard {
         let state = if self.is_open() { LineState::Connecting } else { LineState::Cut("Chrome exited".to_owned()) };
         let line = Arc::new(Line { state: watch::Sender::new(state), progress: Notify::new(), backlog: 0.into() });
         let is_agent = !matches!(entry, Entry::Viewer);
- let id = self.with_inner(|inner| {
+        let id = self.with_inner(|inner| {
             inner.mux.add_lease(lease.id, lease.terms());
             let id = inner.mux.connect(lease.id, entry);
             inner.clients.insert(id, Client { lease: is_agent.then_some(lease.id), outbox, line: line.clone() });

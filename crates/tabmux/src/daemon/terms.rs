@@ -56,7 +56,12 @@ impl Daemon {
 }
 
 fn check(principal: &Principal, request: &LeaseRequest) -> Result<()> {
-    for (flag, text) in [("--purpose", &request.purpose), ("--origin", &request.origin), ("resume", &request.resume), ("--claim", &request.claim)] {
+    for (flag, text) in [
+        ("--purpose", &request.purpose),
+        ("--origin", &request.origin),
+        ("resume", &request.resume),
+        ("--claim", &request.claim),
+    ] {
         if text.as_ref().is_some_and(|text| text.chars().count() > LONGEST_TEXT) {
             return Err(Problem::invalid(
                 format!("{flag} is over {LONGEST_TEXT} characters long"),
@@ -79,7 +84,9 @@ fn check(principal: &Principal, request: &LeaseRequest) -> Result<()> {
     }
     match &request.browser {
         name if name.as_ref().and_then(Name::profile_of_mine).is_some() => check_for_mine(request),
-        _ if request.claim.is_some() => Err(Problem::invalid("--claim hands over a tab of your everyday Chrome", "Add --browser mine.")),
+        _ if request.claim.is_some() => {
+            Err(Problem::invalid("--claim hands over a tab of your everyday Chrome", "Add --browser mine."))
+        }
         Some(name) if name.folded().starts_with(BROWSER_PREFIX) => Err(Problem::invalid(
             format!("names that start with {BROWSER_PREFIX} are for accounts' browsers"),
             "Use --account, or another name.",
@@ -99,7 +106,8 @@ fn check_for_mine(request: &LeaseRequest) -> Result<()> {
     }
     let impossible = [
         ("--private", request.jar == Some(Jar::Private)),
-        ("--only", !request.only.is_empty()), ("--expose", !request.expose.is_empty()),
+        ("--only", !request.only.is_empty()),
+        ("--expose", !request.expose.is_empty()),
         ("--sites", !request.sites.is_empty()),
         ("--headless", request.headless == Some(true)),
         ("--keep", request.keep),

@@ -36,24 +36,34 @@ impl Switchboard {
     pub(super) async fn fetch(self: Arc<Self>, ticket: Ticket, id: LeaseId, paths: Vec<String>) {
         let one = async |path: &str| {
             let (lease, into) = (self.lease(id)?, self.daemon.uploads_dir(&self.instance, id).join(random_hex::<4>()));
-            let allow = |size: u64| match lease.uploaded.fetch_update(Relaxed, Relaxed, |sum| sum.checked_add(size).filter(|sum| *sum <= MOST_UPLOADED)) {
+            let allow = |size: u64| match lease
+                .uploaded
+                .fetch_update(Relaxed, Relaxed, |sum| sum.checked_add(size).filter(|sum| *sum <= MOST_UPLOADED))
+            {
                 Ok(_) => Ok(()),
                 Err(_) => Err(io::Error::other("a lease may upload 10 GB in all")),
             };
-            files::fetch_upload(&self.daemon.streams_of(&lease)?, path, &into, allow).await.inspect_err(|_| _ = remove_tree(&into))
+            files::fetch_upload(&self.daemon.streams_of(&lease)?, path, &into, allow)
+                .await
+                .inspect_err(|_| _ = remove_tree(&into))
         };
         let mut here = Vec::new();
         for path in &paths {
-            here.push(one(path).await.map_err(|error| format!("cannot upload {path} from the far side of the link: {error}")));
+            here.push(
+                one(path).await.map_err(|error| format!("cannot upload {path} from the far side of the link: {error}")),
+            );
         }
-        let answer = here.into_iter().map(|path| Ok(path?.to_string_lossy().into_owned())).collect::<Result<Vec<_>, String>>();
+        let answer =
+            here.into_iter().map(|path| Ok(path?.to_string_lossy().into_owned())).collect::<Result<Vec<_>, String>>();
         self.with(|mux| mux.handle_answer(ticket, answer.map(|files| json!({"files": files}))));
     }
 
     pub(super) async fn deliver(self: Arc<Self>, Delivery { lease, guid, source, folder, name }: Delivery) {
         let file = source.unwrap_or(self.daemon.instance(&self.instance).staging_dir().join(&guid));
         let delivered = async {
-            if let Some(lease) = lease.map(|id| self.lease(id)).transpose()?.filter(|lease| lease.record().principal.link().is_some()) {
+            if let Some(lease) =
+                lease.map(|id| self.lease(id)).transpose()?.filter(|lease| lease.record().principal.link().is_some())
+            {
                 let sent = files::send_download(&self.daemon.streams_of(&lease)?, &file, folder, name).await;
                 _ = tokio::fs::remove_file(&file).await;
                 return sent;
@@ -61,7 +71,11 @@ impl Switchboard {
             let (file, folder) = (file.clone(), folder.or(self.downloads_dir.clone()));
             tokio::task::spawn_blocking(move || delivery::deliver(&file, folder.as_deref(), &name)).await?
         };
-        let path = delivered.await.inspect_err(|error| self.daemon.events.record("download-fail", json!({"reason": error.to_string()})));
-        self.with(|mux| mux.handle_delivered(&guid, path.ok().map(|path| path.to_string_lossy().into_owned()).as_deref()));
+        let path = delivered
+            .await
+            .inspect_err(|error| self.daemon.events.record("download-fail", json!({"reason": error.to_string()})));
+        self.with(|mux| {
+            mux.handle_delivered(&guid, path.ok().map(|path| path.to_string_lossy().into_owned()).as_deref())
+        });
     }
 }

@@ -7,7 +7,10 @@ use crate::api::types::{BrowserKind, BrowserView, LeaseView, Listing, Status};
 
 impl Daemon {
     pub fn status(&self, principal: &Principal) -> Status {
-        let (is_person, has_mine) = (principal.is_person(), self.grant_of(principal).is_ok_and(|grant| grant.is_none_or(|grant| grant.mine || grant.claim)));
+        let (is_person, has_mine) = (
+            principal.is_person(),
+            self.grant_of(principal).is_ok_and(|grant| grant.is_none_or(|grant| grant.mine || grant.claim)),
+        );
         let leases: Vec<_> = self.all_leases().into_iter().filter(|lease| principal.sees(lease)).collect();
         let own: BTreeSet<_> = leases.iter().map(|lease| lease.record().browser.clone()).collect();
         let tables = self.tables();
@@ -44,7 +47,9 @@ impl Daemon {
                 name: browser.record().name.clone(),
                 kind: browser.record().kind,
                 pid: running.as_ref().and_then(|running| running.pid),
-                profile_dir: self.profile_dir(&browser, running.as_ref().map(|running| running.instance.as_str())).filter(|_| principal.is_person()),
+                profile_dir: self
+                    .profile_dir(&browser, running.as_ref().map(|running| running.instance.as_str()))
+                    .filter(|_| principal.is_person()),
                 headless: browser.record().headless,
                 account: browser.record().wishes.account.clone(),
                 device_id: browser.record().device_id.clone(),
@@ -58,7 +63,10 @@ impl Daemon {
 fn view(lease: &Lease) -> LeaseView {
     let (record, board) = (lease.record().clone(), lease.browser.board());
     LeaseView {
-        id: lease.id.0, ask: lease.ask_view(), expose: record.expose, principal: record.principal.to_string(),
+        id: lease.id.0,
+        ask: lease.ask_view(),
+        expose: record.expose,
+        principal: record.principal.to_string(),
         controlled: board.as_ref().is_some_and(|board| board.with(|mux| mux.is_controlled(lease.id))),
         session: record.session,
         label: record.label,

@@ -13,7 +13,10 @@ use crate::{
 };
 
 fn from_a_page() -> Problem {
-    Problem::forbidden("requests from web pages are refused", "Connect from a CDP client, and have it send no Origin header.")
+    Problem::forbidden(
+        "requests from web pages are refused",
+        "Connect from a CDP client, and have it send no Origin header.",
+    )
 }
 
 pub(super) fn refuse_pages(request: &Request) -> Result<()> {
@@ -21,14 +24,21 @@ pub(super) fn refuse_pages(request: &Request) -> Result<()> {
     // chromedriver uses Chrome's network code, which marks a request that no page or tab made in this way.
     let pageless = [("sec-fetch-site", "none"), ("sec-fetch-mode", "no-cors"), ("sec-fetch-dest", "empty")];
     let pageless = pageless.iter().all(|(name, value)| headers.get(*name).is_some_and(|sent| sent == value));
-    if headers.contains_key(header::ORIGIN) || headers.contains_key("sec-fetch-site") && !pageless { Err(from_a_page()) } else { Ok(()) }
+    if headers.contains_key(header::ORIGIN) || headers.contains_key("sec-fetch-site") && !pageless {
+        Err(from_a_page())
+    } else {
+        Ok(())
+    }
 }
 
 /// Lets the dashboard through, and an address that the person has typed.
 pub(super) fn refuse_other_origins(daemon: &Daemon, request: &Request, seen: &Seen) -> Result<()> {
-    let text = |name: &str| request.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).to_lowercase());
+    let text =
+        |name: &str| request.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).to_lowercase());
     let ui = daemon.bases(Some(seen)).ui;
-    let is_ours = |origin: String| origin.split_once("://").is_some_and(|(_, host)| seen.public == host || Some(host) == ui.split('/').nth(2));
+    let is_ours = |origin: String| {
+        origin.split_once("://").is_some_and(|(_, host)| seen.public == host || Some(host) == ui.split('/').nth(2))
+    };
     let is_near = text("sec-fetch-site").is_none_or(|site| site == "same-origin" || site == "none");
     if is_near && text("origin").is_none_or(is_ours) { Ok(()) } else { Err(from_a_page()) }
 }
@@ -36,16 +46,24 @@ pub(super) fn refuse_other_origins(daemon: &Daemon, request: &Request, seen: &Se
 /// For a request with no secret. With `daemon`, the names that it is known by are allowed too.
 pub(super) fn refuse_rebinding(seen: &Seen, daemon: Option<&Daemon>) -> Result<()> {
     let name = seen.host.host().trim_matches(['[', ']']);
-    let known = daemon.into_iter().flat_map(|daemon| [tabmux_os::host_name()].into_iter().chain(daemon.config.public_host.clone().map(|it| it.host)));
-    if name.parse::<IpAddr>().is_ok() || known.chain(["localhost".to_owned()]).any(|own| own.eq_ignore_ascii_case(name)) {
+    let known = daemon.into_iter().flat_map(|daemon| {
+        [tabmux_os::host_name()].into_iter().chain(daemon.config.public_host.clone().map(|it| it.host))
+    });
+    if name.parse::<IpAddr>().is_ok() || known.chain(["localhost".to_owned()]).any(|own| own.eq_ignore_ascii_case(name))
+    {
         return Ok(());
     }
-    let next = if daemon.is_some() { "Use its IP address, or start it with --public-host and that name." } else { "Use 127.0.0.1." };
+    let next = if daemon.is_some() {
+        "Use its IP address, or start it with --public-host and that name."
+    } else {
+        "Use 127.0.0.1."
+    };
     Err(Problem::forbidden("this port is not served under that host name", next))
 }
 
 pub(super) fn secret(request: &Request) -> Option<String> {
-    let header = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
+    let header =
+        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
     let bearer = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.into());
     let mut query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
     let secret = bearer.or_else(|| query.find(|(key, _)| key == "token").map(|(_, token)| token));
@@ -60,9 +78,13 @@ pub(super) fn identify(daemon: &Daemon, request: &Request, seen: &Seen, dialling
         None => None,
     };
     let Some(principal) = principal else {
-        let error = if secret.is_some() { "the token is unknown, revoked or expired" } else { "this route needs a token" };
+        let error =
+            if secret.is_some() { "the token is unknown, revoked or expired" } else { "this route needs a token" };
         let more = " To open this port to your everyday Chrome with no secret, set `open_port` to it in the config.";
-        let next = format!("Send one from `tabmux token` as `Authorization: Bearer` or ?token=, or use the whole URL from `tabmux up`.{}", if dialling { more } else { "" });
+        let next = format!(
+            "Send one from `tabmux token` as `Authorization: Bearer` or ?token=, or use the whole URL from `tabmux up`.{}",
+            if dialling { more } else { "" }
+        );
         return daemon.charge(None).and(Err(Problem::new(Code::Unauthorized, error, next)));
     };
     Ok(Caller { principal, bases: daemon.bases(Some(seen)), secret })

@@ -17,7 +17,8 @@ macro_rules! embedded {
     ($($name:literal),*) => { &[$((concat!("/dashboard/", $name), include_str!(concat!("../../assets/dashboard/", $name)))),*] };
 }
 
-const FILES: &[(&str, &str)] = embedded!("style.css", "icon.svg", "main.js", "api.js", "dom.js", "overview.js", "tabs.js", "live.js", "input.js");
+const FILES: &[(&str, &str)] =
+    embedded!("style.css", "icon.svg", "main.js", "api.js", "dom.js", "overview.js", "tabs.js", "live.js", "input.js");
 const POLICY: &str = "default-src 'self'; img-src 'self' blob: data:; connect-src 'self' ws: wss:; worker-src 'none'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 

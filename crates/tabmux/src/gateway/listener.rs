@@ -59,7 +59,11 @@ pub(super) async fn accept(mut listener: TcpListener, tls: Option<TlsAcceptor>, 
     loop {
         // This accept retries by itself.
         let (stream, address) = axum::serve::Listener::accept(&mut listener).await;
-        let peer = Arc::new(Peer { is_loopback: address.ip().to_canonical().is_loopback(), port: own_port, ..Peer::default() });
+        let peer = Arc::new(Peer {
+            is_loopback: address.ip().to_canonical().is_loopback(),
+            port: own_port,
+            ..Peer::default()
+        });
         strangers.retain(|(peer, task)| !task.is_finished() && !peer.is_trusted.load(Relaxed));
         if strangers.len() >= MOST_STRANGERS {
             strangers.pop_front().inspect(|(_, task)| task.abort());
@@ -76,7 +80,13 @@ pub(super) async fn accept(mut listener: TcpListener, tls: Option<TlsAcceptor>, 
 }
 
 /// With a certificate, plain HTTP is for this machine alone, whose leases' URLs do not depend on it.
-async fn serve(stream: TcpStream, tls: Option<TlsAcceptor>, daemon: Arc<Daemon>, port: Port, peer: Arc<Peer>) -> Option<()> {
+async fn serve(
+    stream: TcpStream,
+    tls: Option<TlsAcceptor>,
+    daemon: Arc<Daemon>,
+    port: Port,
+    peer: Arc<Peer>,
+) -> Option<()> {
     _ = stream.set_nodelay(true);
     let (mut first, refuses_plain) = ([0], tls.is_some() && !peer.is_loopback);
     if tls.is_some() {
@@ -87,14 +97,22 @@ async fn serve(stream: TcpStream, tls: Option<TlsAcceptor>, daemon: Arc<Daemon>,
     let answer = move |request| handle(daemon.clone(), port.clone(), peer.clone(), request);
     match tls {
         Some(tls) => serve_http(tls.accept(stream).await.ok()?, answer).await,
-        None if refuses_plain => serve_http(stream, |_| async { Err(Problem::invalid("this port takes TLS", "Use https:// or wss://.")) }).await,
+        None if refuses_plain => {
+            serve_http(stream, |_| async { Err(Problem::invalid("this port takes TLS", "Use https:// or wss://.")) })
+                .await
+        }
         None => serve_http(stream, answer).await,
     }
     Some(())
 }
 
-pub(super) async fn serve_http<F: Future<Output = Result<Response>> + Send + 'static>(stream: impl Duplex + 'static, answer: impl Fn(Request) -> F) {
-    let service = service_fn(move |request: Request<Incoming>| answer(request.map(Body::new)).map(|answer| Ok::<_, Infallible>(answer.into_response())));
+pub(super) async fn serve_http<F: Future<Output = Result<Response>> + Send + 'static>(
+    stream: impl Duplex + 'static,
+    answer: impl Fn(Request) -> F,
+) {
+    let service = service_fn(move |request: Request<Incoming>| {
+        answer(request.map(Body::new)).map(|answer| Ok::<_, Infallible>(answer.into_response()))
+    });
     let mut server = hyper::server::conn::http1::Builder::new();
     server.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(LARGEST_HEAD);
     _ = server.serve_connection(TokioIo::new(stream), service).with_upgrades().await;

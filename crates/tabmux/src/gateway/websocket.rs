@@ -26,7 +26,11 @@ const LONGEST_CLOSE_REASON: usize = 123;
 
 /// Upgrades only once the lease is ready, so that any failure reaches the client as an HTTP error with a reason.
 /// The connection is dropped when `revoked` resolves.
-pub async fn upgrade(connecting: impl Future<Output = Result<Connection>>, request: Request, revoked: impl Future<Output = ()> + Send + 'static) -> Result<Response> {
+pub async fn upgrade(
+    connecting: impl Future<Output = Result<Connection>>,
+    request: Request,
+    revoked: impl Future<Output = ()> + Send + 'static,
+) -> Result<Response> {
     let headers = request.headers();
     let wants_websocket =
         headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));

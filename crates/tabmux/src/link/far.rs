@@ -69,7 +69,11 @@ impl Far {
             let client = Client { home, start: Start::Never };
             while lock.try_lock().is_err() {
                 // A command may have started a daemon here before the link was up.
-                if client.get::<Status>("status").await.is_ok_and(|status| status.is_some_and(|it| it.pid.is_some() && it.browsers == 0)) {
+                if client
+                    .get::<Status>("status")
+                    .await
+                    .is_ok_and(|status| status.is_some_and(|it| it.pid.is_some() && it.browsers == 0))
+                {
                     _ = client.post::<Cleanup>("stop", &StopRequest::default()).await;
                 }
                 tokio::time::sleep(Duration::from_millis(50)).await;
@@ -80,8 +84,10 @@ impl Far {
             Problem::conflict(error, "End that, or give this link its own TABMUX_HOME.")
         })?;
         let memory = recall(home);
-        let bound = gateway::bind((Ipv4Addr::LOCALHOST, memory.port).into()).or_else(|_| gateway::bind((Ipv4Addr::LOCALHOST, 0).into()));
-        let (gateway, address) = bound.or_explain("cannot listen on loopback", "Check that the loopback interface is up.")?;
+        let bound = gateway::bind((Ipv4Addr::LOCALHOST, memory.port).into())
+            .or_else(|_| gateway::bind((Ipv4Addr::LOCALHOST, 0).into()));
+        let (gateway, address) =
+            bound.or_explain("cannot listen on loopback", "Check that the loopback interface is up.")?;
         let hello = Hello {
             protocol: PROTOCOL,
             version: VERSION.to_owned(),
@@ -96,7 +102,8 @@ impl Far {
     /// Returns when the link has broken.
     pub async fn serve(self, connection: impl AsyncRead + AsyncWrite + Unpin) -> Result<()> {
         let socket = self.home.socket()?;
-        let local = LocalListener::bind(&socket).or_explain(format!("cannot listen on {}", socket.display()), "Set TABMUX_HOME to a local folder.")?;
+        let local = LocalListener::bind(&socket)
+            .or_explain(format!("cannot listen on {}", socket.display()), "Set TABMUX_HOME to a local folder.")?;
         let (sender, mut inbound) = mpsc::unbounded_channel();
         let (streams, traffic) = multiplex(connection, yamux::Mode::Client, |stream, _| _ = sender.send(stream));
         let (place, (beat, mut beats)) = (Arc::new((self.home, self.hello)), mpsc::channel(1));
@@ -135,18 +142,29 @@ async fn relay_tcp(listener: TcpListener, streams: Streams, purpose: ToDesktop) 
     relay(listener.tap_io(|stream| _ = stream.set_nodelay(true)), streams, purpose).await;
 }
 
-async fn answer(mut stream: Stream, streams: Streams, place: Arc<(Home, Hello)>, beat: mpsc::Sender<()>) -> io::Result<()> {
+async fn answer(
+    mut stream: Stream,
+    streams: Streams,
+    place: Arc<(Home, Hello)>,
+    beat: mpsc::Sender<()>,
+) -> io::Result<()> {
     match frames::hear(&mut stream).await? {
         ToFar::Control => keep_in_touch(stream, &streams, &place, beat).await,
         ToFar::Dial { port } => {
-            let server = TcpStream::connect(&[SocketAddr::from((Ipv6Addr::LOCALHOST, port)), (Ipv4Addr::LOCALHOST, port).into()][..]).await;
-            let refused = |error: &io::Error| io::Error::other(format!("port {port} on the far side of the link: {error}"));
-            frames::report(&mut stream, server.as_ref().map_err(refused).and_then(|server| server.set_nodelay(true))).await?;
+            let server = TcpStream::connect(
+                &[SocketAddr::from((Ipv6Addr::LOCALHOST, port)), (Ipv4Addr::LOCALHOST, port).into()][..],
+            )
+            .await;
+            let refused =
+                |error: &io::Error| io::Error::other(format!("port {port} on the far side of the link: {error}"));
+            frames::report(&mut stream, server.as_ref().map_err(refused).and_then(|server| server.set_nodelay(true)))
+                .await?;
             splice(server?, stream).await
         }
         ToFar::Listen { port, secret } => {
             let bound = gateway::bind((Ipv4Addr::LOCALHOST, port).into());
-            frames::say(&mut stream, &bound.as_ref().map(|(_, address)| address.port()).map_err(ToString::to_string)).await?;
+            frames::say(&mut stream, &bound.as_ref().map(|(_, address)| address.port()).map_err(ToString::to_string))
+                .await?;
             tokio::select! {
                 () = relay_tcp(bound?.0, streams, ToDesktop::Port { secret }) => Ok(()),
                 closed = stream.read_u8() => closed.map(drop),
@@ -157,17 +175,27 @@ async fn answer(mut stream: Stream, streams: Streams, place: Arc<(Home, Hello)>,
     }
 }
 
-async fn keep_in_touch(mut stream: Stream, streams: &Streams, (home, hello): &(Home, Hello), beat: mpsc::Sender<()>) -> io::Result<()> {
+async fn keep_in_touch(
+    mut stream: Stream,
+    streams: &Streams,
+    (home, hello): &(Home, Hello),
+    beat: mpsc::Sender<()>,
+) -> io::Result<()> {
     let mut mirrors = Mirrors::default();
     for turn in 0_u64.. {
         let mut news: News = frames::hear(&mut stream).await?;
         _ = beat.try_send(());
         if turn % 4 == 0 {
-            let memory = Memory { id: hello.id.clone(), port: hello.port, kept_until: SystemTime::now().checked_add(Duration::from_secs(news.grace_seconds)) };
+            let memory = Memory {
+                id: hello.id.clone(),
+                port: hello.port,
+                kept_until: SystemTime::now().checked_add(Duration::from_secs(news.grace_seconds)),
+            };
             _ = crate::files::write_whole(&home.link_file(), serde_json::to_vec(&memory)?);
         }
         news.owners.retain(|owner| !owner.is_alive());
-        let report = Report { dead: news.owners, mirrors: mirrors.follow(news.sockets, &news.prefix, &hello.user, streams) };
+        let report =
+            Report { dead: news.owners, mirrors: mirrors.follow(news.sockets, &news.prefix, &hello.user, streams) };
         frames::say(&mut stream, &report).await?;
     }
     Ok(())

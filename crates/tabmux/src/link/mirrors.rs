@@ -43,8 +43,12 @@ impl Mirrors {
         let mirror = |host_path: PathBuf| {
             let far_path = place(&host_path, prefix, user);
             let made = (!self.0.contains_key(&host_path)).then(|| bind(&far_path)).transpose().map(|listener| {
-                let serve = |listener| far::relay(Listener(listener), streams.clone(), ToDesktop::Socket { path: host_path.clone() });
-                self.0.extend(listener.map(|listener| (host_path.clone(), AbortOnDropHandle::new(tokio::spawn(serve(listener))))));
+                let serve = |listener| {
+                    far::relay(Listener(listener), streams.clone(), ToDesktop::Socket { path: host_path.clone() })
+                };
+                self.0.extend(
+                    listener.map(|listener| (host_path.clone(), AbortOnDropHandle::new(tokio::spawn(serve(listener))))),
+                );
             });
             MirrorView { host_path, far_path, error: made.err().map(|error| error.to_string()) }
         };

@@ -34,7 +34,8 @@ pub fn is_claudes(socket: &Path) -> bool {
 pub fn scan(config: &SocketForwarding) -> Vec<PathBuf> {
     let patterns = config.watch_paths.iter().filter(|_| config.enabled).map(|pattern| expand_tilde(pattern.trim()));
     let paths = patterns.filter_map(|pattern| glob::glob(&pattern.to_string_lossy()).ok()).flatten().flatten();
-    let live = paths.filter(|path| path.to_str().is_some() && tabmux_os::is_own_socket(path) && tabmux_os::is_listening(path));
+    let live =
+        paths.filter(|path| path.to_str().is_some() && tabmux_os::is_own_socket(path) && tabmux_os::is_listening(path));
     live.take(config.max_socket_forwards).collect()
 }
 
@@ -64,7 +65,9 @@ async fn take_turn(path: PathBuf, request: Vec<u8>, notifications: mpsc::Sender<
         turn
     };
     let _alone = turn.lock().await;
-    let method = |frame: &[u8]| serde_json::from_slice::<Value>(frame).ok().and_then(|mut message| Some(message.get_mut("method")?.take()));
+    let method = |frame: &[u8]| {
+        serde_json::from_slice::<Value>(frame).ok().and_then(|mut message| Some(message.get_mut("method")?.take()))
+    };
     let exchange = async {
         let mut host = tabmux_os::connect_local(&path).await?;
         frames::write(&mut host, &request).await?;

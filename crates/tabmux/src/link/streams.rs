@@ -40,17 +40,24 @@ pub fn multiplex(
 ) -> (Streams, impl Future<Output = ()>) {
     let mut config = yamux::Config::default();
     // This leaves no room for a window to grow, so a download can have only 256 KB in front of a call.
-    config.set_max_num_streams(MOST_STREAMS).set_max_connection_receive_window(Some(MOST_STREAMS * yamux::DEFAULT_CREDIT as usize));
-    let mut connection = yamux::Connection::new(BufStream::with_capacity(BUFFER, BUFFER, connection).compat(), config, mode);
+    config
+        .set_max_num_streams(MOST_STREAMS)
+        .set_max_connection_receive_window(Some(MOST_STREAMS * yamux::DEFAULT_CREDIT as usize));
+    let mut connection =
+        yamux::Connection::new(BufStream::with_capacity(BUFFER, BUFFER, connection).compat(), config, mode);
     let (sender, mut wanted) = mpsc::unbounded_channel();
     let (streams, mut waiting) = (Streams(sender), None::<oneshot::Sender<Stream>>);
     let own = streams.clone();
     let traffic = poll_fn(move |cx| {
         loop {
-            if waiting.is_none() && let Poll::Ready(next) = wanted.poll_recv(cx) {
+            if waiting.is_none()
+                && let Poll::Ready(next) = wanted.poll_recv(cx)
+            {
                 waiting = next;
             }
-            if waiting.is_some() && let Poll::Ready(opened) = connection.poll_new_outbound(cx) {
+            if waiting.is_some()
+                && let Poll::Ready(opened) = connection.poll_new_outbound(cx)
+            {
                 let Ok(stream) = opened else { return Poll::Ready(()) };
                 waiting.take().map(|asker| asker.send(stream.compat()));
                 continue;
@@ -64,6 +71,9 @@ pub fn multiplex(
     (streams, traffic)
 }
 
-pub async fn splice(mut one: impl AsyncRead + AsyncWrite + Unpin, mut other: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+pub async fn splice(
+    mut one: impl AsyncRead + AsyncWrite + Unpin,
+    mut other: impl AsyncRead + AsyncWrite + Unpin,
+) -> io::Result<()> {
     tokio::io::copy_bidirectional_with_sizes(&mut one, &mut other, BUFFER / 2, BUFFER / 2).await.map(drop)
 }

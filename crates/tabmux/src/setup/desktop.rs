@@ -29,7 +29,8 @@ pub fn launcher(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Pla
     let path = opener.to_string_lossy();
     match os {
         Os::Linux => {
-            let escaped: String = path.chars().flat_map(|c| "\"`$\\".contains(c).then_some('\\').into_iter().chain([c])).collect();
+            let escaped: String =
+                path.chars().flat_map(|c| "\"`$\\".contains(c).then_some('\\').into_iter().chain([c])).collect();
             let entry = format!(
                 "[Desktop Entry]\nType=Application\nName={TITLE}\nExec=\"{}\" %U\nIcon=web-browser\nCategories=Network;WebBrowser;\n\
                  MimeType=text/html;x-scheme-handler/http;x-scheme-handler/https;\n",
@@ -40,15 +41,32 @@ pub fn launcher(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Pla
         // An address reaches an app as an Apple event, which only a compiled script can take.
         Os::MacOs => {
             let app = expand_tilde(&format!("~/Applications/{TITLE}.app")).to_string_lossy().into_owned();
-            let (source, run) = (opener.with_extension("applescript"), format!("do shell script quoted form of {}", serde_json::json!(path)));
+            let (source, run) = (
+                opener.with_extension("applescript"),
+                format!("do shell script quoted form of {}", serde_json::json!(path)),
+            );
             plan.file(source.clone(), format!("on run\n{run}\nend run\non open location address\n{run} & \" \" & quoted form of address\nend open location\n"))?;
             plan.run(&["rm", "-rf", &app]);
             if !remove {
                 let info = format!("{app}/Contents/Info.plist");
                 plan.run(&["osacompile", "-o", &app, &source.to_string_lossy()]);
                 plan.run(&["plutil", "-replace", "CFBundleIdentifier", "-string", "tabmux.launcher", &info]);
-                plan.run(&["plutil", "-replace", "CFBundleURLTypes", "-json", r#"[{"CFBundleURLSchemes":["http","https"]}]"#, &info]);
-                plan.run(&["plutil", "-replace", "CFBundleDocumentTypes", "-json", r#"[{"LSItemContentTypes":["public.html","public.xhtml"]}]"#, &info]);
+                plan.run(&[
+                    "plutil",
+                    "-replace",
+                    "CFBundleURLTypes",
+                    "-json",
+                    r#"[{"CFBundleURLSchemes":["http","https"]}]"#,
+                    &info,
+                ]);
+                plan.run(&[
+                    "plutil",
+                    "-replace",
+                    "CFBundleDocumentTypes",
+                    "-json",
+                    r#"[{"LSItemContentTypes":["public.html","public.xhtml"]}]"#,
+                    &info,
+                ]);
                 plan.run(&["codesign", "--force", "--sign", "-", &app]);
             }
         }

@@ -18,8 +18,16 @@ macro_rules! embedded {
 }
 
 const FILES: &[(&str, &str)] = embedded!(
-    "manifest.json", "worker.js", "port.js", "registry.js", "ownership.js", "groups.js", "debugging.js", "popups.js",
-    "downloads.js", "cookies.js"
+    "manifest.json",
+    "worker.js",
+    "port.js",
+    "registry.js",
+    "ownership.js",
+    "groups.js",
+    "debugging.js",
+    "popups.js",
+    "downloads.js",
+    "cookies.js"
 );
 const REGISTRY_KEYS: [&str; 4] = [r"Google\Chrome", "Chromium", r"Microsoft\Edge", r"BraveSoftware\Brave-Browser"];
 
@@ -32,7 +40,10 @@ pub fn build() -> String {
 pub fn plan(os: Os, home: &Home, config: &Config, data_dir: Option<&Path>, remove: bool) -> Result<Plan> {
     let (mut plan, host) = (Plan::default(), script_path(os, home, "native-host"));
     for (name, text) in FILES {
-        plan.file(home.extension_dir().join(name), text.replace(r#""version_name": "BUILD""#, &format!(r#""version_name": "{}""#, build())))?;
+        plan.file(
+            home.extension_dir().join(name),
+            text.replace(r#""version_name": "BUILD""#, &format!(r#""version_name": "{}""#, build())),
+        )?;
     }
     plan.file(host.clone(), script(os, home, &own_path()?, "native-host"))?;
     let manifest = json!({
@@ -42,7 +53,11 @@ pub fn plan(os: Os, home: &Home, config: &Config, data_dir: Option<&Path>, remov
     for file in manifests(os, home, config, data_dir) {
         for browser in REGISTRY_KEYS.iter().filter(|_| os == Os::Windows) {
             let key = format!(r"HKCU\Software\{browser}\NativeMessagingHosts\{HOST}");
-            if remove { plan.run(&["reg", "delete", &key, "/f"]) } else { plan.run(&["reg", "add", &key, "/ve", "/f", "/d", &file.to_string_lossy()]) }
+            if remove {
+                plan.run(&["reg", "delete", &key, "/f"])
+            } else {
+                plan.run(&["reg", "add", &key, "/ve", "/f", "/d", &file.to_string_lossy()])
+            }
         }
         plan.file(file, format!("{manifest:#}\n"))?;
     }
@@ -56,5 +71,7 @@ pub fn manifests(os: Os, home: &Home, config: &Config, data_dir: Option<&Path>) 
         Some(dir) => [dir.to_owned()].into(),
         None => usual(),
     };
-    std::collections::BTreeSet::into_iter(dirs).map(|dir| dir.join(format!("NativeMessagingHosts/{HOST}.json"))).collect()
+    std::collections::BTreeSet::into_iter(dirs)
+        .map(|dir| dir.join(format!("NativeMessagingHosts/{HOST}.json")))
+        .collect()
 }

@@ -24,7 +24,9 @@ pub fn file(os: Os, home: &Home) -> PathBuf {
 /// macOS kills a launchd job that reads one of these, and logs nothing.
 fn is_protected(path: &Path) -> bool {
     let real = path.canonicalize().unwrap_or(path.to_owned());
-    ["~/Desktop", "~/Documents", "~/Downloads", "~/Library/Mobile Documents", "/Volumes"].iter().any(|dir| real.starts_with(expand_tilde(dir)))
+    ["~/Desktop", "~/Documents", "~/Downloads", "~/Library/Mobile Documents", "/Volumes"]
+        .iter()
+        .any(|dir| real.starts_with(expand_tilde(dir)))
 }
 
 pub fn plan(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Plan> {
@@ -33,13 +35,19 @@ pub fn plan(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Plan> {
     match os {
         Os::Linux => {
             let quoted = |text: &str| serde_json::Value::from(text.replace('%', "%%")).to_string();
-            let settings: String = variables(home).iter().map(|(name, value)| format!("Environment={}\n", quoted(&format!("{name}={value}")))).collect();
+            let settings: String = variables(home)
+                .iter()
+                .map(|(name, value)| format!("Environment={}\n", quoted(&format!("{name}={value}"))))
+                .collect();
             let program = quoted(&program.to_string_lossy());
             // With the usual KillMode, a crash of the daemon would take its Chromes along.
-            plan.file(file, format!(
-                "[Unit]\nDescription=tabmux\n\n[Service]\nExecStart={program} serve --take-over\n{settings}\
+            plan.file(
+                file,
+                format!(
+                    "[Unit]\nDescription=tabmux\n\n[Service]\nExecStart={program} serve --take-over\n{settings}\
                  Restart=on-failure\nKillMode=process\n\n[Install]\nWantedBy=default.target\n"
-            ))?;
+                ),
+            )?;
             plan.run(&["systemctl", "--user", "daemon-reload"]);
             plan.run(&["systemctl", "--user", if remove { "disable" } else { "enable" }, "--now", "tabmux.service"]);
         }
@@ -53,7 +61,10 @@ pub fn plan(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Plan> {
             if is_protected(program.as_ref()) && !remove {
                 plan.run(&["ditto", &std::mem::replace(&mut program, copy.clone()), &copy]);
             }
-            let settings: String = variables(home).iter().map(|(name, value)| format!("<key>{name}</key><string>{}</string>", xml(value))).collect();
+            let settings: String = variables(home)
+                .iter()
+                .map(|(name, value)| format!("<key>{name}</key><string>{}</string>", xml(value)))
+                .collect();
             plan.file(file, super::plist(&format!(
                 "<key>Label</key><string>{LABEL}</string>\n\
                  <key>ProgramArguments</key><array><string>{}</string><string>serve</string><string>--take-over</string></array>\n\
@@ -79,7 +90,12 @@ pub fn plan(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Plan> {
                  | Start-ScheduledTask",
                 name.replace('\'', "''")
             );
-            plan.run(&["powershell", "-NoProfile", "-Command", if remove { "Unregister-ScheduledTask tabmux -Confirm:$false" } else { &register }]);
+            plan.run(&[
+                "powershell",
+                "-NoProfile",
+                "-Command",
+                if remove { "Unregister-ScheduledTask tabmux -Confirm:$false" } else { &register },
+            ]);
         }
     }
     Ok(plan.unless(remove))
@@ -91,7 +107,12 @@ mod tests {
 
     #[test]
     fn on_macos_a_program_in_a_protected_folder_is_copied_out() {
-        let home = Home { dir: "/state".into(), config_file: "/state/config.toml".into(), config_named: false, data_root: "/state/sessions".into() };
+        let home = Home {
+            dir: "/state".into(),
+            config_file: "/state/config.toml".into(),
+            config_named: false,
+            data_root: "/state/sessions".into(),
+        };
         let text = |plan: &Plan| plan.changes[0].new.clone().unwrap();
         let moved = plan(Os::MacOs, &home, "/Volumes/disk/tabmux".as_ref(), false).unwrap();
         assert_eq!(moved.commands[0], ["ditto", "/Volumes/disk/tabmux", "/state/bin/tabmux"]);
