@@ -123,6 +123,10 @@ test("the dashboard", async (t) => {
     assert.deepEqual([others, (await helper("POST /api/v1/leases", { session: "x" })).status], [[], 403]);
     const prying = await Cdp.connect(box, `${url.replace("http", "ws")}/api/v1/leases/${own.id}/view?token=${link.split("=")[1]}`);
     await assert.rejects(prying.send("Storage.getCookies"), /may only watch/);
+    await prying.send("Tabmux.takeControl");
+    for (const method of ["Page.navigate", "Page.reload", "Input.dispatchDragEvent"]) await assert.rejects(prying.send(method), /may only watch/);
+    await prying.send("Tabmux.giveBack");
+    assert.equal((await helper(`POST /api/v1/leases/${own.id}/ask`, { message: "again" })).status, 403);
 
     const view = await context.newPage();
     await view.goto(link);

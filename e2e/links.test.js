@@ -122,7 +122,7 @@ test("two containers each have their own localhost, files and leases", async (t)
 
 test("a link over a real sshd", async (t) => {
   const box = sandbox(t);
-  const { far } = await linked(box, "ssh", async (side) => {
+  const { far, link } = await linked(box, "ssh", async (side) => {
     await box.output("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-f", "key"]);
     const key = fs.readFileSync(path.join(box.dir, "key.pub"), "utf8");
     const start = side.words.slice(side.words.indexOf("env")).join(" ");
@@ -135,6 +135,10 @@ test("a link over a real sshd", async (t) => {
   assert.equal(await far.run(withPlaywright, [(await far.json("up", "--expose", "3000")).cdp_ws]), "ssh at http://localhost:3000");
   await assertSame(far, "upload.bin", "saved.bin");
   await box.refuses(1, /no tabmux answered[^]*docker exec -i/, "link", "exec", "--", "true");
+  link.kill();
+  await link.done;
+  box.spawn(TABMUX, ["link", "exec", "--name", "ssh", "--only", "a.test", "--", ...far.words, "tabmux", "link", "stdio"]);
+  await until("a narrower link has ended the lease", async () => (await box.events()).some(({ reason }) => reason === "link-changed"));
   await box.refuses(1, /protocol 99/, "link", "exec", "--", "echo", 'tabmux-link {"protocol":99}');
 });
 

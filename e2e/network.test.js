@@ -64,6 +64,7 @@ test("the control API, its flags, and its bad input", async (t) => {
   const box = sandbox(t);
   const site = await Site.start(box);
   box.folder("old/Earlier");
+  await box.refuses(1, /folder of its own/, "serve", "-data-root", ".");
   const { url, ui, admin, daemon } = await serve(box, "-ui-addr", "127.0.0.1:0", "-data-root", "old", "-public-host", "desk.example",
     "-idle-ttl=3s", "-command-log-size", "5", "--launch-timeout", "1m30s", "-chrome-bin", "chromium");
   const api = caller(ui, admin);
@@ -122,9 +123,10 @@ test("the control API, its flags, and its bad input", async (t) => {
 test("a token has what it is granted, and nothing of the desktop's files", async (t) => {
   const box = sandbox(t);
   const site = await Site.start(box);
-  const { url, admin } = await serve(box);
   const [plain, fenced] = [await tokenFor(box, "plain"), await tokenFor(box, "fenced", "--only", "127.0.0.1", "--browsers", "team-*")];
+  const { url, admin } = await serve(box);
   assert.ok(fs.globSync(`${box.home}/{state*,events*}`).every((file) => !fs.readFileSync(file, "latin1").includes(plain)));
+  box.folder("mux/sessions/Default");
   await box.up("s", "--purpose", "the person's");
   const api = caller(url, plain);
   const events = await fetch(`${url}/api/v1/events?token=${plain}`, { headers: { accept: "text/event-stream" } });
@@ -178,6 +180,9 @@ test("--no-auth reaches only its own browsers, in which the person's tabs join t
   assert.equal((await caller(url)("POST /api/v1/leases", { session: "a", browser: "b", sites: ["example.com"] })).status, 403);
   assert.equal((await caller(url)("GET /api/sessions", undefined, { origin: "http://evil.test" })).status, 403);
   assert.deepEqual([await withHost(`${url}/api/sessions`, "evil.test"), await withHost(`${url}/api/sessions`, "localhost")], [403, 200]);
+
+  await caller(url)("POST /api/v1/leases", { kind: "run", session: "squatter", browser: "later" });
+  await box.refuses(1, /no token/, "up", "--browser", "later", "--keep");
 
   const [whole, agent] = [await dial("session=s1"), await dial("session=s1&agent=a")];
   await desktop.browse(site.url("person", "person"), "s1");

@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use rusqlite::{Connection, params_from_iter, types::Value};
 use tabmux_logins::{Keys, Site, Store};
 
-const COLUMNS: &str = "host_key, creation_utc, name, path, value, encrypted_value, has_expires, expires_utc, is_secure, is_httponly,
+const COLUMNS: &str =
+    "host_key, creation_utc, name, path, value, encrypted_value, has_expires, expires_utc, is_secure, is_httponly,
     samesite, priority, source_scheme, source_port, top_frame_site_key, has_cross_site_ancestor, last_update_utc";
 
 static PROFILE: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
@@ -27,7 +28,10 @@ libfuzzer_sys::fuzz_target!(|input: ([(u8, i64); 17], [Vec<u8>; 3], &str)| {
     file.execute_batch(&prepare).unwrap();
     file.execute(&format!("INSERT INTO cookies VALUES ({})", ["?"; 17].join(",")), params_from_iter(values)).unwrap();
     for sealed in Store::of(PROFILE.path()).unwrap().read(|_| true).unwrap_or_default() {
-        sealed.open(&Keys::new(tabmux_os::Os::Linux)).iter().for_each(|cookie| _ = serde_json::to_string(cookie).unwrap());
+        sealed
+            .open(&Keys::new(tabmux_os::Os::Linux))
+            .iter()
+            .for_each(|cookie| _ = serde_json::to_string(cookie).unwrap());
     }
     if let Ok(site) = text.parse::<Site>() {
         assert!(site.covers(site.as_str()) && !site.covers(&format!("not{site}")), "{site}");

@@ -10,7 +10,10 @@ mod mux {
 
 use mux::{ids, wire};
 use serde_json::{Value, json};
-use wire::{message::{self, Message}, request::Request};
+use wire::{
+    message::{self, Message},
+    request::Request,
+};
 
 const SESSION: &str = "0123456789ABCDEF0123456789ABCDEF";
 
@@ -22,7 +25,10 @@ libfuzzer_sys::fuzz_target!(|input: (i32, i32, [bool; 3], &[u8])| {
     }
     let text = String::from_utf8_lossy(bytes);
     for call in [text.to_string(), format!(r#"{{"id":{id},"method":"A.b","params":{text}}}"#)] {
-        let (Ok(request), Ok(full)) = (Request::parse(&call.clone().into()), serde_json::from_str::<Value>(&call)) else { continue };
+        let (Ok(request), Ok(full)) = (Request::parse(&call.clone().into()), serde_json::from_str::<Value>(&call))
+        else {
+            continue;
+        };
         let sent = message::command(request.id, &request.method, &request.params, None);
         let parsed: Value = serde_json::from_slice(&sent).unwrap();
         assert!(!sent.contains(&0) && parsed["method"] == full["method"] && parsed["id"] == full["id"]);
@@ -37,5 +43,8 @@ libfuzzer_sys::fuzz_target!(|input: (i32, i32, [bool; 3], &[u8])| {
     };
     let message = Message::parse(whole(id, has_session).as_str().into()).unwrap();
     assert_eq!((message.id(), message.session()), (is_reply.then_some(id), has_session.then_some(SESSION)));
-    assert_eq!(message.readdress(is_reply.then_some(new_id), gets_session.then(|| SESSION.into()).as_ref()), whole(new_id, gets_session));
+    assert_eq!(
+        message.readdress(is_reply.then_some(new_id), gets_session.then(|| SESSION.into()).as_ref()),
+        whole(new_id, gets_session)
+    );
 });

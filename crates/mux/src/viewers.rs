@@ -22,6 +22,9 @@ const WATCHING: [&str; 7] = [
     "Page.startScreencast", "Page.stopScreencast", "Page.screencastFrameAck",
 ];
 
+/// No navigation and no drag: those would have the lease's right to files.
+const STEERING: [&str; 3] = ["Input.dispatchMouseEvent", "Input.dispatchKeyEvent", "Input.insertText"];
+
 pub(crate) struct Control {
     viewer: ConnectionId,
     /// The agent's input, which is sent on when the person lets go.
@@ -61,7 +64,7 @@ impl Mux {
                 let watch = page.and_then(|page| page.watch.clone()).ok_or_else(CdpError::no_target)?;
                 self.relay(caller, Some(&watch), ANSWER_DIALOG, &request.params);
             }
-            method if WATCHING.contains(&method) || has_control && is_input(method) => {
+            method if WATCHING.contains(&method) || has_control && STEERING.contains(&method) => {
                 if let Some(dialog) =
                     page.and_then(|page| page.dialog.clone()).filter(|_| method == "Page.startScreencast")
                 {

@@ -42,7 +42,7 @@ fn free_below(root: &Path) -> Option<u64> {
 
 #[cfg(not(target_os = "linux"))]
 pub fn free_memory() -> Option<u64> {
-    let mut system = sysinfo::System::new();
+    let mut system = sysinfo::System::new().ok()?;
     system.refresh_memory();
     Some(system.total_memory().saturating_sub(system.used_memory())).filter(|_| system.total_memory() > 0)
 }
@@ -57,7 +57,7 @@ impl Process {
     /// Counts shared memory in full.
     #[cfg(not(target_os = "linux"))]
     pub fn memory(self) -> Option<u64> {
-        let (mut system, pid) = (sysinfo::System::new(), sysinfo::Pid::from_u32(self.pid));
+        let (mut system, pid) = (sysinfo::System::new().ok()?, sysinfo::Pid::from_u32(self.pid));
         system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[pid]), false);
         system.process(pid).map(sysinfo::Process::memory)
     }

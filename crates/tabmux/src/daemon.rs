@@ -49,6 +49,7 @@ pub use self::{
     credentials::{Pass, admin_token},
     lease::Lease,
     lifecycle::{Mode, left_work, serve},
+    planning::DEFAULT_BROWSER,
 };
 use crate::{
     config::{Config, Overrides},

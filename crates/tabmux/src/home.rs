@@ -105,6 +105,11 @@ impl Home {
         found.map_or_else(|| self.profiles_dir().join(browser.folded()), |folder| self.data_root.join(folder))
     }
 
+    /// `default` is a throwaway, whatever folders there are.
+    pub fn is_kept(&self, browser: &Name) -> bool {
+        !browser.is(crate::daemon::DEFAULT_BROWSER) && self.kept_profile(browser).is_dir()
+    }
+
     pub fn kept_browsers(&self) -> Vec<Name> {
         let folders = [self.profiles_dir(), self.data_root.clone()].into_iter().flat_map(|dir| subfolders(&dir));
         Vec::from_iter(folders.filter_map(|name| name.try_into().ok()).collect::<BTreeSet<_>>())

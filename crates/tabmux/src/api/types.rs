@@ -297,6 +297,9 @@ pub struct Status {
     pub mine: Vec<ProfileView>,
     /// On the far side of a link, its name.
     pub link: Option<String>,
+    /// Whether a command started it, so that it exits when idle.
+    #[serde(default)]
+    pub on_demand: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -83,6 +83,7 @@ pub async fn ask(
     id: InPath<i64>,
     Valid(request): Valid<AskRequest>,
 ) -> Result<Json<AskView>> {
+    daemon.grant_of(&who.principal)?;
     daemon.ask(&daemon.lease_for(&who.principal, id?.0)?, request).map(Json)
 }
 

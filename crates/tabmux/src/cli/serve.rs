@@ -9,6 +9,10 @@ use std::{
 
 use super::{block_on, load_config, output};
 use crate::{
+    api::{
+        client::{Client, Start},
+        types::Status,
+    },
     config::Overrides,
     daemon::{self, Daemon, Mode, VERSION},
     home::Home,
@@ -32,8 +36,12 @@ pub fn run(home: Home, args: Args) -> Result<()> {
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
     if !args.on_demand {
         let config = load_config(&home)?;
-        if args.take_over {
-            block_on(super::stop::run(&home, super::stop::Args { keep_browsers: true }))?;
+        // Such as the one that `tabmux token create` has just started.
+        let is_idle = |status: Status| status.on_demand && status.browsers == 0;
+        if args.take_over
+            || block_on(Client { home: &home, start: Start::Never }.get("status")).ok().flatten().is_some_and(is_idle)
+        {
+            block_on(super::stop::stop(&home, true))?;
         }
         let ready = |daemon: &Daemon| {
             let Daemon { config, address, ui_address, .. } = daemon;

@@ -29,6 +29,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         leases: 0,
         mine: Vec::new(),
         link: None,
+        on_demand: false,
     });
     match (&status.url, &status.link) {
         _ if args.json => output::json(&status),

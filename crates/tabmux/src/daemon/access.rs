@@ -195,7 +195,7 @@ impl Daemon {
             return Err(Problem::forbidden("the stand-in needs a token", "Set TABMUX_TOKEN."));
         }
         let name = request.browser.clone().unwrap_or_else(super::planning::default_browser);
-        let is_kept = request.keep || self.home.kept_profile(&name).is_dir();
+        let is_kept = request.keep || self.home.is_kept(&name);
         if !name.is(DEFAULT_BROWSER) || request.jar == Some(Jar::Shared) || request.is_open {
             self.require_browser(principal, &name)?;
         }

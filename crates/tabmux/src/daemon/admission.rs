@@ -14,6 +14,9 @@ use crate::{
     problem::{Code, Problem, Result},
 };
 
+/// How many requests one token or link may have in the queue.
+const MOST_WAITING: usize = 50;
+
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
     Lease,
@@ -23,6 +26,7 @@ pub enum Need {
 pub struct Waiter {
     ticket: String,
     pub need: Need,
+    principal: Principal,
     session: Name,
     /// What it waits for, and its place.
     report: Option<String>,
@@ -50,10 +54,12 @@ impl Daemon {
         self.tables().queue.push(Waiter {
             ticket: place.1.clone(),
             need: need.clone(),
+            principal: principal.clone(),
             session: session.clone(),
             report: None,
         });
-        let mut squeezed = None;
+        let own = self.tables().queue.iter().filter(|waiter| waiter.principal == *principal).count();
+        let (mut squeezed, wait) = (None, wait.filter(|_| principal.is_person() || own <= MOST_WAITING));
         while let Some((why, is_memory)) = self.shortage(&need, &place.1, config) {
             if self.tables().stopping {
                 return Err(Problem::new(Code::Stopping, "the daemon is stopping", "Try again."));

@@ -54,6 +54,7 @@ pub struct LeaseRecord {
     #[serde(default)]
     pub expose: Vec<u16>,
     pub max_tabs: Option<usize>,
+    pub link_terms: Option<String>,
 }
 
 impl LeaseRecord {

@@ -166,6 +166,7 @@ impl Daemon {
             _ => Some(config.idle_minutes).filter(|_| request.owner.is_none() && request.kind != LeaseKind::Connection),
         };
         let record = LeaseRecord {
+            link_terms: self.link_terms(&principal),
             principal,
             expose: request.expose.clone(),
             max_tabs: Some(config.max_tabs_per_lease),

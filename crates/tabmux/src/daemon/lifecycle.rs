@@ -57,6 +57,16 @@ pub async fn serve(
     let tls = crate::tls::acceptor(&config)?;
     let socket = home.socket()?;
     home.create()?;
+    if home
+        .dir
+        .canonicalize()
+        .is_ok_and(|own| home.data_root.canonicalize().is_ok_and(|root| own.join("profiles").starts_with(root)))
+    {
+        return Err(Problem::invalid(
+            "the data root holds tabmux's own files, which would be taken for profiles",
+            "Give it a folder of its own.",
+        ));
+    }
     let Some(_lock) = take_lock(&home).await? else {
         let next = "`tabmux status` shows it. To replace it, run `tabmux stop --keep-browsers` first.";
         let rival = Problem::conflict(format!("a daemon is already running for {}", home.dir.display()), next);

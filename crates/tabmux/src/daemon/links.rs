@@ -8,6 +8,7 @@ use std::{
 };
 
 use serde_json::json;
+use sha2::{Digest, Sha256};
 use tabmux_mux::LeaseId;
 use tokio::io::AsyncReadExt;
 
@@ -29,6 +30,8 @@ use crate::{
 
 const TURN: Duration = Duration::from_millis(500);
 const MOST_LINKS: usize = 256;
+const MOST_LINKS_OF_A_TOKEN: usize = 32;
+const LONGEST_PURPOSE: u32 = 8192;
 
 pub struct LinkState {
     pub view: LinkView,
@@ -63,9 +66,14 @@ impl Daemon {
         };
         let links = &mut self.tables().links;
         links.retain(|_, link| link.view.up || link.since.elapsed() <= self.config.link_grace_seconds.seconds());
-        if links.get(&name).map_or(links.len() >= MOST_LINKS, |link| link.view.up && link.id != hello.id) {
+        let siblings = name
+            .split_once('/')
+            .map_or(0, |(token, _)| links.keys().filter(|other| other.starts_with(&format!("{token}/"))).count());
+        if links.get(&name).map_or(links.len() >= MOST_LINKS || siblings >= MOST_LINKS_OF_A_TOKEN, |link| {
+            link.view.up && link.id != hello.id
+        }) {
             return Err(Problem::conflict(
-                format!("a link called {name} is up already, or {MOST_LINKS} links are"),
+                format!("a link called {name} is up already, or too many others are"),
                 "`tabmux link list` shows them.",
             ));
         }
@@ -94,6 +102,10 @@ impl Daemon {
             watched: Vec::new(),
         };
         self.tables().links.insert(name.clone(), state);
+        let terms = self.link_terms(&Principal::Link(name.clone()));
+        for lease in self.leases_over(&name).iter().filter(|lease| lease.record().link_terms != terms) {
+            self.end_lease(lease, "link-changed");
+        }
         self.events.record("link-up", json!({"link": name}));
         tokio::select! {
             () = traffic => {}
@@ -104,6 +116,12 @@ impl Daemon {
             (link.view.up, link.since, link.view.sockets) = (false, Instant::now(), Vec::new())
         });
         self.events.record("link-down", json!({"link": name}));
+    }
+
+    /// Stands for a link's far side and grant. Its leases pass only to a link that has the same.
+    pub(super) fn link_terms(&self, principal: &Principal) -> Option<String> {
+        let terms = self.tables().links.get(principal.link()?).map(|link| json!([link.id, link.view.grant]))?;
+        Some(hex::encode(Sha256::digest(terms.to_string())))
     }
 
     /// `None` once a newer connection has taken the name.
@@ -158,7 +176,8 @@ impl Daemon {
     }
 
     async fn answer_far(self: Arc<Self>, name: String, mut stream: Stream) -> Option<()> {
-        let purpose = tokio::time::timeout(SILENCE, frames::hear(&mut stream)).await.ok()?.ok()?;
+        let purpose = tokio::time::timeout(SILENCE, frames::read(&mut stream, LONGEST_PURPOSE)).await.ok()?.ok()?;
+        let purpose = serde_json::from_slice(&purpose).ok()?;
         let (port, watched) = self.tables().links.get(&name).map(|link| (link.port, link.watched.clone()))?;
         let principal = Principal::Link(name);
         match purpose {

@@ -177,6 +177,13 @@ impl Daemon {
     async fn pour(&self, lease: &Lease, board: &Arc<Switchboard>, haul: &mut Haul) -> Result<()> {
         let (terms, kind) = (lease.terms(), lease.record().kind);
         if terms.jar == Jar::Shared {
+            let is_open = |other: &Arc<Lease>| other.record().principal == Principal::Open;
+            if self.tables().leases_in(&lease.browser).any(is_open) {
+                return Err(Problem::conflict(
+                    "a caller with no token is using this browser, and would get the login",
+                    "Use --private, or another browser.",
+                ));
+            }
             let record = BrowserRecord {
                 has_logins: true,
                 instance: Some(board.instance.clone()),

@@ -90,6 +90,13 @@ impl Daemon {
                 }
                 let existing = tables.browsers.get(&name).cloned();
                 if let Some(browser) = existing.as_ref().filter(|browser| tables.leases_in(browser).next().is_some()) {
+                    // Its profile would be among those that need no token.
+                    if request.keep && browser.record().wishes.open && browser.record().kind != BrowserKind::Kept {
+                        return Err(Problem::conflict(
+                            format!("browser {name} is a throwaway of a caller with no token"),
+                            "Choose another name.",
+                        ));
+                    }
                     self.replan(browser, Some(request))?;
                     return check_fit(&browser.record(), request).map(|()| browser.clone());
                 }
@@ -158,8 +165,7 @@ impl Daemon {
         }
         let launch = wishes.launch.as_ref();
         let found = self.home.kept_profile(&name);
-        let kept =
-            launch.is_none() && device_id.is_none() && !name.is(DEFAULT_BROWSER) && (wishes.keep || found.is_dir());
+        let kept = launch.is_none() && device_id.is_none() && (wishes.keep || self.home.is_kept(&name));
         let profile = if found.is_dir() || !(wishes.named || wishes.open) {
             found
         } else {

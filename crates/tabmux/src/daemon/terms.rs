@@ -46,7 +46,7 @@ impl Daemon {
         }
         let kept = request.browser.as_ref().is_some_and(|name| {
             let planned = self.tables().browsers.get(name).map(|browser| browser.record().kind);
-            request.keep || planned == Some(BrowserKind::Kept) || self.home.kept_profile(name).is_dir()
+            request.keep || planned == Some(BrowserKind::Kept) || self.home.is_kept(name)
         });
         if fenced || !request.sites.is_empty() && !kept {
             request.jar.get_or_insert(Jar::Private);

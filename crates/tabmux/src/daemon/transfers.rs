@@ -4,6 +4,7 @@ use std::{
     io,
     path::PathBuf,
     sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
 };
 
 use serde_json::json;
@@ -64,7 +65,15 @@ impl Switchboard {
             if let Some(lease) =
                 lease.map(|id| self.lease(id)).transpose()?.filter(|lease| lease.record().principal.link().is_some())
             {
-                let sent = files::send_download(&self.daemon.streams_of(&lease)?, &file, folder, name).await;
+                let sent = loop {
+                    let streams = self.daemon.streams_of(&lease)?;
+                    let sent = files::send_download(&streams, &file, folder.clone(), name.clone()).await;
+                    // A lease outlives a break of its link, and so does its file.
+                    if sent.is_ok() || streams.is_up() || self.lease(lease.id).is_err() {
+                        break sent;
+                    }
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                };
                 _ = tokio::fs::remove_file(&file).await;
                 return sent;
             }

@@ -24,6 +24,7 @@ impl Daemon {
             leases: leases.len(),
             mine: tables.doors.values().filter(|door| has_mine && door.is_there()).map(|door| door.view()).collect(),
             link: principal.link().map(String::from),
+            on_demand: *principal == Principal::Local && self.mode == super::Mode::OnDemand,
         }
     }
 

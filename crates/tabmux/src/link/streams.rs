@@ -27,6 +27,10 @@ impl Streams {
         frames::say(&mut stream, purpose).await.map(|()| stream)
     }
 
+    pub fn is_up(&self) -> bool {
+        !self.0.is_closed()
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         self.0.same_channel(&other.0)
     }
