@@ -56,7 +56,7 @@ impl FromStr for Site {
         let rest = text.split_once("://").map_or(text, |(_, rest)| rest).trim_start_matches('.');
         let url = Url::parse(&format!("http://{rest}")).map_err(|_| no_host())?;
         // `me@example.com` is more likely a slip than a URL.
-        if !text.contains("://") && (!url.username().is_empty() || rest.starts_with('/')) {
+        if !text.contains("://") && !url.username().is_empty() || rest.starts_with('/') {
             return Err(no_host());
         }
         let Some(Host::Domain(name)) = url.host() else {

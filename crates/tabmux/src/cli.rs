@@ -131,7 +131,10 @@ enum Command {
     /// End the daemon and its browsers
     Stop(stop::Args),
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Print the manual page, for `man -l -`
     Man,
 }
@@ -171,7 +174,7 @@ fn dispatch(command: Command) -> Result<()> {
         Command::Up(args) => block_on(up::run(&home, args)),
         Command::Run(args) => run::run(&home, args),
         Command::ChromePath => chrome_path::run(&home),
-        Command::Down(args) => block_on(down::run(&home, args)),
+        Command::Down(args) => block_on(output::waiting("tabs and browsers to close", down::run(&home, args))),
         Command::List(args) => block_on(list::run(&home, args)),
         Command::Ask(args) => block_on(ask::run(&home, args)),
         Command::Dashboard(args) => block_on(dashboard::run(&home, args)),
@@ -187,7 +190,7 @@ fn dispatch(command: Command) -> Result<()> {
         Command::Resolve(args) => block_on(device::resolve(&home, args)),
         Command::App(args) => app::run(&home, args),
         Command::Setup(args) => setup::run(&home, args),
-        Command::Doctor(args) => block_on(doctor::run(&home, args)),
+        Command::Doctor(args) => block_on(output::waiting("the checks", doctor::run(&home, args))),
         Command::Mine(args) => mine::run(&home, args),
         Command::NativeHost { .. } => block_on(native_host::run(&home)),
         Command::Hook { event } => hook::run(&event),
@@ -197,7 +200,7 @@ fn dispatch(command: Command) -> Result<()> {
         Command::Gc(args) => block_on(gc::run(&home, args)),
         Command::Config(args) => config::run(&home, args),
         Command::Serve(args) => serve::run(home, args),
-        Command::Stop(args) => block_on(stop::run(&home, args)),
+        Command::Stop(args) => block_on(output::waiting("the browsers to close", stop::run(&home, args))),
     }
 }
 

@@ -128,7 +128,10 @@ async fn exec(home: &Home, command: &[OsString], name: Option<Name>, grant: Gran
             }
         }
     };
-    let hello = tokio::time::timeout(GREETING_TIMEOUT, greeting).await.ok().flatten();
+    let hello = output::waiting("the far side to answer", tokio::time::timeout(GREETING_TIMEOUT, greeting))
+        .await
+        .ok()
+        .flatten();
     let hello = hello.ok_or_else(|| Problem::new(Code::Failed, "no tabmux answered on the far side", next))?;
     // The command is in it, so that no far side can pose as another.
     let digest = sha1_smol::Sha1::from(format!("{command:?}{}", hello.id)).digest().to_string();

@@ -20,6 +20,7 @@ use crate::{
 pub enum Args {
     /// Start a kept browser that other machines dial by name, and print its URL
     New {
+        /// The browser
         name: Name,
         /// Who wants it [default: USER@HOST]
         #[arg(long)]
@@ -30,6 +31,7 @@ pub enum Args {
     },
     /// Close a kept browser, and end its leases
     Rm {
+        /// The browser
         name: Name,
         /// Delete its profile too, with its logins
         #[arg(long)]
@@ -37,6 +39,7 @@ pub enum Args {
     },
     /// Print a browser's latest calls
     Log {
+        /// The browser
         name: Name,
         /// Keep printing calls as they are answered
         #[arg(long, short)]
@@ -60,7 +63,10 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
             let who = who.unwrap_or_else(|| {
                 format!("{}@{}", tabmux_os::user_name().unwrap_or_default(), tabmux_os::host_name())
             });
-            let made: SessionView = answered(client.post("/api/sessions", &json!({"name": name, "who": who})).await)?;
+            let made: SessionView = answered(
+                output::waiting("Chrome to start", client.post("/api/sessions", &json!({"name": name, "who": who})))
+                    .await,
+            )?;
             if json {
                 output::json(&made)
             } else {
@@ -68,7 +74,8 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
             }
         }
         Args::Rm { name, delete_profile } => {
-            client.delete::<Value>(&format!("/api/sessions/{name}?keepProfile={}", !delete_profile)).await?;
+            let route = format!("/api/sessions/{name}?keepProfile={}", !delete_profile);
+            output::waiting("Chrome to close", client.delete::<Value>(&route)).await?;
             say(format!("Closed browser {name} and {} its profile.", if delete_profile { "deleted" } else { "kept" }));
         }
         Args::Log { name, follow, json } => {

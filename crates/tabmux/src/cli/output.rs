@@ -103,3 +103,13 @@ pub fn cleanup(done: &Cleanup, as_json: bool, otherwise: &str) {
         say(otherwise);
     }
 }
+
+/// Says what it is waiting for, if that takes over two seconds.
+pub async fn waiting<T>(what: &str, work: impl Future<Output = T>) -> T {
+    let mut work = std::pin::pin!(work);
+    if let Ok(done) = tokio::time::timeout(std::time::Duration::from_secs(2), &mut work).await {
+        return done;
+    }
+    note(format!("waiting for {what}…"));
+    work.await
+}

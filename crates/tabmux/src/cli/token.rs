@@ -29,6 +29,7 @@ pub struct Args {
 enum Action {
     /// Make a token, and print it this once. With no flags it gets private jars in the browser `default`
     Create {
+        /// What lists call it
         name: Name,
         #[command(flatten)]
         grant: GrantArgs,
@@ -39,7 +40,10 @@ enum Action {
     /// Show the tokens and what each is granted
     List,
     /// End a token, with its leases and connections. The name `admin` replaces the admin token
-    Revoke { name: Name },
+    Revoke {
+        /// Its name
+        name: Name,
+    },
 }
 
 #[derive(clap::Args)]

@@ -107,6 +107,12 @@ impl Store {
             .then(|| examine(&copy).ok().flatten())
             .flatten()
             .filter(|version| *version > 0);
+        let version = spare.or(found).unwrap_or(0);
+        let Some(migrations) = MIGRATIONS.get(version as usize..) else {
+            let error =
+                format!("{describe}: its format is version {version}, and this tabmux knows {}", MIGRATIONS.len());
+            return Err(Problem::new(Code::Failed, error, "Use the newer tabmux that wrote it."));
+        };
         let mut connection = if found.is_none() || spare.is_some() {
             _ = fs::rename(file, file.with_added_extension("damaged"));
             let outcome = if spare.is_some() { "restored from its copy" } else { "begun anew" };
@@ -116,12 +122,6 @@ impl Store {
             connect(file)
         }
         .or_explain(&describe, NEXT)?;
-        let version = spare.or(found).unwrap_or(0);
-        let Some(migrations) = MIGRATIONS.get(version as usize..) else {
-            let error =
-                format!("{describe}: its format is version {version}, and this tabmux knows {}", MIGRATIONS.len());
-            return Err(Problem::new(Code::Failed, error, "Use the newer tabmux that wrote it."));
-        };
         let mut migrate = || {
             for (migration, version) in migrations.iter().zip(version + 1..) {
                 let transaction = connection.transaction()?;
