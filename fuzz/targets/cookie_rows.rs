@@ -10,9 +10,12 @@ const COLUMNS: &str =
     "host_key, creation_utc, name, path, value, encrypted_value, has_expires, expires_utc, is_secure, is_httponly,
     samesite, priority, source_scheme, source_port, top_frame_site_key, has_cross_site_ancestor, last_update_utc";
 
+/// For each column, a kind of value and a number.
+type Cells = [(u8, i64); 17];
+
 static PROFILE: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
 
-libfuzzer_sys::fuzz_target!(|input: ([(u8, i64); 17], [Vec<u8>; 3], &str)| {
+libfuzzer_sys::fuzz_target!(|input: (Cells, [Vec<u8>; 3], &str)| {
     let (cells, blobs, text) = input;
     let values = cells.iter().enumerate().map(|(column, (kind, number))| match kind % 16 {
         0 if [0, 2, 3, 4, 14].contains(&column) => Value::Text(text.to_owned()),

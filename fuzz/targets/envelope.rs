@@ -1,6 +1,6 @@
 //! CDP envelopes: a client's, and the fast path for Chrome's, each against a full parse.
 #![no_main]
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code, unused_imports, unused_macros)]
 
 #[path = "../../crates/mux/src"]
 mod mux {

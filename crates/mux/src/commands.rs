@@ -32,6 +32,9 @@ impl Mux {
     /// Sends a call on to the session that it came on.
     pub(crate) fn forward_raw(&mut self, caller: Caller, method: &str, params: &[u8]) {
         let session = caller.session.clone();
+        if let Err(error) = self.require_renderer(&session, method) {
+            return self.reply(&caller, Err(error));
+        }
         self.survey_active_tabs();
         self.wake(&session);
         self.relay(caller, Some(&session), method, params);

@@ -13,6 +13,7 @@ mod adoption;
 mod bridge;
 mod commands;
 mod connections;
+mod crashes;
 mod downloads;
 mod errands;
 mod fence;

@@ -173,6 +173,10 @@ impl Mux {
             if lease.ignores_certificate_errors {
                 self.tell(Some(&watch), "Security.setIgnoreCertificateErrors", object! {"ignore": true});
             }
+            // This tells of a crash that no daemon was there to hear of.
+            if !self.root.started {
+                self.tell(Some(&watch), "Inspector.enable", object! {});
+            }
             let id = id.clone();
             self.call(Some(&watch), "Page.enable", object! {}, move |mux, _| mux.on_responsive(id));
             return;

@@ -259,6 +259,8 @@ impl Mux {
                 }
                 self.explain_if_blocked(&target, &message.params());
             }
+            (Role::Watch, "Inspector.targetCrashed") => self.set_crashed(&target, true),
+            (Role::Watch, "Inspector.targetReloadedAfterCrash") => self.set_crashed(&target, false),
             (Role::Watch, "Page.downloadWillBegin") => self.on_download_source(&target, &message.params()),
             (Role::Watch, "Page.javascriptDialogOpening" | "Page.javascriptDialogClosed") => {
                 self.on_dialog_event(&target, message)

@@ -44,6 +44,7 @@ pub(crate) struct Target {
     pub likely_tab: Option<TargetId>,
     /// The params of the `Page.javascriptDialogOpening` that is still unanswered.
     pub dialog: Option<Object>,
+    pub crashed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -178,6 +179,7 @@ impl Mux {
             lent: false,
             out_of_bounds: None,
             dialog: None,
+            crashed: false,
             likely_tab: std::mem::replace(
                 &mut self.root.newest_tab,
                 (kind == Kind::Tab && ordered).then(|| id.clone()),
@@ -216,6 +218,7 @@ impl Mux {
     pub(crate) fn on_target_crashed(&mut self, params: &Object) {
         if let Some(id) = params.get("targetId") {
             self.tell_discoverers(&id, "Target.targetCrashed", params);
+            self.set_crashed(&id, true);
             self.discard_if_spare(&id);
         }
     }
