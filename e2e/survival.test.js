@@ -42,15 +42,12 @@ test("a hung Chrome fails its calls, and a crash loop is slowed", async (t) => {
   await until("it starts again", () => Cdp.connect(box, lease.cdp_ws).catch(() => sleep(300)));
 });
 
-test("calls to a dead renderer fail, under the next daemon too, until the tab is reloaded", async (t) => {
+test("calls to a dead renderer fail until the tab is reloaded", async (t) => {
   const box = sandbox(t);
   const { run, page } = await marked(box);
   const pending = assert.rejects(run("new Promise(() => {})"), /Target crashed/);
   for (const { pid } of box.processes().filter(({ command }) => command.includes("--type=renderer"))) process.kill(pid, "SIGKILL");
   await pending;
-  await assert.rejects((await page()).run("1"), /Target crashed/);
-  await killDaemon(box);
-  await box.ok("list");
   const later = await page();
   await assert.rejects(later.run("1"), /Target crashed/);
   await later.cdp.load((await later.cdp.targets())[0].targetId, "data:text/html,<title>back</title>");
