@@ -113,9 +113,12 @@ test("the way into the person's Chrome heals", async (t) => {
     owner.kill("SIGKILL");
     await until("all is as it was", async () => JSON.stringify(await person.belongings()) === JSON.stringify(before));
     person.chrome.kill("SIGINT");
-    await person.chrome.done;
+    await until("Chrome has quit", () => person.chrome.exitCode !== null || person.chrome.signalCode);
+    await until("the daemon has noticed", async () => (await box.json("status")).mine.length === 0);
     const again = await Person.open(box, "--restore-last-session");
-    await until("the person's tab is back", async () => (await again.tabs().catch(() => [])).some(({ title }) => title === "person"));
+    // A call to a worker that is still starting may never be answered.
+    await until("the extension is back", async () => (await box.json("status")).mine.length > 0);
+    await until("the person's tab is back", async () => (await again.cdp.targets()).some(({ title }) => title === "person"));
     const { tabs, groups } = await again.belongings();
     assert.deepEqual([tabs.length, groups], [1, []]);
     // A saved group shows on the bookmarks bar, which this page of Chrome's lists.
