@@ -83,6 +83,21 @@ export function agentBrowser(box, who, flags) {
   return run;
 }
 
+/**
+ * The end of the job, with agent-browser.
+ * @param {ReturnType<typeof agentBrowser>} run
+ */
+export async function popupAndSubmit(run) {
+  await run("click", "#popup");
+  const tab = async (/** @type {string} */ page) => new RegExp(`\\[(t\\d+)\\].*/${page}`).exec(await run("tab"))?.[1];
+  await run("tab", await until("agent-browser lists the popup", () => tab("popup")));
+  await run("wait", "#pressed");
+  await run("click", "#pressed");
+  await run("tab", String(await tab("job")));
+  await run("click", "#submit");
+  await run("wait", "--text", "Thank you");
+}
+
 /** @type {Worker} */
 async function withAgentBrowser(job) {
   const { box, site, who, flags } = job;
@@ -93,14 +108,7 @@ async function withAgentBrowser(job) {
   await run("click", "#ask");
   await run("dialog", "accept");
   await run("click", `@${/InFrame.*ref=(\w+)/.exec(await run("snapshot", "-i"))?.[1]}`);
-  await run("click", "#popup");
-  const tab = async (/** @type {string} */ page) => new RegExp(`\\[(t\\d+)\\].*/${page}`).exec(await run("tab"))?.[1];
-  await run("tab", await until("agent-browser lists the popup", () => tab("popup")));
-  await run("wait", "#pressed");
-  await run("click", "#pressed");
-  await run("tab", String(await tab("job")));
-  await run("click", "#submit");
-  await run("wait", "--text", "Thank you");
+  await popupAndSubmit(run);
   return addressesIn(await run("tab"));
 }
 

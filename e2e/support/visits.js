@@ -5,7 +5,7 @@ import fs from "node:fs";
 import { chromium } from "playwright-core";
 import puppeteer from "puppeteer-core";
 import { Cdp } from "./cdp.js";
-import { agentBrowser } from "./jobs.js";
+import { agentBrowser, popupAndSubmit } from "./jobs.js";
 import { until } from "./sandbox.js";
 
 /**
@@ -41,16 +41,9 @@ export async function workAtOnce(box, site) {
     },
     async "agent-browser"(url, who) {
       const run = agentBrowser(box, who, ["--cdp", url]);
-      const tab = async (/** @type {string} */ page) => new RegExp(`\\[(t\\d+)\\].*/${page}`).exec(await run("tab"))?.[1];
       await run("open", site.url("job", who));
       await run("fill", "#name", who);
-      await run("click", "#popup");
-      await run("tab", await until("agent-browser lists the popup", () => tab("popup")));
-      await run("wait", "#pressed");
-      await run("click", "#pressed");
-      await run("tab", String(await tab("job")));
-      await run("click", "#submit");
-      await run("wait", "--text", "Thank you");
+      await popupAndSubmit(run);
       await run("screenshot", `${box.dir}/shot.png`);
       return [fs.readFileSync(`${box.dir}/shot.png`), (await run("tab")).match(/http\S+/g) ?? []];
     },
