@@ -200,7 +200,8 @@ test("Claude's socket is mirrored, one request at a time", async (t) => {
   assert.equal(after, '{"a": 1.0,\r\n"cachedGrowthBookFeatures": {"tengu_copper_bridge": false}}640\n');
   await assert.rejects(far.output("sh", "-c", "echo '{' > .claude.json; tabmux claude-chrome true"), /left as it is/);
 
-  await far.asRoot.output("sh", "-c", `rm -r ${mirrors}; mkdir -m 777 ${mirrors}`);
+  // The far side makes a missing folder again, and may get there first.
+  await far.asRoot.output("sh", "-c", `until rm -rf ${mirrors} && mkdir -m 777 ${mirrors}; do :; done`);
   await until("another's folder is refused", async () => (await box.ok("link", "list")).includes("someone else's"));
   await assert.rejects(far.output("tabmux", "doctor"), /fail +socket/);
 });
