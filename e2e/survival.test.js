@@ -54,6 +54,18 @@ test("calls to a dead renderer fail until the tab is reloaded", async (t) => {
   assert.equal(await later.run("document.title"), "back");
 });
 
+test("a tab whose renderer died while no daemon ran is loaded again", async (t) => {
+  const box = sandbox(t);
+  const { page } = await marked(box);
+  await killDaemon(box);
+  const renderers = () => box.processes().filter(({ command }) => command.includes("--type=renderer")).map(({ pid }) => pid);
+  const killed = renderers();
+  for (const pid of killed) process.kill(pid, "SIGKILL");
+  await until("they are gone", () => !renderers().some((pid) => killed.includes(pid)));
+  await box.ok("list");
+  assert.equal(await (await page()).run("typeof mark"), "undefined");
+});
+
 test("a stale lock is passed, and a profile in use is left alone", async (t) => {
   const box = sandbox(t);
   const profile = box.folder("mux/profiles/work");

@@ -2,7 +2,7 @@
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
-#[path = "../../crates/tabmux/src/link/frames.rs"]
+#[path = "../../crates/tabmux/src/frames.rs"]
 mod frames;
 #[path = "../../crates/tabmux/src/native.rs"]
 mod native;
@@ -10,8 +10,11 @@ mod native;
 use futures_util::FutureExt;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let ours = frames::read(&mut &bytes[..], 1000).now_or_never().unwrap().ok();
-    assert_eq!(ours, native::read_frame(&mut &bytes[..], 1000).ok());
+    if let Ok(frame) = frames::read(&mut &bytes[..], 1000).now_or_never().unwrap() {
+        let mut written = Vec::new();
+        frames::write(&mut written, &frame).now_or_never().unwrap().unwrap();
+        assert!(frame.len() <= 1000 && bytes.starts_with(&written));
+    }
     _ = frames::hear_report::<serde_json::Value>(&mut &bytes[..]).now_or_never();
 
     _ = native::decode(&mut &bytes[..]);

@@ -173,7 +173,7 @@ impl Mux {
             if lease.ignores_certificate_errors {
                 self.tell(Some(&watch), "Security.setIgnoreCertificateErrors", object! {"ignore": true});
             }
-            // This tells of a crash that no daemon was there to hear of.
+            // A renderer may have died while no daemon ran. Chrome loads a background tab again; of another, this tells.
             if !self.root.started {
                 self.tell(Some(&watch), "Inspector.enable", object! {});
             }

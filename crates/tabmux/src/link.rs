@@ -5,7 +5,6 @@
 
 pub mod far;
 pub mod files;
-pub mod frames;
 mod mirrors;
 pub mod sockets;
 pub mod streams;

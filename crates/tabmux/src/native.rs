@@ -3,20 +3,17 @@
 
 use std::io::{self, Read};
 
+use futures_util::{FutureExt, io::AllowStdIo};
+use tokio_util::compat::FuturesAsyncReadCompatExt;
+
+use crate::frames;
+
 /// Chrome closes the port at 1 MB, and escaping can make a piece six times as long.
 const PIECE: usize = 160 * 1024;
 const LARGEST_FRAME: u32 = 64 << 20;
 
-pub fn read_frame(source: &mut impl Read, limit: u32) -> io::Result<Vec<u8>> {
-    let mut length = [0; 4];
-    source.read_exact(&mut length)?;
-    let length = u32::from_le_bytes(length);
-    if length > limit {
-        return Err(io::Error::other(format!("a message of {length} bytes is over the limit of {limit}")));
-    }
-    let mut frame = Vec::new();
-    let read = source.take(length.into()).read_to_end(&mut frame)?;
-    if read == length as usize { Ok(frame) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+fn read_frame(source: &mut impl Read, limit: u32) -> io::Result<Vec<u8>> {
+    frames::read(&mut AllowStdIo::new(source).compat(), limit).now_or_never().expect("a blocking read is never pending")
 }
 
 pub fn encode(message: &str) -> Vec<u8> {

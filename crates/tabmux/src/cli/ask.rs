@@ -1,7 +1,9 @@
 //! `tabmux ask`
 
 use super::{
-    caller, list, load_config,
+    caller,
+    lease_args::WhichLease,
+    list, load_config,
     output::{self, printable, say},
 };
 use crate::{
@@ -11,7 +13,7 @@ use crate::{
     },
     config::Amount,
     home::Home,
-    name::Name,
+    picking::the_lease,
     problem::{Code, Problem, Result},
 };
 
@@ -19,15 +21,8 @@ use crate::{
 pub struct Args {
     /// What the person should do
     message: String,
-    /// The session whose lease needs help [default: as for `up`]
-    #[arg(long, value_name = "S")]
-    session: Option<Name>,
-    /// The label of that lease
-    #[arg(long, value_name = "L")]
-    label: Option<Name>,
-    /// Its browser, if the session has leases on several
-    #[arg(long, value_name = "NAME")]
-    browser: Option<Name>,
+    #[command(flatten)]
+    lease: WhichLease,
     /// How long to wait [default: 600]
     #[arg(long, visible_alias = "wait", value_name = "SECONDS")]
     timeout: Option<Amount>,
@@ -37,30 +32,16 @@ pub struct Args {
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
-    let session = caller::session(args.session, caller::agent(&load_config(home)?))?;
-    let browsers = list::fetch(home)
-        .await?
-        .browsers
-        .into_iter()
-        .filter(|browser| args.browser.as_ref().is_none_or(|name| *name == browser.name));
-    let mut leases: Vec<_> = browsers
+    let WhichLease { session, label, browser: named } = args.lease;
+    let session = caller::session(session, caller::agent(&load_config(home)?))?;
+    let leases = (list::fetch(home).await?.browsers.into_iter())
+        .filter(|browser| named.as_ref().is_none_or(|name| *name == browser.name))
         .flat_map(|browser| browser.leases)
-        .filter(|lease| lease.session == session && lease.label == args.label)
+        .filter(|lease| lease.session == session && lease.label == label)
         .collect();
     // A session often has an MCP server's lease, or a run's, that it is not using.
-    for is_likelier in [|lease: &LeaseView| lease.tabs > 0, |lease: &LeaseView| lease.kind != LeaseKind::Run] {
-        if leases.iter().any(is_likelier) {
-            leases.retain(is_likelier);
-        }
-    }
-    let [lease] = &leases[..] else {
-        let (what, next) = if leases.is_empty() {
-            ("no such lease", "`tabmux up` takes one.")
-        } else {
-            ("several leases", "Say which with --browser or --label.")
-        };
-        return Err(Problem::invalid(format!("session {session} has {what}"), next));
-    };
+    let lease =
+        the_lease::<LeaseView>(&session, leases, &[|lease| lease.tabs > 0, |lease| lease.kind != LeaseKind::Run])?;
     let (client, request) =
         (Client { home, start: Start::Always }, AskRequest { message: args.message, timeout_seconds: args.timeout });
     let asked: AskView = answered(client.post(&format!("leases/{}/ask", lease.id), &request).await)?;

@@ -1,4 +1,4 @@
-//! The flags that `up` and `run` share, and the request that they make.
+//! The flags that describe a lease, and the request that `up` and `run` make of them.
 
 use std::{collections::BTreeSet, str::FromStr, time::Duration};
 
@@ -37,6 +37,20 @@ const CHROME_VARIABLES: [&str; 20] = [
     "LD_LIBRARY_PATH", "CHROME_DEVEL_SANDBOX", "http_proxy", "https_proxy", "all_proxy", "no_proxy", "auto_proxy",
     "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SOCKS_SERVER",
 ];
+
+// Names a lease that is already there. As a doc comment, this would replace its commands' help.
+#[derive(clap::Args)]
+pub struct WhichLease {
+    /// The lease's session [default: as for `up`]
+    #[arg(long, value_name = "S")]
+    pub session: Option<Name>,
+    /// The lease's label
+    #[arg(long, value_name = "L")]
+    pub label: Option<Name>,
+    /// The lease's browser, if the session has leases in several
+    #[arg(long, value_name = "NAME")]
+    pub browser: Option<Name>,
+}
 
 #[derive(clap::Args, Default)]
 pub struct LeaseArgs {

@@ -4,7 +4,7 @@ use tabmux_mux::Jar;
 
 use super::{
     caller,
-    lease_args::{Sites, desktop, source_from_here},
+    lease_args::{Sites, WhichLease, desktop, source_from_here},
     load_config,
     output::{self, count, printable, say},
 };
@@ -14,7 +14,6 @@ use crate::{
         types::{LoginReport, LoginsAdded, LoginsRequest},
     },
     home::Home,
-    name::Name,
     problem::{Problem, Result},
     sources::{self, SIGN_IN_THERE, describe_skips},
 };
@@ -33,15 +32,8 @@ pub enum Args {
         /// Where to copy from; see `tabmux logins sources` [default: site_cookie_source]
         #[arg(long, value_name = "SOURCE")]
         from: Option<String>,
-        /// The lease's session [default: this one]
-        #[arg(long, value_name = "S")]
-        session: Option<Name>,
-        /// The lease's label
-        #[arg(long, value_name = "L")]
-        label: Option<Name>,
-        /// The lease's browser, if the session has leases in several
-        #[arg(long, value_name = "NAME")]
-        browser: Option<Name>,
+        #[command(flatten)]
+        lease: WhichLease,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -74,7 +66,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
                 &[["--from", "NAME", "FOLDER"].map(String::from)].into_iter().chain(rows).collect::<Vec<_>>(),
             );
         }
-        Args::Add { named, sites, from, session, label, browser, json } => {
+        Args::Add { named, sites, from, lease: WhichLease { session, label, browser }, json } => {
             let request = LoginsRequest {
                 session: caller::session(session, caller::agent(&config))?,
                 label,

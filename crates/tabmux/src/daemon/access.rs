@@ -1,14 +1,16 @@
 //! Who asks, and what they may have. A session id is whatever a caller says, so only this keeps callers apart.
 
+mod requests;
+
 use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use tabmux_logins::Site;
-use tabmux_mux::{Jar, LeaseId};
+use tabmux_mux::LeaseId;
 
 use super::{Daemon, Lease, planning::DEFAULT_BROWSER};
 use crate::{
-    api::types::{BrowserKind, Grant, LeaseKind, LeaseRequest},
+    api::types::{BrowserKind, Grant},
     name::Name,
     problem::{Code, Problem, Result},
 };
@@ -146,63 +148,5 @@ impl Daemon {
             )),
             None => Ok(()),
         }
-    }
-
-    /// Checks a request from another machine, and takes out all that speaks of that machine. Gives notices.
-    pub(super) fn confine(&self, principal: &Principal, request: &mut LeaseRequest) -> Result<Vec<String>> {
-        if *principal == Principal::Local {
-            return Ok(Vec::new());
-        }
-        (request.config_file, request.env, request.chrome_env, request.is_open) =
-            (None, Default::default(), Default::default(), *principal == Principal::Open);
-        if principal.link().is_none() {
-            if request.port.is_some() || !request.expose.is_empty() {
-                return Err(Problem::invalid(
-                    "--port and --expose need a link to your machine",
-                    "Start one with `tabmux link connect URL`.",
-                ));
-            }
-            request.owner = None;
-        }
-        let mut notices = Vec::new();
-        if let Some(launch) = &mut request.launch {
-            let refused = |flag| {
-                Problem::forbidden(
-                    format!("{flag} may not be given to the desktop's Chrome from here"),
-                    "Launch without it, or add it to `chrome_args` on the desktop.",
-                )
-            };
-            let dropped = tabmux_chrome::vet_remote_flags(&mut launch.flags).map_err(refused)?;
-            notices.extend(dropped.iter().map(|flag| format!("{flag} is dropped: this Chrome runs on the desktop.")));
-            launch.profile_files.clear();
-        }
-        let Some(grant) = self.grant_of(principal)? else { return Ok(notices) };
-        self.require_logins(principal, &request.sites, request.from.as_deref())?;
-        if request.account.is_some() || request.claim.is_some() && !grant.claim {
-            let flag = if request.account.is_some() { "--account" } else { "--claim" };
-            return Err(Problem::forbidden(format!("{flag} is not granted to {principal}"), ASK_FOR_IT));
-        }
-        if !grant.only.is_empty() && request.only.is_empty() {
-            request.only = grant.only.clone();
-        }
-        if !grant.only.is_empty() && (!covered(&request.only, &grant.only) || request.kind == LeaseKind::Named) {
-            return Err(Problem::forbidden(
-                format!("that would lead out of the fence that {principal} has"),
-                "Take a lease with no --only, or use /cdp?browser=NAME.",
-            ));
-        }
-        if request.is_open && request.launch.is_some() {
-            return Err(Problem::forbidden("the stand-in needs a token", "Set TABMUX_TOKEN."));
-        }
-        let name = request.browser.clone().unwrap_or_else(super::planning::default_browser);
-        let is_kept = request.keep || self.home.is_kept(&name);
-        if !name.is(DEFAULT_BROWSER) || request.jar == Some(Jar::Shared) || request.is_open {
-            self.require_browser(principal, &name)?;
-        }
-        if !is_kept && name.profile_of_mine().is_none() {
-            // Local agents may come to share a throwaway's jar.
-            request.jar = request.jar.filter(|_| !request.is_open).or(Some(Jar::Private));
-        }
-        Ok(notices)
     }
 }

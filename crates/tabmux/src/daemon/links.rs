@@ -19,9 +19,10 @@ use crate::{
         types::{Grant, LinkView},
     },
     fence::{Detour, Duplex},
+    frames,
     gateway::{self, Bases, OwnPort},
     link::{
-        Hello, LinkRequest, News, Report, SILENCE, ToDesktop, ToFar, frames, sockets,
+        Hello, LinkRequest, News, Report, SILENCE, ToDesktop, ToFar, sockets,
         streams::{Stream, Streams, multiplex},
     },
     name::slug,

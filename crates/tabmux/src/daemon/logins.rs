@@ -15,6 +15,7 @@ use super::{Daemon, Lease, Principal, access::HAS_LOGINS, browser::BrowserRecord
 use crate::{
     api::types::{BrowserKind, LeaseKind, LoginReport, LoginsAdded, LoginsRequest},
     config::Config,
+    picking::the_lease,
     problem::{Code, Context, Problem, Result},
     sources::{self, Haul, SIGN_IN_THERE, Source, describe_skips},
 };
@@ -225,16 +226,7 @@ impl Daemon {
                 && request.browser.as_ref().is_none_or(|name| *name == record.browser)
         });
         // An MCP server's lease is often in the same session as the agent's own.
-        if leases.iter().any(|lease| lease.record().kind == LeaseKind::Up) {
-            leases.retain(|lease| lease.record().kind == LeaseKind::Up);
-        }
-        let [lease] = &leases[..] else {
-            let (what, next) = match leases.len() {
-                0 => ("no such lease", "`tabmux list` shows the leases, and `tabmux up --sites` takes one."),
-                _ => ("several leases", "Say which with --browser, or give each its own --label."),
-            };
-            return Err(Problem::invalid(format!("session {} has {what}", request.session), next));
-        };
+        let lease = &the_lease(&request.session, leases, &[|lease| lease.record().kind == LeaseKind::Up])?;
         if lease.browser.record().kind == BrowserKind::Mine {
             return Err(Problem::invalid(
                 "nothing is copied into `mine`, which has your logins already",

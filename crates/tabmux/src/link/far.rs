@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use super::{
-    Hello, News, PROTOCOL, Report, SILENCE, ToDesktop, ToFar, files, frames,
+    Hello, News, PROTOCOL, Report, SILENCE, ToDesktop, ToFar, files,
     mirrors::Mirrors,
     streams::{MOST_STREAMS, Stream, Streams, multiplex, splice},
 };
@@ -30,7 +30,7 @@ use crate::{
         types::{Cleanup, Status, StopRequest},
     },
     daemon::{VERSION, random_hex},
-    gateway,
+    frames, gateway,
     home::Home,
     problem::{Context, Problem, Result},
 };

@@ -8,10 +8,10 @@ use std::{
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
 
 use super::{
-    ToFar, frames,
+    ToFar,
     streams::{Stream, Streams},
 };
-use crate::daemon::delivery;
+use crate::{daemon::delivery, frames};
 
 const MOST_FILES: usize = 10_000;
 const BUFFER: usize = 256 * 1024;

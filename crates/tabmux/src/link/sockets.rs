@@ -11,11 +11,8 @@ use std::{
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::{
-    frames,
-    streams::{Stream, splice},
-};
-use crate::{config::SocketForwarding, daemon::lock, home::expand_tilde};
+use super::streams::{Stream, splice};
+use crate::{config::SocketForwarding, daemon::lock, frames, home::expand_tilde};
 
 /// Claude's native host listens in a folder of this name, followed by the user's.
 pub const CLAUDES_FOLDER: &str = "claude-mcp-browser-bridge-";

@@ -9,7 +9,7 @@ use tokio::{
 };
 use tokio_util::compat::{Compat, FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt};
 
-use super::frames;
+use crate::frames;
 
 pub const MOST_STREAMS: usize = 2048;
 const BUFFER: usize = 64 * 1024;

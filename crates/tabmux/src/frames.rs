@@ -1,4 +1,4 @@
-//! Frames of a little-endian length and that many bytes, as on a link's streams and on Claude's socket.
+//! Frames of a little-endian length and that many bytes, as on a link's streams, in native messaging and on Claude's socket.
 
 use std::io;
 
