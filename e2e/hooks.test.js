@@ -145,6 +145,9 @@ test("setup changes only the hooks, and --remove undoes it", async (t) => {
     assert.match(await box.output("sh", ["-c", `(${(entry.hooks?.[0] ?? entry).command}) < ${input}`]), /tabmux \(parallel\)/);
     await box.ok("setup", agent, "--remove");
     assert.equal(fs.readFileSync(real, "utf8"), before);
+    await box.ok("setup", agent);
+    await box.ok("setup", agent, "--remove");
+    assert.equal(fs.readdirSync(path.dirname(link)).filter((name) => name.endsWith(".bak")).length, 2);
 
     for (const broken of ['{"a": 1,}', "[]", '{"hooks": 3}']) {
       fs.writeFileSync(real, broken);

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
 import path from "node:path";
-import { test } from "node:test";
+import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Cdp } from "./support/cdp.js";
 import { AS_ROOT, TABMUX, sandbox, until } from "./support/sandbox.js";
@@ -26,20 +26,32 @@ async function killDaemon(box) {
   await until("it is dead", async () => !(await box.json("status")).running);
 }
 
-test("a hung Chrome fails its calls, and a crash loop is slowed", async (t) => {
-  const box = sandbox(t);
-  const { run, lease } = await marked(box);
-  process.kill(box.chromes()[0].pid, "SIGSTOP");
-  await assert.rejects(run("1"), /tabmux: Chrome stopped answering/);
-  const refusal = await until("a start is refused", async () => {
-    const response = await fetch(`${lease.cdp_http}/json/version`);
-    if (!response.ok) return response.text();
-    const cdp = await Cdp.connect(box, lease.cdp_ws);
-    process.kill(box.chromes()[0].pid, "SIGKILL");
-    await cdp.closed;
-  }, 90_000);
-  assert.match(refusal, /died \d times.*Try again in \d+ seconds/);
-  await until("it starts again", () => Cdp.connect(box, lease.cdp_ws).catch(() => sleep(300)));
+// Both mostly wait.
+describe("hangs", { concurrency: true }, () => {
+  test("a hung Chrome fails its calls, and a crash loop is slowed", async (t) => {
+    const box = sandbox(t);
+    const { run, lease } = await marked(box);
+    process.kill(box.chromes()[0].pid, "SIGSTOP");
+    await assert.rejects(run("1"), /tabmux: Chrome stopped answering/);
+    const refusal = await until("a start is refused", async () => {
+      const response = await fetch(`${lease.cdp_http}/json/version`);
+      if (!response.ok) return response.text();
+      const cdp = await Cdp.connect(box, lease.cdp_ws);
+      process.kill(box.chromes()[0].pid, "SIGKILL");
+      await cdp.closed;
+    }, 90_000);
+    assert.match(refusal, /died \d times.*Try again in \d+ seconds/);
+    await until("it starts again", () => Cdp.connect(box, lease.cdp_ws).catch(() => sleep(300)));
+  });
+
+  test("a command says that a frozen daemon does not answer, and gives up", async (t) => {
+    const box = sandbox(t);
+    const { isIntact } = await marked(box);
+    const { pid } = await box.json("status");
+    process.kill(pid, "SIGSTOP");
+    await box.refuses(1, /waiting for the daemon[^]*answered nothing for 30 seconds\n.*Kill it/, "list").finally(() => process.kill(pid, "SIGCONT"));
+    await isIntact();
+  });
 });
 
 test("calls to a dead renderer fail until the tab is reloaded", async (t) => {

@@ -80,7 +80,9 @@ impl Guard<'_> {
         verdict.reasons.extend(found.excused.iter().cloned());
         verdict.reasons.extend(found.launches.iter().map(|launch| format!("launch: {launch}")));
         if verdict.reasons.is_empty() && found.fan_out.is_none() {
-            verdict.reasons.push("nothing that it runs is a launch or a fan-out".to_owned());
+            verdict
+                .reasons
+                .push("no launch or fan-out is in it, or in those of its scripts that could be read".to_owned());
         }
         let mut raised = Vec::new();
         if !found.launches.is_empty() {

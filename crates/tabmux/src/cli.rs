@@ -38,7 +38,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-pub use self::lease_args::desktop;
+pub use self::{lease_args::desktop, output::note};
 use crate::{
     config::Config,
     home::Home,

@@ -3,7 +3,7 @@
 mod deep;
 mod far;
 
-use std::{path::Path, time::Duration};
+use std::{path::Path, process::Stdio, time::Duration};
 
 use serde::Serialize;
 use tabmux_os::Os;
@@ -18,7 +18,7 @@ use crate::{
     daemon::VERSION,
     everyday::Everyday,
     home::Home,
-    problem::{Problem, Result},
+    problem::{Context, Problem, Result},
     setup::{Plan, agents::Agent, extension, own_path, service},
 };
 
@@ -103,10 +103,7 @@ impl Doctor<'_> {
             }
             return Ok(());
         }
-        self.outcome(
-            "chrome",
-            config.find_chrome(&tabmux_chrome::own_env(), &home.config_file).map(|path| path.display().to_string()),
-        );
+        self.outcome("chrome", try_chrome(&config, home).await);
         self.part("service", "service", service::file(os, home).exists(), service::plan(os, home, &program, false));
         self.hooks(&program);
         self.extension_files(&config);
@@ -250,4 +247,25 @@ impl Doctor<'_> {
         }
         Ok(())
     }
+}
+
+/// Its path, and the version that it reports.
+async fn try_chrome(config: &Config, home: &Home) -> Result<String> {
+    let path = config.find_chrome(&tabmux_chrome::own_env(), &home.config_file)?;
+    // There, --version opens a window.
+    if Os::CURRENT == Os::Windows {
+        return Ok(path.display().to_string());
+    }
+    let what = format!("`{} --version` failed", path.display());
+    let next = format!("Mend that browser, or set `chrome` in {} to another.", home.config_file.display());
+    let run = tokio::process::Command::new(&path).arg("--version").stdin(Stdio::null()).kill_on_drop(true).output();
+    let output = tokio::time::timeout(config.launch_timeout_seconds.seconds(), run)
+        .await
+        .or_explain(&what, &next)?
+        .or_explain(&what, &next)?;
+    let [said, complaint] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    if !output.status.success() {
+        return Err(format!("{} {}", output.status, complaint.trim())).or_explain(what, next);
+    }
+    Ok(format!("{}, {}", path.display(), said.trim()))
 }

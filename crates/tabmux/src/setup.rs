@@ -133,13 +133,15 @@ impl Change {
     /// Gives the backup, if it made one.
     pub fn apply(&self) -> Result<Option<PathBuf>> {
         let apply = || -> io::Result<_> {
-            let backup = (self.foreign && self.old.is_some()).then(|| back_up(&self.path)).transpose()?;
+            let backup = self.old.as_ref().filter(|_| self.foreign).map(|old| back_up(&self.path, old)).transpose()?;
             match &self.new {
                 Some(text) => self.write(text)?,
                 None => {
                     fs::remove_file(&self.path)?;
                     let ours = |dir: &&Path| {
-                        dir.to_string_lossy().to_lowercase().contains("tabmux") || dir.ends_with("extension")
+                        dir.to_string_lossy().to_lowercase().contains("tabmux")
+                            || dir.ends_with("extension")
+                            || dir.ends_with("NativeMessagingHosts")
                     };
                     _ = self.path.ancestors().skip(1).take(3).take_while(ours).try_for_each(fs::remove_dir);
                 }
@@ -167,11 +169,16 @@ impl Change {
     }
 }
 
-/// An earlier backup is never overwritten.
-fn back_up(path: &Path) -> io::Result<PathBuf> {
+/// An earlier backup is never overwritten, and serves again if it has the same text.
+fn back_up(path: &Path, text: &str) -> io::Result<PathBuf> {
     let mut names = (1..).map(|number| path.with_added_extension(format!("tabmux-{number}.bak")));
-    let backup = names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default();
-    fs::copy(path, &backup).map(|_| backup)
+    let is_free = |name: &PathBuf| name.symlink_metadata().is_err();
+    let backup =
+        names.find(|name| is_free(name) || fs::read_to_string(name).is_ok_and(|its| its == text)).unwrap_or_default();
+    if is_free(&backup) {
+        fs::copy(path, &backup)?;
+    }
+    Ok(backup)
 }
 
 /// This program, by the name on `PATH` if that is it: a package manager keeps that one across upgrades.

@@ -101,6 +101,10 @@ impl Source {
             exact.map_or_else(|| all.iter().filter(of_brand).filter(by_name).collect(), |one| vec![one]);
         match found[..] {
             [one] => Ok(one.source.clone()),
+            [] if brand.is_some_and(|brand| same("browser", brand)) => Err(Problem::invalid(
+                format!("there is no kept browser {wanted:?} to copy logins from"),
+                "`tabmux logins sources` lists those that --from takes.",
+            )),
             [] => Err(Problem::new(
                 // With no profile at all, nobody has signed in anywhere.
                 if all.is_empty() && text == "Default" { Code::NeedsPerson } else { Code::Invalid },

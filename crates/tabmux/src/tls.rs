@@ -30,7 +30,7 @@ pub fn acceptor(config: &Config) -> Result<Option<TlsAcceptor>> {
         (None, None) => return Ok(None),
         _ => return Err(Problem::invalid("TLS needs both a certificate and a key", "Give --tls-cert and --tls-key.")),
     };
-    let next = "Give PEM files that belong together.";
+    let next = "Give --tls-cert and --tls-key the paths of a certificate and its key, both in PEM.";
     let chain = CertificateDer::pem_file_iter(cert)
         .and_then(Iterator::collect)
         .or_explain(format!("cannot read {}", cert.display()), next)?;

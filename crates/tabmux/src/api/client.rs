@@ -3,10 +3,11 @@
 use std::{
     io::{self, BufRead, BufReader},
     process::{Command, Stdio},
+    sync::Once,
     time::Duration,
 };
 
-use axum::http::{Method, Request, Response, header, request::Builder};
+use axum::http::{Method, Request, Response, StatusCode, header, request::Builder};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::{body::Incoming, upgrade::Upgraded};
@@ -26,6 +27,10 @@ use crate::{
 /// How often to try again when a daemon exits just as we reach it.
 const ATTEMPTS: u32 = 100;
 const PAUSE: Duration = Duration::from_millis(200);
+/// How often a daemon that keeps a request waiting is asked whether it is alive, and how long it gets to say so.
+const PULSE: Duration = Duration::from_secs(2);
+/// After this many pulses with no answer, the request is given up. They are counted, so that a sleep is none.
+const MOST_MISSED: u32 = 15;
 
 /// When to start a daemon that is not running.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,11 +62,20 @@ impl Client<'_> {
     }
 
     async fn call<T: DeserializeOwned>(&self, method: Method, route: &str, body: Bytes) -> Result<Option<T>> {
+        self.exchange(method, route, body).await?.map(|reply| parse(StatusCode::OK, &reply)).transpose()
+    }
+
+    async fn exchange(&self, method: Method, route: &str, body: Bytes) -> Result<Option<Bytes>> {
         let mut attempts = if Remote::from_env()?.is_some() { ATTEMPTS } else { 0 };
         loop {
             let Some((stream, request)) = self.dial(route).await? else { return Ok(None) };
             let request = request.method(&method).header(header::CONTENT_TYPE, "application/json");
-            let outcome = match send(stream, request, body.clone()).await {
+            let sent = tokio::select! {
+                biased;
+                sent = send(stream, request, body.clone()) => sent,
+                frozen = self.until_frozen() => return Err(frozen),
+            };
+            let outcome = match sent {
                 Ok(response) => read(response).await,
                 Err(error) => Err(Problem::new(Code::Stopping, format!("the daemon hung up: {error}"), self.see_log())),
             };
@@ -73,6 +87,32 @@ impl Client<'_> {
                 outcome => return outcome.map(Some),
             }
         }
+    }
+
+    /// Tells a daemon that has stopped answering from one that is at work on a slow request.
+    async fn until_frozen(&self) -> Problem {
+        let pulse = async || {
+            if let Ok(Some((stream, request))) = (Self { start: Start::Never, ..*self }).dial("status").await {
+                _ = send(stream, request, Bytes::new()).await;
+            }
+        };
+        let mut missed = 0;
+        while missed < MOST_MISSED {
+            if missed == 0 {
+                tokio::time::sleep(PULSE).await;
+            }
+            missed = if tokio::time::timeout(PULSE, pulse()).await.is_ok() { 0 } else { missed + 1 };
+            if missed == 1 {
+                // A command may have several requests under way.
+                static SAID: Once = Once::new();
+                SAID.call_once(|| crate::cli::note("waiting for the daemon to answer…"));
+            }
+        }
+        Problem::new(
+            Code::Failed,
+            format!("the daemon has answered nothing for {} seconds", (PULSE * MOST_MISSED).as_secs()),
+            "Kill it, and the next command starts another. On its machine, the last daemon-start row of `tabmux events` has its pid.",
+        )
     }
 
     /// A route with no slash in front is below `/api/v1`.
@@ -162,22 +202,25 @@ pub async fn upgrade((stream, request): Dialled, (name, value): (&str, &str)) ->
         request.header(name, value).header(header::CONNECTION, "Upgrade").header(header::UPGRADE, PIPE_PROTOCOL);
     let response = send(stream, request, Bytes::new()).await.or_explain(what, next)?;
     if !response.status().is_informational() {
-        return Err(read::<Problem>(response).await?);
+        let status = response.status();
+        return Err(parse(status, &read(response).await?)?);
     }
     hyper::upgrade::on(response).await.map(TokioIo::new).or_explain(what, next)
 }
 
-async fn read<T: DeserializeOwned>(response: Response<Incoming>) -> Result<T> {
-    let (status, next) =
-        (response.status(), "If it is another version, `tabmux stop --keep-browsers` lets this one take over.");
-    let what = format!("cannot read the daemon's reply ({status})");
-    let body = response.into_body().collect().await.or_explain(&what, "Try again.")?.to_bytes();
-    let outcome = if status.is_success() {
-        serde_json::from_slice(&body).map(Ok)
-    } else {
-        serde_json::from_slice(&body).map(Err)
-    };
-    outcome.or_explain(what, next)?
+/// The body of a success, or else the problem that it tells of.
+async fn read(response: Response<Incoming>) -> Result<Bytes> {
+    let status = response.status();
+    let body =
+        response.into_body().collect().await.or_explain("cannot read the daemon's reply", "Try again.")?.to_bytes();
+    if status.is_success() { Ok(body) } else { Err(parse(status, &body)?) }
+}
+
+fn parse<T: DeserializeOwned>(status: StatusCode, body: &[u8]) -> Result<T> {
+    serde_json::from_slice(body).or_explain(
+        format!("cannot read the daemon's reply ({status})"),
+        "If it is another version, `tabmux stop --keep-browsers` lets this one take over.",
+    )
 }
 
 pub async fn connect_if_running(home: &Home) -> Result<Option<LocalStream>> {

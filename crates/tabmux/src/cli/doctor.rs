@@ -28,7 +28,8 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         output::json(&serde_json::json!({"ok": failed == 0, "checks": doctor.checks}));
     }
     for check in doctor.checks.iter().filter(|_| !args.json) {
-        say(format!("{:5}  {}: {}", word(&check.status), check.name, printable(&check.detail)));
+        let detail: Vec<_> = check.detail.lines().map(printable).collect();
+        say(format!("{:5}  {}: {}", word(&check.status), check.name, detail.join("\n       ")));
         check.remedy.iter().for_each(|remedy| say(format!("       {remedy}")));
     }
     if failed == 0 {

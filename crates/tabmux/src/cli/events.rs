@@ -10,11 +10,11 @@ use std::{
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::{Map, Value};
 
-use super::output::{printable, say, word};
+use super::output::{note, printable, say, word};
 use crate::{
     config::Amount,
     events::older,
-    home::Home,
+    home::{Home, variable},
     problem::{Context, Result},
 };
 
@@ -33,6 +33,9 @@ pub struct Args {
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
     let (file, since) = (home.events_file(), args.since.map(|hours| Timestamp::now() - hours.hours()));
+    if variable("TABMUX_URL").is_some() {
+        note("these are this machine's events. Those of the daemon at TABMUX_URL are in `tabmux dashboard`.");
+    }
     let (mut offset, mut any) = (None, false);
     loop {
         let mut show = |line: &str| {

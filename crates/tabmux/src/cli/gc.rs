@@ -24,7 +24,8 @@ pub struct Args {
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
     let request = GcRequest { older_than_hours: args.older_than };
-    let done: Option<Cleanup> = Client { home, start: Start::ToAdopt }.post("gc", &request).await?;
+    let client = Client { home, start: Start::ToAdopt };
+    let done: Option<Cleanup> = output::waiting("tabs and browsers to close", client.post("gc", &request)).await?;
     let mut done = done.unwrap_or_default();
     let templates = Templates { home: home.clone(), config: load_config(home)? };
     templates.sweep();

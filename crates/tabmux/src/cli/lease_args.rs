@@ -87,10 +87,10 @@ pub struct LeaseArgs {
     /// Show a window
     #[arg(long)]
     pub headed: bool,
-    /// Use cookies and storage of the lease's own, which go when it ends
+    /// Use a private jar: cookies and storage of the lease's own, which go when it ends
     #[arg(long, conflicts_with = "shared")]
     pub private: bool,
-    /// Use the browser's common cookies and storage [default]
+    /// Use the shared jar: the browser's own cookies and storage [default]
     #[arg(long)]
     pub shared: bool,
     /// Use this Claude account's browser, signed in and paired [default: $TABMUX_ACCOUNT, or account_detector]

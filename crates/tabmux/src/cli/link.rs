@@ -94,10 +94,11 @@ async fn keep_up(mut patient: bool, mut attempt: impl AsyncFnMut(&mut bool) -> R
             {
                 return Err(problem);
             }
-            Err(problem) => problem.error,
-            Ok(()) => "the link broke".to_owned(),
+            Err(problem) if problem.code == Code::Conflict => format!("{}. {}", problem.error, problem.next),
+            Err(problem) => format!("{}.", problem.error),
+            Ok(()) => "the link broke.".to_owned(),
         };
-        output::note(format!("{why}. Trying again in {} seconds.", pause.as_secs_f32()));
+        output::note(format!("{why} Trying again in {} s.", pause.as_secs_f32()));
         tokio::time::sleep(pause).await;
     }
 }
@@ -175,9 +176,10 @@ async fn stdio(home: &Home) -> Result<()> {
 }
 
 async fn connect(home: &Home, remote: &Remote, up: &mut bool) -> Result<()> {
-    let far = Far::prepare(home).await?;
+    let far = output::waiting("this side's daemon to make way", Far::prepare(home)).await?;
     let request = LinkRequest { hello: far.hello.clone(), terms: None };
-    let desktop = client::upgrade(remote.dial("/api/v1/link").await?, (MARK, &header(&request))).await?;
+    let dial = async { client::upgrade(remote.dial("/api/v1/link").await?, (MARK, &header(&request))).await };
+    let desktop = output::waiting("the desktop to answer", dial).await?;
     output::note("the link is up. `tabmux up` here now gets a lease on the desktop.");
     *up = true;
     far.serve(desktop).await

@@ -43,6 +43,7 @@ pub fn run(home: Home, args: Args) -> Result<()> {
         {
             block_on(super::stop::stop(&home, true))?;
         }
+        let config_file = home.config_file.clone();
         let ready = |daemon: &Daemon| {
             let Daemon { config, address, ui_address, .. } = daemon;
             let [cdp, ui] = [(config.listen, address), (config.ui_listen.unwrap_or(config.listen), ui_address)].map(
@@ -58,6 +59,9 @@ pub fn run(home: Home, args: Args) -> Result<()> {
             output::note(format!(
                 "version {VERSION} is serving {cdp}{second}. `tabmux dashboard` shows it, and Ctrl-C stops it."
             ));
+            if let Err(problem) = config.find_chrome(&tabmux_chrome::own_env(), &config_file) {
+                output::note(format!("warning: {problem}"));
+            }
             if daemon.flags.no_auth {
                 output::note(
                     "warning: with --no-auth, anybody who can reach this port can browse from this machine, with no token.",

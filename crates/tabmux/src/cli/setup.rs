@@ -131,17 +131,22 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         }
     };
     for plan in &plans {
+        let run_commands = || {
+            plan.commands.first().inspect(|words| output::note(format!("running {}…", words[0])));
+            plan.run_commands()
+        };
         if args.remove
             && !args.dry_run
-            && let Err(problem) = plan.run_commands()
+            && let Err(problem) = run_commands()
         {
             output::note(format!("warning: {}", problem.error));
         }
         for change in plan.changes.iter().filter(|change| change.is_needed()) {
             let is_bulk = change.path.starts_with(home.extension_dir());
             if args.dry_run {
+                let verb = if change.new.is_some() { "write" } else { "remove" };
                 tell(
-                    if is_bulk { format!("would change {}", change.path.display()) } else { change.diff() }.trim_end(),
+                    if is_bulk { format!("would {verb} {}", change.path.display()) } else { change.diff() }.trim_end(),
                 );
                 continue;
             }
@@ -157,7 +162,7 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         if args.dry_run {
             lines(&plan.commands).lines().for_each(|line| tell(&format!("would run {line}")));
         } else if !args.remove {
-            plan.run_commands()?;
+            run_commands()?;
         }
     }
     if is_done {

@@ -6,7 +6,7 @@ use crate::{
         client::{Client, Start},
         types::Status,
     },
-    daemon::VERSION,
+    daemon::{VERSION, left_work},
     home::Home,
     problem::Result,
 };
@@ -43,6 +43,9 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
                 say(format!("This program is {VERSION}. `tabmux stop --keep-browsers` lets it take over."));
             }
         }
+        _ if left_work(home) => say(
+            "The daemon is not running, and has left browsers or leases. `tabmux list` starts one that adopts them.",
+        ),
         _ => say("The daemon is not running. It starts when it is needed."),
     }
     Ok(())

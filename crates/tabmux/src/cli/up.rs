@@ -1,5 +1,7 @@
 //! `tabmux up`
 
+use tabmux_logins::Site;
+
 use super::{
     lease_args::{self, LeaseArgs},
     logins,
@@ -51,14 +53,16 @@ fn explain(grant: &LeaseGrant) {
         let parts = [Some(session), label.as_ref(), Some(browser).filter(|name| !name.is("default"))];
         let name = parts.into_iter().flatten().map(ToString::to_string).collect::<Vec<_>>().join("-").replace('.', "-");
         say("Give the URL to any CDP client:");
-        say(format!("  agent-browser --session {name} --cdp URL open https://example.com"));
+        let site = grant.only.first().map_or("example.com", Site::as_str);
+        say(format!("  agent-browser --session {name} --cdp URL open https://{site}"));
         say("  chromium.connectOverCDP(URL) in Playwright, puppeteer.connect({ browserWSEndpoint: URL }) in Puppeteer");
     }
 
     let label = label.as_ref().map(|label| format!(" --label {label}")).unwrap_or_default();
+    let place = if browser.is("default") { String::new() } else { format!(" --browser {browser}") };
     let owner = grant.owner_pid.map(|pid| format!("when process {pid} exits"));
     let idle = grant.idle_minutes.map(|minutes| format!("after {} idle minutes", word(&minutes)));
     let ends = owner.into_iter().chain(idle).collect::<Vec<_>>().join(" or ");
     let ends = if ends.is_empty() { ends } else { format!("  (it also ends {ends})") };
-    say(format!("When done: tabmux down --session {session}{label}{ends}"));
+    say(format!("When done: tabmux down --session {session}{label}{place}{ends}"));
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// A number of seconds, minutes, hours or megabytes: not negative, and small enough for any arithmetic on it.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "f64")]
+#[serde(try_from = "Number")]
 pub struct Amount(pub f64);
 
 impl Amount {
@@ -24,6 +24,21 @@ impl Amount {
 
     pub fn megabytes(self) -> usize {
         (self.0 * f64::from(1 << 20)) as usize
+    }
+}
+
+/// Only so that the error does not speak of `f64`.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a plain number with no unit or quotes, such as 30 or 0.5")]
+enum Number {
+    Plain(f64),
+}
+
+impl TryFrom<Number> for Amount {
+    type Error = &'static str;
+
+    fn try_from(Number::Plain(number): Number) -> Result<Self, Self::Error> {
+        number.try_into()
     }
 }
 

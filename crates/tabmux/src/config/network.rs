@@ -88,7 +88,7 @@ pub struct Overrides {
     /// The browser's executable [default: `chrome`]
     #[arg(long, value_name = "PATH")]
     chrome_bin: Option<String>,
-    /// The folder of the named browsers' profiles [default: `data_root`]
+    /// The folder of kept browsers' profiles [default: `data_root`]
     #[arg(long, value_name = "DIR", value_parser = absolute)]
     data_root: Option<PathBuf>,
     /// The host, HOST:PORT or base URL in the URLs that are given out [default: the one that the caller used]
@@ -97,13 +97,13 @@ pub struct Overrides {
     /// How long Chrome gets to start, such as 15s [default: `launch_timeout_seconds`]
     #[arg(long, value_name = "TIME", value_parser = seconds)]
     launch_timeout: Option<Amount>,
-    /// Stop a named browser after this long with no connection, such as 1h [default: `session_idle_minutes`]
+    /// Stop a browser that was dialled by name after this long with no connection, such as 1h [default: `session_idle_minutes`]
     #[arg(long, value_name = "TIME", value_parser = seconds)]
     idle_ttl: Option<Amount>,
     /// How many calls each browser's command log holds [default: `command_log_size`]
     #[arg(long, value_name = "N")]
     command_log_size: Option<u16>,
-    /// On a signal, close every browser, or with =false none [default: all but the named browsers]
+    /// On a signal, close every browser, or with =false none [default: all but those dialled by name]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = clap::builder::BoolishValueParser::new())]
     pub shutdown_kills_browsers: Option<bool>,
     /// Serve callers with no token, for a trusted tunnel. They reach only the browsers that were made over the network

@@ -55,9 +55,12 @@ impl Principal {
     }
 
     pub fn require_person(&self) -> Result<()> {
-        self.is_person()
-            .then_some(())
-            .ok_or_else(|| Problem::forbidden("only the person may do that", "Use the token from `tabmux token`."))
+        self.is_person().then_some(()).ok_or_else(|| {
+            Problem::forbidden(
+                "only the person may do that, with the admin token",
+                "`tabmux token` prints it, on the desktop.",
+            )
+        })
     }
 
     pub fn sees(&self, lease: &Lease) -> bool {

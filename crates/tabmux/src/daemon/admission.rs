@@ -7,8 +7,9 @@ use std::{
 
 use tabmux_mux::Mux;
 
-use super::{Daemon, Principal, random_hex};
+use super::{Daemon, Principal, planning::default_browser, random_hex};
 use crate::{
+    api::types::LeaseRequest,
     config::{Amount, Config},
     name::Name,
     problem::{Code, Problem, Result},
@@ -147,7 +148,17 @@ impl Daemon {
         self.list(principal).browsers.into_iter().filter(|browser| !browser.leases.is_empty()).map(describe).collect()
     }
 
-    pub(super) fn place_of(&self, session: &Name) -> Option<String> {
+    /// What a request for a lease may be waiting for.
+    pub fn progress(&self, request: &LeaseRequest) -> Option<String> {
+        self.place_of(&request.session).or_else(|| self.progress_in_mine(request)).or_else(|| {
+            let browser =
+                self.tables().browsers.get(&request.browser.clone().unwrap_or_else(default_browser)).cloned()?;
+            let is_slow = browser.record().created.duration_until(jiff::Timestamp::now()).as_secs() >= 2;
+            (is_slow && browser.board().is_none()).then(|| "waiting for Chrome to start…".to_owned())
+        })
+    }
+
+    fn place_of(&self, session: &Name) -> Option<String> {
         self.tables().queue.iter().find(|waiter| waiter.session == *session)?.report.clone()
     }
 }

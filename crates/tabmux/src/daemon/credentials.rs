@@ -87,9 +87,13 @@ impl Daemon {
 
     pub fn create_token(&self, mut view: TokenView) -> Result<TokenView> {
         let known = self.tokens();
-        if view.name.is(ADMIN) || known.iter().any(|token| token.name == view.name) || known.len() >= MOST_TOKENS {
-            let error = format!("there is a token called {} already, or there are {MOST_TOKENS} tokens", view.name);
-            return Err(Problem::conflict(error, "Choose another name, or `tabmux token revoke` one."));
+        if view.name.is(ADMIN) || known.iter().any(|token| token.name == view.name) {
+            let error = format!("there is a token called {} already", view.name);
+            return Err(Problem::conflict(error, "Choose another name, or `tabmux token revoke` that one."));
+        }
+        if known.len() >= MOST_TOKENS {
+            let error = format!("there are {MOST_TOKENS} tokens, which is the limit");
+            return Err(Problem::conflict(error, "`tabmux token revoke` makes room."));
         }
         view.grant.check()?;
         let token = random_hex::<32>();

@@ -221,20 +221,7 @@ impl Daemon {
         self.leases_behind(door).iter().for_each(|lease| _ = self.end_lease(lease, "person"));
     }
 
-    /// What a request for a lease may be waiting for.
-    pub fn progress(&self, request: &LeaseRequest) -> Option<String> {
-        self.place_of(&request.session).or_else(|| self.progress_in_mine(request)).or_else(|| {
-            let browser = self
-                .tables()
-                .browsers
-                .get(&request.browser.clone().unwrap_or_else(super::planning::default_browser))
-                .cloned()?;
-            (browser.board().is_none() && browser.record().created.duration_until(jiff::Timestamp::now()).as_secs() > 2)
-                .then(|| "waiting for Chrome to start…".to_owned())
-        })
-    }
-
-    fn progress_in_mine(&self, request: &LeaseRequest) -> Option<String> {
+    pub(super) fn progress_in_mine(&self, request: &LeaseRequest) -> Option<String> {
         let from = request.from.as_ref().and_then(|from| from.parse::<Name>().ok());
         request.browser.iter().chain(&from).find_map(Name::profile_of_mine)?;
         let waiting =

@@ -24,7 +24,7 @@ impl Daemon {
         if reserved || kind.is_some_and(|kind| kind != BrowserKind::Kept) {
             return Err(Problem::conflict(
                 format!("{name} names a browser that is not a kept one"),
-                "Choose another name, or use /cdp?browser=NAME.",
+                "Choose another name. `tabmux up --browser NAME` or /cdp?browser=NAME takes a lease on it, and `tabmux down NAME` closes it.",
             ));
         }
         self.require_browser(principal, name)
@@ -62,7 +62,7 @@ impl Daemon {
             return Err(Problem::new(
                 Code::NotFound,
                 format!("no kept browser is called {name}"),
-                "GET /api/sessions, or `tabmux list`, shows them.",
+                "`tabmux list`, or GET /api/sessions, shows them.",
             ));
         }
         let leases: Vec<_> = self

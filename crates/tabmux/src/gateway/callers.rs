@@ -82,7 +82,8 @@ pub(super) fn identify(daemon: &Daemon, request: &Request, seen: &Seen, dialling
             if secret.is_some() { "the token is unknown, revoked or expired" } else { "this route needs a token" };
         let more = " To open this port to your everyday Chrome with no secret, set `open_port` to it in the config.";
         let next = format!(
-            "Send one from `tabmux token` as `Authorization: Bearer` or ?token=, or use the whole URL from `tabmux up`.{}",
+            "Get one with `tabmux token create` on the desktop. tabmux reads it from TABMUX_TOKEN; other clients send it as \
+             `Authorization: Bearer` or ?token=, or use the whole URL from `tabmux up`.{}",
             if dialling { more } else { "" }
         );
         return daemon.charge(None).and(Err(Problem::new(Code::Unauthorized, error, next)));

@@ -81,7 +81,7 @@ impl Far {
         };
         tokio::time::timeout(Duration::from_secs(3), taken).await.map_err(|_| {
             let error = format!("another link, or a daemon with browsers, is serving {}", home.dir.display());
-            Problem::conflict(error, "End that, or give this link its own TABMUX_HOME.")
+            Problem::conflict(error, "End that (`tabmux stop` ends a daemon), or give this link its own TABMUX_HOME.")
         })?;
         let memory = recall(home);
         let bound = gateway::bind((Ipv4Addr::LOCALHOST, memory.port).into())
