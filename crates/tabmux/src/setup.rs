@@ -127,7 +127,11 @@ impl Change {
     pub fn diff(&self) -> String {
         let (name, [old, new]) =
             (self.path.to_string_lossy(), [&self.old, &self.new].map(|text| text.as_deref().unwrap_or_default()));
-        similar::TextDiff::from_lines(old, new).unified_diff().header(&name, &name).to_string()
+        diffy::DiffOptions::new()
+            .set_original_filename(name.to_string())
+            .set_modified_filename(name.to_string())
+            .create_patch(old, new)
+            .to_string()
     }
 
     /// Gives the backup, if it made one.
