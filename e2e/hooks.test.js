@@ -147,7 +147,7 @@ test("setup changes only the hooks, and --remove undoes it", async (t) => {
     assert.equal(fs.readFileSync(real, "utf8"), before);
     await box.ok("setup", agent);
     await box.ok("setup", agent, "--remove");
-    assert.equal(fs.readdirSync(path.dirname(link)).filter((name) => name.endsWith(".bak")).length, 2);
+    assert.equal(fs.readdirSync(path.dirname(link)).filter((file) => file.endsWith(".bak")).length, 2);
 
     for (const broken of ['{"a": 1,}', "[]", '{"hooks": 3}']) {
       fs.writeFileSync(real, broken);
