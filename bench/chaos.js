@@ -124,7 +124,7 @@ export async function runChaos(box, { agents, leases, seed, pause }) {
       if (taken >= leases) return;
       if (!earlyRss && taken > 0.6 * leases) earlyRss = await rss();
       const [kind, which, how] = [random(), random(), random()];
-      const renderers = box.processes().filter(({ command }) => command.includes("--type=renderer"));
+      const renderers = box.renderers();
       const victim = kind < 0.55 ? renderers[Math.floor(which * renderers.length)] : kind < 0.7 ? box.chromes()[0] : await box.json("status");
       const signal = (/** @type {string} */ name) => victim?.pid && Promise.try(() => process.kill(victim.pid, name)).catch(ignore);
       if (how < 0.6 && (kind < 0.7 || taken < leases / 2)) await signal("SIGKILL");

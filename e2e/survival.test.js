@@ -58,7 +58,7 @@ test("calls to a dead renderer fail until the tab is reloaded", async (t) => {
   const box = sandbox(t);
   const { run, page } = await marked(box);
   const pending = assert.rejects(run("new Promise(() => {})"), /Target crashed/);
-  for (const { pid } of box.processes().filter(({ command }) => command.includes("--type=renderer"))) process.kill(pid, "SIGKILL");
+  for (const { pid } of box.renderers()) process.kill(pid, "SIGKILL");
   await pending;
   const later = await page();
   await assert.rejects(later.run("1"), /Target crashed/);
@@ -70,7 +70,7 @@ test("a tab whose renderer died while no daemon ran is loaded again", async (t) 
   const box = sandbox(t);
   const { page } = await marked(box);
   await killDaemon(box);
-  const renderers = () => box.processes().filter(({ command }) => command.includes("--type=renderer")).map(({ pid }) => pid);
+  const renderers = () => box.renderers().map(({ pid }) => pid);
   const killed = renderers();
   for (const pid of killed) process.kill(pid, "SIGKILL");
   await until("they are gone", () => !renderers().some((pid) => killed.includes(pid)));

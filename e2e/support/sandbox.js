@@ -200,6 +200,10 @@ export class Sandbox {
     return ours.filter(({ command }) => !command.includes("--type="));
   }
 
+  renderers() {
+    return this.processes().filter(({ command }) => command.includes("--type=renderer"));
+  }
+
   /** The processes and folders that tabmux's browsers have left. */
   leftovers() {
     const running = path.join(this.home, "running");

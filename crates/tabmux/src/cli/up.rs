@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     api::types::{LeaseGrant, LeaseKind},
+    daemon::DEFAULT_BROWSER,
     home::Home,
     problem::Result,
 };
@@ -32,6 +33,7 @@ pub fn present(grant: &LeaseGrant, json: bool) {
 fn explain(grant: &LeaseGrant) {
     let LeaseGrant { session, label, browser, cdp_ws, .. } = grant;
     let who = output::lease_name(session, label.as_ref());
+    let named_browser = Some(browser).filter(|name| !name.is(DEFAULT_BROWSER));
     let has = if grant.created { "has a" } else { "already has a" };
     let mode = if grant.headless { "headless" } else { "headed" };
     say(format!("Session {who} {has} lease on browser {browser} ({mode}, {} jar). Its URL:", word(&grant.jar)));
@@ -50,7 +52,7 @@ fn explain(grant: &LeaseGrant) {
         say("  A browser that has just started can take a few minutes to be listed; ask until it is.");
     } else {
         // agent-browser keeps one connection per name, so two agents must not both use its default.
-        let parts = [Some(session), label.as_ref(), Some(browser).filter(|name| !name.is("default"))];
+        let parts = [Some(session), label.as_ref(), named_browser];
         let name = parts.into_iter().flatten().map(ToString::to_string).collect::<Vec<_>>().join("-").replace('.', "-");
         say("Give the URL to any CDP client:");
         let site = grant.only.first().map_or("example.com", Site::as_str);
@@ -59,7 +61,7 @@ fn explain(grant: &LeaseGrant) {
     }
 
     let label = label.as_ref().map(|label| format!(" --label {label}")).unwrap_or_default();
-    let place = if browser.is("default") { String::new() } else { format!(" --browser {browser}") };
+    let place = named_browser.map(|name| format!(" --browser {name}")).unwrap_or_default();
     let owner = grant.owner_pid.map(|pid| format!("when process {pid} exits"));
     let idle = grant.idle_minutes.map(|minutes| format!("after {} idle minutes", word(&minutes)));
     let ends = owner.into_iter().chain(idle).collect::<Vec<_>>().join(" or ");
