@@ -9,17 +9,23 @@ mod keyring;
 mod memory;
 mod peer;
 mod process;
+mod programs;
+mod registry;
 #[cfg(unix)]
 mod unix;
+mod version;
 #[cfg(windows)]
 mod windows;
 
-pub use keyring::browser_password;
+pub use keyring::{browser_password, unprotect};
 pub use memory::free_memory;
 pub use peer::is_own_connection;
 pub use process::{Process, ProcessInfo, ancestors, processes_named};
+pub use programs::{copy_program, is_copy_of, remove_program};
+pub use registry::has_registry_value;
 #[cfg(unix)]
 use unix as system;
+pub use version::system_version;
 #[cfg(windows)]
 use windows as system;
 
@@ -28,9 +34,13 @@ pub use self::system::{
     files::{create_private_dir, make_executable, private_file, remove_short_alias, short_alias},
     local_socket::{LocalListener, LocalStream, check_socket_path, connect_local},
     mirror::{claim_socket_folder, is_listening, is_own_socket, is_private_socket},
-    spawning::{become_command, prepare_daemon_process, shell, spawn_detached, termination},
+    spawning::{
+        become_command, children_die_with_our_job, hide_console, leave_process_group, prepare_daemon_process, shell,
+        spawn_detached, termination,
+    },
     stand_in::{inherited_debug_pipe, link_path, write_stand_in},
-    terminal::{host_name, is_root, shell_id, stdio, terminal_name, user_name},
+    terminal::{host_name, is_root, shell_id, stdio, terminal_name, user_id, user_name},
+    watched_reader::WatchedReader,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

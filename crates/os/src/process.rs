@@ -6,13 +6,17 @@ mod table;
 #[cfg(target_os = "linux")]
 #[path = "process/procfs.rs"]
 mod table;
+#[cfg(windows)]
+mod win32;
 
 use serde::{Deserialize, Serialize};
+
+use crate::Os;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
     pub pid: u32,
-    /// Only ever compared for equality.
+    /// On Linux this is only good for telling processes apart. Elsewhere it is in seconds since 1970.
     started: u64,
 }
 
@@ -34,9 +38,20 @@ struct Row {
     leader: Option<u32>,
 }
 
+impl Row {
+    fn is_in_family_of(&self, leader: Process, os: Os) -> bool {
+        // Windows keeps the pid of a dead parent and may give it to a new process, which the orphan is then older than.
+        let is_older = os == Os::Windows && self.process.started < leader.started;
+        self.process == leader || self.leader == Some(leader.pid) && !is_older
+    }
+}
+
 impl Process {
     /// The process that has this pid now.
     pub fn of(pid: u32) -> Option<Self> {
+        #[cfg(windows)]
+        return win32::identity(pid);
+        #[cfg(not(windows))]
         table::row(pid).map(|row| row.process)
     }
 
@@ -63,7 +78,9 @@ impl Process {
         // Without /F, this closes its windows.
         #[cfg(windows)]
         if self.is_alive() {
-            _ = std::process::Command::new("taskkill").args(["/PID", &self.pid.to_string()]).output();
+            let mut command = std::process::Command::new("taskkill");
+            crate::hide_console(&mut command);
+            _ = command.args(["/PID", &self.pid.to_string()]).output();
         }
     }
 
@@ -72,13 +89,14 @@ impl Process {
     /// Once the leader is dead its pid proves nothing, so then only those count that have `mark` in their arguments.
     pub fn family(self, mark: &str) -> Vec<Self> {
         let alive = self.is_alive();
-        let rows = table::rows().into_iter().filter(|row| row.process == self || row.leader == Some(self.pid));
+        let rows = table::rows().into_iter().filter(|row| row.is_in_family_of(self, Os::CURRENT));
         rows.map(|row| row.process).filter(|process| alive || process.mentions(mark)).collect()
     }
 
     /// All processes with `mark` in their arguments.
     pub fn all_mentioning(mark: &str) -> Vec<Self> {
-        table::rows().into_iter().map(|row| row.process).filter(|process| process.mentions(mark)).collect()
+        let mentions = |args: &[String]| args.iter().any(|arg| arg.contains(mark));
+        table::all_args().into_iter().filter(|(_, args)| mentions(args)).map(|(process, _)| process).collect()
     }
 
     pub fn mentions(self, mark: &str) -> bool {
@@ -88,9 +106,13 @@ impl Process {
 
 /// This process's parent, its parent, and so on.
 pub fn ancestors() -> impl Iterator<Item = ProcessInfo> {
-    // Windows keeps the pid of a dead parent, and a reused one can close a loop.
     const DEEPEST: usize = 64;
-    let rows = std::iter::successors(table::row(std::process::id()), |row| table::row(row.parent?));
+    // Windows keeps the pid of a dead parent, so a "parent" that is younger than its child is a stranger.
+    let parent_of = |child: &Row| {
+        let is_stranger = |parent: &Row| Os::CURRENT == Os::Windows && parent.process.started > child.process.started;
+        table::row(child.parent?).filter(|parent| !is_stranger(parent))
+    };
+    let rows = std::iter::successors(table::row(std::process::id()), parent_of);
     rows.skip(1).take(DEEPEST).map(describe)
 }
 
@@ -112,6 +134,27 @@ mod tests {
         let this = Process::current().unwrap();
         assert!(this.is_alive());
         assert!(!Process { started: this.started + 1, ..this }.is_alive());
+    }
+
+    #[test]
+    fn the_process_list_and_a_single_look_agree() {
+        let this = Process::current().unwrap();
+        assert_eq!(table::row(this.pid).unwrap().process, this);
+        let name = std::env::current_exe().unwrap().file_name().unwrap().to_string_lossy().into_owned();
+        assert!(Process::all_mentioning(&name).contains(&this));
+    }
+
+    #[test]
+    fn on_windows_an_orphan_whose_dead_parent_had_chromes_pid_is_a_stranger() {
+        let chrome = Process { pid: 7, started: 100 };
+        let child_of_7 = |started| Row {
+            process: Process { pid: 8, started },
+            name: String::new(),
+            parent: Some(7),
+            leader: Some(7),
+        };
+        assert!(child_of_7(100).is_in_family_of(chrome, Os::Windows));
+        assert!(!child_of_7(99).is_in_family_of(chrome, Os::Windows));
     }
 
     #[cfg(unix)]

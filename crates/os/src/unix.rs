@@ -7,3 +7,4 @@ pub(crate) mod mirror;
 pub(crate) mod spawning;
 pub(crate) mod stand_in;
 pub(crate) mod terminal;
+pub(crate) mod watched_reader;

@@ -42,6 +42,10 @@ pub(super) fn args(pid: u32) -> Vec<String> {
     String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
 }
 
+pub(super) fn all_args() -> Vec<(Process, Vec<String>)> {
+    rows().into_iter().map(|row| (row.process, args(row.process.pid))).collect()
+}
+
 pub(super) fn kill(pid: u32) {
     if let Some(pid) = rustix::process::Pid::from_raw(pid.cast_signed()) {
         // It may have exited since we looked.

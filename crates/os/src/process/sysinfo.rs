@@ -31,10 +31,17 @@ pub(super) fn rows() -> Vec<Row> {
     read(ProcessesToUpdate::All, ProcessRefreshKind::nothing(), to_row)
 }
 
+fn args_of(process: &sysinfo::Process) -> Vec<String> {
+    process.cmd().iter().map(|arg| arg.to_string_lossy().into_owned()).collect()
+}
+
 pub(super) fn args(pid: u32) -> Vec<String> {
-    let each =
-        |process: &sysinfo::Process| process.cmd().iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
-    read_one(pid, ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always), each).unwrap_or_default()
+    read_one(pid, ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always), args_of).unwrap_or_default()
+}
+
+pub(super) fn all_args() -> Vec<(Process, Vec<String>)> {
+    let with_args = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
+    read(ProcessesToUpdate::All, with_args, |process| (to_row(process).process, args_of(process)))
 }
 
 pub(super) fn kill(pid: u32) {

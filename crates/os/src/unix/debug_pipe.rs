@@ -47,7 +47,8 @@ pub fn spawn_with_debug_pipe(
     Ok((command.spawn()?, reader, writer))
 }
 
-/// Fails if no Chrome holds the FIFOs in `dir`. The reader ends when Chrome does.
+/// Fails if no Chrome holds the FIFOs in `dir`. On macOS the reader misses large messages and Chrome's exit, unless
+/// it is wrapped in a `WatchedReader`.
 pub fn reopen_debug_pipe(dir: &Path) -> io::Result<(PipeReader, PipeWriter)> {
     let writer = pipe::OpenOptions::new().open_sender(dir.join(TO_CHROME))?;
     let reader = pipe::OpenOptions::new().open_receiver(dir.join(FROM_CHROME))?;

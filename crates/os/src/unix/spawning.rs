@@ -28,6 +28,22 @@ pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
     Ok(child)
 }
 
+/// Whether even a detached process would be killed when our caller ends, as in some Windows jobs. Internal to tabmux.
+#[doc(hidden)]
+pub fn children_die_with_our_job() -> bool {
+    false
+}
+
+/// Keeps Windows from opening a console window for a command that a process with no console runs. Internal to tabmux.
+#[doc(hidden)]
+pub fn hide_console(_command: &mut Command) {}
+
+/// Keeps the terminal's Ctrl-C from reaching the command. Internal to tabmux.
+#[doc(hidden)]
+pub fn leave_process_group(command: &mut Command) {
+    command.process_group(0);
+}
+
 /// Call first thing in a daemon, before it opens anything or starts a thread. `detached` closes the descriptors that
 /// it inherited by accident: whoever waits for one of those pipes to close would wait for as long as it runs.
 pub fn prepare_daemon_process(detached: bool) {

@@ -42,3 +42,9 @@ pub fn stdio() -> io::Result<(pipe::Receiver, pipe::Sender)> {
     [&input, &output].into_iter().try_for_each(|fd| rustix::io::ioctl_fionbio(fd, true))?;
     Ok((pipe::Receiver::from_owned_fd_unchecked(input)?, pipe::Sender::from_owned_fd_unchecked(output)?))
 }
+
+/// Internal to tabmux.
+#[doc(hidden)]
+pub fn user_id() -> u32 {
+    rustix::process::geteuid().as_raw()
+}

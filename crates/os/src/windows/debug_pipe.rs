@@ -12,7 +12,7 @@ use std::{
 use tokio::net::windows::named_pipe::NamedPipeServer;
 use windows_sys::Win32::{
     Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation},
-    System::Threading::CREATE_NEW_PROCESS_GROUP,
+    System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW},
 };
 
 use super::local_socket::{create_pipe, random_pipe_name};
@@ -33,7 +33,8 @@ pub fn spawn_with_debug_pipe(
     let (reader, chrome_writes) = pipe()?;
     let (read, write) = (chrome_reads.as_raw_handle().addr(), chrome_writes.as_raw_handle().addr());
     command.arg("--remote-debugging-pipe").arg(format!("--remote-debugging-io-pipes={read},{write}"));
-    Ok((command.creation_flags(CREATE_NEW_PROCESS_GROUP).spawn()?, reader, writer))
+    // The headless shell is a console program, and would get a console window. Chrome's own windows are not affected.
+    Ok((command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW).spawn()?, reader, writer))
 }
 
 /// Named, because an anonymous pipe cannot be read without blocking.

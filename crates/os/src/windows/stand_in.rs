@@ -1,17 +1,11 @@
 //! Being taken for Chrome.
 
-use std::{
-    fs::{self, File},
-    io,
-    os::windows::io::FromRawHandle,
-    path::Path,
-};
+use std::{fs::File, io, os::windows::io::FromRawHandle, path::Path};
 
 /// Launchers run only real executables here, so this is a copy of `program`, which knows its job by its name and
 /// takes its variables from the launcher.
 pub fn write_stand_in(path: &Path, program: &Path, _subcommand: &str, _variables: &[(&str, &Path)]) -> io::Result<()> {
-    let modified = |path: &Path| fs::metadata(path).and_then(|metadata| metadata.modified()).ok();
-    if modified(path) == modified(program) { Ok(()) } else { fs::copy(program, path).map(drop) }
+    if crate::is_copy_of(path, program) { Ok(()) } else { crate::copy_program(program, path) }
 }
 
 /// The debugging pipe that a launcher passed, as the C runtime's descriptors 3 and 4. Call it once.
@@ -28,8 +22,12 @@ pub fn inherited_debug_pipe() -> io::Result<(File, File)> {
     Ok((take(3)?, take(4)?))
 }
 
-/// Needs Developer Mode, or an administrator.
+/// A symlink would need Developer Mode or an administrator, and a junction or a hard link needs neither. A hard link
+/// does not follow when its original is replaced.
 pub fn link_path(original: &Path, link: &Path) -> io::Result<()> {
-    use std::os::windows::fs::{symlink_dir, symlink_file};
-    if original.is_dir() { symlink_dir(original, link) } else { symlink_file(original, link) }
+    if link.symlink_metadata().is_ok() {
+        return Err(io::ErrorKind::AlreadyExists.into());
+    }
+    let original = link.with_file_name("").join(original);
+    if original.is_dir() { junction::create(original, link) } else { std::fs::hard_link(original, link) }
 }
