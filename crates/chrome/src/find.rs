@@ -1,9 +1,16 @@
-//! Where Chrome, Chromium, Edge and Brave are usually installed.
+//! Finding the browsers on this machine.
 
-use std::path::{Path, PathBuf};
+mod downloads;
+mod installed;
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use tabmux_os::Os;
 
+pub use self::downloads::PLAYWRIGHT_ORIGIN_FILE;
 use crate::Env;
 
 #[derive(Debug, thiserror::Error)]
@@ -14,15 +21,83 @@ pub enum FindError {
     NotExecutable(PathBuf),
 }
 
-/// The configured executable, or else the first one installed. A bare name is looked up on `env`'s `PATH`.
+/// What a search for browsers found. Internal to tabmux.
+#[doc(hidden)]
+#[derive(Default)]
+pub struct Search {
+    /// Best first: installed browsers, then those that a tool downloaded, Flatpaks, and last the headless shells.
+    pub found: Vec<Found>,
+    /// The folders of downloads that may hold a browser, but could not be read.
+    pub refused: Vec<(PathBuf, io::Error)>,
+}
+
+/// Internal to tabmux.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub executable: PathBuf,
+    pub origin: Origin,
+}
+
+/// Internal to tabmux.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    Installed,
+    /// Playwright, Puppeteer or agent-browser downloaded it.
+    Downloaded,
+    Flatpak,
+    /// A downloaded build that cannot show a window.
+    HeadlessShell,
+}
+
+/// The configured executable, or else the best one found. A bare name is looked up on `env`'s `PATH`.
 pub fn find(configured: Option<&Path>, env: &Env) -> Result<PathBuf, FindError> {
-    let locate = |name: &Path| which::which_in(name, env.get("PATH").or(env.get("Path")), "/").ok();
-    match configured {
-        Some(path) => locate(&inside_bundle(path)).ok_or_else(|| FindError::NotExecutable(path.to_owned())),
-        None => {
-            candidates(Os::CURRENT, env).iter().find_map(|name| locate(name.as_ref())).ok_or(FindError::NoneInstalled)
+    if let Some(path) = configured {
+        return locate(&inside_bundle(path), env).ok_or_else(|| FindError::NotExecutable(path.to_owned()));
+    }
+    match search(Os::CURRENT, env).found.into_iter().next() {
+        Some(best) => Ok(best.executable),
+        None => Err(FindError::NoneInstalled),
+    }
+}
+
+/// Every browser in the usual places, each once. Internal to tabmux.
+#[doc(hidden)]
+pub fn search(os: Os, env: &Env) -> Search {
+    let mut search = Search::default();
+    let mut installations = Vec::new();
+    for (product, place) in installed::places(os, env) {
+        let Some(executable) = locate(place.as_ref(), env) else { continue };
+        // One installation has several names, such as a link on PATH and the script and program that it leads to.
+        let real = executable.canonicalize().unwrap_or_else(|_| executable.clone());
+        let installation = (product, real.with_file_name(""));
+        if !installations.contains(&installation) {
+            installations.push(installation);
+            search.found.push(Found { executable, origin: Origin::Installed });
         }
     }
+    downloads::add_to(&mut search, os, env);
+    for place in installed::flatpak_places(os, env) {
+        if let Some(executable) = locate(&place, env) {
+            search.found.push(Found { executable, origin: Origin::Flatpak });
+        }
+    }
+    search.found.sort_by_key(|found| found.origin);
+    search
+}
+
+fn locate(name: &Path, env: &Env) -> Option<PathBuf> {
+    which::which_in(name, variable(Os::CURRENT, env, "PATH"), "/").ok()
+}
+
+/// A variable that is set and not empty. Windows ignores the case of names, and Git Bash does change it.
+pub(crate) fn variable<'a>(os: Os, env: &'a Env, name: &str) -> Option<&'a str> {
+    let mut value = env.get(name);
+    if value.is_none() && os == Os::Windows {
+        value = env.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|(_, value)| value);
+    }
+    value.map(|value| value.trim()).filter(|value| !value.is_empty())
 }
 
 /// People know a macOS browser by its `.app` folder.
@@ -33,50 +108,15 @@ fn inside_bundle(path: &Path) -> PathBuf {
     }
 }
 
-/// Best first: Chrome, Chromium, Edge, Brave.
-fn candidates(os: Os, env: &Env) -> Vec<String> {
-    match os {
-        Os::Linux => [
-            "google-chrome-stable",
-            "google-chrome",
-            "/opt/google/chrome/chrome",
-            "chromium",
-            "chromium-browser",
-            "/usr/bin/chromium",
-            "/usr/bin/chromium-browser",
-            "microsoft-edge-stable",
-            "microsoft-edge",
-            "/opt/microsoft/msedge/msedge",
-            "brave-browser",
-            "brave",
-            "/opt/brave.com/brave/brave",
-        ]
-        .map(String::from)
-        .into(),
-        Os::MacOs => {
-            let roots = [Some(""), env.get("HOME").map(String::as_str)];
-            let apps = ["Google Chrome", "Chromium", "Microsoft Edge", "Brave Browser"].into_iter();
-            let places = |app| {
-                roots.iter().flatten().map(move |root| format!("{root}/Applications/{app}.app/Contents/MacOS/{app}"))
-            };
-            apps.flat_map(places).collect()
-        }
-        Os::Windows => {
-            let roots = ["ProgramFiles", "ProgramFiles(x86)", "LOCALAPPDATA"].map(|name| env.get(name));
-            let apps = [
-                r"Google\Chrome\Application\chrome.exe",
-                r"Chromium\Application\chrome.exe",
-                r"Microsoft\Edge\Application\msedge.exe",
-                r"BraveSoftware\Brave-Browser\Application\brave.exe",
-            ];
-            apps.iter().flat_map(|app| roots.iter().flatten().map(move |root| format!(r"{root}\{app}"))).collect()
-        }
-    }
+/// The macOS app that holds an executable. Internal to tabmux.
+#[doc(hidden)]
+pub fn app_of(executable: &Path) -> Option<&Path> {
+    executable.ancestors().find(|folder| folder.extension().is_some_and(|ending| ending == "app"))
 }
 
 /// Whether a process with this environment can show a window.
 pub fn has_display(os: Os, env: &Env) -> bool {
-    let set = |name: &str| env.get(name).is_some_and(|value| !value.is_empty());
+    let set = |name: &str| variable(os, env, name).is_some();
     match os {
         Os::Linux => set("DISPLAY") || set("WAYLAND_DISPLAY"),
         Os::MacOs | Os::Windows => !set("SSH_CONNECTION"),
@@ -84,22 +124,11 @@ pub fn has_display(os: Os, env: &Env) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
 
-    fn env(pairs: &[(&str, &str)]) -> Env {
+    pub(crate) fn env(pairs: &[(&str, &str)]) -> Env {
         pairs.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect()
-    }
-
-    #[test]
-    fn chrome_anywhere_comes_before_other_browsers() {
-        let mac = candidates(Os::MacOs, &env(&[("HOME", "/Users/a")]));
-        assert_eq!(mac[1], "/Users/a/Applications/Google Chrome.app/Contents/MacOS/Google Chrome");
-        assert_eq!(mac[2], "/Applications/Chromium.app/Contents/MacOS/Chromium");
-
-        let windows = candidates(Os::Windows, &env(&[("ProgramFiles", r"C:\P"), ("LOCALAPPDATA", r"C:\L")]));
-        assert_eq!(windows[1], r"C:\L\Google\Chrome\Application\chrome.exe");
-        assert_eq!(windows[4], r"C:\P\Microsoft\Edge\Application\msedge.exe");
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Chrome's command line.
 
+use tabmux_os::Os;
+
 /// Without this, WebRTC sends UDP past any proxy, and so past a fence.
 pub const NO_UNPROXIED_UDP: &str = "--webrtc-ip-handling-policy=disable_non_proxied_udp";
 
@@ -33,6 +35,27 @@ pub fn defaults(headless: bool, blank: bool) -> Vec<String> {
     for_any_profile().chain(flags.into_iter().map(String::from)).collect()
 }
 
+/// Keeps a profile that is soon deleted from fetching components and models, which come to 130 MB or more.
+/// Internal to tabmux.
+#[doc(hidden)]
+pub fn against_downloads(has_extensions: bool) -> Vec<String> {
+    let features = [
+        "OptimizationHints",
+        "OptimizationGuideModelDownloading",
+        "OptimizationGuideOnDeviceModel",
+        // On macOS Chrome clones its own app at each start, and leaves the clone behind if it is killed.
+        "MacAppCodeSignClone",
+        // Edge would sign the profile in to the person's Windows account, and sync it.
+        "msForceBrowserSignIn",
+    ];
+    let mut flags = vec!["--disable-component-update".to_owned(), format!("--disable-features={}", features.join(","))];
+    // This one would also stop the updates of extensions.
+    if !has_extensions {
+        flags.push("--disable-background-networking".to_owned());
+    }
+    flags
+}
+
 /// The value that Chrome would take for the flag with this name: the last one's.
 pub fn value<'a>(flags: &'a [String], wanted: &str) -> Option<&'a str> {
     let flag = flags.iter().rfind(|flag| name(flag).trim_start_matches('-') == wanted.trim_start_matches('-'))?;
@@ -50,19 +73,33 @@ pub fn is_reserved(flag: &str) -> bool {
     name == "user-data-dir" || name.starts_with("remote-debugging-")
 }
 
-/// `chosen`, and what every Chrome of ours needs.
-pub(crate) fn complete(chosen: &[String], root: bool) -> Vec<String> {
+/// What every Chrome of ours needs, debugged or not.
+pub(crate) fn for_any_start(os: Os, root: bool) -> Vec<&'static str> {
+    let mut flags = vec!["--no-first-run"];
+    match os {
+        // Without these, Chrome in an administrator's terminal and Edge start themselves anew, and lose the pipe.
+        Os::Windows => flags.extend(["--do-not-de-elevate", "--edge-skip-compat-layer-relaunch"]),
+        // A copy of the app would otherwise offer its own path to Google's updater.
+        Os::MacOs => flags.push("--disable-updater-scheduler"),
+        Os::Linux => {}
+    }
+    // Chrome refuses to run its sandbox as root.
+    if root {
+        flags.push("--no-sandbox");
+    }
+    flags
+}
+
+/// `chosen`, and what every debugged Chrome of ours needs.
+pub(crate) fn complete(chosen: &[String], os: Os, root: bool) -> Vec<String> {
     let ours = [
-        "--no-first-run",
         // A first window would take the person's focus, and closing it would end the browser.
         "--no-startup-window",
         // The omnibox's web pages cost every window a renderer process.
         "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup",
     ];
-    // Chrome refuses to run its sandbox as root.
-    let sandbox = root.then_some("--no-sandbox");
     let mut flags: Vec<String> = Vec::new();
-    for flag in ours.into_iter().chain(sandbox).chain(chosen.iter().map(String::as_str)) {
+    for flag in for_any_start(os, root).into_iter().chain(ours).chain(chosen.iter().map(String::as_str)) {
         let earlier = flags.iter_mut().find(|earlier| LISTS.contains(&name(flag)) && name(earlier) == name(flag));
         match (earlier, flag.split_once('=')) {
             (Some(earlier), Some((_, more))) => earlier.extend([",", more]),
@@ -79,9 +116,15 @@ mod tests {
     #[test]
     fn feature_lists_are_joined_and_the_sandbox_stays_for_all_but_root() {
         let chosen = ["--disable-features=A,B", "--lang=de", "--disable-features=C"].map(String::from);
-        let flags = complete(&chosen, false);
+        let flags = complete(&chosen, Os::Linux, false);
         assert_eq!(flags[2..], ["--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,A,B,C", "--lang=de"]);
-        assert!(complete(&[], true).contains(&"--no-sandbox".to_owned()));
+        assert!(complete(&[], Os::Linux, true).contains(&"--no-sandbox".to_owned()));
+    }
+
+    #[test]
+    fn on_windows_no_browser_relaunches_itself() {
+        let flags = for_any_start(Os::Windows, false);
+        assert!(flags.contains(&"--do-not-de-elevate") && flags.contains(&"--edge-skip-compat-layer-relaunch"));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! One run of Chrome, and the folder that holds all that it writes apart from a kept profile.
+//! One run of Chrome, and the folder that holds what it writes, apart from a kept profile and an outside cache.
 //!
 //! The folder also says which process it belongs to, so it can be cleaned up with no other record.
 
@@ -9,10 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tabmux_os::{PipeReader, PipeWriter, Process};
+use tabmux_os::{Os, PipeReader, PipeWriter, Process, WatchedReader};
 use tokio::io::AsyncWriteExt;
 
-use crate::{Launch, flags};
+use crate::{Launch, diagnosis::DEBUGGING_REFUSED, flags, remove_outside_cache};
 
 /// Ends whatever a dead daemon half wrote, in such a way that Chrome rejects it rather than runs it.
 const RESYNC: &[u8] = b"!\0";
@@ -59,8 +59,8 @@ impl Instance {
         for dir in [self.temp_dir(), self.staging_dir()] {
             tabmux_os::create_private_dir(&dir)?;
         }
-        let mut command = launch.command(profile)?;
-        command.args(flags::complete(&launch.flags, tabmux_os::is_root())).current_dir(&self.dir);
+        let mut command = launch.command(profile, Some(&self.dir))?;
+        command.args(flags::complete(&launch.flags, Os::CURRENT, tabmux_os::is_root())).current_dir(&self.dir);
         let temp = tabmux_os::short_alias(&self.temp_dir(), &self.id())?;
         command.envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, &temp)));
         // Crash reports would otherwise go into the person's everyday profile folder.
@@ -86,15 +86,31 @@ impl Instance {
 
     /// The last lines that Chrome printed.
     pub fn last_words(&self) -> Vec<String> {
-        let printed = fs::read(self.dir.join("stderr")).unwrap_or_default();
-        let printed = String::from_utf8_lossy(&printed);
-        let lines: Vec<_> = printed.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
-        lines[lines.len().saturating_sub(8)..].iter().map(|line| line.chars().take(300).collect()).collect()
+        crate::last_lines(&self.stderr())
+    }
+
+    /// All that Chrome has printed. Internal to tabmux.
+    #[doc(hidden)]
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.dir.join("stderr")).unwrap_or_default()).into_owned()
+    }
+
+    /// Returns if Chrome says that a policy forbids debugging. It then runs on, and never answers. Internal to tabmux.
+    #[doc(hidden)]
+    pub async fn until_debugging_is_refused(&self) {
+        loop {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            let printed = tokio::fs::read(self.dir.join("stderr")).await.unwrap_or_default();
+            if String::from_utf8_lossy(&printed).contains(DEBUGGING_REFUSED) {
+                return;
+            }
+        }
     }
 
     /// Asks a Chrome that nobody is connected to, to exit. False if none is there.
     pub async fn ask_to_exit(&self) -> bool {
-        let Ok(Pipe { mut reader, mut writer }) = self.reconnect().await else { return false };
+        let Ok(Pipe { reader, mut writer }) = self.reconnect().await else { return false };
+        let Ok(mut reader) = WatchedReader::new(reader) else { return false };
         // Chrome blocks if its output is not read.
         tokio::spawn(async move { tokio::io::copy(&mut reader, &mut tokio::io::sink()).await });
         let close = writer.write_all(b"{\"id\":1,\"method\":\"Browser.close\"}\0");
@@ -116,6 +132,7 @@ impl Instance {
         }
         wait_for_exit(&followers, Duration::from_secs(2));
         tabmux_os::remove_short_alias(&self.temp_dir(), &self.id())?;
+        remove_outside_cache(&self.dir)?;
         match fs::remove_dir_all(&self.dir) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
             _ => Ok(()),

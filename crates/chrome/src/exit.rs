@@ -1,0 +1,50 @@
+//! Waiting for Chrome's main process to end.
+
+use std::{
+    process::{Child, ExitStatus},
+    time::Duration,
+};
+
+use tabmux_os::Process;
+use tokio::sync::watch;
+
+/// How often an adopted Chrome is looked for. The end of its pipe usually tells sooner.
+const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Internal to tabmux.
+#[doc(hidden)]
+#[derive(Clone)]
+pub struct Exit(Source);
+
+#[derive(Clone)]
+enum Source {
+    Child(watch::Receiver<Option<ExitStatus>>),
+    Adopted(Process),
+}
+
+impl Exit {
+    /// Reaps the child on a thread of its own.
+    pub fn of_child(mut child: Child) -> Self {
+        let (sender, receiver) = watch::channel(None);
+        std::thread::spawn(move || sender.send_replace(child.wait().ok()));
+        Self(Source::Child(receiver))
+    }
+
+    /// For a Chrome that another process started, whose status the system does not give us.
+    pub fn of_adopted(process: Process) -> Self {
+        Self(Source::Adopted(process))
+    }
+
+    /// Returns when the process has ended, with its status if that is known.
+    pub async fn wait(&self) -> Option<ExitStatus> {
+        match self.0.clone() {
+            Source::Child(mut status) => *status.wait_for(Option::is_some).await.ok()?,
+            Source::Adopted(process) => {
+                while process.is_alive() {
+                    tokio::time::sleep(LOOK_INTERVAL).await;
+                }
+                None
+            }
+        }
+    }
+}
