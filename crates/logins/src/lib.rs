@@ -8,6 +8,6 @@ mod store;
 
 pub use cookie::{Cookie, Skip};
 pub use keys::Keys;
-pub use profiles::{BRANDS, Brand, Profile};
+pub use profiles::{BRANDS, Brand, Profile, Scan};
 pub use site::{BadSite, Rules, Site};
 pub use store::{Sealed, Store, StoreError};

@@ -1,7 +1,7 @@
 //! Where the person's everyday browsers keep their profiles.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -53,22 +53,53 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// The profiles in a user data folder.
+    /// The profiles in a user data folder. One that may not be read is left out.
     pub fn all_in(dir: &Path, os: Os) -> Vec<Self> {
-        let state = fs::read(dir.join("Local State")).unwrap_or_default();
+        Scan::of(dir, os).profiles
+    }
+}
+
+/// What a look into a user data folder found. Internal to tabmux.
+#[doc(hidden)]
+#[derive(Default)]
+pub struct Scan {
+    pub profiles: Vec<Profile>,
+    /// The files and folders that the system did not let us read. Each may hide a profile, or its name.
+    pub refused: Vec<PathBuf>,
+}
+
+impl Scan {
+    pub fn of(dir: &Path, os: Os) -> Self {
+        let mut scan = Self::default();
+        let Some(entries) = scan.unless_refused(dir, fs::read_dir(dir)) else { return scan };
+        let state_file = dir.join("Local State");
+        let state = scan.unless_refused(&state_file, fs::read(&state_file)).unwrap_or_default();
         let state: serde_json::Value = serde_json::from_slice(&state).unwrap_or_default();
         let browser = BRANDS.iter().find(|brand| dir.ends_with(brand.folder(os))).map(|brand| brand.name);
-        let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-        let mut profiles: Vec<_> = entries
-            .filter_map(|entry| {
-                let (folder, path) = (entry.file_name().into_string().ok()?, entry.path());
-                let is_profile = path.join("Preferences").exists() || crate::Store::of(&path).is_some();
+
+        for entry in entries.flatten() {
+            let path = entry.path();
+            let Ok(folder) = entry.file_name().into_string() else { continue };
+            if ["System Profile", "Guest Profile"].contains(&folder.as_str()) {
+                continue;
+            }
+            let Some(has_preferences) = scan.unless_refused(&path, path.join("Preferences").try_exists()) else {
+                continue;
+            };
+            if has_preferences || crate::Store::of(&path).is_some() {
                 let name = state["profile"]["info_cache"][&folder]["name"].as_str().unwrap_or(&folder).to_owned();
-                let internal = ["System Profile", "Guest Profile"].contains(&folder.as_str());
-                (is_profile && !internal).then_some(Self { browser, folder, name, path })
-            })
-            .collect();
-        profiles.sort_by(|a, b| a.folder.cmp(&b.folder));
-        profiles
+                scan.profiles.push(Profile { browser, folder, name, path });
+            }
+        }
+        scan.profiles.sort_by(|a, b| a.folder.cmp(&b.folder));
+        scan
+    }
+
+    /// Notes a refusal. Any other error means that nothing is there.
+    fn unless_refused<T>(&mut self, path: &Path, outcome: io::Result<T>) -> Option<T> {
+        if outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
+            self.refused.push(path.to_owned());
+        }
+        outcome.ok()
     }
 }

@@ -53,10 +53,14 @@ impl Sealed {
 }
 
 impl Store {
-    /// `None` if the profile has never stored a cookie.
+    /// `None` if the profile has never stored a cookie. If we may not look, reading the store says so.
     pub fn of(profile: &Path) -> Option<Self> {
         let mut places = ["Network/Cookies", "Cookies"].into_iter().map(|name| profile.join(name));
-        places.find(|file| file.exists()).map(|file| Self { file })
+        let may_exist = |file: &PathBuf| match file.try_exists() {
+            Ok(exists) => exists,
+            Err(error) => error.kind() == std::io::ErrorKind::PermissionDenied,
+        };
+        places.find(may_exist).map(|file| Self { file })
     }
 
     pub fn file(&self) -> &Path {
