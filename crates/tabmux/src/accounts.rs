@@ -29,6 +29,7 @@ use tabmux_os::Process;
 use tempfile::TempDir;
 
 use crate::{
+    chrome_choice::Purpose,
     config::{Account, Config},
     events::EventLog,
     files,
@@ -51,6 +52,14 @@ pub struct Templates {
 struct Scratch {
     dir: TempDir,
     _in_use: File,
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Err(error) = tabmux_chrome::remove_outside_cache(self.dir.path()) {
+            tracing::error!("cannot remove the cache of a scratch profile: {error}");
+        }
+    }
 }
 
 impl Templates {
@@ -146,13 +155,14 @@ impl Templates {
             let free = File::open(dir.join("in-use")).map_or(true, |file| file.try_lock().is_ok());
             if free && age > Some(Duration::from_secs(2)) && !is_open(&dir) {
                 _ = files::remove_tree(&dir);
+                _ = tabmux_chrome::remove_outside_cache(&dir);
             }
         }
     }
 
     /// How to start Chrome on a template.
     fn launch(&self) -> Result<Launch> {
-        let executable = self.config.find_chrome(&tabmux_chrome::own_env(), &self.home.config_file)?;
+        let executable = self.config.find_chrome(&tabmux_chrome::own_env(), &self.home, Purpose::FullBrowser)?;
         let configured = self.config.chrome_args.iter().filter(|flag| flags::name(flag) != "--headless").cloned();
         let flags = flags::for_any_profile().chain(configured).collect();
         Ok(Launch { executable, flags, env: BTreeMap::new(), profile_files: BTreeMap::new() })

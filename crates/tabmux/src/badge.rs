@@ -7,7 +7,7 @@ use std::{
     process::Command,
 };
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tabmux_chrome::{Launch, flags};
 use tabmux_os::{Os, Process};
 
@@ -15,6 +15,7 @@ use crate::{
     config::Config,
     files,
     name::Name,
+    preferences,
     problem::{Context, Result},
 };
 
@@ -77,9 +78,19 @@ impl Badge {
         Some(self.apps_dir.join(self.class()).with_added_extension(extension))
     }
 
-    /// Makes the Chrome that `launch` starts on `profile` wear the badge. Blocks.
-    pub fn pin_on(&self, launch: &mut Launch, profile: &Path) -> Result<()> {
-        launch.executable = self.build(&launch.executable)?;
+    /// Has `launch` start the badged app. If that cannot be built it starts the plain one, and this gives a notice. Blocks.
+    pub fn use_app(&self, launch: &mut Launch) -> Option<String> {
+        match self.build(&launch.executable) {
+            Ok(executable) => {
+                launch.executable = executable;
+                None
+            }
+            Err(problem) => Some(format!("this browser's icon has no badge: {}", problem.error)),
+        }
+    }
+
+    /// Gives the windows that `launch` opens on `profile` the badge's name, colour and class. Blocks.
+    pub fn mark_profile(&self, launch: &mut Launch, profile: &Path) {
         if self.os == Os::Linux && flags::value(&launch.flags, "--class").is_none() {
             launch.flags.push(format!("--class={}", self.class()));
         }
@@ -94,14 +105,8 @@ impl Badge {
             ("Local State", json!({"profile": {"info_cache": {"Default": named}}})),
         ];
         for (file, change) in changes {
-            let text = launch.profile_files.get(file).cloned().or_else(|| fs::read_to_string(profile.join(file)).ok());
-            // What we cannot read is Chrome's to repair, and is not overwritten.
-            if let Ok(mut settings) = serde_json::from_str(text.as_deref().unwrap_or("{}")) {
-                merge(&mut settings, change);
-                launch.profile_files.insert(file.to_owned(), settings.to_string());
-            }
+            preferences::change(launch, profile, file, change);
         }
-        Ok(())
     }
 
     /// Whether the app or desktop entry is there, and made from the installed Chrome.
@@ -114,16 +119,13 @@ impl Badge {
     }
 
     fn source<'a>(&'a self, chrome: &'a Path) -> Option<&'a Path> {
-        self.app_source
-            .as_deref()
-            .or(chrome.ancestors().find(|dir| dir.extension().is_some_and(|ending| ending == "app")))
+        self.app_source.as_deref().or(tabmux_chrome::app_of(chrome))
     }
 
     /// Brings the app or desktop entry up to date, and gives the executable to start. Blocks.
     pub fn build(&self, chrome: &Path) -> Result<PathBuf> {
         let Some(app) = self.app() else { return Ok(chrome.to_owned()) };
-        let (what, next) =
-            (format!("cannot build {}", app.display()), "Check `apps_dir` with `tabmux config`, or use --headless.");
+        let (what, next) = (format!("cannot build {}", app.display()), "Check `apps_dir` with `tabmux config`.");
         if self.os == Os::Linux {
             return self.write_entry(&app).map(|()| chrome.to_owned()).or_explain(what, next);
         }
@@ -166,19 +168,11 @@ impl Badge {
     pub fn remove(&self) {
         let Some(app) = self.app() else { return };
         _ = if self.os == Os::MacOs {
-            files::remove_tree(&app)
+            // `is_current` goes by this file, so a removal that stops halfway must already have taken it.
+            fs::remove_file(app.join("Contents/Info.plist")).and_then(|()| files::remove_tree(&app))
         } else {
             fs::remove_file(app.with_extension("svg")).and(fs::remove_file(app))
         };
-    }
-}
-
-fn merge(into: &mut Value, change: Value) {
-    match (into, change) {
-        (Value::Object(into), Value::Object(change)) => {
-            change.into_iter().for_each(|(key, value)| merge(into.entry(key).or_insert(Value::Null), value));
-        }
-        (into, change) => *into = change,
     }
 }
 
@@ -188,7 +182,7 @@ mod tests {
 
     /// `true` and `false` stand in for osascript.
     #[test]
-    fn a_macos_app_is_copied_again_after_an_update_and_never_left_unbadged() {
+    fn a_macos_app_is_copied_again_after_an_update_and_a_failure_leaves_the_real_one_in_use() {
         let dir = tempfile::tempdir().unwrap();
         let (source, apps_dir) = (dir.path().join("Google Chrome.app/Contents"), dir.path().join("apps"));
         let chrome = source.join("MacOS/Google Chrome");
@@ -205,7 +199,10 @@ mod tests {
         let copy = with("true").build(&chrome).unwrap();
         assert_eq!(copy, apps_dir.join("tabmux-work.app/Contents/MacOS/Google Chrome"));
         install("2");
-        assert!(!with("true").is_current(&chrome) && with("false").build(&chrome).is_err());
+        assert!(!with("true").is_current(&chrome));
+        let mut launch = Launch { executable: chrome.clone(), ..Launch::default() };
+        assert!(with("false").use_app(&mut launch).unwrap().contains("drawing its icon failed"));
+        assert_eq!(launch.executable, chrome);
         assert_eq!(fs::read_to_string(&copy).unwrap(), "1");
         with("true").build(&chrome).unwrap();
         assert_eq!((fs::read_to_string(&copy).unwrap().as_str(), fs::read_dir(apps_dir).unwrap().count()), ("2", 1));

@@ -27,6 +27,7 @@ mod playwright;
 mod run;
 mod serve;
 mod setup;
+mod sign_in;
 mod stand_in;
 mod status;
 mod stop;
@@ -38,7 +39,10 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-pub use self::{lease_args::desktop, output::note};
+pub use self::{
+    lease_args::desktop,
+    output::{note, with_progress, word},
+};
 use crate::{
     config::Config,
     home::Home,
@@ -86,6 +90,8 @@ enum Command {
     /// Copy logins into a live lease, or list where they can come from
     #[command(subcommand)]
     Logins(logins::Args),
+    /// Open a kept browser with no debugging, for you to sign in. Returns when you close it
+    SignIn(sign_in::Args),
     /// Prepare Claude accounts: the base profile, pairings and identities
     #[command(subcommand)]
     Template(template::Args),
@@ -170,6 +176,9 @@ fn conclude(outcome: Result<()>) -> ExitCode {
 
 fn dispatch(command: Command) -> Result<()> {
     let home = Home::locate()?;
+    if let Err(problem) = crate::program::refresh_copy(&home) {
+        output::note(format!("warning: hooks and the service still run the tabmux that they had: {}", problem.error));
+    }
     match command {
         Command::Up(args) => block_on(up::run(&home, args)),
         Command::Run(args) => run::run(&home, args),
@@ -185,6 +194,7 @@ fn dispatch(command: Command) -> Result<()> {
         Command::Completions { shell } => manual::completions(shell),
         Command::Man => manual::man(),
         Command::Logins(args) => block_on(logins::run(&home, args)),
+        Command::SignIn(args) => block_on(sign_in::run(&home, args)),
         Command::Template(args) => block_on(template::run(&home, args)),
         Command::Attach(args) => block_on(device::attach(&home, args)),
         Command::Resolve(args) => block_on(device::resolve(&home, args)),

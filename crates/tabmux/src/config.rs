@@ -12,7 +12,7 @@ use std::{
 };
 
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
-use tabmux_chrome::{Env, FindError};
+use tabmux_chrome::Env;
 use tabmux_logins::{BRANDS, Rules, Site};
 use tabmux_os::Os;
 
@@ -22,9 +22,11 @@ pub use self::{
     network::{Overrides, PublicHost, SocketForwarding},
 };
 use crate::{
-    home::{Home, STAND_IN_NAME, expand_tilde},
+    chrome_choice::{Chooser, Failure, Purpose},
+    home::{Home, expand_tilde},
     name::Name,
     problem::{Problem, Result},
+    refusal,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -215,18 +217,14 @@ impl Config {
         Ok((config, warnings.collect()))
     }
 
-    /// The real browser. `file` is the config file, for the advice.
-    pub fn find_chrome(&self, env: &Env, file: &Path) -> Result<PathBuf> {
-        let set = format!("set `chrome` in {} to its executable.", file.display());
-        let bad = |why: String| Problem::invalid(why, format!("Find your browser and {set}"));
-        match tabmux_chrome::find(self.chrome.as_deref(), env) {
-            Ok(found) if found.canonicalize().is_ok_and(|real| real.file_stem() == Some(STAND_IN_NAME.as_ref())) => {
-                Err(bad(format!("{} is tabmux's stand-in, which needs a real browser behind it", found.display())))
-            }
-            Ok(found) => Ok(found),
-            Err(error @ FindError::NoneInstalled) => Err(Problem::invalid(error, format!("Install one, or {set}"))),
-            Err(error @ FindError::NotExecutable(_)) => Err(bad(format!("bad `chrome` in the config: {error}"))),
-        }
+    /// The best browser for the purpose that is not known to fail. Blocks.
+    pub fn find_chrome(&self, env: &Env, home: &Home, purpose: Purpose<'_>) -> Result<PathBuf> {
+        let mut candidates = Chooser { config: self, config_file: &home.config_file, env }.candidates(purpose)?;
+        // The person's own Chrome runs on its own profile, so nothing about tabmux's folder stands in its way.
+        let is_usable =
+            |chrome: &PathBuf| matches!(purpose, Purpose::Everyday) || Failure::foreseen(chrome, &home.dir).is_none();
+        let best = candidates.iter().position(is_usable).unwrap_or(0);
+        Ok(candidates.swap_remove(best))
     }
 
     /// Where each brand of browser keeps its profiles, best first.
@@ -238,7 +236,9 @@ impl Config {
 
     /// The configured one, or the first that has been used.
     pub fn main_chrome_dir(&self) -> PathBuf {
-        let used = || Self::usual_chrome_dirs().find(|dir| dir.join("Local State").exists());
+        // A folder that tabmux may not look into counts as used, or another browser's logins would stand in for its own.
+        let is_used = |dir: &PathBuf| dir.exists() && refusal::exists(&dir.join("Local State")).unwrap_or(true);
+        let used = || Self::usual_chrome_dirs().find(is_used);
         self.main_chrome_dir.clone().or_else(used).or_else(|| Self::usual_chrome_dirs().next()).unwrap_or_default()
     }
 
@@ -252,6 +252,11 @@ impl Config {
     /// Whether a cookie with this domain is part of an account's login.
     pub fn is_claudes(&self, domain: &str) -> bool {
         self.claude_hosts.iter().any(|host| host.covers(domain.trim_start_matches('.')))
+    }
+
+    /// Whether the daemon has a port for callers who cannot run a command to start it.
+    pub fn serves_others(&self) -> bool {
+        self.open_port.is_some() || !self.listen.ip().is_loopback()
     }
 
     /// Every key with its value. An unset one is `null`.

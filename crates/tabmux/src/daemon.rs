@@ -27,6 +27,7 @@ mod mine;
 mod named;
 mod outfitting;
 mod planning;
+mod signing_in;
 mod store;
 mod switchboard;
 mod terms;
@@ -43,7 +44,7 @@ use std::{
 use tabmux_mux::LeaseId;
 
 pub use self::{
-    access::Principal,
+    access::{HAS_LOGINS, Principal},
     browser::lease_ended,
     connection::Connection,
     credentials::{Pass, admin_token},
@@ -55,6 +56,7 @@ use crate::{
     config::{Config, Overrides},
     events::EventLog,
     home::Home,
+    keyring::Keyring,
     name::Name,
 };
 
@@ -77,6 +79,7 @@ pub struct Daemon {
     /// How many daemons have run in this home.
     run: u32,
     store: store::Store,
+    pub keyring: Keyring,
     pub events: EventLog,
     tables: Mutex<Tables>,
     reloading: tokio::sync::Notify,

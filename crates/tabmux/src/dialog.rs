@@ -55,5 +55,6 @@ pub fn opener(os: Os, file: &str) -> Command {
 fn command(program: &str, args: &[&str], text: &str) -> Command {
     let mut command = Command::new(program);
     command.args(args).env("TABMUX_TEXT", text);
+    tabmux_os::hide_console(&mut command);
     command
 }

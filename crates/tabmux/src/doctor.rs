@@ -2,8 +2,9 @@
 
 mod deep;
 mod far;
+mod trial;
 
-use std::{path::Path, process::Stdio, time::Duration};
+use std::{path::Path, time::Duration};
 
 use serde::Serialize;
 use tabmux_os::Os;
@@ -18,8 +19,10 @@ use crate::{
     daemon::VERSION,
     everyday::Everyday,
     home::Home,
-    problem::{Context, Problem, Result},
-    setup::{Plan, agents::Agent, extension, own_path, service},
+    problem::{Problem, Result},
+    program, refusal,
+    setup::{Plan, agents::Agent, extension, service},
+    sources,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -87,7 +90,8 @@ impl Doctor<'_> {
     }
 
     pub async fn examine(&mut self, deep: bool) -> Result<()> {
-        let (home, program, os) = (self.home, own_path()?, Os::CURRENT);
+        let (home, os) = (self.home, Os::CURRENT);
+        let program = if self.fix { program::install(home)? } else { program::lasting_path(home)? };
         let (config, warnings) = Config::load(home).unwrap_or_else(|problem| {
             self.outcome("config", Err(problem));
             Default::default()
@@ -103,7 +107,8 @@ impl Doctor<'_> {
             }
             return Ok(());
         }
-        self.outcome("chrome", try_chrome(&config, home).await);
+        self.chrome(&config).await;
+        self.profiles(&config);
         self.part("service", "service", service::file(os, home).exists(), service::plan(os, home, &program, false));
         self.hooks(&program);
         self.extension_files(&config);
@@ -125,12 +130,30 @@ impl Doctor<'_> {
         Ok(())
     }
 
+    /// Whether `--sites` can read the person's profiles. No cookie's value is read.
+    fn profiles(&mut self, config: &Config) {
+        let sources = sources::list(self.home, config);
+        let mut problems: Vec<_> = sources::refused(config).iter().map(|path| refusal::of_profile(path)).collect();
+        for source in &sources {
+            let Some(store) = tabmux_logins::Store::of(&source.profile.path) else { continue };
+            if std::fs::File::open(store.file()).is_err_and(|error| refusal::is_refusal(&error)) {
+                problems.push(refusal::of_profile(store.file()));
+            }
+        }
+        if problems.is_empty() {
+            self.report("profiles", Verdict::Ok, format!("{} found to copy logins from", sources.len()), "");
+        }
+        for problem in problems {
+            self.outcome("profiles", Err(problem));
+        }
+    }
+
     pub fn hooks(&mut self, program: &Path) {
         for (agent, name) in
             [(Agent::Claude, "claude"), (Agent::Codex, "codex"), (Agent::Gemini, "gemini"), (Agent::Cursor, "cursor")]
         {
             // Only the hosts that are in use.
-            if agent.settings_file().parent().is_some_and(Path::exists) {
+            if agent.settings_file().parent().is_some_and(|folder| refusal::exists(folder).unwrap_or(true)) {
                 let installed = agent.plan(None).map_or(true, |removal| removal.is_needed());
                 let plan = agent.plan(Some(program)).map(|change| Plan { changes: vec![change], ..Plan::default() });
                 self.part(&format!("hooks for {name}"), name, installed, plan);
@@ -247,25 +270,4 @@ impl Doctor<'_> {
         }
         Ok(())
     }
-}
-
-/// Its path, and the version that it reports.
-async fn try_chrome(config: &Config, home: &Home) -> Result<String> {
-    let path = config.find_chrome(&tabmux_chrome::own_env(), &home.config_file)?;
-    // There, --version opens a window.
-    if Os::CURRENT == Os::Windows {
-        return Ok(path.display().to_string());
-    }
-    let what = format!("`{} --version` failed", path.display());
-    let next = format!("Mend that browser, or set `chrome` in {} to another.", home.config_file.display());
-    let run = tokio::process::Command::new(&path).arg("--version").stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = tokio::time::timeout(config.launch_timeout_seconds.seconds(), run)
-        .await
-        .or_explain(&what, &next)?
-        .or_explain(&what, &next)?;
-    let [said, complaint] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    if !output.status.success() {
-        return Err(format!("{} {}", output.status, complaint.trim())).or_explain(what, next);
-    }
-    Ok(format!("{}, {}", path.display(), said.trim()))
 }

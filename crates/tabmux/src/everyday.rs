@@ -8,6 +8,7 @@ use std::{
 use tabmux_os::{Os, Process, ProcessInfo};
 
 use crate::{
+    chrome_choice::Purpose,
     config::Config,
     home::Home,
     problem::{Context, Result},
@@ -58,7 +59,7 @@ impl Everyday {
 
 /// Starts it without the debugging bar. If it is running, Chrome hands the arguments to that one.
 pub fn start(home: &Home, config: &Config, more: &[String]) -> Result<()> {
-    let chrome = config.find_chrome(&tabmux_chrome::own_env(), &home.config_file)?;
+    let chrome = config.find_chrome(&tabmux_chrome::own_env(), home, Purpose::Everyday)?;
     let mut command = Command::new(&chrome);
     let unusual = config.main_chrome_dir.as_ref().filter(|dir| Config::usual_chrome_dirs().all(|usual| usual != **dir));
     command.arg(SILENT_FLAG).args(unusual.map(|dir| format!("--user-data-dir={}", dir.display()))).args(more);

@@ -95,6 +95,16 @@ impl Home {
         self.dir.join("running")
     }
 
+    /// Holds the Chromes in which `doctor` loads its page.
+    pub fn trials_dir(&self) -> PathBuf {
+        self.dir.join("trials")
+    }
+
+    /// On macOS, holds the copy of the browser that throwaways run on. The ending keeps Spotlight out.
+    pub fn apps_dir(&self) -> PathBuf {
+        self.dir.join("apps.noindex")
+    }
+
     /// Holds the profiles of kept browsers.
     pub fn profiles_dir(&self) -> PathBuf {
         self.dir.join("profiles")

@@ -11,6 +11,7 @@ use std::{
     io::{self, Write},
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    time::{Duration, Instant},
 };
 
 use tabmux_guard::quote;
@@ -27,8 +28,42 @@ const CHECK_ACCESS: &str = "Check its permissions, and that it is saved as UTF-8
 #[derive(Default)]
 pub struct Plan {
     pub changes: Vec<Change>,
-    /// Programs with their arguments. They run after the files are written, or before they are removed.
-    pub commands: Vec<Vec<String>>,
+    /// They run after the files are written, or before they are removed.
+    pub commands: Vec<Step>,
+}
+
+pub struct Step {
+    /// A program and its arguments.
+    pub words: Vec<String>,
+    on_failure: OnFailure,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnFailure {
+    Stop,
+    /// For a step that fails when it has nothing to do.
+    GoOn,
+    /// For a step that fails until the one before has taken effect.
+    Retry,
+}
+
+impl Step {
+    /// The error is what the program said.
+    fn run(&self) -> Result<(), String> {
+        const RETRY_FOR: Duration = Duration::from_secs(15);
+        let start = Instant::now();
+        loop {
+            let output = Command::new(&self.words[0]).args(&self.words[1..]).stdin(Stdio::null()).output();
+            let output = output.map_err(|error| error.to_string())?;
+            if output.status.success() || self.on_failure == OnFailure::GoOn {
+                return Ok(());
+            }
+            if self.on_failure == OnFailure::Stop || start.elapsed() > RETRY_FOR {
+                return Err(String::from_utf8_lossy(&output.stderr).trim().to_owned());
+            }
+            std::thread::sleep(Duration::from_millis(500));
+        }
+    }
 }
 
 impl Plan {
@@ -39,7 +74,11 @@ impl Plan {
     }
 
     pub fn run(&mut self, words: &[&str]) {
-        self.commands.push(words.iter().map(|word| (*word).to_owned()).collect());
+        self.run_or(OnFailure::Stop, words);
+    }
+
+    pub fn run_or(&mut self, on_failure: OnFailure, words: &[&str]) {
+        self.commands.push(Step { words: words.iter().map(|word| (*word).to_owned()).collect(), on_failure });
     }
 
     /// With `remove`, the plan that takes these files away.
@@ -53,24 +92,20 @@ impl Plan {
     }
 
     pub fn run_commands(&self) -> Result<()> {
-        for (index, words) in self.commands.iter().enumerate() {
-            let why = match Command::new(&words[0]).args(&words[1..]).stdin(Stdio::null()).output() {
-                Ok(output) if output.status.success() => continue,
-                Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
-                Err(error) => error.to_string(),
-            };
+        for (index, step) in self.commands.iter().enumerate() {
+            let Err(why) = step.run() else { continue };
             let next =
                 format!("The files are in place. In your desktop session, run:\n{}", lines(&self.commands[index..]));
-            return Err(Problem::new(Code::NeedsPerson, format!("{} failed: {why}", words[0]), next));
+            return Err(Problem::new(Code::NeedsPerson, format!("{} failed: {why}", step.words[0]), next));
         }
         Ok(())
     }
 }
 
-pub fn lines(commands: &[Vec<String>]) -> String {
+pub fn lines(commands: &[Step]) -> String {
     commands
         .iter()
-        .map(|words| words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "))
+        .map(|step| step.words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "))
         .collect::<Vec<_>>()
         .join("\n")
 }
@@ -183,16 +218,6 @@ fn back_up(path: &Path, text: &str) -> io::Result<PathBuf> {
         fs::copy(path, &backup)?;
     }
     Ok(backup)
-}
-
-/// This program, by the name on `PATH` if that is it: a package manager keeps that one across upgrades.
-pub fn own_path() -> Result<PathBuf> {
-    let real = std::env::current_exe()
-        .and_then(fs::canonicalize)
-        .or_explain("cannot find this program", "Run it by its path.")?;
-    let on_path =
-        which::which("tabmux").ok().filter(|path| path.is_absolute() && path.canonicalize().is_ok_and(|it| it == real));
-    Ok(on_path.or(std::env::current_exe().ok()).unwrap_or(real))
 }
 
 pub fn xml(text: &str) -> String {

@@ -2,25 +2,26 @@
 
 use std::{
     collections::BTreeMap,
+    fs,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
 use tabmux_chrome::Env;
-use tabmux_logins::{BRANDS, Cookie, Keys, Profile, Sealed, Skip, Store, StoreError};
+use tabmux_logins::{BRANDS, Cookie, Keys, Profile, Scan, Sealed, Skip, Store, StoreError};
 use tabmux_os::Os;
 
 use crate::{
     config::Config,
+    files::in_background,
     home::{Home, expand_tilde},
+    keyring::Keyring,
     name::Name,
     problem::{Code, Problem, Result},
+    refusal,
 };
 
-pub const SIGN_IN_THERE: &str = "copy from your running Chrome with --from mine, or sign in once in a kept browser (`tabmux up --browser NAME --keep --headed`) and use that, or copy from it with --from browser:NAME";
-/// How long the person gets to answer the keyring's question.
-const KEYRING_PATIENCE: Duration = Duration::from_secs(120);
+pub const SIGN_IN_THERE: &str = "copy from your running Chrome with --from mine, or sign in once in a kept browser (`tabmux sign-in URL --browser NAME`) and use that, or copy from it with --from browser:NAME";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -51,12 +52,24 @@ pub struct Haul {
     pub keyring_trouble: Option<String>,
 }
 
+/// The user data folders of the person's browsers, the main Chrome's first.
+fn data_dirs(config: &Config) -> Vec<PathBuf> {
+    let main = config.main_chrome_dir();
+    let mut dirs = vec![main.clone()];
+    dirs.extend(Config::usual_chrome_dirs().filter(|dir| *dir != main));
+    dirs
+}
+
+/// What tabmux may not read in those folders, and so leaves out of [`list`].
+pub fn refused(config: &Config) -> Vec<PathBuf> {
+    data_dirs(config).iter().flat_map(|dir| Scan::of(dir, Os::CURRENT).refused).collect()
+}
+
 /// Every source, the main Chrome's profiles first.
 pub fn list(home: &Home, config: &Config) -> Vec<Listed> {
     let main = config.main_chrome_dir();
-    let others = Config::usual_chrome_dirs().filter(|dir| *dir != main);
     let mut listed = Vec::new();
-    for dir in std::iter::once(main.clone()).chain(others) {
+    for dir in data_dirs(config) {
         listed.extend(Profile::all_in(&dir, Os::CURRENT).into_iter().map(|profile| {
             let brand = profile.browser.filter(|_| dir != main).map(|brand| format!("{brand}:")).unwrap_or_default();
             Listed {
@@ -82,8 +95,12 @@ impl Source {
             return Ok(Self::Browser(name));
         }
         let path = expand_tilde(text);
-        if let Some(path) = [path.join("Default"), path].into_iter().find(|path| path.is_absolute() && path.is_dir()) {
-            return Ok(Self::Profile(path));
+        if path.is_absolute() {
+            for folder in [path.join("Default"), path] {
+                if refusal::is_readable_folder(&folder).map_err(|_| refusal::of_profile(&folder))? {
+                    return Ok(Self::Profile(folder));
+                }
+            }
         }
         let is_brand = |word: &str| BRANDS.iter().any(|brand| same(brand.name, word)) || same("browser", word);
         let (brand, wanted) = match text.split_once(':') {
@@ -99,6 +116,14 @@ impl Source {
         let exact = all.iter().find(|listed| same(&listed.from, text));
         let found: Vec<_> =
             exact.map_or_else(|| all.iter().filter(of_brand).filter(by_name).collect(), |one| vec![one]);
+        if exact.is_none() && !brand.is_some_and(|brand| same("browser", brand)) {
+            // The profile that is meant may be the unreadable one, so a namesake in another browser must not do.
+            let main = config.main_chrome_dir();
+            let may_hide_it = |path: &&PathBuf| found.is_empty() || brand.is_none() && path.starts_with(&main);
+            if let Some(path) = refused(config).iter().find(may_hide_it) {
+                return Err(refusal::of_profile(path));
+            }
+        }
         match found[..] {
             [one] => Ok(one.source.clone()),
             [] if brand.is_some_and(|brand| same("browser", brand)) => Err(Problem::invalid(
@@ -140,7 +165,10 @@ fn same(a: &str, b: &str) -> bool {
 /// The cookies in a profile whose domain `wanted` picks, with their values unread. Blocks.
 pub fn peek(profile: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<Sealed>> {
     Store::of(profile).map_or(Ok(Vec::new()), |store| store.read(wanted)).map_err(|error| {
-        let next = match error {
+        let next = match &error {
+            StoreError::Unreadable(file) if fs::File::open(file).is_err_and(|error| refusal::is_refusal(&error)) => {
+                return refusal::of_profile(file);
+            }
             _ if Os::CURRENT == Os::Windows => format!("On Windows, {SIGN_IN_THERE}."),
             StoreError::Locked(_) => {
                 "Try again in a moment. If it stays so, start that browser and quit it.".to_owned()
@@ -152,31 +180,68 @@ pub fn peek(profile: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<Sealed>
     })
 }
 
+/// Adds the keyring's password for this profile to `keys`, if any of the cookies needs it.
+async fn add_password(
+    keys: &mut Keys,
+    sealed: &[Sealed],
+    profile: &Path,
+    keyring: &Keyring,
+    env: &Env,
+) -> Result<(), String> {
+    let count_locked =
+        |keys: &Keys| sealed.iter().filter(|cookie| matches!(cookie.open(keys), Err(Skip::Undecryptable))).count();
+    let locked = count_locked(keys);
+    if locked == 0 {
+        return Ok(());
+    }
+    if Os::CURRENT == Os::Windows {
+        let file = profile.with_file_name("Local State");
+        let state = tokio::fs::read(&file).await.map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+        return keys.add_from_local_state(&state, tabmux_os::unprotect);
+    }
+    let in_runtime_dir = || env.get("XDG_RUNTIME_DIR").map(|dir| format!("unix:path={dir}/bus"));
+    let bus = env.get("DBUS_SESSION_BUS_ADDRESS").cloned().or_else(in_runtime_dir);
+    for name in keyring_names(Os::CURRENT, profile) {
+        if let Some(password) = keyring.password(name, bus.as_deref()).await? {
+            keys.add(&password);
+        }
+        // A profile has one password, so what the right one leaves locked is damaged.
+        if count_locked(keys) < locked {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// The keyring items that may hold a profile's password, likeliest first.
+fn keyring_names(os: Os, profile: &Path) -> Vec<&'static str> {
+    let own = BRANDS.iter().find(|brand| profile.parent().is_some_and(|dir| dir.ends_with(brand.folder(os))));
+    let mut names = Vec::from_iter(own.map(|brand| brand.keyring_name(os)));
+    // The Keychain asks the person about each item, so there no other browser's is tried on the off chance.
+    if os == Os::MacOs && own.is_some() {
+        return names;
+    }
+    for brand in &BRANDS {
+        if !names.contains(&brand.keyring_name(os)) {
+            names.push(brand.keyring_name(os));
+        }
+    }
+    names
+}
+
 impl Haul {
     /// Reads a profile on disk. The keyring is asked only if a wanted cookie needs it. `env` is the caller's desktop.
-    pub async fn read(profile: &Path, wanted: impl Fn(&str) -> bool + Send + 'static, env: &Env) -> Result<Self> {
+    pub async fn read(
+        profile: &Path,
+        wanted: impl Fn(&str) -> bool + Send + 'static,
+        keyring: &Keyring,
+        env: &Env,
+    ) -> Result<Self> {
         let path = profile.to_owned();
-        let sealed = tokio::task::spawn_blocking(move || peek(&path, wanted)).await;
-        let sealed = sealed.map_err(|error| Problem::new(Code::Failed, error, "Try again."))??;
-        let (mut keys, mut haul) = (Keys::new(Os::CURRENT), Self::default());
-        let mut brands: Vec<_> = BRANDS.iter().collect();
-        brands.sort_by_key(|brand| !profile.parent().is_some_and(|dir| dir.ends_with(brand.folder(Os::CURRENT))));
-        let in_runtime_dir = || env.get("XDG_RUNTIME_DIR").map(|dir| format!("unix:path={dir}/bus"));
-        let bus = env.get("DBUS_SESSION_BUS_ADDRESS").cloned().or_else(in_runtime_dir);
-        for brand in brands {
-            if !sealed.iter().any(|cookie| matches!(cookie.open(&keys), Err(Skip::Undecryptable))) {
-                break;
-            }
-            let asking = tabmux_os::browser_password(brand.keyring_name(Os::CURRENT), bus.as_deref());
-            let answer = tokio::time::timeout(KEYRING_PATIENCE, asking).await;
-            match answer.unwrap_or_else(|_| Err("nobody answered the keyring's question".to_owned())) {
-                Ok(password) => password.iter().for_each(|password| keys.add(password)),
-                Err(why) => {
-                    haul.keyring_trouble = Some(why);
-                    break;
-                }
-            }
-        }
+        let sealed = in_background(move || peek(&path, wanted)).await?;
+        let mut keys = Keys::new(Os::CURRENT);
+        let keyring_trouble = add_password(&mut keys, &sealed, profile, keyring, env).await.err();
+        let mut haul = Self { keyring_trouble, ..Self::default() };
         for cookie in &sealed {
             match cookie.open(&keys) {
                 Ok(cookie) => haul.cookies.push(cookie),
@@ -204,9 +269,7 @@ impl Haul {
     /// What to do if cookies could not be decrypted.
     pub fn advice(&self, skipped: &BTreeMap<Skip, usize>) -> Option<String> {
         if skipped.contains_key(&Skip::AppBound) {
-            return Some(format!(
-                "They are app-bound, as all are on Windows: only that browser can decrypt them. Instead, {SIGN_IN_THERE}."
-            ));
+            return Some(format!("They are app-bound: only that browser can decrypt them. Instead, {SIGN_IN_THERE}."));
         }
         let why = self.keyring_trouble.as_deref().unwrap_or("the keyring has no password that fits");
         skipped.contains_key(&Skip::Undecryptable).then(|| {
@@ -219,4 +282,16 @@ impl Haul {
 pub fn describe_skips(skipped: &BTreeMap<Skip, usize>) -> String {
     let word = |why| serde_json::to_string(why).unwrap_or_default().trim_matches('"').replace('_', " ");
     skipped.iter().map(|(why, count)| format!("{count} {}", word(why))).collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_keychain_is_asked_for_a_known_browsers_item_alone() {
+        assert_eq!(keyring_names(Os::MacOs, "/u/Microsoft Edge/Default".as_ref()), ["Microsoft Edge"]);
+        assert_eq!(keyring_names(Os::MacOs, "/u/tabmux/profiles/work/Default".as_ref()).len(), BRANDS.len());
+        assert_eq!(keyring_names(Os::Linux, "/u/microsoft-edge/Default".as_ref()), ["chromium", "chrome", "brave"]);
+    }
 }

@@ -17,7 +17,7 @@ use crate::{
     files,
     home::subfolders,
     problem::{Code, Context, Problem, Result},
-    sources,
+    refusal, sources,
 };
 
 /// Installing an extension leaves cookies of the store, its consent page and its captcha.
@@ -130,7 +130,8 @@ impl Templates {
             .native_messaging_hosts
             .clone()
             .unwrap_or_else(|| self.config.main_chrome_dir().join("NativeMessagingHosts"));
-        if hosts.is_dir() {
+        // Chrome reads the folder itself and may be allowed where tabmux is not, so a refusal is no reason to leave it out.
+        if refusal::exists(&hosts).unwrap_or(true) {
             tabmux_os::link_path(&hosts, &to.join("NativeMessagingHosts"))
                 .or_explain("cannot link the native hosts", WRITABLE)?;
         }

@@ -3,19 +3,20 @@
 use std::{path::Path, process::Child, time::Duration};
 
 use serde_json::{Value, json};
-use tabmux_chrome::{FrameReader, Instance, flags};
+use tabmux_chrome::{Instance, flags};
 use tabmux_logins::Cookie;
-use tabmux_os::{PipeReader, PipeWriter};
-use tokio::io::AsyncWriteExt;
+use tabmux_os::{PipeWriter, WatchedReader};
 
 use super::{Scratch, Templates};
-use crate::problem::{Code, Problem, Result};
+use crate::{
+    cdp::{Cdp, CdpError},
+    problem::{Code, Problem, Result},
+};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Errand {
-    reader: FrameReader<PipeReader>,
-    writer: PipeWriter,
+    cdp: Cdp<WatchedReader, PipeWriter>,
     /// Dropped after the pipe, whose closing makes Chrome exit.
     chrome: Started,
 }
@@ -32,26 +33,24 @@ impl Errand {
         // With the base's extensions off, Claude's cannot pair before the person asks it to.
         launch.flags.retain(|flag| flags::name(flag) != "--load-extension");
         launch.flags.extend(["--headless=new", "--disable-extensions"].map(String::from));
+        launch.flags.extend(flags::against_downloads(true));
         let instance = Instance::at(scratch.dir.path().join(crate::daemon::random_hex::<6>()));
         let (child, pipe) = instance.start(&launch, profile, false).map_err(failed)?;
         let chrome = Started { child, instance, _scratch: scratch };
-        Ok(Self { reader: FrameReader::new(pipe.reader, usize::MAX), writer: pipe.writer, chrome })
+        let reader = WatchedReader::new(pipe.reader).map_err(failed)?;
+        Ok(Self { cdp: Cdp::new(reader, pipe.writer), chrome })
     }
 
     /// False if Chrome answers with an error.
     pub(super) async fn call(&mut self, method: &str, params: Value) -> Result<bool> {
-        let message = format!("{}\0", json!({"id": 1, "method": method, "params": params}));
-        let exchange = async {
-            self.writer.write_all(message.as_bytes()).await.ok()?;
-            Some(self.reader.next().await.ok()??.starts_with(br#"{"id":1,"result""#))
-        };
-        let answer = tokio::time::timeout(PATIENCE, exchange).await.ok().flatten();
-        answer.ok_or_else(|| {
-            failed(format!(
-                "it did not answer. The end of its stderr:\n{}",
-                self.chrome.instance.last_words().join("\n")
-            ))
-        })
+        match tokio::time::timeout(PATIENCE, self.cdp.call(method, params)).await {
+            Ok(Ok(_)) => Ok(true),
+            Ok(Err(CdpError::Refused(_))) => Ok(false),
+            Ok(Err(CdpError::Closed)) | Err(_) => {
+                let last_words = self.chrome.instance.last_words().join("\n");
+                Err(failed(format!("it did not answer. The end of its stderr:\n{last_words}")))
+            }
+        }
     }
 
     /// Writes the cookies into the profile, less any that Chrome rejects.
@@ -80,6 +79,6 @@ fn failed(why: impl std::fmt::Display) -> Problem {
     Problem::new(
         Code::ChromeFailed,
         format!("Chrome failed: {why}"),
-        "Check `chrome` and `chrome_args` with `tabmux config`.",
+        "`tabmux doctor` tries the browser, and says what it needs.",
     )
 }

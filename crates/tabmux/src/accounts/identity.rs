@@ -15,6 +15,7 @@ use tabmux_logins::Sealed;
 use super::{Templates, WRITABLE, errand::Errand, is_open, read_json, window::Window};
 use crate::{
     files,
+    keyring::Keyring,
     name::Name,
     problem::{Code, Context, Problem, Result},
     sources::{self, Haul, Source},
@@ -75,7 +76,11 @@ impl Templates {
     }
 
     pub fn login_state(&self, account: &Name) -> Result<LoginState> {
-        let session = self.login_profile(account).ok().flatten().and_then(|profile| self.session_in(&profile).ok()?);
+        let read = || self.login_profile(account)?.map_or(Ok(None), |profile| self.session_in(&profile));
+        let session = read().unwrap_or_else(|problem| {
+            crate::cli::note(format!("warning: the login of {account} cannot be checked: {problem}"));
+            None
+        });
         Ok(LoginState {
             identity: self.identity(account),
             main_profile: self.account(account)?.profile,
@@ -85,14 +90,26 @@ impl Templates {
     }
 
     /// The cookies of Claude's hosts, and no others, for the account's browser.
-    pub async fn claude_login(&self, account: &Name, env: &Env) -> Result<Haul> {
-        self.read_login(account, self.login_profile(account)?, env).await
+    pub async fn claude_login(&self, account: &Name, keyring: &Keyring, env: &Env) -> Result<Haul> {
+        self.read_login(account, self.login_profile(account)?, keyring, env).await
     }
 
-    async fn read_login(&self, account: &Name, profile: Option<PathBuf>, env: &Env) -> Result<Haul> {
+    /// The same for a command of the person's, which says when it waits for the keyring.
+    pub async fn claude_login_here(&self, account: &Name) -> Result<Haul> {
+        self.read_login_here(account, self.login_profile(account)?).await
+    }
+
+    async fn read_login_here(&self, account: &Name, profile: Option<PathBuf>) -> Result<Haul> {
+        let keyring = Keyring::default();
+        let env = tabmux_chrome::own_env();
+        let reading = self.read_login(account, profile, &keyring, &env);
+        crate::cli::with_progress(reading, async || keyring.progress()).await
+    }
+
+    async fn read_login(&self, account: &Name, profile: Option<PathBuf>, keyring: &Keyring, env: &Env) -> Result<Haul> {
         let config = self.config.clone();
         let haul = match &profile {
-            Some(profile) => Haul::read(profile, move |domain| config.is_claudes(domain), env).await?,
+            Some(profile) => Haul::read(profile, move |domain| config.is_claudes(domain), keyring, env).await?,
             None => Haul::default(),
         };
         if haul.cookies.iter().any(|cookie| cookie.name == SESSION_COOKIE) {
@@ -125,7 +142,7 @@ impl Templates {
             let next = format!("Name one in `accounts`, or sign in with `tabmux template identity login {account}`.");
             Problem::invalid(format!("account {account} has no profile in the config to copy its login from"), next)
         })?;
-        let login = self.read_login(account, Some(profile.clone()), &tabmux_chrome::own_env()).await?;
+        let login = self.read_login_here(account, Some(profile.clone())).await?;
         let scratch = self.scratch()?;
         let draft = scratch.dir.path().join("identity");
         Errand::start(self, &draft)?.store_cookies(&login.cookies).await?;

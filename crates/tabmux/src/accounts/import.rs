@@ -17,6 +17,7 @@ use crate::{
     home::{Home, expand_tilde, subfolders},
     name::Name,
     problem::{Context, Problem, Result},
+    refusal,
 };
 
 const USUAL_ROOT: &str = "~/Library/Application Support/Chrome-Claude";
@@ -143,7 +144,7 @@ fn to_toml(value: Value) -> Option<toml::Value> {
 
 impl Templates {
     fn import_from(&self, old: &Path, force: bool, done: &mut Imported) -> Result<()> {
-        if !old.is_dir() {
+        if !refusal::is_readable_folder(old)? {
             done.left_out.push(format!("templates: there is no {}", old.display()));
             return Ok(());
         }
@@ -167,7 +168,7 @@ impl Templates {
         };
 
         let base = old.join("_base");
-        if base.is_dir() {
+        if refusal::is_readable_folder(&base)? {
             take("the base".to_owned(), &base, self.base_dir(), &|| {
                 clone_profile(&base, &draft).or_explain("cannot copy it", WRITABLE)?;
                 // The cookies come along only to be checked.
@@ -179,6 +180,9 @@ impl Templates {
         }
         for folder in subfolders(old).into_iter().filter(|name| !name.starts_with(['.', '_'])) {
             let (Ok(account), dir) = (folder.parse::<Name>(), old.join(&folder)) else { continue };
+            if !refusal::is_readable_folder(&dir)? {
+                continue;
+            }
             if let Some(storage) = self.find_pairing(&dir, 6) {
                 let place = self.pairing_dir(&account);
                 take(format!("the pairing of {account}"), &storage, place.clone(), &|| {
@@ -186,7 +190,7 @@ impl Templates {
                 });
             }
             let (identity, place) = (dir.join("identity"), self.identity_dir(&account));
-            if identity.is_dir() {
+            if refusal::is_readable_folder(&identity)? {
                 take(format!("the identity of {account}"), &identity, place.clone(), &|| {
                     copy(&identity)?;
                     self.save_identity(

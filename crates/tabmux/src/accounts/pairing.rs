@@ -75,7 +75,7 @@ impl Templates {
         self.account(account)?;
         self.require_base()?;
         let _claim = self.claim(&format!("pairing-{}", account.folded()), &format!("the pairing of {account}"))?;
-        let login = self.claude_login(account, &tabmux_chrome::own_env()).await?;
+        let login = self.claude_login_here(account).await?;
         let scratch = self.scratch()?;
         let profile = scratch.dir.path().join("profile");
         self.clone_base(&profile)?;

@@ -39,7 +39,11 @@ impl Window {
             ));
         }
         let mut launch = templates.launch()?;
-        Badge::new(badge, &templates.config).pin_on(&mut launch, profile)?;
+        let badge = Badge::new(badge, &templates.config);
+        if let Some(notice) = badge.use_app(&mut launch) {
+            crate::cli::note(notice);
+        }
+        badge.mark_profile(&mut launch, profile);
         let chrome = launch.open_window(profile, urls).map_err(|error| {
             Problem::new(
                 Code::ChromeFailed,

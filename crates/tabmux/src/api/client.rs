@@ -13,7 +13,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::{body::Incoming, upgrade::Upgraded};
 use hyper_util::rt::TokioIo;
 use serde::{Serialize, de::DeserializeOwned};
-use tabmux_os::LocalStream;
+use tabmux_os::{LocalStream, Os};
 
 use super::{VERSION_HEADER, remote::Remote, types::PIPE_PROTOCOL};
 use crate::{
@@ -22,6 +22,7 @@ use crate::{
     home::Home,
     link::far,
     problem::{Code, Context, Problem, Result},
+    program,
 };
 
 /// How often to try again when a daemon exits just as we reach it.
@@ -155,10 +156,20 @@ impl Client<'_> {
     /// The daemon answers with one line of JSON: `null` once it or a rival serves, or else a [`Problem`].
     fn start_daemon(&self) -> Result<()> {
         self.home.create()?;
+        let program = program::install(self.home)?;
+        if tabmux_os::children_die_with_our_job() {
+            crate::cli::note(
+                "warning: the daemon and its browsers will end with the program that ran this command, which lets \
+                 nothing outlive it. `tabmux setup service` starts the daemon apart from it.",
+            );
+        }
         let start = || -> io::Result<Option<Problem>> {
             let log = tabmux_os::private_file().append(true).create(true).open(self.home.log_file())?;
-            let mut command = Command::new(std::env::current_exe()?);
+            let mut command = Command::new(&program);
             command.args(["serve", "--on-demand"]).current_dir(&self.home.dir);
+            if Os::CURRENT == Os::Windows {
+                command.arg("--relaunch");
+            }
             // The daemon works elsewhere than we do, so relative paths would mean something else to it.
             for (name, path) in [("TABMUX_HOME", &self.home.dir), ("TABMUX_CONFIG", &self.home.config_file)] {
                 if crate::home::variable(name).is_some() {

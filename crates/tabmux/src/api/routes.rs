@@ -16,7 +16,7 @@ use super::{
     Caller, InPath, Shared, VERSION_HEADER, Valid, Who, observing, sessions, to_the_end,
     types::{
         Cleanup, DownRequest, GcRequest, LeaseGrant, LeaseKind, LeaseRequest, LinkView, Listing, LoginsAdded,
-        LoginsRequest, Status, StopRequest, TokenView,
+        LoginsRequest, SignInPlan, Status, StopRequest, TokenView,
     },
     upgrades, viewing,
 };
@@ -77,6 +77,7 @@ pub fn local(daemon: Arc<Daemon>) -> Router {
         .route("/api/v1/extension", get(upgrades::greet_extension))
         .route("/api/v1/extension/reload", post(reload_extensions))
         .route("/api/v1/gc", post(gc))
+        .route("/api/v1/sign-in", post(sign_in))
         .route("/api/v1/stop", post(stop))
         .fallback(async move || Problem::new(Code::NotFound, "the daemon has no such route", next))
         .layer(Extension(Caller { principal: Principal::Local, bases, secret: None }))
@@ -179,6 +180,10 @@ async fn reload_extensions(State(daemon): Shared, Valid(build): Valid<String>) -
 async fn gc(State(daemon): Shared, Valid(request): Valid<GcRequest>) -> Result<Json<Cleanup>> {
     let older_than = request.older_than_hours.map(|amount| amount.hours());
     to_the_end(async move { Ok(daemon.gc_now(older_than).await) }).await.map(Json)
+}
+
+async fn sign_in(State(daemon): Shared, Valid(request): Valid<LeaseRequest>) -> Result<Json<SignInPlan>> {
+    to_the_end(async move { daemon.release_for_sign_in(&request).await }).await.map(Json)
 }
 
 async fn stop(State(daemon): Shared, Valid(request): Valid<StopRequest>) -> Result<Json<Cleanup>> {

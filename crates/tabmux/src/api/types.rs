@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tabmux_chrome::Env;
+use tabmux_chrome::{Env, Launch};
 use tabmux_logins::{Site, Skip};
 use tabmux_mux::{Jar, Way};
 use tabmux_os::Process;
@@ -86,6 +86,15 @@ pub struct LoginsRequest {
     pub env: Env,
 }
 
+/// How to open a kept browser's profile for the person.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SignInPlan {
+    pub profile: PathBuf,
+    pub launch: Launch,
+    /// The browsers to try, in order, if that of `launch` does not start.
+    pub fallbacks: Vec<PathBuf>,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct LoginsAdded {
     pub jar: Jar,
@@ -160,7 +169,7 @@ pub struct LeaseGrant {
     /// By which Claude's extension in an account's browser is known.
     pub device_id: Option<String>,
     pub expose: Vec<u16>,
-    /// What was left out of the request.
+    /// What was left out of the request, and what went amiss at Chrome's start without stopping it.
     pub notices: Vec<String>,
 }
 

@@ -4,6 +4,7 @@ use super::{load_config, output::say};
 use crate::{
     accounts::Templates,
     badge::Badge,
+    chrome_choice::Purpose,
     home::Home,
     name::Name,
     problem::{Problem, Result},
@@ -26,7 +27,7 @@ pub enum Args {
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
     let templates = Templates { home: home.clone(), config: load_config(home)? };
-    let chrome = templates.config.find_chrome(&tabmux_chrome::own_env(), &home.config_file)?;
+    let chrome = templates.config.find_chrome(&tabmux_chrome::own_env(), home, Purpose::FullBrowser)?;
     let accounts = match &args {
         Args::Build { account: Some(one), .. } => templates.account(one).map(|_| vec![one.clone()])?,
         _ => templates.accounts()?.into_keys().collect(),

@@ -11,6 +11,7 @@ use crate::{
         self,
         import::{Imported, import_dbr},
     },
+    chrome_choice::Purpose,
     home::{Home, expand_tilde, variable},
     problem::Result,
 };
@@ -41,7 +42,9 @@ fn import(home: &Home, file: Option<String>, force: bool, json: bool) -> Result<
         variable("CLAUDE_BROWSER_CONFIG").unwrap_or("~/.config/claude-browser/config.json".to_owned()),
         "~/.config/dbr/config.toml".to_owned(),
     ];
-    let mut files: Vec<_> = usual.iter().map(|file| expand_tilde(file)).filter(|file| file.exists()).collect();
+    // A file that tabmux may not look for stays in the list, so that reading it reports the refusal.
+    let may_exist = |file: &std::path::PathBuf| crate::refusal::exists(file).unwrap_or(true);
+    let mut files: Vec<_> = usual.iter().map(|file| expand_tilde(file)).filter(may_exist).collect();
     if file.is_some() || files.is_empty() {
         files = vec![expand_tilde(file.as_ref().unwrap_or(&usual[0]).trim())];
     }
@@ -77,9 +80,9 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
     let mut config = load_config(home)?;
     config.main_chrome_dir = Some(config.main_chrome_dir());
     let env = tabmux_chrome::own_env();
-    match tabmux_chrome::find(config.chrome.as_deref(), &env) {
+    match config.find_chrome(&env, home, Purpose::HeadlessThrowaway) {
         Ok(found) => config.chrome = Some(found),
-        Err(error) => output::note(format!("warning: {error}")),
+        Err(problem) => output::note(format!("warning: {problem}")),
     }
     config.headless.get_or_insert_with(|| !tabmux_chrome::has_display(Os::CURRENT, &env));
     let mut entries = config.entries();

@@ -30,7 +30,9 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     for check in doctor.checks.iter().filter(|_| !args.json) {
         let detail: Vec<_> = check.detail.lines().map(printable).collect();
         say(format!("{:5}  {}: {}", word(&check.status), check.name, detail.join("\n       ")));
-        check.remedy.iter().for_each(|remedy| say(format!("       {remedy}")));
+        for line in check.remedy.iter().flat_map(|remedy| remedy.lines()) {
+            say(format!("       {}", printable(line)));
+        }
     }
     if failed == 0 {
         Ok(())

@@ -1,6 +1,6 @@
 //! The flags that describe a lease, and the request that `up` and `run` make of them.
 
-use std::{collections::BTreeSet, str::FromStr, time::Duration};
+use std::{collections::BTreeSet, str::FromStr};
 
 use tabmux_chrome::Env;
 use tabmux_logins::{BadSite, Site};
@@ -13,22 +13,17 @@ use crate::{
         client::{Client, Start, answered},
         types::{LeaseGrant, LeaseKind, LeaseRequest},
     },
+    chrome_choice::SEARCH_VARIABLES,
     config::Amount,
     home::{Home, variable},
     name::Name,
     problem::{Problem, Result},
+    refusal,
 };
 
-/// What Chrome needs in order to be found, and to appear on the caller's desktop.
-const DESKTOP_VARIABLES: [&str; 7] = [
-    "PATH",
-    "DISPLAY",
-    "WAYLAND_DISPLAY",
-    "XAUTHORITY",
-    "XDG_RUNTIME_DIR",
-    "XDG_CURRENT_DESKTOP",
-    "DBUS_SESSION_BUS_ADDRESS",
-];
+/// What Chrome needs in order to appear on the caller's desktop.
+const DESKTOP_VARIABLES: [&str; 6] =
+    ["DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "XDG_CURRENT_DESKTOP", "DBUS_SESSION_BUS_ADDRESS"];
 
 /// What Chrome reads from its environment that a page could notice.
 #[rustfmt::skip]
@@ -156,12 +151,20 @@ fn port(text: &str) -> Result<u16, &'static str> {
 /// A `--from` as the daemon, which works in another folder, must get it.
 pub fn source_from_here(text: &str) -> String {
     let path = Some(text.trim()).filter(|text| text.starts_with('.') || text.contains('/') && !text.starts_with('~'));
-    let path = path.and_then(|path| std::path::absolute(path).ok()).filter(|path| path.is_dir());
+    let path = path
+        .and_then(|path| std::path::absolute(path).ok())
+        .filter(|path| path.is_dir() || refusal::exists(path).is_err());
     path.map_or_else(|| text.to_owned(), |path| path.to_string_lossy().into_owned())
 }
 
 pub fn desktop() -> Env {
-    DESKTOP_VARIABLES.iter().filter_map(|name| Some(((*name).to_owned(), variable(name)?))).collect()
+    let names = DESKTOP_VARIABLES.iter().chain(&SEARCH_VARIABLES);
+    names.filter_map(|name| Some(((*name).to_owned(), variable(name)?))).collect()
+}
+
+/// One that is not set is empty.
+pub fn chrome_variables() -> Env {
+    CHROME_VARIABLES.map(|name| (name.to_owned(), variable(name).unwrap_or_default())).into()
 }
 
 impl LeaseArgs {
@@ -197,7 +200,7 @@ impl LeaseArgs {
             port: self.port,
             config_file: home.config_named.then(|| home.config_file.clone()),
             launch: None,
-            chrome_env: CHROME_VARIABLES.map(|name| (name.to_owned(), variable(name).unwrap_or_default())).into(),
+            chrome_env: chrome_variables(),
             env: desktop(),
             sites: Sites::flatten(&self.sites),
             from: self.from.as_deref().map(source_from_here),
@@ -215,23 +218,15 @@ impl LeaseArgs {
 
 pub async fn take(home: &Home, request: &LeaseRequest) -> Result<LeaseGrant> {
     let client = Client { home, start: Start::Always };
-    let grant: LeaseGrant = tokio::select! {
-        grant = client.post("leases", request) => answered(grant)?,
-        never = show_progress(home, request) => never,
-    };
+    let taking = client.post("leases", request);
+    let grant: LeaseGrant = answered(output::with_progress(taking, async || progress(home, request).await).await)?;
     grant.notices.iter().for_each(output::note);
     logins::warn(if request.launch.is_none() { &grant.logins } else { &[] });
     Ok(grant)
 }
 
-/// Says what a slow request is waiting for.
-async fn show_progress(home: &Home, request: &LeaseRequest) -> ! {
-    let mut said = None;
-    loop {
-        tokio::time::sleep(Duration::from_millis(700)).await;
-        let client = Client { home, start: Start::Never };
-        let now = client.post::<Option<String>>("progress", request).await.ok().flatten().flatten();
-        now.iter().filter(|_| now != said).for_each(output::note);
-        said = now;
-    }
+/// What the daemon says that a slow request like this one is waiting for.
+pub async fn progress(home: &Home, request: &LeaseRequest) -> Option<String> {
+    let client = Client { home, start: Start::Never };
+    client.post::<Option<String>>("progress", request).await.ok()??
 }

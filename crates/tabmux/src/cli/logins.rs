@@ -4,17 +4,18 @@ use tabmux_mux::Jar;
 
 use super::{
     caller,
-    lease_args::{Sites, WhichLease, desktop, source_from_here},
+    lease_args::{Sites, WhichLease, desktop, progress, source_from_here},
     load_config,
     output::{self, count, printable, say},
 };
 use crate::{
     api::{
         client::{Client, Start},
-        types::{LoginReport, LoginsAdded, LoginsRequest},
+        types::{LeaseKind, LeaseRequest, LoginReport, LoginsAdded, LoginsRequest},
     },
     home::Home,
     problem::{Problem, Result},
+    refusal,
     sources::{self, SIGN_IN_THERE, describe_skips},
 };
 
@@ -49,9 +50,20 @@ pub enum Args {
 pub async fn run(home: &Home, args: Args) -> Result<()> {
     let config = load_config(home)?;
     match args {
-        Args::Sources { json: true } => output::json(&serde_json::json!({"sources": sources::list(home, &config)})),
-        Args::Sources { json: false } => {
+        Args::Sources { json } => {
             let all = sources::list(home, &config);
+            let refused = sources::refused(&config);
+            for path in &refused {
+                output::note(format!("warning: {}", refusal::of_profile(path)));
+            }
+            if json {
+                output::json(&serde_json::json!({"sources": all, "refused": refused}));
+                return Ok(());
+            }
+            if all.is_empty() && !refused.is_empty() {
+                say("No profile could be read.");
+                return Ok(());
+            }
             if all.is_empty() {
                 say(format!(
                     "No profile was found. Set `main_chrome_dir` to your browser's user data folder, or {SIGN_IN_THERE}."
@@ -76,7 +88,14 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
                 config_file: home.config_named.then(|| home.config_file.clone()),
                 env: desktop(),
             };
-            let added: Option<LoginsAdded> = Client { home, start: Start::ToAdopt }.post("logins", &request).await?;
+            let similar = LeaseRequest {
+                sites: request.sites.clone(),
+                ..LeaseRequest::new(LeaseKind::Up, request.session.clone())
+            };
+            let client = Client { home, start: Start::ToAdopt };
+            let adding = client.post("logins", &request);
+            let added: Option<LoginsAdded> =
+                output::with_progress(adding, async || progress(home, &similar).await).await?;
             let added = added.ok_or_else(|| {
                 Problem::invalid("there is no lease to add logins to", "`tabmux up --sites` takes one.")
             })?;

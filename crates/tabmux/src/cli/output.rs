@@ -113,3 +113,24 @@ pub async fn waiting<T>(what: &str, work: impl Future<Output = T>) -> T {
     note(format!("waiting for {what}…"));
     work.await
 }
+
+/// Asks `progress` at intervals while `work` runs, and says each new thing that it is waiting for.
+pub async fn with_progress<T>(work: impl Future<Output = T>, progress: impl AsyncFn() -> Option<String>) -> T {
+    let report = async {
+        let mut said = None;
+        loop {
+            tokio::time::sleep(std::time::Duration::from_millis(700)).await;
+            let waiting_for = progress().await;
+            if let Some(text) = &waiting_for
+                && waiting_for != said
+            {
+                note(text);
+            }
+            said = waiting_for;
+        }
+    };
+    tokio::select! {
+        done = work => done,
+        never = report => never,
+    }
+}

@@ -8,7 +8,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::home::{Home, variable};
+use crate::{
+    files,
+    home::{Home, variable},
+    refusal,
+};
 
 pub const VARIABLE: &str = "PLAYWRIGHT_BROWSERS_PATH";
 
@@ -45,6 +49,9 @@ pub fn browsers_folder(home: &Home, stand_in: &Path) -> io::Result<PathBuf> {
         Some(path) => std::path::absolute(path)?,
         None => dirs::cache_dir().unwrap_or_default().join("ms-playwright"),
     };
+    if let Err(problem) = refusal::is_readable_folder(&installed) {
+        return Err(io::Error::other(problem.error));
+    }
     let ours = home.playwright_dir();
     if installed.starts_with(&ours) {
         return Ok(installed);
@@ -53,15 +60,30 @@ pub fn browsers_folder(home: &Home, stand_in: &Path) -> io::Result<PathBuf> {
     let (folder, chromium) = (ours.join(&digest[..8]), ours.join("chromium"));
     tabmux_os::create_private_dir(&folder)?;
 
-    let present = names_in(&folder);
-    let revisions = REVISIONS.flat_map(|revision| PRODUCTS.map(|product| format!("{product}{revision}")));
-    let missing: Vec<_> = revisions.filter(|name| !present.contains(name)).collect();
-    if !missing.is_empty() {
-        for path in EXECUTABLES.map(|executable| chromium.join(executable)) {
-            tabmux_os::create_private_dir(path.parent().unwrap_or(&chromium))?;
-            link(stand_in, &path)?;
+    // The search for browsers follows this back to the real downloads.
+    let origin = folder.join(tabmux_chrome::PLAYWRIGHT_ORIGIN_FILE);
+    if !origin.exists() {
+        files::write_whole(&origin, installed.to_string_lossy().as_bytes())?;
+    }
+
+    for path in EXECUTABLES.map(|executable| chromium.join(executable)) {
+        if tabmux_os::is_copy_of(&path, stand_in) {
+            continue;
         }
-        missing.iter().try_for_each(|name| link(&chromium, &folder.join(name)))?;
+        tabmux_os::create_private_dir(path.parent().unwrap_or(&chromium))?;
+        // On Windows these are hard links, which still lead to the stand-in from before an upgrade.
+        if path.symlink_metadata().is_ok() {
+            tabmux_os::remove_program(&path)?;
+        }
+        link(stand_in, &path)?;
+    }
+    let present = names_in(&folder);
+    for revision in REVISIONS {
+        for name in PRODUCTS.map(|product| format!("{product}{revision}")) {
+            if !present.contains(&name) {
+                link(&chromium, &folder.join(name))?;
+            }
+        }
     }
     // `.links` is how `playwright install` decides what to delete, which it must not do on our word.
     let mut others = names_in(&installed).into_iter().filter(|name| !name.starts_with(['.', '_']));

@@ -13,10 +13,11 @@ use crate::{
         client::{Client, Start},
         types::Status,
     },
+    chrome_choice::Purpose,
     config::Overrides,
     daemon::{self, Daemon, Mode, VERSION},
     home::Home,
-    problem::{Problem, Result},
+    problem::{Context, Problem, Result},
 };
 
 #[derive(clap::Args)]
@@ -24,6 +25,9 @@ pub struct Args {
     /// Report on stdout to the command that started this, and exit when idle
     #[arg(long, hide = true)]
     on_demand: bool,
+    /// Start the daemon as a grandchild and exit, so that ending the caller's process tree spares it
+    #[arg(long, hide = true, requires = "on_demand")]
+    relaunch: bool,
     /// Replace a daemon that is running, and adopt its browsers
     #[arg(long)]
     take_over: bool,
@@ -32,6 +36,9 @@ pub struct Args {
 }
 
 pub fn run(home: Home, args: Args) -> Result<()> {
+    if args.relaunch {
+        return relaunch().or_explain("cannot start the daemon", "Try again.");
+    }
     tabmux_os::prepare_daemon_process(args.on_demand);
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
     if !args.on_demand {
@@ -43,7 +50,7 @@ pub fn run(home: Home, args: Args) -> Result<()> {
         {
             block_on(super::stop::stop(&home, true))?;
         }
-        let config_file = home.config_file.clone();
+        let daemon_home = home.clone();
         let ready = |daemon: &Daemon| {
             let Daemon { config, address, ui_address, .. } = daemon;
             let [cdp, ui] = [(config.listen, address), (config.ui_listen.unwrap_or(config.listen), ui_address)].map(
@@ -59,7 +66,9 @@ pub fn run(home: Home, args: Args) -> Result<()> {
             output::note(format!(
                 "version {VERSION} is serving {cdp}{second}. `tabmux dashboard` shows it, and Ctrl-C stops it."
             ));
-            if let Err(problem) = config.find_chrome(&tabmux_chrome::own_env(), &config_file) {
+            if let Err(problem) =
+                config.find_chrome(&tabmux_chrome::own_env(), &daemon_home, Purpose::HeadlessThrowaway)
+            {
                 output::note(format!("warning: {problem}"));
             }
             if daemon.flags.no_auth {
@@ -84,6 +93,13 @@ pub fn run(home: Home, args: Args) -> Result<()> {
     let outcome = load_config(&home).and_then(serve);
     report(outcome.as_ref().err());
     outcome
+}
+
+/// The daemon gets this process's stdio, and so reports to the command that started this.
+fn relaunch() -> io::Result<()> {
+    let mut command = std::process::Command::new(std::env::current_exe()?);
+    command.args(["serve", "--on-demand"]);
+    tabmux_os::spawn_detached(command).map(drop)
 }
 
 /// The arguments, with a second dash on each of `serve`'s flags that has only one, as a Go program would take them.

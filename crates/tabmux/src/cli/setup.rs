@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use tabmux_os::Os;
 
 use super::{
-    load_config,
+    block_on, load_config,
     output::{self, say},
+    stop,
 };
 use crate::{
     home::Home,
     problem::Result,
-    setup::{Plan, agents::Agent, desktop, extension, lines, own_path, service},
+    program,
+    setup::{Plan, agents::Agent, desktop, extension, lines, service},
 };
 
 #[derive(clap::Args)]
@@ -57,7 +59,7 @@ enum Part {
 
 impl Part {
     fn plan(&self, home: &Home, remove: bool) -> Result<Vec<Plan>> {
-        let (os, program) = (Os::CURRENT, own_path()?);
+        let (os, program) = (Os::CURRENT, program::lasting_path(home)?);
         let hooks =
             |agent: Agent| Ok(Plan { changes: vec![agent.plan((!remove).then_some(&program))?], ..Plan::default() });
         let plan = match self {
@@ -111,7 +113,12 @@ impl Part {
                  Then `tabmux doctor` checks it, and `tabmux up --browser mine` takes a lease there.",
                 home.extension_dir().display()
             ),
-            Self::Service => "The daemon runs now, and whenever you log in.".to_owned(),
+            Self::Service if block_on(stop::service_answers(home)).unwrap_or(false) => {
+                "The daemon runs now, and whenever you log in.".to_owned()
+            }
+            Self::Service => {
+                "The service is installed, but its daemon has not answered. `tabmux doctor` checks it.".to_owned()
+            }
             Self::Launcher => {
                 "To have links open through it, choose it as the default browser in the system's settings.".to_owned()
             }
@@ -122,6 +129,9 @@ impl Part {
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
     let mut plans = args.part.plan(home, args.remove)?;
+    if !args.remove && !args.dry_run {
+        program::install(home)?;
+    }
     let is_done = plans.iter().all(|plan| !plan.is_needed());
     // A command that failed last time is run again.
     plans.retain(|plan| plan.is_needed() || !args.remove);
@@ -132,7 +142,7 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
     };
     for plan in &plans {
         let run_commands = || {
-            plan.commands.first().inspect(|words| output::note(format!("running {}…", words[0])));
+            plan.commands.first().inspect(|step| output::note(format!("running {}…", step.words[0])));
             plan.run_commands()
         };
         if args.remove

@@ -28,6 +28,7 @@ use crate::{
         client::{Client, Start},
         types::{LaunchRequest, LeaseKind, LeaseRequest},
     },
+    chrome_choice::Purpose,
     home::{Home, STAND_IN_NAME, variable},
     problem::{Context, Problem, Result},
 };
@@ -42,14 +43,17 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 /// Chrome's arguments, if this process was started as the stand-in.
 pub fn arguments() -> Option<Vec<OsString>> {
     let mut args = std::env::args_os().skip(1).peekable();
-    let by_name = || {
-        fs::canonicalize(std::env::current_exe().ok()?)
-            .ok()?
-            .file_stem()
-            .filter(|name| *name == STAND_IN_NAME)
-            .map(drop)
-    };
-    args.next_if(|first| first == COMMAND).map(drop).or_else(by_name).map(|()| args.collect())
+    if args.next_if(|first| first == COMMAND).is_some() || is_named_as_chrome() {
+        return Some(args.collect());
+    }
+    None
+}
+
+/// On Windows the stand-in is a copy of tabmux, and Playwright runs hard links to it that have Chrome's names.
+fn is_named_as_chrome() -> bool {
+    let Ok(own) = std::env::current_exe().and_then(fs::canonicalize) else { return false };
+    let names = [STAND_IN_NAME, "chrome", "headless_shell", "chrome-headless-shell"];
+    names.iter().any(|name| own.file_stem() == Some(name.as_ref()))
 }
 
 pub fn run(home: &Home, args: Vec<OsString>) -> Result<()> {
@@ -83,7 +87,7 @@ fn pass_on(home: &Home, args: &[OsString], why: &Unshareable) -> Result<()> {
         );
         return Err(Problem::invalid(error, "Launch without that, or use a run with no --sites and no --only."));
     }
-    let chrome = load_config(home)?.find_chrome(&tabmux_chrome::own_env(), &home.config_file)?;
+    let chrome = load_config(home)?.find_chrome(&tabmux_chrome::own_env(), home, Purpose::HeadlessThrowaway)?;
     if !matches!(why, Unshareable::OneShot(_)) {
         output::note(format!("this launch gets a Chrome of its own: {why}."));
     }

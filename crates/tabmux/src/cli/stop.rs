@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use tabmux_os::Process;
+use tabmux_os::{Os, Process};
 
 use super::output;
 use crate::{
@@ -12,28 +12,54 @@ use crate::{
     },
     home::Home,
     problem::Result,
+    setup::service,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Leave the browsers and leases for the next daemon, which any command that needs it starts
+    /// Leave the browsers and leases for the next daemon, which the service or any command that needs it starts
     #[arg(long)]
     keep_browsers: bool,
+    /// With --keep-browsers, do not start the service's daemon again
+    #[arg(long, requires = "keep_browsers")]
+    no_restart: bool,
 }
 
-pub async fn run(home: &Home, Args { keep_browsers }: Args) -> Result<()> {
-    match stop(home, keep_browsers).await? {
-        None => output::say("The daemon is not running."),
-        Some(done) => {
-            output::cleanup(&done, false, "");
-            output::say(if keep_browsers {
-                "Stopped the daemon, and left its browsers running."
-            } else {
-                "Stopped the daemon."
-            });
+/// How long the service's daemon gets to answer.
+const SERVICE_PATIENCE: Duration = Duration::from_secs(5);
+
+pub async fn run(home: &Home, Args { keep_browsers, no_restart }: Args) -> Result<()> {
+    let Some(done) = stop(home, keep_browsers).await? else {
+        output::say("The daemon is not running.");
+        return Ok(());
+    };
+    output::cleanup(&done, false, "");
+    if !keep_browsers {
+        output::say("Stopped the daemon.");
+        return Ok(());
+    }
+    output::say("Stopped the daemon, and left its browsers running.");
+    if !no_restart && let Some(restart) = service::restart(Os::CURRENT, home) {
+        match restart.run_commands() {
+            Ok(()) if service_answers(home).await? => output::say("The service has started it again."),
+            Ok(()) => output::note("warning: the service's daemon has not answered. `tabmux doctor` checks it."),
+            Err(problem) => output::note(format!("warning: the service was not started again: {}", problem.error)),
         }
     }
     Ok(())
+}
+
+/// Waits a little for a daemon that no command has started. A service manager's exit code does not tell.
+pub async fn service_answers(home: &Home) -> Result<bool> {
+    let asked = Instant::now();
+    while asked.elapsed() < SERVICE_PATIENCE {
+        let status: Option<Status> = Client { home, start: Start::Never }.get("status").await?;
+        if status.is_some_and(|status| !status.on_demand) {
+            return Ok(true);
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(false)
 }
 
 /// Returns when it has exited, with `None` if there was none.

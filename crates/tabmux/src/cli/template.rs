@@ -153,7 +153,7 @@ async fn dispatch(templates: &Templates, args: Args) -> Result<()> {
             show(templates, account.iter().cloned().collect(), json)?;
             templates.require_base()?;
             if let Some(account) = account {
-                templates.claude_login(&account, &tabmux_chrome::own_env()).await?;
+                templates.claude_login_here(&account).await?;
                 templates.require_ready(&account)?;
             }
         }

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     api::{
         client::{Client, Start, answered},
-        types::{Grant, TokenView},
+        types::{Grant, Status, TokenView},
     },
     daemon::admin_token,
     home::Home,
@@ -93,6 +93,11 @@ pub fn describe(grant: &Grant) -> String {
     if all.is_empty() { "private jars only".to_owned() } else { all.join("; ") }
 }
 
+async fn exits_when_idle(client: &Client<'_>) -> Result<bool> {
+    let status: Status = answered(client.get("status").await)?;
+    Ok(status.on_demand && !load_config(client.home)?.serves_others())
+}
+
 pub async fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
     let client = Client { home, start: Start::Always };
     let (value, text) = match action {
@@ -104,6 +109,12 @@ pub async fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
             let wanted = TokenView { name, grant: grant.grant(sockets), created: jiff::Timestamp::now(), token: None };
             let made: TokenView = answered(client.post("tokens", &wanted).await)?;
             output::note(format!("token {} is granted: {}. It is not shown again.", made.name, describe(&made.grant)));
+            // The token exists by now and is shown only once, so a failure to find this out must not end the command.
+            if matches!(exits_when_idle(&client).await, Ok(true)) {
+                output::note(
+                    "this daemon exits when it is idle. `tabmux setup service` keeps one there for the token's holder.",
+                );
+            }
             (serde_json::json!(made), made.token.unwrap_or_default())
         }
         Some(Action::List) => {

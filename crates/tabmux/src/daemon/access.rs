@@ -15,7 +15,7 @@ use crate::{
     problem::{Code, Problem, Result},
 };
 
-/// Marks a kept profile into whose shared jar a login has been copied.
+/// Marks a kept profile into whose shared jar a login has been copied, or in which the person has signed in.
 pub const HAS_LOGINS: &str = "tabmux-has-logins";
 const ASK_FOR_IT: &str =
     "That is granted on the desktop: see `tabmux token create --help` and `tabmux link exec --help`.";

@@ -150,6 +150,13 @@ impl Daemon {
 
     /// What a request for a lease may be waiting for.
     pub fn progress(&self, request: &LeaseRequest) -> Option<String> {
+        if let Err(problem) = self.refuse_during_sign_in(request) {
+            return Some(format!("waiting, since {}…", problem.error));
+        }
+        let may_need_keyring = !request.sites.is_empty() || request.account.is_some() || request.launch.is_some();
+        if may_need_keyring && let Some(waiting) = self.keyring.progress() {
+            return Some(waiting);
+        }
         self.place_of(&request.session).or_else(|| self.progress_in_mine(request)).or_else(|| {
             let browser =
                 self.tables().browsers.get(&request.browser.clone().unwrap_or_else(default_browser)).cloned()?;

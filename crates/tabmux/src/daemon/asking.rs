@@ -121,6 +121,7 @@ impl Daemon {
                 .env("TABMUX_ASK_MESSAGE", message)
                 .env("TABMUX_ASK_LINK", link)
                 .env("TABMUX_ASK_SESSION", record.session.to_string());
+            tabmux_os::hide_console(&mut command);
             (command, true)
         });
         let text = format!("{} asks: {message}\nRun `tabmux dashboard` to help.", record.session);

@@ -1,6 +1,7 @@
 //! One named browser: what is stored of it, and what state it is in.
 
 mod running;
+mod starting;
 
 use std::{
     path::PathBuf,
@@ -10,7 +11,7 @@ use std::{
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tabmux_chrome::Launch;
+use tabmux_chrome::{Exit, Launch};
 
 use super::{Tables, lock, planning::Wishes, switchboard::Switchboard};
 use crate::{
@@ -30,6 +31,9 @@ pub struct BrowserRecord {
     pub kind: BrowserKind,
     pub headless: bool,
     pub launch: Launch,
+    /// The browsers to try, in order, if that of `launch` does not start.
+    #[serde(default)]
+    pub fallbacks: Vec<PathBuf>,
     pub linger_seconds: Amount,
     pub downloads_dir: Option<PathBuf>,
     pub created: Timestamp,
@@ -78,6 +82,8 @@ pub struct Running {
     pub instance: String,
     pub pid: Option<u32>,
     pub board: Arc<Switchboard>,
+    /// `None` for the person's own Chrome, which tabmux does not watch.
+    pub exit: Option<Exit>,
 }
 
 impl Browser {

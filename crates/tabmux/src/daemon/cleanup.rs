@@ -164,9 +164,12 @@ impl Daemon {
         }
     }
 
-    /// Removes the folders in `running` that nobody is responsible for. Gives their number.
+    /// Removes the folders in `running` that nobody is responsible for, and their caches. Gives their number.
     pub(super) async fn remove_leftovers(&self) -> usize {
         let mut leftovers = subfolders(&self.home.running_dir());
+        if let Some(caches) = tabmux_chrome::outside_cache(&self.home.running_dir()) {
+            leftovers.extend(subfolders(&caches));
+        }
         leftovers.retain(|id| self.tables().instances.insert(id.clone()));
         join_all(leftovers.iter().map(|id| self.remove_leftover(id))).await;
         if !leftovers.is_empty() {

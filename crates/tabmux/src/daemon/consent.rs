@@ -21,7 +21,7 @@ use tokio::{
 use tokio_websockets::{ClientBuilder, Limits, Message, WebSocketStream};
 
 use super::{Daemon, mine::Door};
-use crate::{api::types::ProfileState, config::Config};
+use crate::{api::types::ProfileState, config::Config, problem::Result, refusal};
 
 pub const QUIET_AFTER_DENIAL: Duration = Duration::from_secs(60);
 
@@ -43,20 +43,30 @@ impl Switch {
 }
 
 /// The first browser that has had its switch on, among those that `name` fits. It may have exited since.
-pub fn find(config: &Config, name: &str) -> Option<Switch> {
+/// With none, it is an error if tabmux may not read the folder of one that fits.
+pub fn find(config: &Config, name: &str) -> Result<Option<Switch>> {
     let others = Config::usual_chrome_dirs().filter(|_| config.main_chrome_dir.is_none() || !name.is_empty());
+    let mut outcome = Ok(None);
     for dir in [config.main_chrome_dir()].into_iter().chain(others) {
         let brand =
             BRANDS.iter().find(|brand| dir.ends_with(brand.folder(Os::CURRENT))).map_or("inspect", |brand| brand.name);
-        let text = std::fs::read_to_string(dir.join("DevToolsActivePort")).unwrap_or_default();
-        if let [port, route, ..] = text.split_whitespace().collect::<Vec<_>>()[..]
-            && let Ok(port) = port.parse()
-            && ["", brand].contains(&name)
-        {
-            return Some(Switch { name: brand, dir, port, route: route.to_owned() });
+        if !["", brand].contains(&name) {
+            continue;
+        }
+        let file = dir.join("DevToolsActivePort");
+        match std::fs::read_to_string(&file) {
+            Ok(text) => {
+                if let [port, route, ..] = text.split_whitespace().collect::<Vec<_>>()[..]
+                    && let Ok(port) = port.parse()
+                {
+                    return Ok(Some(Switch { name: brand, dir, port, route: route.to_owned() }));
+                }
+            }
+            Err(error) if refusal::is_refusal(&error) && outcome.is_ok() => outcome = Err(refusal::of_folder(&file)),
+            Err(_) => {}
         }
     }
-    None
+    outcome
 }
 
 impl Daemon {

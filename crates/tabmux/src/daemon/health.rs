@@ -8,15 +8,19 @@ use prometheus_client::{
 };
 
 use super::{Daemon, Principal, VERSION};
-use crate::api::types::{Health, ProfileState};
+use crate::{
+    api::types::{Health, ProfileState},
+    chrome_choice::Purpose,
+};
 
 type Labelled<M> = Family<[(&'static str, String); 1], M>;
 
 impl Daemon {
     pub async fn health(&self, principal: &Principal) -> Health {
         let config = self.load_config(None);
-        let chrome =
-            config.clone().and_then(|config| config.find_chrome(&tabmux_chrome::own_env(), &self.home.config_file));
+        let chrome = config
+            .clone()
+            .and_then(|config| config.find_chrome(&tabmux_chrome::own_env(), &self.home, Purpose::HeadlessThrowaway));
         let mut health = Health {
             ok: chrome.is_ok(),
             version: VERSION.to_owned(),

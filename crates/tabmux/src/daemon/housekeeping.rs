@@ -29,6 +29,7 @@ impl Daemon {
             self.sweep_leases();
             self.sweep_browsers();
             self.rotate_log();
+            self.keyring.forget_unneeded(self.has_copied_logins());
             if last_gc.elapsed() >= GC_INTERVAL {
                 last_gc = Instant::now();
                 let daemon = self.clone();
@@ -42,9 +43,8 @@ impl Daemon {
             // A consent is worth keeping, and a port for others has no command to start a daemon for it.
             let is_needed = {
                 let tables = self.tables();
-                let serves_others =
-                    self.config.open_port.is_some() || !self.config.listen.ip().is_loopback() || tables.watchers > 0;
-                serves_others
+                self.config.serves_others()
+                    || tables.watchers > 0
                     || tables.doors.values().any(|door| door.board().is_some())
                     || tables.links.values().any(|link| link.view.up)
             };
@@ -54,6 +54,11 @@ impl Daemon {
                 return;
             }
         }
+    }
+
+    /// Whether a restart of some Chrome would have to read logins again.
+    fn has_copied_logins(&self) -> bool {
+        self.all_leases().iter().any(|lease| !lease.record().logins.is_empty() || lease.browser.record().has_logins)
     }
 
     pub(super) fn is_empty(&self) -> bool {

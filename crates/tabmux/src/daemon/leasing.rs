@@ -41,10 +41,11 @@ impl Daemon {
         if self.tables().draining {
             return Err(Problem::new(Code::Stopping, "the daemon is stopping", "Try again."));
         }
-        let notices = self.confine(&principal, request)?;
+        let mut notices = self.confine(&principal, request)?;
         let inherited = self.complete_launch(&principal, request)?;
         self.settle_terms(&principal, request)?;
         let config = self.load_config(request.config_file.as_ref())?;
+        self.wait_for_sign_in(request).await?;
         self.sweep_leases();
         // Before there is a lease or a Chrome, so that a site with no login leaves neither.
         let batch = self.gather_new_sites(&principal, request, &config).await?;
@@ -58,21 +59,25 @@ impl Daemon {
         let browser = self.browser_for(request, &config).await?;
         let (lease, created) = match self.standing_lease(&principal, request) {
             Some(lease) => (lease, false),
-            None => (self.add_lease(principal, request, &config, browser, inherited)?, true),
+            None => {
+                // A sign-in may have begun since the last look. From here on it sees this lease.
+                self.refuse_during_sign_in(request)?;
+                (self.add_lease(principal, request, &config, browser, inherited)?, true)
+            }
         };
         drop(place);
         let prepared = async {
-            let launched = self.prepare(&lease, request, created).await?;
+            let start_notices = self.prepare(&lease, request, created).await?;
             if let Some(batch) = batch {
                 self.give_logins(&lease, batch, &config).await?;
             }
             if let Some(launch) = &request.launch {
                 self.open_first_tabs(&lease, &launch.urls).await?;
             }
-            Ok(launched)
+            Ok(start_notices)
         };
-        let launched = match prepared.await {
-            Ok(launched) => launched,
+        let start_notices = match prepared.await {
+            Ok(start_notices) => start_notices,
             Err(problem) => {
                 if created {
                     self.end_now(vec![(lease, "refused")]).await;
@@ -80,6 +85,8 @@ impl Daemon {
                 return Err(problem);
             }
         };
+        let launched = start_notices.is_some();
+        notices.extend(start_notices.unwrap_or_default());
         lease.touch();
         self.update_card(&lease.browser);
         let record = lease.record().clone();
@@ -205,8 +212,13 @@ impl Daemon {
         lease
     }
 
-    /// Applies what the request says to a new or standing lease. Gives whether Chrome was started for it.
-    async fn prepare(self: &Arc<Self>, lease: &Arc<Lease>, request: &LeaseRequest, created: bool) -> Result<bool> {
+    /// Applies what the request says to a new or standing lease. If Chrome was started for it, gives the notices about that.
+    async fn prepare(
+        self: &Arc<Self>,
+        lease: &Arc<Lease>,
+        request: &LeaseRequest,
+        created: bool,
+    ) -> Result<Option<Vec<String>>> {
         if created && lease.record().is_proxied() {
             require_fenceable(&lease.browser)?;
             self.raise_fence(lease)?;
@@ -254,9 +266,10 @@ impl Daemon {
         lease.touch();
 
         if request.kind == LeaseKind::Run && request.claim.is_none() {
-            return Ok(false);
+            return Ok(None);
         }
-        let (board, launched) = self.ensure_running(lease, request.wait_seconds.filter(|wait| wait.0 > 0.0)).await?;
+        let (board, start_notices) =
+            self.ensure_running(lease, request.wait_seconds.filter(|wait| wait.0 > 0.0)).await?;
         self.require_live(lease)?;
         let terms = lease.terms();
         // No spare has a fence's proxy, and an account's agents mostly work through the extension.
@@ -272,7 +285,7 @@ impl Daemon {
             let failed = |why| Problem::new(Code::NotFound, format!("cannot claim {part:?}: {why}"), next);
             board.ask(|mux| mux.claim(lease.id, part)).await.map_err(failed)?;
         }
-        Ok(launched)
+        Ok(start_notices)
     }
 
     pub(super) async fn open_port(self: &Arc<Self>, lease: &Arc<Lease>, port: u16) -> Result<u16> {

@@ -26,6 +26,7 @@ use crate::{
     gateway,
     home::{Home, subfolders},
     problem::{Context, Problem, Result},
+    program,
 };
 
 /// Longer than a daemon takes to adopt its browsers or to close them.
@@ -95,6 +96,7 @@ pub async fn serve(
         address,
         run,
         store,
+        keyring: Default::default(),
         events,
         tables: Default::default(),
         reloading: Default::default(),
@@ -226,8 +228,6 @@ impl Daemon {
 
     /// Leaves everything to a newer tabmux, if nobody would notice. Gives whether it does.
     pub async fn yield_to(&self, version: &str) -> bool {
-        let numbers =
-            |version: &str| version.split(['.', '-']).map_while(|part| part.parse().ok()).collect::<Vec<u64>>();
         let is_needed = || {
             let tables = self.tables();
             let is_fragile = tables.doors.values().any(|door| door.way == Way::Inspect)
@@ -235,7 +235,7 @@ impl Daemon {
             is_fragile || tables.stopping || !tables.queue.is_empty() || tables.links.values().any(|link| link.view.up)
         };
         let yields =
-            self.mode == Mode::OnDemand && numbers(version) > numbers(VERSION) && !is_needed() && !self.has_clients();
+            self.mode == Mode::OnDemand && program::is_newer(version, VERSION) && !is_needed() && !self.has_clients();
         if yields {
             self.stop(|_| true, "upgrade").await;
         }

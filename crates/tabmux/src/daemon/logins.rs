@@ -88,7 +88,7 @@ impl Daemon {
             None => {
                 let mut desktop = tabmux_chrome::own_env();
                 desktop.extend(env.clone());
-                Haul::read(&source.profile(&self.home), wanted, &desktop).await?
+                Haul::read(&source.profile(&self.home), wanted, &self.keyring, &desktop).await?
             }
         };
         haul.skip(Skip::Denied, |cookie| {

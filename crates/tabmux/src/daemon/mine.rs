@@ -22,6 +22,7 @@ use crate::{
     config::Config,
     name::{MINE, Name},
     problem::{Code, Problem, Result},
+    refusal, sources,
 };
 
 /// A running extension finds a new daemon within this time, and its worker is back within the next.
@@ -99,7 +100,11 @@ impl Daemon {
         if installed {
             tokio::time::sleep(ROLL_CALL.saturating_sub(self.started.elapsed())).await;
         }
-        let switch = consent::find(config, name).filter(|switch| id.is_none_or(|id| switch.id() == id));
+        // The extension needs no access to the browser's folder, so a refusal matters only if nothing connects.
+        let (switch, refused) = match consent::find(config, name) {
+            Ok(switch) => (switch.filter(|switch| id.is_none_or(|id| switch.id() == id)), None),
+            Err(problem) => (None, Some(problem)),
+        };
         let mut dialled = false;
         loop {
             let chosen = id.map_or_else(|| self.choose(name), |id| Ok(Some(id.to_owned())))?;
@@ -128,22 +133,29 @@ impl Daemon {
                 (None, _) if installed && asked.elapsed() < ROLL_CALL => {}
                 (None, Some(switch)) if !std::mem::replace(&mut dialled, true) => self.ask_consent(switch.clone()),
                 (None, _) if installed && asked.elapsed() < WORKER_RESTART.min(timeout) => {}
-                (None, _) => return Err(self.no_door(name)),
+                (None, _) => return Err(self.no_door(name, refused, config)),
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     }
 
-    fn no_door(&self, name: &str) -> Problem {
+    /// `refused` is why the switch at chrome://inspect could not be looked for.
+    fn no_door(&self, name: &str, refused: Option<Problem>, config: &Config) -> Problem {
         let others: Vec<_> = self.status(&Principal::Local).mine.into_iter().map(|profile| profile.name).collect();
         if !name.is_empty() && !others.is_empty() {
-            return Problem::invalid(
-                format!("no connected profile is called {name}"),
-                format!("Use {}.", others.join(" or ")),
-            );
+            let mut next = format!("Use {}.", others.join(" or "));
+            if let Some(path) = sources::refused(config).first() {
+                next += &format!("\nProfiles have no names here, since {}", refusal::of_folder(path));
+            }
+            return Problem::invalid(format!("no connected profile is called {name}"), next);
         }
-        let next = "Start it, with the extension from `tabmux setup extension`; `tabmux doctor` checks that. \
-                    Or turn on chrome://inspect/#remote-debugging in it.";
+        let with_extension = "Start it, with the extension from `tabmux setup extension`; `tabmux doctor` checks that.";
+        let next = match refused {
+            Some(problem) => {
+                format!("{with_extension}\nThe switch at chrome://inspect cannot be seen, since {problem}")
+            }
+            None => format!("{with_extension} Or turn on chrome://inspect/#remote-debugging in it."),
+        };
         Problem::new(Code::NeedsPerson, "your everyday Chrome is not connected", next)
     }
 
@@ -171,7 +183,7 @@ impl Daemon {
     fn seat(&self, board: &Arc<Switchboard>) {
         for browser in self.browsers_behind(&board.instance) {
             browser.state().running =
-                Some(Running { instance: board.instance.clone(), pid: None, board: board.clone() });
+                Some(Running { instance: board.instance.clone(), pid: None, board: board.clone(), exit: None });
         }
     }
 

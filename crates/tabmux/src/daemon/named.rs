@@ -13,6 +13,7 @@ use crate::{
     files,
     name::Name,
     problem::{Code, Context, Problem, Result},
+    sign_in,
 };
 
 impl Daemon {
@@ -126,6 +127,9 @@ impl Daemon {
         if keep_profile || !profile.is_dir() {
             return Ok(());
         }
+        if sign_in::is_under_way(&self.home, name) {
+            return Err(in_use("a person who is signing in"));
+        }
         if self.tables().browsers.contains_key(name) || tabmux_chrome::profile_holder(&profile).is_some() {
             return Err(in_use("a new connection or another Chrome"));
         }
@@ -134,9 +138,7 @@ impl Daemon {
         let (what, next) = (format!("cannot delete the profile of {name}"), "Check its permissions.");
         fs::rename(&profile, &doomed).or_explain(&what, next)?;
         self.events.record("profile-delete", serde_json::json!({"browser": name}));
-        tokio::task::spawn_blocking(move || files::remove_tree(&doomed))
-            .await
-            .or_explain(&what, next)?
-            .or_explain(&what, next)
+        let remove = move || files::remove_tree(&doomed).and(tabmux_chrome::remove_outside_cache(&profile));
+        files::in_background(remove).await.or_explain(&what, next)
     }
 }

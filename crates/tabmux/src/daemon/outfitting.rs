@@ -4,6 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use serde_json::json;
 use tabmux_chrome::{Instance, Launch};
+use tabmux_os::Os;
 
 use super::{
     Daemon, Lease,
@@ -14,48 +15,64 @@ use crate::{
     api::types::BrowserKind,
     badge::Badge,
     files,
-    problem::{Code, Context, Problem, Result},
+    problem::{Context, Result},
+    sign_in,
     sources::Haul,
 };
+
+pub(super) struct Outfit {
+    pub launch: Launch,
+    /// For an account, the login that Chrome must get once it runs.
+    pub login: Option<Haul>,
+    pub notices: Vec<String>,
+}
 
 impl Daemon {
     fn templates_for(&self, record: &BrowserRecord) -> Result<Templates> {
         Ok(Templates { home: self.home.clone(), config: self.load_config(record.wishes.config_file.as_ref())? })
     }
 
-    /// Prepares the profile. Gives how to start Chrome on it, and for an account the login that it must then get.
+    /// Prepares the profile for this executable.
     pub(super) async fn outfit(
         &self,
         record: &BrowserRecord,
+        executable: &Path,
         instance: &Instance,
         profile: &Path,
-    ) -> Result<(Launch, Option<Haul>)> {
+    ) -> Result<Outfit> {
         let (account, headed) = (record.wishes.account.clone(), !record.headless);
-        let mut launch = record.launch.clone();
-        if account.is_none() && !headed {
-            return Ok((launch, None));
+        let launch = Launch { executable: executable.to_owned(), ..record.launch.clone() };
+        let mut outfit = Outfit { launch, login: None, notices: Vec::new() };
+        let is_kept = record.kind == BrowserKind::Kept;
+        if account.is_none() && !headed && !is_kept {
+            return Ok(outfit);
         }
         let templates = self.templates_for(record)?;
-        let login = match &account {
-            Some(account) => Some(templates.claude_login(account, &record.wishes.desktop_or_own()).await?),
-            None => None,
-        };
+        if let Some(account) = &account {
+            outfit.login = Some(templates.claude_login(account, &self.keyring, &record.wishes.desktop_or_own()).await?);
+        }
         let badge = Badge::new(account.as_ref().unwrap_or(&record.name), &templates.config);
+        // On macOS any other browser runs on the agents' own copy of the app.
+        let has_own_app = Os::CURRENT != Os::MacOs || account.is_some() || is_kept;
         let (profile, card) = (profile.to_owned(), instance.card_dir());
-        let prepare = move || {
-            account.map(|account| templates.make_profile(&account, &profile)).transpose()?;
-            if headed {
-                badge.pin_on(&mut launch, &profile)?;
-                let (page, script) = (include_str!("../../assets/card.html"), include_str!("../../assets/card.js"));
-                let mut parts =
-                    [("card.html", page.to_owned()), ("card.js", script.to_owned()), ("badge.svg", badge.svg())]
-                        .into_iter();
-                let written = parts.try_for_each(|(name, text)| files::write_whole(&card.join(name), text));
-                written.or_explain("cannot write the card", "Check that the disk has room.")?;
+        files::in_background(move || {
+            if let Some(account) = account {
+                templates.make_profile(&account, &profile)?;
             }
-            Ok((launch, login))
-        };
-        tokio::task::spawn_blocking(prepare).await.map_err(|error| Problem::new(Code::Failed, error, "Try again."))?
+            if is_kept {
+                sign_in::keep_session_cookies(&mut outfit.launch, &profile)
+                    .or_explain("cannot prepare the profile", "Check its permissions.")?;
+            }
+            if headed {
+                if has_own_app {
+                    outfit.notices.extend(badge.use_app(&mut outfit.launch));
+                }
+                badge.mark_profile(&mut outfit.launch, &profile);
+                write_card(&card, &badge).or_explain("cannot write the card", "Check that the disk has room.")?;
+            }
+            Ok(outfit)
+        })
+        .await
     }
 
     /// An account's badge stays, since its template's windows wear it too.
@@ -92,6 +109,12 @@ impl Daemon {
             None => Ok(()),
         }
     }
+}
+
+fn write_card(folder: &Path, badge: &Badge) -> std::io::Result<()> {
+    files::write_whole(&folder.join("card.html"), include_str!("../../assets/card.html"))?;
+    files::write_whole(&folder.join("card.js"), include_str!("../../assets/card.js"))?;
+    files::write_whole(&folder.join("badge.svg"), badge.svg())
 }
 
 fn describe(lease: &Lease) -> serde_json::Value {

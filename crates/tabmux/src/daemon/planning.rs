@@ -18,6 +18,7 @@ use super::{
 use crate::{
     accounts::Templates,
     api::types::{BrowserKind, LaunchRequest, LeaseKind, LeaseRequest},
+    chrome_choice::{Chooser, Purpose, SEARCH_VARIABLES},
     config::{Amount, Config},
     home::Home,
     name::Name,
@@ -134,6 +135,12 @@ impl Daemon {
         Ok(())
     }
 
+    /// How the request's browser would be started if it were not running.
+    pub(super) fn plan_afresh(&self, name: &Name, request: &LeaseRequest) -> Result<BrowserRecord> {
+        let config = self.load_config(request.config_file.as_ref())?;
+        self.plan(name.clone(), Wishes::default().and(request), &config)
+    }
+
     fn plan(&self, name: Name, wishes: Wishes, config: &Config) -> Result<BrowserRecord> {
         if name.profile_of_mine().is_some() {
             return Ok(BrowserRecord {
@@ -141,6 +148,7 @@ impl Daemon {
                 kind: BrowserKind::Mine,
                 headless: false,
                 launch: Launch::default(),
+                fallbacks: Vec::new(),
                 linger_seconds: config.linger_seconds,
                 downloads_dir: None,
                 created: Timestamp::now(),
@@ -155,7 +163,6 @@ impl Daemon {
         let templates = Templates { home: self.home.clone(), config: config.clone() };
         let device_id = wishes.account.as_ref().map(|account| templates.require_ready(account)).transpose()?;
         let env = wishes.desktop_or_own();
-        let executable = config.find_chrome(&env, wishes.config_file.as_ref().unwrap_or(&self.home.config_file))?;
         let has_display = tabmux_chrome::has_display(Os::CURRENT, &env);
         let by_flag = config.chrome_args.iter().any(|flag| flags::name(flag) == "--headless").then_some(true);
         let headless = wishes.headless.or(config.headless).or(by_flag).unwrap_or(!has_display);
@@ -171,12 +178,25 @@ impl Daemon {
         } else {
             self.home.data_root.join(name.folded())
         };
+        let purpose = if kept {
+            Purpose::Kept(&profile)
+        } else if headless && device_id.is_none() {
+            Purpose::HeadlessThrowaway
+        } else {
+            Purpose::FullBrowser
+        };
+        let config_file = wishes.config_file.as_ref().unwrap_or(&self.home.config_file);
+        let mut fallbacks = Chooser { config, config_file, env: &env }.candidates(purpose)?;
+        let executable = fallbacks.remove(0);
         let mut chosen =
             if launch.is_some() { Vec::new() } else { flags::defaults(headless, !kept && device_id.is_none()) };
+        if !kept {
+            chosen.extend(flags::against_downloads(device_id.is_some()));
+        }
         chosen.extend((!config.allow_unproxied_udp).then(|| flags::NO_UNPROXIED_UDP.to_owned()));
         chosen.extend(config.chrome_args.iter().filter(|flag| headless || flags::name(flag) != "--headless").cloned());
         chosen.extend(launch.iter().flat_map(|launch| launch.flags.clone()));
-        let display = wishes.desktop.iter().filter(|(name, _)| !headless && *name != "PATH");
+        let display = wishes.desktop.iter().filter(|(name, _)| !headless && !SEARCH_VARIABLES.contains(&name.as_str()));
         Ok(BrowserRecord {
             name,
             kind: if kept { BrowserKind::Kept } else { BrowserKind::Throwaway },
@@ -187,6 +207,7 @@ impl Daemon {
                 env: display.chain(&wishes.chrome_env).map(|(name, value)| (name.clone(), value.clone())).collect(),
                 profile_files: launch.map_or_else(BTreeMap::new, |launch| launch.profile_files.clone()),
             },
+            fallbacks,
             profile: kept.then_some(profile),
             linger_seconds: if wishes.named { Amount(0.0) } else { config.linger_seconds },
             downloads_dir: launch.and_then(launches::downloads_dir).or(config.downloads_dir.clone()),

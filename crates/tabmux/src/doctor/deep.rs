@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
-use tabmux_chrome::FrameReader;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::{
     api::{
         client::{Client, Start},
         types::{Cleanup, DownRequest, LeaseGrant, LeaseKind, LeaseRequest},
     },
+    cdp::Cdp,
     home::Home,
     name::Name,
     problem::{Context, Result},
@@ -42,37 +42,15 @@ pub(super) async fn click_through(home: &Home, browser: Option<Name>) -> Result<
 }
 
 async fn click(pipe: impl AsyncRead + AsyncWrite) -> Result<(), axum::BoxError> {
-    let (reader, mut writer) = tokio::io::split(pipe);
-    let mut frames = FrameReader::new(reader, usize::MAX);
-    let mut call = async |session: &Value, method: &str, params: Value| -> Result<Value, axum::BoxError> {
-        writer
-            .write_all(
-                format!("{}\0", json!({"id": 1, "sessionId": session, "method": method, "params": params})).as_bytes(),
-            )
-            .await?;
-        loop {
-            let mut reply: Value = serde_json::from_slice(&frames.next().await?.ok_or("the daemon hung up")?)?;
-            match reply["error"]["message"].as_str() {
-                Some(why) => return Err(why.into()),
-                None if reply["id"] == 1 => return Ok(reply["result"].take()),
-                None => {}
-            }
-        }
-    };
-    let page = call(&Value::Null, "Target.getTargets", json!({})).await?["targetInfos"][0]["targetId"].take();
-    let session =
-        call(&Value::Null, "Target.attachToTarget", json!({"targetId": page, "flatten": true})).await?["sessionId"]
-            .take();
-    call(&session, "Runtime.evaluate", json!({"expression": PAGE})).await?;
-    while call(&session, "Runtime.evaluate", json!({"expression": "window.clicked"})).await?["result"]["value"] != true
-    {
+    let (reader, writer) = tokio::io::split(pipe);
+    let mut cdp = Cdp::new(reader, writer);
+    let targets = cdp.call("Target.getTargets", json!({})).await?;
+    let session = cdp.attach(&targets["targetInfos"][0]["targetId"]).await?;
+    cdp.evaluate(&session, PAGE).await?;
+    while cdp.evaluate(&session, "window.clicked").await? != true {
         for kind in ["mousePressed", "mouseReleased"] {
-            call(
-                &session,
-                "Input.dispatchMouseEvent",
-                json!({"type": kind, "x": 20, "y": 20, "button": "left", "clickCount": 1}),
-            )
-            .await?;
+            let event = json!({"type": kind, "x": 20, "y": 20, "button": "left", "clickCount": 1});
+            cdp.call_in(&session, "Input.dispatchMouseEvent", event).await?;
         }
     }
     Ok(())

@@ -42,11 +42,15 @@ pub(super) fn start(home: &Home, payload: &Payload) -> Reply {
         record_session(home, name);
     }
     let flag = name.map(|name| format!(" --session {name}")).unwrap_or_default();
-    let context = format!(
+    let mut context = format!(
         "This machine shares one Chrome between agents: `tabmux up{flag}` prints a CDP URL with tabs of this session's own \
          (`--sites HOST` brings the user's login), which close when the session ends or on `tabmux down{flag}`.\n\
          `tabmux run -- COMMAND` gives the shared Chrome to a script or tool that would launch a browser itself."
     );
+    // After `npx tabmux setup`, only the hook knows where tabmux is.
+    if let (Err(_), Ok(program)) = (which::which("tabmux"), std::env::current_exe()) {
+        context += &format!("\n`tabmux` is not on PATH here: run it as {}.", quote(&program.to_string_lossy()));
+    }
     Reply { message, context: vec![context], session: session.map(String::from) }
 }
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use tabmux_os::Os;
 
-use super::{Plan, own_path, script, script_path};
-use crate::{config::Config, home::Home, problem::Result};
+use super::{Plan, script, script_path};
+use crate::{config::Config, home::Home, problem::Result, program};
 
 /// Follows from the `key` in its manifest.
 pub const ID: &str = "clidcmoncbiljlgjlegbdmfhnoafglhf";
@@ -45,7 +45,7 @@ pub fn plan(os: Os, home: &Home, config: &Config, data_dir: Option<&Path>, remov
             text.replace(r#""version_name": "BUILD""#, &format!(r#""version_name": "{}""#, build())),
         )?;
     }
-    plan.file(host.clone(), script(os, home, &own_path()?, "native-host"))?;
+    plan.file(host.clone(), script(os, home, &program::lasting_path(home)?, "native-host"))?;
     let manifest = json!({
         "name": HOST, "description": "tabmux", "type": "stdio", "path": host.to_string_lossy(),
         "allowed_origins": [format!("chrome-extension://{ID}/")],

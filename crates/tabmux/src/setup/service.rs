@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use tabmux_os::Os;
 
-use super::{Plan, script, script_path, variables, xml};
+use super::{OnFailure, Plan, script, script_path, variables, xml};
 use crate::{
-    home::{Home, expand_tilde},
+    home::{Home, expand_tilde, variable},
     problem::{Problem, Result},
+    program::is_closed_to_services,
 };
 
 const LABEL: &str = "tabmux.daemon";
@@ -21,17 +22,12 @@ pub fn file(os: Os, home: &Home) -> PathBuf {
     }
 }
 
-/// macOS kills a launchd job that reads one of these, and logs nothing.
-fn is_protected(path: &Path) -> bool {
-    let real = path.canonicalize().unwrap_or(path.to_owned());
-    ["~/Desktop", "~/Documents", "~/Downloads", "~/Library/Mobile Documents", "/Volumes"]
-        .iter()
-        .any(|dir| real.starts_with(expand_tilde(dir)))
-}
-
 pub fn plan(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Plan> {
     let (mut plan, file) = (Plan::default(), file(os, home));
     let name = file.to_string_lossy().into_owned();
+    // A service that is running must give way to the new one, and a signal would make it close its browsers.
+    let own_path = program.to_string_lossy();
+    let hand_over = [&own_path, "stop", "--keep-browsers", "--no-restart"];
     match os {
         Os::Linux => {
             let quoted = |text: &str| serde_json::Value::from(text.replace('%', "%%")).to_string();
@@ -49,35 +45,44 @@ pub fn plan(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Plan> {
                 ),
             )?;
             plan.run(&["systemctl", "--user", "daemon-reload"]);
+            if !remove {
+                plan.run(&hand_over);
+            }
             plan.run(&["systemctl", "--user", if remove { "disable" } else { "enable" }, "--now", "tabmux.service"]);
         }
         Os::MacOs => {
-            if let Some(path) = [&home.dir, &home.config_file].into_iter().find(|path| is_protected(path) && !remove) {
+            if let Some(path) =
+                [&home.dir, &home.config_file].into_iter().find(|path| is_closed_to_services(path) && !remove)
+            {
                 let error = format!("macOS lets no service read {}", path.display());
                 return Err(Problem::invalid(error, "Move it out of Desktop, Documents, Downloads and other volumes."));
             }
-            let copy = home.dir.join("bin/tabmux").to_string_lossy().into_owned();
-            let mut program = program.to_string_lossy().into_owned();
-            if is_protected(program.as_ref()) && !remove {
-                plan.run(&["ditto", &std::mem::replace(&mut program, copy.clone()), &copy]);
-            }
+            let program = program.to_string_lossy();
             let settings: String = variables(home)
                 .iter()
                 .map(|(name, value)| format!("<key>{name}</key><string>{}</string>", xml(value)))
                 .collect();
+            // Without ProcessType, launchd throttles the daemon and its Chromes.
             plan.file(file, super::plist(&format!(
                 "<key>Label</key><string>{LABEL}</string>\n\
                  <key>ProgramArguments</key><array><string>{}</string><string>serve</string><string>--take-over</string></array>\n\
                  <key>EnvironmentVariables</key><dict>{settings}</dict>\n\
                  <key>StandardErrorPath</key><string>{}</string>\n\
+                 <key>ProcessType</key><string>Interactive</string>\n\
                  <key>RunAtLoad</key><true/>\n<key>AbandonProcessGroup</key><true/>\n\
                  <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>",
                 xml(&program),
                 xml(&home.log_file().to_string_lossy())
             )))?;
-            plan.run(&["launchctl", if remove { "unload" } else { "load" }, "-w", &name]);
+            // `launchctl load` exits 0 when it fails, and does not read a changed file.
+            let job = launchd_job();
             if remove {
-                plan.run(&["rm", "-f", &copy]);
+                plan.run(&["launchctl", "bootout", &job]);
+            } else {
+                plan.run(&hand_over);
+                plan.run_or(OnFailure::GoOn, &["launchctl", "bootout", &job]);
+                plan.run(&["launchctl", "enable", &job]);
+                plan.run_or(OnFailure::Retry, &["launchctl", "bootstrap", &launchd_domain(), &name]);
             }
         }
         Os::Windows => {
@@ -90,6 +95,9 @@ pub fn plan(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Plan> {
                  | Start-ScheduledTask",
                 name.replace('\'', "''")
             );
+            if !remove {
+                plan.run(&hand_over);
+            }
             plan.run(&[
                 "powershell",
                 "-NoProfile",
@@ -101,23 +109,55 @@ pub fn plan(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Plan> {
     Ok(plan.unless(remove))
 }
 
+/// What starts the service again after its daemon was asked to stop, which no service manager does by itself.
+/// `None` if no service is installed for this home.
+pub fn restart(os: Os, home: &Home) -> Option<Plan> {
+    let text = std::fs::read_to_string(file(os, home)).ok()?;
+    let serves_this_home = match variable("TABMUX_HOME") {
+        Some(_) => text.contains(&*home.dir.to_string_lossy()),
+        None => !text.contains("TABMUX_HOME"),
+    };
+    if !serves_this_home {
+        return None;
+    }
+    let mut plan = Plan::default();
+    match os {
+        Os::Linux => plan.run(&["systemctl", "--user", "restart", "tabmux.service"]),
+        Os::MacOs => plan.run(&["launchctl", "kickstart", &launchd_job()]),
+        Os::Windows => plan.run(&["schtasks", "/Run", "/TN", "tabmux"]),
+    }
+    Some(plan)
+}
+
+fn launchd_domain() -> String {
+    format!("gui/{}", tabmux_os::user_id())
+}
+
+fn launchd_job() -> String {
+    format!("{}/{LABEL}", launchd_domain())
+}
+
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;
 
+    fn home(dir: &str) -> Home {
+        let dir = PathBuf::from(dir);
+        Home { config_file: dir.join("config.toml"), config_named: false, data_root: dir.join("sessions"), dir }
+    }
+
     #[test]
-    fn on_macos_a_program_in_a_protected_folder_is_copied_out() {
-        let home = Home {
-            dir: "/state".into(),
-            config_file: "/state/config.toml".into(),
-            config_named: false,
-            data_root: "/state/sessions".into(),
-        };
-        let text = |plan: &Plan| plan.changes[0].new.clone().unwrap();
-        let moved = plan(Os::MacOs, &home, "/Volumes/disk/tabmux".as_ref(), false).unwrap();
-        assert_eq!(moved.commands[0], ["ditto", "/Volumes/disk/tabmux", "/state/bin/tabmux"]);
-        assert!(text(&moved).contains("<string>/state/bin/tabmux</string>") && !text(&moved).contains("Volumes"));
-        assert!(text(&plan(Os::MacOs, &home, "/a&b/tabmux".as_ref(), false).unwrap()).contains("/a&amp;b/"));
-        assert!(plan(Os::MacOs, &Home { dir: "/Volumes/x".into(), ..home }, "/tabmux".as_ref(), false).is_err());
+    fn the_launchd_agent_is_a_valid_plist_that_is_not_throttled() {
+        let plan = plan(Os::MacOs, &home("/state"), "/a&b/tabmux".as_ref(), false).unwrap();
+        let agent: plist::Dictionary = plist::from_bytes(plan.changes[0].new.as_ref().unwrap().as_bytes()).unwrap();
+        assert_eq!(agent["ProcessType"].as_string(), Some("Interactive"));
+        assert_eq!(agent["ProgramArguments"].as_array().unwrap()[0].as_string(), Some("/a&b/tabmux"));
+        let verbs = Vec::from_iter(plan.commands.iter().map(|step| step.words[1].as_str()));
+        assert_eq!(verbs, ["stop", "bootout", "enable", "bootstrap"]);
+    }
+
+    #[test]
+    fn on_macos_a_home_that_no_service_may_read_is_refused() {
+        assert!(plan(Os::MacOs, &home("/Volumes/x"), "/tabmux".as_ref(), false).is_err());
     }
 }

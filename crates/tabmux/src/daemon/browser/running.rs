@@ -1,4 +1,4 @@
-//! Starting, adopting and stopping a browser's Chrome.
+//! Keeping a browser's Chrome running: having it started when it is needed, adopting it, and stopping it.
 
 use std::{
     path::PathBuf,
@@ -7,15 +7,15 @@ use std::{
 };
 
 use serde_json::json;
-use tabmux_chrome::{FrameReader, Instance, Pipe};
+use tabmux_chrome::{Exit, FrameReader, Instance, Pipe};
 use tabmux_mux::{Holding, Mux, Settings};
-use tabmux_os::Os;
+use tabmux_os::{Os, WatchedReader};
 
-use super::{Browser, BrowserRecord, Running, lease_ended};
+use super::{Browser, Running, lease_ended};
 use crate::{
     api::types::{BrowserKind, ClosedBrowser},
     config::Amount,
-    daemon::{Daemon, Lease, admission::Need, logins::fill_jar, random_hex, switchboard::Switchboard},
+    daemon::{Daemon, Lease, admission::Need, switchboard::Switchboard},
     problem::{Code, Problem, Result},
 };
 
@@ -43,15 +43,15 @@ impl Daemon {
         }
     }
 
-    /// The browser's switchboard, and whether this call started Chrome. Must be polled to its end.
+    /// The browser's switchboard, and if this call started Chrome, the notices about that. Must be polled to its end.
     pub(in crate::daemon) async fn ensure_running(
         self: &Arc<Self>,
         lease: &Lease,
         wait: Option<Amount>,
-    ) -> Result<(Arc<Switchboard>, bool)> {
+    ) -> Result<(Arc<Switchboard>, Option<Vec<String>>)> {
         let (browser, asked, record) = (&lease.browser, Instant::now(), lease.record().clone());
         if let Some(board) = browser.board().filter(|_| browser.gate.try_lock().is_ok()) {
-            return Ok((board, false));
+            return Ok((board, None));
         }
         let (config, is_ours) =
             (self.load_config(record.config_file.as_ref())?, browser.record().kind != BrowserKind::Mine);
@@ -64,84 +64,32 @@ impl Daemon {
             return Err(lease_ended());
         }
         if let Some(board) = browser.board() {
-            return Ok((board, false));
+            return Ok((board, None));
         }
         if let Some((_, problem)) = browser.state().failure.clone().filter(|(failed, _)| *failed > asked) {
             return Err(problem);
         }
         self.stop_chrome(browser, "exited").await;
         back_off(browser).await?;
-        let started =
-            if is_ours { self.start_chrome(browser, timeout).await } else { self.reach(browser, timeout).await };
+        let started = if is_ours {
+            self.start_chrome(browser, &config, timeout).await.map(|started| (started.board, Some(started.notices)))
+        } else {
+            self.reach(browser, timeout).await.map(|board| (board, None))
+        };
         browser.state().deaths.extend(
             started.as_ref().err().filter(|problem| problem.code == Code::ChromeFailed).map(|_| Instant::now()),
         );
         browser.state().failure = started.as_ref().err().map(|problem| (Instant::now(), problem.clone()));
-        started.map(|board| (board, is_ours))
+        started
     }
 
-    async fn start_chrome(self: &Arc<Self>, browser: &Arc<Browser>, timeout: Duration) -> Result<Arc<Switchboard>> {
-        let (record, id) = (browser.record(), random_hex::<6>());
-        if let Some(holder) =
-            self.profile_dir(browser, None).and_then(|profile| tabmux_chrome::profile_holder(&profile))
-        {
-            let error =
-                format!("the profile of browser {} is in use by another Chrome (pid {})", record.name, holder.pid);
-            return Err(Problem::conflict(error, "Quit that Chrome, or choose another --browser."));
-        }
-        self.store.save_browser(&BrowserRecord { instance: Some(id.clone()), ..(*record).clone() })?;
-        self.tables().instances.insert(id.clone());
-        let instance = self.instance(&id);
-        let profile = self.profile_dir(browser, Some(&id)).unwrap_or_default();
-        let (launch, login) = match self.outfit(&record, &instance, &profile).await {
-            Ok(outfit) => outfit,
-            Err(problem) => {
-                self.remove_instance(&id, Duration::ZERO).await;
-                return Err(problem);
-            }
-        };
-        let failure = match instance.start(&launch, &profile, true) {
-            Err(error) => format!("could not be started: {error}"),
-            Ok((mut child, pipe)) => {
-                let (exited, exit) = tokio::sync::oneshot::channel();
-                std::thread::spawn(move || exited.send(child.wait()));
-                match tokio::time::timeout(timeout, self.take_charge(browser, &id, pipe, None)).await {
-                    Ok(Some(running)) => {
-                        let details = json!({"browser": record.name, "kind": record.kind, "pid": running.pid});
-                        self.events.record("browser-start", details);
-                        self.update_card(browser);
-                        if let Some(mut login) = login {
-                            fill_jar(&running.board, None, &mut login).await?;
-                            running.board.with(Mux::show_card);
-                        }
-                        return Ok(running.board);
-                    }
-                    Ok(None) => match tokio::time::timeout(Duration::from_secs(2), exit).await {
-                        Ok(Ok(Ok(status))) => format!("exited at start ({status})"),
-                        _ => "closed its debugging pipe at start".to_owned(),
-                    },
-                    Err(_) => format!("did not answer within {} seconds (--wait allows more)", timeout.as_secs_f32()),
-                }
-            }
-        };
-        let mut error = format!("Chrome ({}) {failure}", record.launch.executable.display());
-        self.events.record("browser-fail", json!({"browser": record.name, "reason": error}));
-        let last_words = instance.last_words();
-        if !last_words.is_empty() {
-            error = format!("{error}. The end of its stderr:\n  {}", last_words.join("\n  "));
-        }
-        self.remove_instance(&id, Duration::ZERO).await;
-        let display = if record.headless { "" } else { " Without a working display, use --headless." };
-        let next = format!("Check `chrome` and `chrome_args` with `tabmux config`.{display}");
-        Err(Problem::new(Code::ChromeFailed, error, next))
-    }
-
-    /// Puts a multiplexer on the pipe. `None` if Chrome closes it first.
-    async fn take_charge(
+    /// Puts a multiplexer on the pipe. `None` if Chrome closes it or exits first.
+    pub(super) async fn take_charge(
         self: &Arc<Self>,
         browser: &Arc<Browser>,
         id: &str,
         pipe: Pipe,
+        exit: &Exit,
         adopted: Option<Vec<Holding>>,
     ) -> Option<Running> {
         let instance = self.instance(id);
@@ -159,11 +107,20 @@ impl Daemon {
         let known = |_: &_| adopted.is_some();
         let leases = self.tables().leases_in(browser).filter(known).map(|lease| (lease.id, lease.terms())).collect();
         let mux = Mux::new(settings, leases, adopted.unwrap_or_default());
+        let reader = WatchedReader::new(pipe.reader)
+            .inspect_err(|error| tracing::error!("cannot watch Chrome's pipe: {error}"))
+            .ok()?;
         let board = Switchboard::new(self.clone(), id, browser.record().downloads_dir.clone(), mux);
-        board.plug(FrameReader::new(pipe.reader, usize::MAX), pipe.writer, false);
+        board.plug(FrameReader::new(reader, usize::MAX), pipe.writer, false);
+        board.shut_on_exit(exit.clone());
         board.started().await.then_some(())?;
         board.watch_for_hangs(instance.process());
-        let running = Running { instance: id.to_owned(), pid: instance.process().map(|process| process.pid), board };
+        let running = Running {
+            instance: id.to_owned(),
+            pid: instance.process().map(|process| process.pid),
+            board,
+            exit: Some(exit.clone()),
+        };
         browser.state().running = Some(running.clone());
         Some(running)
     }
@@ -175,8 +132,9 @@ impl Daemon {
         self.tables().instances.insert(id.clone());
         let instance = self.instance(id);
         if let (Ok(pipe), Ok(holdings)) = (instance.reconnect().await, self.store.holdings(id))
+            && let Some(exit) = instance.process().map(Exit::of_adopted)
             && let Ok(Some(running)) =
-                tokio::time::timeout(EXIT_GRACE, self.take_charge(browser, id, pipe, Some(holdings))).await
+                tokio::time::timeout(EXIT_GRACE, self.take_charge(browser, id, pipe, &exit, Some(holdings))).await
         {
             self.update_card(browser);
             return self.events.record("browser-adopt", json!({"browser": browser.record().name, "pid": running.pid}));
@@ -215,7 +173,7 @@ impl Daemon {
 
     /// The caller holds the gate. False if nothing was running.
     async fn stop_chrome(&self, browser: &Browser, reason: &str) -> bool {
-        let Some(Running { instance, board, .. }) = browser.state().running.take() else { return false };
+        let Some(Running { instance, board, exit, .. }) = browser.state().running.take() else { return false };
         if browser.record().kind == BrowserKind::Mine {
             return false;
         }
@@ -223,7 +181,13 @@ impl Daemon {
         board.with(Mux::close_browser);
         self.remove_instance(&instance, EXIT_GRACE).await;
         board.shut("the browser was closed");
-        self.events.record("browser-stop", json!({"browser": browser.record().name, "reason": reason}));
+        let mut details = json!({"browser": browser.record().name, "reason": reason});
+        if let Some(exit) = exit
+            && let Ok(Some(status)) = tokio::time::timeout(Duration::from_secs(1), exit.wait()).await
+        {
+            details["status"] = json!(status.to_string());
+        }
+        self.events.record("browser-stop", details);
         true
     }
 
@@ -233,7 +197,7 @@ impl Daemon {
         self.remove_instance(id, if asked { EXIT_GRACE } else { Duration::ZERO }).await;
     }
 
-    async fn remove_instance(&self, id: &str, grace: Duration) {
+    pub(super) async fn remove_instance(&self, id: &str, grace: Duration) {
         let instance = self.instance(id);
         if let Ok(Err(error)) = tokio::task::spawn_blocking(move || instance.remove(grace)).await {
             tracing::error!("cannot remove running/{id}, which gc will try again: {error}");

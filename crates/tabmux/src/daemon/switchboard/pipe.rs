@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tabmux_chrome::FrameReader;
+use tabmux_chrome::{Exit, FrameReader};
 use tabmux_os::Process;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter},
@@ -17,6 +17,8 @@ const MAX_UNSENT: usize = 1 << 20;
 const GRACE: Duration = Duration::from_secs(15);
 /// For how many seconds Chrome may say nothing while calls wait. They are counted, so that a sleep is none.
 const HUNG_AFTER: u32 = 15;
+/// How long the reader gets to pass on what Chrome wrote just before it exited.
+const LAST_MESSAGES: Duration = Duration::from_millis(50);
 
 impl Switchboard {
     /// Connects it to Chrome. A pipe that `heals` is the extension's, and may be followed by another.
@@ -81,6 +83,15 @@ impl Switchboard {
             }
             self.unsent.send_modify(|unsent| *unsent = unsent.saturating_sub(length));
         }
+    }
+
+    /// The pipe alone does not show the exit, since a process that Chrome started may still hold it open.
+    pub fn shut_on_exit(self: &Arc<Self>, exit: Exit) {
+        self.spawn(async move {
+            exit.wait().await;
+            tokio::time::sleep(LAST_MESSAGES).await;
+            Some("Chrome exited")
+        });
     }
 
     /// Kills a Chrome that has stopped answering, so that the next client gets a new one.

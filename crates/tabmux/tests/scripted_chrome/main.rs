@@ -1,6 +1,9 @@
 //! The daemon, its local socket, its lock, Chrome's pipe and the hooks, on a system with no Chrome, such as Wine.
 //! Started with Chrome's flags, this program plays Chrome.
 
+#[cfg(windows)]
+mod windows;
+
 use std::{
     env,
     fs::{self, File},
@@ -13,6 +16,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 #[cfg(unix)]
 fn debugging_pipe() -> (File, File) {
@@ -56,17 +60,42 @@ fn play_chrome() {
     }
 }
 
-fn tabmux(home: &Path, line: &str, input: &str) -> String {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tabmux"));
+const TABMUX: &str = env!("CARGO_BIN_EXE_tabmux");
+
+/// A home whose config names this program as Chrome, and is saved as Notepad saves it.
+fn scratch_home() -> TempDir {
+    let scratch = tempfile::Builder::new().prefix("é t").tempdir().unwrap();
+    let config = format!(
+        "\u{feff}listen = 0\r\nheadless = true\r\ndaemon_idle_seconds = 20\r\nowner_process_names = []\r\nchrome = '{}'\r\n",
+        env::current_exe().unwrap().display()
+    );
+    fs::write(scratch.path().join("config.toml"), config).unwrap();
+    scratch
+}
+
+fn isolated(program: impl AsRef<Path>, home: &Path) -> Command {
+    let mut command = Command::new(program.as_ref());
     let needed = env::vars()
         .filter(|(name, _)| name.starts_with("WINE") || ["SYSTEMROOT", "LANG"].contains(&name.to_uppercase().as_str()));
+    command.env_clear().envs(needed).envs(["HOME", "USERPROFILE", "TABMUX_HOME"].map(|name| (name, home)));
+    command.env("TABMUX_GUARD_RUNNING", "1");
     command
-        .args(line.split(' '))
-        .env_clear()
-        .envs(needed)
-        .envs(["HOME", "USERPROFILE", "TABMUX_HOME"].map(|name| (name, home)));
-    let mut child =
-        command.env("TABMUX_GUARD_RUNNING", "1").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+}
+
+/// Whether the condition comes true within 20 seconds.
+fn eventually(condition: impl Fn() -> bool) -> bool {
+    for _ in 0..200 {
+        if condition() {
+            return true;
+        }
+        thread::sleep(Duration::from_millis(100));
+    }
+    false
+}
+
+fn tabmux(home: &Path, line: &str, input: &str) -> String {
+    let mut command = isolated(TABMUX, home);
+    let mut child = command.args(line.split(' ')).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
     assert!(
@@ -89,13 +118,18 @@ fn main() {
     if env::args().any(|arg| arg == "--remote-debugging-pipe") {
         return play_chrome();
     }
-    let scratch = tempfile::Builder::new().prefix("é t").tempdir().unwrap();
+    #[cfg(windows)]
+    {
+        windows::play_host_if_asked();
+        windows::check_all();
+    }
+    leases_and_hooks_work();
+    println!("scripted Chrome: ok");
+}
+
+fn leases_and_hooks_work() {
+    let scratch = scratch_home();
     let home = scratch.path();
-    let config = format!(
-        "\u{feff}listen = 0\r\nheadless = true\r\ndaemon_idle_seconds = 20\r\nowner_process_names = []\r\nchrome = '{}'\r\n",
-        env::current_exe().unwrap().display()
-    );
-    fs::write(home.join("config.toml"), config).unwrap();
     let json = |line: &str| serde_json::from_str::<Value>(&tabmux(home, &format!("{line} --json"), "")).unwrap();
 
     let leases = thread::scope(|scope| {
@@ -116,16 +150,9 @@ fn main() {
         json!({"session_id": "a", "tool_name": "PowerShell", "tool_input": {"command": "chrome.exe --headless"}});
     assert!(tabmux(home, "hook pre-tool", &launch.to_string()).contains("tabmux (browser):"));
     tabmux(home, "hook session-end", r#"{"session_id": "a"}"#);
-    let has_ended = |_| {
-        json("status")["leases"] == 2 || {
-            thread::sleep(Duration::from_millis(100));
-            false
-        }
-    };
-    assert!((0..200).any(has_ended), "the hook ends its session's lease");
+    assert!(eventually(|| json("status")["leases"] == 2), "the hook ends its session's lease");
 
     let chrome = tabmux_os::Process::of(json("list")["browsers"][0]["pid"].as_u64().unwrap() as u32).unwrap();
     tabmux(home, "stop", "");
     assert!(!chrome.is_alive() && fs::read_dir(home.join("running")).unwrap().count() == 0);
-    println!("scripted Chrome: ok");
 }

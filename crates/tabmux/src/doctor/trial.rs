@@ -1,0 +1,125 @@
+//! Finds the browser that `tabmux up` would use, by loading a page in each candidate. It needs no daemon.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use serde_json::json;
+use tabmux_chrome::{Exit, Instance, Launch, Pipe, flags};
+use tabmux_os::WatchedReader;
+
+use super::{Doctor, Verdict};
+use crate::{
+    cdp::{Cdp, CdpError},
+    chrome_choice::{Chooser, Failure, Purpose},
+    config::Config,
+    daemon::random_hex,
+    files::in_background,
+    home::subfolders,
+};
+
+const TITLE: &str = "tabmux doctor";
+const EXIT_GRACE: Duration = Duration::from_secs(5);
+
+impl Doctor<'_> {
+    pub(super) async fn chrome(&mut self, config: &Config) {
+        let env = tabmux_chrome::own_env();
+        let chooser = Chooser { config, config_file: &self.home.config_file, env: &env };
+        let candidates = match self.home.create().and_then(|()| chooser.candidates(Purpose::HeadlessThrowaway)) {
+            Ok(candidates) => candidates,
+            Err(problem) => return self.outcome("chrome", Err(problem)),
+        };
+        let trials = self.home.trials_dir();
+        remove_abandoned(&trials).await;
+
+        let mut failures = Vec::new();
+        for executable in candidates {
+            match try_browser(&executable, config, &trials).await {
+                Ok(version) => {
+                    self.report(
+                        "chrome",
+                        Verdict::Ok,
+                        format!("{}, {version}, loaded a page", executable.display()),
+                        "",
+                    );
+                    for failure in &failures {
+                        self.report("passed over", Verdict::Note, Failure::in_full(failure), &chooser.remedy(failure));
+                    }
+                    return;
+                }
+                Err(failure) => failures.push(failure),
+            }
+        }
+        self.outcome("chrome", Err(chooser.none_started(&failures)));
+    }
+}
+
+/// Gives the browser's version.
+async fn try_browser(executable: &Path, config: &Config, trials: &Path) -> Result<String, Failure> {
+    if let Some(failure) = Failure::foreseen(executable, trials) {
+        return Err(failure);
+    }
+    let mut chosen = flags::defaults(true, true);
+    chosen.extend(flags::against_downloads(false));
+    chosen.extend(config.chrome_args.iter().cloned());
+    let launch = Launch { executable: executable.to_owned(), flags: chosen, ..Launch::default() };
+    let instance = Instance::at(trials.join(random_hex::<6>()));
+
+    let outcome = run(&instance, &launch, config.launch_timeout_seconds.seconds()).await;
+    let outcome = outcome.map_err(|symptom| Failure::observed(executable, symptom, &instance.stderr()));
+    remove(instance, if outcome.is_ok() { EXIT_GRACE } else { Duration::ZERO }).await;
+    outcome
+}
+
+async fn run(instance: &Instance, launch: &Launch, timeout: Duration) -> Result<String, String> {
+    let not_started = |error| format!("could not be started: {error}");
+    let (child, Pipe { reader, writer }) =
+        instance.start(launch, &instance.throwaway_profile(), false).map_err(not_started)?;
+    let exit = Exit::of_child(child);
+    let mut cdp = Cdp::new(WatchedReader::new(reader).map_err(not_started)?, writer);
+    let loading = async {
+        match load_a_page(&mut cdp).await {
+            Ok(version) => Ok(version),
+            Err(CdpError::Refused(why)) => Err(format!("started, but loaded no page ({why})")),
+            // The exit, or else the timeout, says more.
+            Err(CdpError::Closed) => std::future::pending().await,
+        }
+    };
+    tokio::select! {
+        loaded = loading => loaded,
+        Some(status) = exit.wait() => Err(format!("exited at start ({status})")),
+        () = instance.until_debugging_is_refused() => Err("does not serve its debugging pipe".to_owned()),
+        () = tokio::time::sleep(timeout) => Err(format!("loaded no page within {} seconds", timeout.as_secs_f32())),
+    }
+}
+
+async fn load_a_page(cdp: &mut Cdp<WatchedReader, tabmux_os::PipeWriter>) -> Result<String, CdpError> {
+    let version = cdp.call("Browser.getVersion", json!({})).await?;
+    let tab = cdp.call("Target.createTarget", json!({"url": "about:blank"})).await?;
+    let session = cdp.attach(&tab["targetId"]).await?;
+    let page = json!({"url": format!("data:text/html,<title>{TITLE}</title>")});
+    if let Some(error) = cdp.call_in(&session, "Page.navigate", page).await?["errorText"].as_str() {
+        return Err(CdpError::Refused(error.to_owned()));
+    }
+    while cdp.evaluate(&session, "document.title").await? != TITLE {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    Ok(version["product"].as_str().unwrap_or("of an unknown version").to_owned())
+}
+
+/// Removes what an interrupted doctor left.
+async fn remove_abandoned(trials: &Path) {
+    let folders: Vec<PathBuf> = subfolders(trials).iter().map(|name| trials.join(name)).collect();
+    for instance in folders.into_iter().map(Instance::at) {
+        if instance.process().is_some_and(|process| !process.is_alive()) {
+            remove(instance, Duration::ZERO).await;
+        }
+    }
+}
+
+async fn remove(instance: Instance, grace: Duration) {
+    if let Err(error) = in_background(move || instance.remove(grace)).await {
+        crate::cli::note(format!("warning: cannot remove the profile of the test page: {error}"));
+    }
+}
