@@ -24,6 +24,7 @@ mod named;
 mod native_host;
 mod output;
 mod playwright;
+mod report;
 mod run;
 mod serve;
 mod setup;
@@ -106,6 +107,8 @@ enum Command {
     Setup(setup::Args),
     /// Check every part, and say how to mend it
     Doctor(doctor::Args),
+    /// Write one text for a bug report, with no secrets or addresses in it
+    Report(report::Args),
     /// Start your everyday Chrome without its debugging bar
     #[command(subcommand)]
     Mine(mine::Args),
@@ -201,6 +204,7 @@ fn dispatch(command: Command) -> Result<()> {
         Command::App(args) => app::run(&home, args),
         Command::Setup(args) => setup::run(&home, args),
         Command::Doctor(args) => block_on(output::waiting("the checks", doctor::run(&home, args))),
+        Command::Report(args) => block_on(report::run(&home, args)),
         Command::Mine(args) => mine::run(&home, args),
         Command::NativeHost { .. } => block_on(native_host::run(&home)),
         Command::Hook { event } => hook::run(&event),

@@ -28,6 +28,7 @@ mod preferences;
 mod problem;
 mod program;
 mod refusal;
+mod report;
 mod setup;
 mod sign_in;
 mod sources;
