@@ -1,4 +1,4 @@
-# The release workflow fills in each @NAME@, and attaches the result to the release.
+# packaging/assemble.sh fills in each @NAME@, and the release workflow pushes the result to the tap.
 class Tabmux < Formula
   desc "Lets many coding agents share one real Chrome"
   homepage "@HOME@"
