@@ -1,4 +1,5 @@
 # From the checkout's root: docker build -f deploy/Dockerfile -t tabmux .
+# docs/network.md has the `docker run` line, with the flags that Chrome needs.
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./

@@ -1,4 +1,5 @@
 // The Helm chart, and its balancer in front of three real daemons. No pod is run.
+// Needs: cluster openssl root
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import net from "node:net";
@@ -82,7 +83,13 @@ test("the chart passes Helm's lint and a real API server's dry run", async (t) =
     "--service-cluster-ip-range=10.9.1.0/24", `--token-auth-file=${box.file("tokens", `${TOKEN},admin,1,system:masters`)}`]);
   const kubectl = (...args) => box.output("kubectl", [`--server=https://127.0.0.1:${port}`, "--insecure-skip-tls-verify", `--token=${TOKEN}`, ...args]);
   await until("the API server answers", () => kubectl("get", "namespace", "default").catch(() => new Promise((done) => setTimeout(done, 1000))), 120_000);
-  const dryRun = async (...values) => kubectl("apply", "--dry-run=server", "-f", box.file("all.yaml", await box.output("helm", ["template", "fleet", ...CHART, ...values])));
+  const render = async (values) => box.file("all.yaml", await box.output("helm", ["template", "fleet", ...CHART, ...values]));
+  const dryRun = async (...values) => kubectl("apply", "--dry-run=server", "-f", await render(values));
   assert.equal((await dryRun()).match(/server dry run/g).length, 7);
   await assert.rejects(dryRun("--set", "haproxy.replicas=-1"), /replicas/);
+
+  await kubectl("label", "namespace", "default", "pod-security.kubernetes.io/warn=baseline");
+  const underBaseline = async (...values) => kubectl("apply", "--dry-run=server", "--warnings-as-errors", "-f", await render(values));
+  await assert.rejects(underBaseline(), /seccompProfile/);
+  await underBaseline("--set", "seccompProfile=null");
 });

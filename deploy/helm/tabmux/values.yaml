@@ -12,6 +12,7 @@ resources:
 # How long a host that is told to stop lets its clients finish.
 drainSeconds: 60
 # Chrome's sandbox needs user namespaces, which RuntimeDefault forbids. A Localhost profile can allow just those.
+# Pod Security's "baseline" refuses Unconfined. There, null leaves the choice to the node, which is mostly Unconfined too.
 seccompProfile:
   type: Unconfined
 # More lines for config.toml.

@@ -40,7 +40,9 @@ spec:
         runAsUser: 10001
         fsGroup: 10001
         fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {{- toYaml .Values.seccompProfile | nindent 10 }}
+        {{- with .Values.seccompProfile }}
+        seccompProfile: {{- toYaml . | nindent 10 }}
+        {{- end }}
       containers:
         - name: tabmux
           image: {{ required "Set image to the one that you built from deploy/Dockerfile" .Values.image | quote }}
