@@ -1,4 +1,5 @@
 // Claude accounts, headed, against stand-ins for claude.ai and its extension.
+// Needs: desktop openssl
 
 import assert from "node:assert/strict";
 import fs from "node:fs";

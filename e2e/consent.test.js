@@ -1,4 +1,5 @@
 // The person's Chrome through the switch at chrome://inspect/#remote-debugging.
+// Needs: desktop
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import fs from "node:fs";

@@ -133,7 +133,7 @@ test("a Chrome that is missing, exits at start or hangs is reported, and leaves 
 
   box.configure({ chrome: box.file("exits", "#!/bin/sh\nseq 100 >&2; echo 'libfoo.so: not found' >&2; exit 127") });
   await refusal(box, ["up", "--json"], 3, /exited at start \(exit status: 127\)/, /100\n +libfoo.so: not found/, /tabmux config/);
-  await assert.rejects(box.ok("doctor"), /fail +chrome: .*--version[^]*libfoo.so/);
+  await assert.rejects(box.ok("doctor"), /fail +chrome: .*exit status: 127[^]*libfoo.so/);
 
   box.configure({ chrome: box.file("hangs", "#!/bin/sh\nwhile sleep 1; do :; done") });
   await refusal(box, ["up", "--wait", "0.5"], 3, /did not answer within 0.5 seconds/);

@@ -1,4 +1,5 @@
 // Agents in a headed browser, beside a person.
+// Needs: desktop
 
 import assert from "node:assert/strict";
 import { once } from "node:events";

@@ -1,4 +1,5 @@
 // `--only`: a lease's tabs reach the named hosts and no others.
+// Needs: openssl root
 
 import assert from "node:assert/strict";
 import dgram from "node:dgram";

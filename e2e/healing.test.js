@@ -1,4 +1,5 @@
 // What befalls the extension, and the person's Chrome, while agents work there.
+// Needs: desktop
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
@@ -164,8 +165,15 @@ test("the service, the launcher and the watch", async (t) => {
   box.env.PATH = `${bin}:${box.env.PATH}`;
   box.file("bin/systemctl", "#!/bin/sh\necho no bus >&2; exit 1");
   await box.refuses(2, /no bus[^]*systemctl --user/, "setup", "service");
-  box.file("bin/systemctl", `#!/bin/sh\necho "$@" >> ${log}`);
-  await box.ok("setup", "service");
+  box.file("bin/systemctl", `#!/bin/sh\necho "$@" >> ${log}
+    case "$2" in enable | restart) setsid ${TABMUX} serve --take-over </dev/null >/dev/null 2>&1 & esac`);
+  assert.match(await box.ok("setup", "service"), /The daemon runs now/);
+  await box.up("agent");
+  const [before, [browser]] = [await box.json("status"), await box.browsers()];
+  assert.match(await box.ok("stop", "--keep-browsers"), /The service has started it again/);
+  const after = await box.json("status");
+  assert.deepEqual([after.pid === before.pid, after.on_demand, (await box.browsers())[0].pid], [false, false, browser.pid]);
+  await box.ok("stop");
   const unit = path.join(box.env.HOME, ".config/systemd/user/tabmux.service");
   assert.ok(fs.readFileSync(unit, "utf8").includes(`ExecStart="${TABMUX}" serve`));
   await box.ok("setup", "service", "--remove");
@@ -192,5 +200,5 @@ test("the service, the launcher and the watch", async (t) => {
   await box.output(/Exec="(.*)"/.exec(entry)[1], [site.url("page", "link")]);
   await until("the link opens", () => desktop.shows("page link"));
   await box.ok("setup", "all", "--remove");
-  assert.deepEqual(fs.globSync(`${box.env.HOME}/{.config,.local}/**/tabmux*`), []);
+  assert.deepEqual(fs.globSync(`${box.env.HOME}/{.config,.local/share}/**/tabmux*`), []);
 });

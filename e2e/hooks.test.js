@@ -22,8 +22,12 @@ const ONE = { TABMUX_GUARD_RUNNING: "1" };
 test("a session's tabs are gone after session-end, and its MCP server's stay", async (t) => {
   const box = sandbox(t);
   const file = box.file("env.sh", "export KEPT=1");
-  const { reply } = await hook(box, "session-start", { session_id: "s-1", hook_event_name: "SessionStart" }, { CLAUDE_ENV_FILE: file });
-  assert.equal(reply.hookSpecificOutput.additionalContext.split("\n").length, 2);
+  const { reply } = await hook(box, "session-start", { session_id: "s-1", hook_event_name: "SessionStart" }, { CLAUDE_ENV_FILE: file, PATH: box.folder("empty") });
+  const context = reply.hookSpecificOutput.additionalContext.split("\n");
+  assert.equal(context.length, 3);
+  assert.match(context[2], /^`tabmux` is not on PATH here: run it as \S*\/tabmux/);
+  const onPath = await hook(box, "session-start", { session_id: "s-1", hook_event_name: "SessionStart" }, { CLAUDE_ENV_FILE: file, PATH: path.dirname(TABMUX) });
+  assert.equal(onPath.reply.hookSpecificOutput.additionalContext.split("\n").length, 2);
   const inShell = (command) => ["-c", `. ${file}; test "$KEPT" = 1 && exec ${TABMUX} ${command}`];
   const lease = JSON.parse(await box.output("sh", inShell("up --json")));
   await box.output("sh", inShell("up --label sub"));

@@ -5,9 +5,10 @@ import path from "node:path";
 import { test } from "node:test";
 import { chromium } from "playwright-core";
 import { OFFLINE_FLAGS, REPO, sandbox } from "./support/sandbox.js";
+import { DRAW_NOISE, assertShowsNoise } from "./support/screenshot.js";
 import { Site } from "./support/site.js";
 
-test("a lease, the stand-in, the dashboard and the extension", async (t) => {
+test("a lease, the stand-in, screenshots, the dashboard and the extension", async (t) => {
   const box = sandbox(t, { headless: true });
   const site = await Site.start(box);
   const leased = await chromium.connectOverCDP((await box.up("first")).cdp_ws);
@@ -15,6 +16,10 @@ test("a lease, the stand-in, the dashboard and the extension", async (t) => {
   const page = await launched.newPage();
   await Promise.all([leased.contexts()[0].pages()[0].goto(site.url("page", "leased")), page.goto(site.url("page", "launched"))]);
   assert.deepEqual(leased.contexts()[0].pages().map((tab) => tab.url()), [site.url("page", "leased")]);
+  for (const tab of [leased.contexts()[0].pages()[0], page]) {
+    await tab.evaluate(DRAW_NOISE);
+    assertShowsNoise(await tab.screenshot());
+  }
   await launched.close();
   const { url } = await box.json("status");
   assert.match(await (await fetch(`${url}/dashboard/main.js`)).text(), /refresh/);

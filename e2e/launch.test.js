@@ -1,4 +1,5 @@
 // The launch stand-in, with each stock launcher.
+// Needs: chromedriver
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";

@@ -1,4 +1,5 @@
 // An agent in a container, with the desktop's Chrome.
+// Needs: namespaces ssh root
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import fs from "node:fs";

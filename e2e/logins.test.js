@@ -1,4 +1,5 @@
 // Copying logins from profiles that real Chromium wrote.
+// Needs: keyring openssl
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
@@ -146,7 +147,8 @@ test("cookies under the Secret Service are read through a real gnome-keyring", a
   const config = box.file("bus.xml", `<busconfig><listen>unix:path=${box.dir}/bus</listen>${policy}</busconfig>`);
   const address = String(await once(box.spawn("dbus-daemon", [`--config-file=${config}`, "--print-address"]).stdout, "data")).trim();
   Object.assign(box.env, { DBUS_SESSION_BUS_ADDRESS: address, XDG_RUNTIME_DIR: box.folder("run") });
-  box.spawn("gnome-keyring-daemon", ["--foreground", "--unlock", "--components=secrets"]).stdin.end("password");
+  const keyring = box.spawn("gnome-keyring-daemon", ["--foreground", "--unlock", "--components=secrets"]);
+  keyring.stdin.end("password");
   const ask = ["--session", "--print-reply", "--dest=org.freedesktop.secrets", "/", "org.freedesktop.DBus.Peer.Ping"];
   await until("the keyring answers", async () => (await box.spawn("dbus-send", ask).done).code === 0);
   await signIn(box, [...web.flags, "--password-store=gnome-libsecret"], [SHOP]);
@@ -154,7 +156,17 @@ test("cookies under the Secret Service are read through a real gnome-keyring", a
 
   const noBus = await box.tabmux(["up", "--sites", "shop.test"], { DBUS_SESSION_BUS_ADDRESS: undefined });
   assert.match(noBus.stderr, /1 undecryptable.*\n.*Secret Service failed/);
-  assert.equal(await sent(box, await box.up("agent", "--sites", "shop.test"), "https://shop.test/"), "sid=hush-shop");
+
+  // A keyring that is stopped stands in for one that is asking the person.
+  keyring.kill("SIGSTOP");
+  const first = box.spawn(TABMUX, ["up", "--json", "--session", "agent", "--sites", "shop.test"]);
+  assert.match(String(await once(first.stderr, "data")), /waiting for the keyring/);
+  keyring.kill("SIGCONT");
+  assert.equal(await sent(box, JSON.parse((await first.done).stdout), "https://shop.test/"), "sid=hush-shop");
+
+  // It is asked once: later leases do without it.
+  keyring.kill("SIGKILL");
+  assert.equal(await sent(box, await box.up("second", "--sites", "shop.test"), "https://shop.test/"), "sid=hush-shop");
 });
 
 test("a kept browser is a source, running or not, and a throwaway with a shared login does not linger", async (t) => {
@@ -187,4 +199,25 @@ test("a script's own launch under `run --sites --only` has the login and the fen
   assert.match(await box.ok(...run, "node", script), /^sid=hush-shop .*bank.test is outside this lease's fence/);
   await box.refuses(1, /neither the logins nor the fence/, ...run, TABMUX, "stand-in", "--dump-dom", "https://bank.test/");
   assert.ok(web.hits.every(({ host }) => host !== "bank.test"));
+});
+
+test("a profile that tabmux may not read is reported as that, and no other browser's stands in", async (t) => {
+  const { box } = await setUp(t, [SHOP]);
+  const main = everydayDir(box);
+  fs.cpSync(main, path.join(main, "../microsoft-edge"), { recursive: true, verbatimSymlinks: true });
+  const refusal = /not allowed to read .*\.config\/chromium[^]*permissions[^]*--from mine/;
+  for (const part of ["", "Default", "Default/Cookies"]) {
+    const closed = path.join(main, part);
+    fs.chmodSync(closed, 0);
+    try {
+      await box.refuses(2, refusal, "up", "--sites", "shop.test");
+      await box.refuses(2, refusal, "up", "--sites", "shop.test", "--from", path.join(main, "Default"));
+      await assert.rejects(box.ok("doctor"), /fail +profiles: tabmux is not allowed to read/);
+      if (part !== "Default/Cookies") assert.match((await box.tabmux(["logins", "sources"])).stderr, refusal);
+      if (part === "") await box.refuses(2, /chrome:\/\/inspect cannot be seen.*not allowed to read/, "up", "--browser", "mine");
+    } finally {
+      fs.chmodSync(closed, 0o700);
+    }
+  }
+  assert.match(await box.ok("doctor"), /ok +profiles: 2 found/);
 });

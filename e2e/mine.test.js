@@ -1,4 +1,5 @@
 // Agents in the person's own Chrome, through the extension.
+// Needs: desktop
 
 import assert from "node:assert/strict";
 import fs from "node:fs";

@@ -1,4 +1,5 @@
 // Named browsers, tokens and the API, as other machines use them.
+// Needs: desktop namespaces openssl schemathesis root
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import fs from "node:fs";
@@ -126,7 +127,7 @@ test("a token has what it is granted, and nothing of the desktop's files", async
   const [plain, fenced] = [await tokenFor(box, "plain"), await tokenFor(box, "fenced", "--only", "127.0.0.1", "--browsers", "team-*")];
   const { url, admin } = await serve(box);
   assert.ok(fs.globSync(`${box.home}/{state*,events*}`).every((file) => !fs.readFileSync(file, "latin1").includes(plain)));
-  box.folder("mux/sessions/Default");
+  box.inHome("sessions/Default");
   await box.up("s", "--purpose", "the person's");
   const api = caller(url, plain);
   const events = await fetch(`${url}/api/v1/events?token=${plain}`, { headers: { accept: "text/event-stream" } });
@@ -204,4 +205,22 @@ test("schemathesis finds no server error, and the replies fit the description", 
   const report = await box.output("schemathesis", ["run", `${url}/api/openapi.json`, "-H", `Authorization: Bearer ${admin}`, "--checks", checks,
     "--max-examples", "12", "--seed", "7", "--phases", "examples,fuzzing", "--request-timeout", "40", "--no-color"]);
   assert.match(report, /Tested: 2\d/);
+});
+
+test("a token made on a daemon that will exit comes with a word on the service", async (t) => {
+  const box = sandbox(t);
+  assert.match((await box.tabmux(["token", "create", "first"])).stderr, /tabmux setup service/);
+
+  const served = sandbox(t);
+  served.spawn(served.bin, ["serve"]);
+  await until("it serves", async () => (await served.json("status")).running);
+  assert.doesNotMatch((await served.tabmux(["token", "create", "first"])).stderr, /setup service/);
+});
+
+test("a new token is printed even if the config has broken since the daemon started", async (t) => {
+  const box = sandbox(t);
+  await box.ok("token", "create", "first");
+  fs.appendFileSync(path.join(box.home, "config.toml"), "not toml\n");
+  assert.match(await box.ok("token", "create", "second"), /[0-9a-f]{32}/);
+  box.configure(box.config);
 });

@@ -1,4 +1,5 @@
 // Damage, overload, and a Chrome that hangs.
+// Needs: root
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import fs from "node:fs";
@@ -80,7 +81,7 @@ test("a tab whose renderer died while no daemon ran is loaded again", async (t) 
 
 test("a stale lock is passed, and a profile in use is left alone", async (t) => {
   const box = sandbox(t);
-  const profile = box.folder("mux/profiles/work");
+  const profile = box.inHome("profiles/work");
   fs.symlinkSync(`another-host-${process.pid}`, path.join(profile, "SingletonLock"));
   await box.up("s", "--browser", "work");
   await box.ok("down", "s");
@@ -154,7 +155,7 @@ test("a lease outlives damage to the state file, the logs and the clock", async 
   const [decoy, bystander] = [box.folder("decoy"), box.spawn("sleep", ["600"])];
   box.file("decoy/keep", "");
   fs.symlinkSync(decoy, file("running/planted"));
-  fs.symlinkSync(decoy, path.join(box.folder("mux/running/reused"), "profile"));
+  fs.symlinkSync(decoy, path.join(box.inHome("running/reused"), "profile"));
   fs.writeFileSync(file("running/reused/process.json"), JSON.stringify({ pid: bystander.pid, started: 1 }));
   assert.equal((await box.json("gc")).leftovers, 1);
   assert.deepEqual([fs.readdirSync(decoy), bystander.signalCode], [["keep"], null]);

@@ -56,16 +56,46 @@ need_node() {
   cp package-lock.json node_modules/.installed-lock
 }
 
-need_api_and_cluster_tools() {
-  from_conda_forge cluster kubernetes-server kubernetes-helm kubernetes-client etcd actionlint ||
-    fail "Helm, kube-apiserver and actionlint come from conda-forge." "Install micromamba, then run this again."
+# Uses the browser that tabmux finds. With none, it installs Debian's, or without root downloads Playwright's.
+need_chrome() {
+  need_debian ps:procps
+  if isolated "$target/debug/tabmux" config --json 2>/dev/null | grep -q '"chrome":"'; then
+    return 0
+  fi
+  if have apt-get && { [ "$(id -u)" = 0 ] || sudo -n true 2>/dev/null; }; then
+    need_debian chromium:chromium
+    return
+  fi
+  say "Using Playwright's Chromium in $tools/playwright"
+  PLAYWRIGHT_BROWSERS_PATH=$tools/playwright node_modules/.bin/playwright-core install --no-shell chromium >&2 ||
+    fail "No Chrome is installed, and Playwright's could not be downloaded." "Install Chrome or Chromium, then run this again."
+  TEST_CHROME=$(PLAYWRIGHT_BROWSERS_PATH=$tools/playwright node -p 'require("playwright-core").chromium.executablePath()')
+}
+
+need_actionlint() {
+  from_conda_forge actionlint actionlint || fail "actionlint comes from conda-forge." "Install micromamba, then run this again."
+  PATH=$PATH:$tools/actionlint/bin
+}
+
+need_cluster_tools() {
+  need_debian /usr/sbin/haproxy:haproxy
+  from_conda_forge cluster kubernetes-server kubernetes-helm kubernetes-client etcd ||
+    fail "Helm and kube-apiserver come from conda-forge." "Install micromamba, then run this again."
+  PATH=$PATH:$tools/cluster/bin:/usr/sbin
+}
+
+need_venv() {
+  /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || need_debian python3-venv:python3-venv
+}
+
+need_schemathesis() {
   if [ ! -x "$tools/schemathesis/bin/schemathesis" ]; then
     say "Installing schemathesis into $tools/schemathesis"
-    python3 -c 'import ensurepip' 2>/dev/null || need_debian python3-venv:python3-venv
-    python3 -m venv "$tools/schemathesis"
+    need_venv
+    /usr/bin/python3 -m venv "$tools/schemathesis"
     "$tools/schemathesis/bin/pip" install --quiet schemathesis==4.32.5 >&2
   fi
-  PATH=$PATH:$tools/cluster/bin:$tools/schemathesis/bin:/usr/sbin
+  PATH=$PATH:$tools/schemathesis/bin
 }
 
 node_from_its_makers() {
@@ -82,7 +112,23 @@ node_from_its_makers() {
 isolated() {
   local scratch status=0
   scratch=$(mktemp -d)
-  env -i PATH="$PATH" HOME="$scratch" TABMUX_HOME="$scratch/tabmux" TERM="${TERM:-dumb}" "$@" || status=$?
+  env -i PATH="$PATH" HOME="$scratch" TABMUX_HOME="$scratch/tabmux" TERM="${TERM:-dumb}" TEST_CHROME="${TEST_CHROME:-}" "$@" || status=$?
   rm -rf "$scratch"
   return $status
+}
+
+# as_ordinary_user BINARY COMMAND...: like `isolated`, with BINARY as TABMUX_BIN, and never as root.
+# Where the system allows, the network has loopback alone, so that Chrome needs no flags to keep it off the internet.
+as_ordinary_user() {
+  local binary=$1 own_network=(unshare --user --map-current-user --net --keep-caps)
+  shift
+  if [ "$(id -u)" = 0 ]; then
+    need_debian ip:iproute2
+    isolated unshare --net --mount scripts/as-nobody "$binary" "$@"
+  elif "${own_network[@]}" ip link set lo up 2>/dev/null; then
+    isolated TABMUX_BIN="$binary" "${own_network[@]}" \
+      sh -c 'ip link set lo up && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"' sh "$@"
+  else
+    isolated TABMUX_BIN="$binary" "$@"
+  fi
 }

@@ -2,7 +2,6 @@
 
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
-import { TABMUX } from "./sandbox.js";
 
 export const PLAYWRIGHT_MCP = ["playwright-mcp", "--timeout-action=30000"];
 export const DEVTOOLS_MCP = ["chrome-devtools-mcp", "--no-performance-crux", "--wsEndpoint", "{cdp}"];
@@ -17,7 +16,7 @@ export async function mcpServer(box, flags, command) {
   const client = new Client({ name: "test", version: "1" });
   const env = /** @type {Record<string, string>} */ (box.env);
   const args = ["run", ...flags, "--", ...command];
-  await client.connect(new StdioClientTransport({ command: TABMUX, args, env, cwd: box.dir, stderr: "ignore" }));
+  await client.connect(new StdioClientTransport({ command: box.bin, args, env, cwd: box.dir, stderr: "ignore" }));
   box.defer(() => client.close());
   return async (/** @type {string} */ name, /** @type {Record<string, unknown>} */ input = {}) => {
     const { content, isError } = await client.callTool({ name, arguments: input });

@@ -22,6 +22,15 @@ export const OFFLINE_FLAGS = [
   "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ];
 
+/** With loopback alone, Chrome can run with tabmux's own flags and no others. */
+const IS_OFFLINE = Object.values(os.networkInterfaces()).every((addresses) => addresses?.every((address) => address.internal));
+
+/** Where tabmux keeps its files below a real home. */
+const USUAL_PLACE = { darwin: "Library/Application Support/tabmux", win32: "AppData/Local/tabmux" }[String(process.platform)] ?? ".local/state/tabmux";
+
+/** macOS's own temporary folder is so deep that a socket below it would be too long. */
+const SCRATCH_ROOT = process.platform === "darwin" ? "/tmp" : os.tmpdir();
+
 /**
  * @typedef {Record<string, string | undefined>} Env
  * @typedef {{ code: number | null, signal: string | null, stdout: string, stderr: string }} Exit
@@ -38,14 +47,16 @@ export class Sandbox {
    * @type {Record<string, unknown>}
    */
   config = {};
+  /** The tabmux that this sandbox runs. */
+  bin = TABMUX;
 
   /**
    * @param {Record<string, unknown>} [config] keys for config.toml
    * @param {Env} [env] more variables
    */
   constructor(config = {}, env = {}) {
-    this.dir = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "tm-")));
-    this.home = this.folder("mux");
+    this.dir = fs.realpathSync(fs.mkdtempSync(path.join(SCRATCH_ROOT, "tm-")));
+    this.home = this.folder(`home/${USUAL_PLACE}`);
     /** @type {Env} */
     this.env = {
       PATH: [path.join(REPO, "node_modules/.bin"), process.env.PATH].join(path.delimiter),
@@ -66,7 +77,9 @@ export class Sandbox {
   configure(config) {
     this.config = config;
     // With no owner names, a lease never attaches itself to whatever runs the tests.
-    const all = { listen: "127.0.0.1:0", chrome_args: OFFLINE_FLAGS, owner_process_names: [], ...config };
+    const usual = { listen: "127.0.0.1:0", chrome_args: IS_OFFLINE ? [] : OFFLINE_FLAGS, owner_process_names: [] };
+    const all = { ...usual, ...config };
+    if (process.env.TEST_CHROME && !("chrome" in all)) Object.assign(all, { chrome: process.env.TEST_CHROME });
     const lines = Object.entries(all).map(([key, value]) => `${key} = ${JSON.stringify(value)}\n`);
     fs.writeFileSync(path.join(this.home, "config.toml"), lines.join(""));
   }
@@ -75,6 +88,14 @@ export class Sandbox {
   folder(name) {
     fs.mkdirSync(path.join(this.dir, name), { recursive: true });
     return path.join(this.dir, name);
+  }
+
+  /**
+   * Makes a folder in tabmux's home.
+   * @param {string} name
+   */
+  inHome(name) {
+    return this.folder(path.relative(this.dir, path.join(this.home, name)));
   }
 
   /**
@@ -116,7 +137,7 @@ export class Sandbox {
    * @param {Env} [env]
    */
   tabmux(args, env) {
-    return this.spawn(TABMUX, args, env).done;
+    return this.spawn(this.bin, args, env).done;
   }
 
   /**
@@ -142,7 +163,7 @@ export class Sandbox {
 
   /** @param {string[]} args */
   ok(...args) {
-    return this.output(TABMUX, args);
+    return this.output(this.bin, args);
   }
 
   /**
