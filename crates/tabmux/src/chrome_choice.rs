@@ -6,6 +6,8 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
+    process::ExitStatus,
+    time::Duration,
 };
 
 use tabmux_chrome::{Cause, Env, FindError, Origin};
@@ -208,11 +210,32 @@ pub fn remember(profile: &Path, executable: &Path) -> io::Result<()> {
     files::write_whole(&profile.join(OPENED_WITH), executable.to_string_lossy().as_bytes())
 }
 
+/// What was seen of a browser that did not start. Each text follows the browser's name.
+#[derive(Debug, thiserror::Error)]
+pub enum Symptom {
+    #[error("was not started")]
+    NotTried,
+    #[error("could not be started: {0}")]
+    NotSpawned(#[from] io::Error),
+    #[error("exited at start ({0})")]
+    Exited(ExitStatus),
+    #[error("closed its debugging pipe at start")]
+    PipeClosed,
+    #[error("does not serve its debugging pipe")]
+    PipeNotServed,
+    #[error("did not answer within {} seconds (--wait allows more)", .0.as_secs_f32())]
+    NoAnswer(Duration),
+    /// Holds Chrome's message.
+    #[error("started, but loaded no page ({0})")]
+    PageRefused(String),
+    #[error("loaded no page within {} seconds", .0.as_secs_f32())]
+    NoPage(Duration),
+}
+
 /// A browser that did not start.
 pub struct Failure {
     pub executable: PathBuf,
-    /// What was seen, such as "exited at start (exit status: 1)".
-    symptom: String,
+    symptom: Symptom,
     cause: Option<Cause>,
     last_words: Vec<String>,
 }
@@ -221,12 +244,12 @@ impl Failure {
     /// The failure that is certain to come with a profile in `folder`, if there is one. Blocks.
     pub fn foreseen(executable: &Path, folder: &Path) -> Option<Self> {
         let cause = Cause::before_start(Os::CURRENT, executable, folder, std::env::home_dir().as_deref())?;
-        let symptom = "was not started".to_owned();
+        let symptom = Symptom::NotTried;
         Some(Self { executable: executable.to_owned(), symptom, cause: Some(cause), last_words: Vec::new() })
     }
 
     /// Blocks.
-    pub fn observed(executable: &Path, symptom: String, stderr: &str) -> Self {
+    pub fn observed(executable: &Path, symptom: Symptom, stderr: &str) -> Self {
         let cause = Cause::after_start(executable, stderr);
         Self { executable: executable.to_owned(), symptom, cause, last_words: tabmux_chrome::last_lines(stderr) }
     }
@@ -234,7 +257,7 @@ impl Failure {
     /// One line that follows the browser's name.
     pub fn reason(&self) -> String {
         let cause = match &self.cause {
-            None => return self.symptom.clone(),
+            None => return self.symptom.to_string(),
             Some(Cause::Snap) => "it is a snap, whose confinement keeps it out of tabmux's folder".to_owned(),
             Some(Cause::SnapMissing) => "it only starts a snap, which is not installed".to_owned(),
             Some(Cause::NoSandbox) => "this system does not let it make its sandbox".to_owned(),

@@ -26,7 +26,7 @@ use crate::{
         types::{LeaseKind, LeaseRequest, SignInPlan},
     },
     badge::Badge,
-    chrome_choice::{self, Chooser, Failure},
+    chrome_choice::{self, Chooser, Failure, Symptom},
     daemon::HAS_LOGINS,
     files,
     home::Home,
@@ -173,8 +173,8 @@ fn prepare(plan: &SignInPlan, executable: &Path, badge: &Badge) -> io::Result<La
 }
 
 /// The error is for a Chrome that did not start: what was seen, and its stderr.
-async fn show_window(launch: &Launch, profile: &Path, url: &Url) -> Result<ExitStatus, (String, String)> {
-    let not_started = |error: io::Error| (format!("could not be started: {error}"), String::new());
+async fn show_window(launch: &Launch, profile: &Path, url: &Url) -> Result<ExitStatus, (Symptom, String)> {
+    let not_started = |error: io::Error| (Symptom::NotSpawned(error), String::new());
     let interrupted = tabmux_os::termination().map_err(not_started)?;
     let mut stderr = tempfile::tempfile().map_err(not_started)?;
     let mut command = launch.window_command(profile, &[url.to_string()]).map_err(not_started)?;
@@ -200,7 +200,7 @@ async fn show_window(launch: &Launch, profile: &Path, url: &Url) -> Result<ExitS
     }
     let mut printed = Vec::new();
     stderr.rewind().and_then(|()| stderr.read_to_end(&mut printed)).map_err(not_started)?;
-    Err((format!("exited at start ({status})"), String::from_utf8_lossy(&printed).into_owned()))
+    Err((Symptom::Exited(status), String::from_utf8_lossy(&printed).into_owned()))
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use tabmux_os::WatchedReader;
 use super::{Doctor, Verdict};
 use crate::{
     cdp::{Cdp, CdpError},
-    chrome_choice::{Chooser, Failure, Purpose},
+    chrome_choice::{Chooser, Failure, Purpose, Symptom},
     config::Config,
     daemon::random_hex,
     files::in_background,
@@ -72,25 +72,23 @@ async fn try_browser(executable: &Path, config: &Config, trials: &Path) -> Resul
     outcome
 }
 
-async fn run(instance: &Instance, launch: &Launch, timeout: Duration) -> Result<String, String> {
-    let not_started = |error| format!("could not be started: {error}");
-    let (child, Pipe { reader, writer }) =
-        instance.start(launch, &instance.throwaway_profile(), false).map_err(not_started)?;
+async fn run(instance: &Instance, launch: &Launch, timeout: Duration) -> Result<String, Symptom> {
+    let (child, Pipe { reader, writer }) = instance.start(launch, &instance.throwaway_profile(), false)?;
     let exit = Exit::of_child(child);
-    let mut cdp = Cdp::new(WatchedReader::new(reader).map_err(not_started)?, writer);
+    let mut cdp = Cdp::new(WatchedReader::new(reader)?, writer);
     let loading = async {
         match load_a_page(&mut cdp).await {
             Ok(version) => Ok(version),
-            Err(CdpError::Refused(why)) => Err(format!("started, but loaded no page ({why})")),
+            Err(CdpError::Refused(why)) => Err(Symptom::PageRefused(why)),
             // The exit, or else the timeout, says more.
             Err(CdpError::Closed) => std::future::pending().await,
         }
     };
     tokio::select! {
         loaded = loading => loaded,
-        Some(status) = exit.wait() => Err(format!("exited at start ({status})")),
-        () = instance.until_debugging_is_refused() => Err("does not serve its debugging pipe".to_owned()),
-        () = tokio::time::sleep(timeout) => Err(format!("loaded no page within {} seconds", timeout.as_secs_f32())),
+        Some(status) = exit.wait() => Err(Symptom::Exited(status)),
+        () = instance.until_debugging_is_refused() => Err(Symptom::PipeNotServed),
+        () = tokio::time::sleep(timeout) => Err(Symptom::NoPage(timeout)),
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use serde_json::json;
-use tabmux_chrome::{Exit, Instance, Launch};
+use tabmux_chrome::{Exit, Launch};
 use tabmux_mux::Mux;
 use tabmux_os::Os;
 
@@ -15,7 +15,7 @@ use super::{Browser, BrowserRecord};
 use crate::{
     agents_app::AgentsApp,
     api::types::BrowserKind,
-    chrome_choice::{self, Chooser, Failure},
+    chrome_choice::{self, Chooser, Failure, Symptom},
     config::Config,
     daemon::{Daemon, logins::fill_jar, outfitting::Outfit, random_hex, switchboard::Switchboard},
     files::in_background,
@@ -169,7 +169,6 @@ impl Daemon {
         Ok(Ok(Started { board, notices }))
     }
 
-    /// The error says what was seen instead of an answer.
     async fn spawn_and_greet(
         self: &Arc<Self>,
         browser: &Arc<Browser>,
@@ -177,24 +176,21 @@ impl Daemon {
         launch: &Launch,
         profile: &Path,
         timeout: Duration,
-    ) -> Result<Arc<Switchboard>, String> {
-        let instance: Instance = self.instance(id);
-        let (child, pipe) =
-            instance.start(launch, profile, true).map_err(|error| format!("could not be started: {error}"))?;
+    ) -> Result<Arc<Switchboard>, Symptom> {
+        let instance = self.instance(id);
+        let (child, pipe) = instance.start(launch, profile, true)?;
         let exit = Exit::of_child(child);
         let running = tokio::select! {
             running = self.take_charge(browser, id, pipe, &exit, None) => running,
-            () = instance.until_debugging_is_refused() => return Err("does not serve its debugging pipe".to_owned()),
-            () = tokio::time::sleep(timeout) => {
-                return Err(format!("did not answer within {} seconds (--wait allows more)", timeout.as_secs_f32()));
-            }
+            () = instance.until_debugging_is_refused() => return Err(Symptom::PipeNotServed),
+            () = tokio::time::sleep(timeout) => return Err(Symptom::NoAnswer(timeout)),
         };
         if let Some(running) = running {
             return Ok(running.board);
         }
         match tokio::time::timeout(STATUS_PATIENCE, exit.wait()).await {
-            Ok(Some(status)) => Err(format!("exited at start ({status})")),
-            _ => Err("closed its debugging pipe at start".to_owned()),
+            Ok(Some(status)) => Err(Symptom::Exited(status)),
+            _ => Err(Symptom::PipeClosed),
         }
     }
 }
