@@ -237,7 +237,7 @@ impl Config {
     /// The configured one, or the first that has been used.
     pub fn main_chrome_dir(&self) -> PathBuf {
         // A folder that tabmux may not look into counts as used, or another browser's logins would stand in for its own.
-        let is_used = |dir: &PathBuf| dir.exists() && refusal::exists(&dir.join("Local State")).unwrap_or(true);
+        let is_used = |dir: &PathBuf| dir.exists() && refusal::may_exist(&dir.join("Local State"));
         let used = || Self::usual_chrome_dirs().find(is_used);
         self.main_chrome_dir.clone().or_else(used).or_else(|| Self::usual_chrome_dirs().next()).unwrap_or_default()
     }

@@ -153,7 +153,7 @@ impl Doctor<'_> {
             [(Agent::Claude, "claude"), (Agent::Codex, "codex"), (Agent::Gemini, "gemini"), (Agent::Cursor, "cursor")]
         {
             // Only the hosts that are in use.
-            if agent.settings_file().parent().is_some_and(|folder| refusal::exists(folder).unwrap_or(true)) {
+            if agent.settings_file().parent().is_some_and(refusal::may_exist) {
                 let installed = agent.plan(None).map_or(true, |removal| removal.is_needed());
                 let plan = agent.plan(Some(program)).map(|change| Plan { changes: vec![change], ..Plan::default() });
                 self.part(&format!("hooks for {name}"), name, installed, plan);

@@ -12,6 +12,11 @@ pub fn is_refusal(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::PermissionDenied
 }
 
+/// Whether the path is there, or tabmux may not look.
+pub fn may_exist(path: &Path) -> bool {
+    exists(path).unwrap_or(true)
+}
+
 /// Like [`Path::exists`], but a refusal to look is an error.
 pub fn exists(path: &Path) -> Result<bool> {
     match path.try_exists() {

@@ -131,7 +131,7 @@ impl Templates {
             .clone()
             .unwrap_or_else(|| self.config.main_chrome_dir().join("NativeMessagingHosts"));
         // Chrome reads the folder itself and may be allowed where tabmux is not, so a refusal is no reason to leave it out.
-        if refusal::exists(&hosts).unwrap_or(true) {
+        if refusal::may_exist(&hosts) {
             tabmux_os::link_path(&hosts, &to.join("NativeMessagingHosts"))
                 .or_explain("cannot link the native hosts", WRITABLE)?;
         }

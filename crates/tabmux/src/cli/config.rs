@@ -14,6 +14,7 @@ use crate::{
     chrome_choice::Purpose,
     home::{Home, expand_tilde, variable},
     problem::Result,
+    refusal,
 };
 
 #[derive(clap::Args)]
@@ -43,8 +44,8 @@ fn import(home: &Home, file: Option<String>, force: bool, json: bool) -> Result<
         "~/.config/dbr/config.toml".to_owned(),
     ];
     // A file that tabmux may not look for stays in the list, so that reading it reports the refusal.
-    let may_exist = |file: &std::path::PathBuf| crate::refusal::exists(file).unwrap_or(true);
-    let mut files: Vec<_> = usual.iter().map(|file| expand_tilde(file)).filter(may_exist).collect();
+    let mut files: Vec<_> =
+        usual.iter().map(|file| expand_tilde(file)).filter(|file| refusal::may_exist(file)).collect();
     if file.is_some() || files.is_empty() {
         files = vec![expand_tilde(file.as_ref().unwrap_or(&usual[0]).trim())];
     }
