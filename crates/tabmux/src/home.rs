@@ -95,6 +95,11 @@ impl Home {
         self.dir.join("running")
     }
 
+    /// The config file, if the caller named one. The daemon then reads that one for the caller's request.
+    pub fn named_config(&self) -> Option<PathBuf> {
+        self.config_named.then(|| self.config_file.clone())
+    }
+
     /// Holds the Chromes in which `doctor` loads its page.
     pub fn trials_dir(&self) -> PathBuf {
         self.dir.join("trials")

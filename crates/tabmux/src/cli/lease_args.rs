@@ -198,7 +198,7 @@ impl LeaseArgs {
             headless: (self.headless || self.headed).then_some(self.headless),
             jar: self.private.then_some(Jar::Private).or(self.shared.then_some(Jar::Shared)),
             port: self.port,
-            config_file: home.config_named.then(|| home.config_file.clone()),
+            config_file: home.named_config(),
             launch: None,
             chrome_env: chrome_variables(),
             env: desktop(),

@@ -85,7 +85,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
                 browser,
                 sites: Sites::flatten(&[named, sites].concat()),
                 from: from.as_deref().map(source_from_here),
-                config_file: home.config_named.then(|| home.config_file.clone()),
+                config_file: home.named_config(),
                 env: desktop(),
             };
             let similar = LeaseRequest {

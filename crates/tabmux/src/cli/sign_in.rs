@@ -124,7 +124,7 @@ async fn release(home: &Home, browser: &Name) -> Result<SignInPlan> {
         browser: Some(browser.clone()),
         keep: true,
         headless: Some(false),
-        config_file: home.config_named.then(|| home.config_file.clone()),
+        config_file: home.named_config(),
         env: desktop(),
         chrome_env: chrome_variables(),
         ..LeaseRequest::new(LeaseKind::Up, browser.clone())
