@@ -17,6 +17,7 @@ use crate::{
     config::Config,
     files,
     home::STAND_IN_NAME,
+    name::Name,
     problem::{Code, Problem, Result},
     refusal,
 };
@@ -203,6 +204,13 @@ fn keep_to_its_own(candidates: &mut Vec<PathBuf>, profile: &Path) {
         Err(_) if profile.join("Last Version").exists() => candidates.truncate(1),
         Err(_) => {}
     }
+}
+
+/// Refuses a kept profile that another Chrome has open. `next` is the advice.
+pub fn require_unopened(profile: &Path, browser: &Name, next: &str) -> Result<()> {
+    let Some(holder) = tabmux_chrome::profile_holder(profile) else { return Ok(()) };
+    let error = format!("the profile of browser {browser} is in use by another Chrome (pid {})", holder.pid);
+    Err(Problem::conflict(error, next))
 }
 
 /// Records which browser a kept profile belongs to.

@@ -78,10 +78,7 @@ pub async fn run(home: &Home, Args { url, browser }: Args) -> Result<()> {
     }
     let _reserved = sign_in::reserve(home, &browser).await?;
     let plan = release(home, &browser).await?;
-    if let Some(holder) = tabmux_chrome::profile_holder(&plan.profile) {
-        let error = format!("the profile of browser {browser} is in use by another Chrome (pid {})", holder.pid);
-        return Err(Problem::conflict(error, "Sign in there, or quit that Chrome first."));
-    }
+    chrome_choice::require_unopened(&plan.profile, &browser, "Sign in there, or quit that Chrome first.")?;
 
     let is_new = !plan.profile.exists();
     let badge = Badge::new(&browser, &config);

@@ -19,7 +19,7 @@ use crate::{
     config::Config,
     daemon::{Daemon, logins::fill_jar, outfitting::Outfit, random_hex, switchboard::Switchboard},
     files::in_background,
-    problem::{Problem, Result},
+    problem::Result,
 };
 
 /// How long an exit status may follow the end of the pipe.
@@ -43,10 +43,8 @@ impl Daemon {
     ) -> Result<Started> {
         let record = browser.record();
         let kept_profile = self.profile_dir(browser, None);
-        if let Some(holder) = kept_profile.as_deref().and_then(tabmux_chrome::profile_holder) {
-            let error =
-                format!("the profile of browser {} is in use by another Chrome (pid {})", record.name, holder.pid);
-            return Err(Problem::conflict(error, "Quit that Chrome, or choose another --browser."));
+        if let Some(profile) = &kept_profile {
+            chrome_choice::require_unopened(profile, &record.name, "Quit that Chrome, or choose another --browser.")?;
         }
         let env = record.wishes.desktop_or_own();
         let config_file = record.wishes.config_file.as_ref().unwrap_or(&self.home.config_file);
