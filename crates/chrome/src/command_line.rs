@@ -65,13 +65,26 @@ pub enum Unshareable {
 impl CommandLine {
     pub fn parse(args: &[String]) -> Result<Self, Unshareable> {
         // Chrome takes one dash as well as two, and after `--` only addresses.
-        let (mixed, addresses) = args.split_at(args.iter().position(|arg| arg == "--").unwrap_or(args.len()));
-        let (dashed, mut urls): (Vec<_>, Vec<_>) =
-            mixed.iter().map(|arg| arg.trim()).partition(|arg| arg.starts_with('-'));
+        let (mixed, addresses) = args.split_at(
+            args.iter()
+                .position(|arg| arg == "--")
+                .unwrap_or(args.len()),
+        );
+        let (dashed, mut urls): (Vec<_>, Vec<_>) = mixed
+            .iter()
+            .map(|arg| arg.trim())
+            .partition(|arg| arg.starts_with('-'));
         urls.extend(addresses.iter().skip(1).map(|arg| arg.trim()));
         urls.retain(|url| !url.is_empty());
-        let all: Vec<_> = dashed.iter().map(|flag| format!("--{}", flag.trim_start_matches('-'))).collect();
-        let first_of = |listed: &[&str]| all.iter().map(|flag| flags::name(flag)).find(|name| listed.contains(name));
+        let all: Vec<_> = dashed
+            .iter()
+            .map(|flag| format!("--{}", flag.trim_start_matches('-')))
+            .collect();
+        let first_of = |listed: &[&str]| {
+            all.iter()
+                .map(|flag| flags::name(flag))
+                .find(|name| listed.contains(name))
+        };
         if let Some(flag) = first_of(&ONE_SHOTS) {
             return Err(Unshareable::OneShot(flag.to_owned()));
         }
@@ -80,11 +93,18 @@ impl CommandLine {
         for flag in &all {
             let refusal = || Unshareable::Argument(flag.clone());
             match flag.split_once('=').unwrap_or((flag, "")) {
-                ("--user-data-dir", dir) => line.profile = Some(dir.into()).filter(|_| !dir.is_empty()),
-                ("--remote-debugging-port", port) => line.port = Some(port.parse().map_err(|_| refusal())?),
+                ("--user-data-dir", dir) => {
+                    line.profile = Some(dir.into()).filter(|_| !dir.is_empty())
+                }
+                ("--remote-debugging-port", port) => {
+                    line.port = Some(port.parse().map_err(|_| refusal())?)
+                }
                 ("--remote-debugging-pipe", "" | "JSON") => line.pipe = true,
-                ("--remote-debugging-address", "127.0.0.1" | "localhost") | ("--no-startup-window", _) => {}
-                (name, _) if UNSHAREABLE.contains(&name) || flags::is_reserved(name) => return Err(refusal()),
+                ("--remote-debugging-address", "127.0.0.1" | "localhost")
+                | ("--no-startup-window", _) => {}
+                (name, _) if UNSHAREABLE.contains(&name) || flags::is_reserved(name) => {
+                    return Err(refusal());
+                }
                 _ => line.flags.push(flag.clone()),
             }
         }
@@ -94,8 +114,11 @@ impl CommandLine {
             _ => {}
         }
         // Chrome guesses what anything else means, be it a host, a file or a search.
-        let plain =
-            |url: &str| ["http://", "https://", "file://", "data:", "about:blank"].iter().any(|s| url.starts_with(s));
+        let plain = |url: &str| {
+            ["http://", "https://", "file://", "data:", "about:blank"]
+                .iter()
+                .any(|s| url.starts_with(s))
+        };
         if let Some(odd) = urls.iter().find(|url| !plain(url)) {
             return Err(Unshareable::Argument(format!("the argument {odd:?}")));
         }
@@ -107,13 +130,17 @@ impl CommandLine {
     }
 
     pub fn is_headless(&self) -> bool {
-        self.flags.iter().any(|flag| flags::name(flag) == "--headless")
+        self.flags
+            .iter()
+            .any(|flag| flags::name(flag) == "--headless")
     }
 }
 
 fn is_throwaway(profile: &Path) -> bool {
     let name = profile.file_name().unwrap_or_default().to_string_lossy();
-    THROWAWAY_PROFILES.iter().any(|prefix| name.trim_start_matches('.').starts_with(prefix))
+    THROWAWAY_PROFILES
+        .iter()
+        .any(|prefix| name.trim_start_matches('.').starts_with(prefix))
 }
 
 #[cfg(test)]
@@ -128,19 +155,39 @@ mod tests {
 
     #[test]
     fn profile_transport_and_tabs_are_set_aside() {
-        let line = parse("--lang=de --user-data-dir=/t/karma-1/ -remote-debugging-port=0  data:, -mute-audio").unwrap();
-        assert_eq!((line.pipe, line.port, line.urls), (false, Some(0), vec!["data:,".to_owned()]));
+        let line = parse(
+            "--lang=de --user-data-dir=/t/karma-1/ -remote-debugging-port=0  data:, -mute-audio",
+        )
+        .unwrap();
+        assert_eq!(
+            (line.pipe, line.port, line.urls),
+            (false, Some(0), vec!["data:,".to_owned()])
+        );
         assert_eq!(line.flags, ["--lang=de", "--mute-audio"]);
-        assert_eq!(parse("--headless --remote-debugging-pipe").unwrap().urls, ["about:blank"]);
-        assert!(parse("--headless --no-startup-window").unwrap().urls.is_empty());
+        assert_eq!(
+            parse("--headless --remote-debugging-pipe").unwrap().urls,
+            ["about:blank"]
+        );
+        assert!(
+            parse("--headless --no-startup-window")
+                .unwrap()
+                .urls
+                .is_empty()
+        );
     }
 
     #[test]
     fn what_a_shared_chrome_cannot_do_is_named() {
         for (line, named) in [
             ("--user-data-dir=/keep --version", "--version"),
-            ("--headless --screenshot=a.png http://a.test", "--screenshot"),
-            ("--headless --user-data-dir=/tmp/karma-1/mine", "/tmp/karma-1/mine"),
+            (
+                "--headless --screenshot=a.png http://a.test",
+                "--screenshot",
+            ),
+            (
+                "--headless --user-data-dir=/tmp/karma-1/mine",
+                "/tmp/karma-1/mine",
+            ),
             ("--remote-debugging-port=9222", "everyday"),
             ("--headless --load-extension=/x", "--load-extension"),
             ("--headless --remote-debugging-pipe=cbor", "cbor"),
@@ -149,7 +196,10 @@ mod tests {
             ("--headless index.html", "index.html"),
             ("--headless -- --lang=de", "--lang=de"),
         ] {
-            assert!(parse(line).unwrap_err().to_string().contains(named), "{line}");
+            assert!(
+                parse(line).unwrap_err().to_string().contains(named),
+                "{line}"
+            );
         }
     }
 

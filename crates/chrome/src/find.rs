@@ -54,7 +54,8 @@ pub enum Origin {
 /// The configured executable, or else the best one found. A bare name is looked up on `env`'s `PATH`.
 pub fn find(configured: Option<&Path>, env: &Env) -> Result<PathBuf, FindError> {
     if let Some(path) = configured {
-        return locate(&inside_bundle(path), env).ok_or_else(|| FindError::NotExecutable(path.to_owned()));
+        return locate(&inside_bundle(path), env)
+            .ok_or_else(|| FindError::NotExecutable(path.to_owned()));
     }
     match search(Os::CURRENT, env).found.into_iter().next() {
         Some(best) => Ok(best.executable),
@@ -68,19 +69,29 @@ pub fn search(os: Os, env: &Env) -> Search {
     let mut search = Search::default();
     let mut installations = Vec::new();
     for (product, place) in installed::places(os, env) {
-        let Some(executable) = locate(place.as_ref(), env) else { continue };
+        let Some(executable) = locate(place.as_ref(), env) else {
+            continue;
+        };
         // One installation has several names, such as a link on PATH and the script and program that it leads to.
-        let real = executable.canonicalize().unwrap_or_else(|_| executable.clone());
+        let real = executable
+            .canonicalize()
+            .unwrap_or_else(|_| executable.clone());
         let installation = (product, real.with_file_name(""));
         if !installations.contains(&installation) {
             installations.push(installation);
-            search.found.push(Found { executable, origin: Origin::Installed });
+            search.found.push(Found {
+                executable,
+                origin: Origin::Installed,
+            });
         }
     }
     downloads::add_to(&mut search, os, env);
     for place in installed::flatpak_places(os, env) {
         if let Some(executable) = locate(&place, env) {
-            search.found.push(Found { executable, origin: Origin::Flatpak });
+            search.found.push(Found {
+                executable,
+                origin: Origin::Flatpak,
+            });
         }
     }
     search.found.sort_by_key(|found| found.origin);
@@ -95,15 +106,22 @@ fn locate(name: &Path, env: &Env) -> Option<PathBuf> {
 pub(crate) fn variable<'a>(os: Os, env: &'a Env, name: &str) -> Option<&'a str> {
     let mut value = env.get(name);
     if value.is_none() && os == Os::Windows {
-        value = env.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|(_, value)| value);
+        value = env
+            .iter()
+            .find(|(other, _)| other.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value);
     }
-    value.map(|value| value.trim()).filter(|value| !value.is_empty())
+    value
+        .map(|value| value.trim())
+        .filter(|value| !value.is_empty())
 }
 
 /// People know a macOS browser by its `.app` folder.
 fn inside_bundle(path: &Path) -> PathBuf {
     match (path.extension(), path.file_stem()) {
-        (Some(extension), Some(name)) if extension == "app" => path.join("Contents/MacOS").join(name),
+        (Some(extension), Some(name)) if extension == "app" => {
+            path.join("Contents/MacOS").join(name)
+        }
         _ => path.to_owned(),
     }
 }
@@ -111,7 +129,9 @@ fn inside_bundle(path: &Path) -> PathBuf {
 /// The macOS app that holds an executable. Internal to tabmux.
 #[doc(hidden)]
 pub fn app_of(executable: &Path) -> Option<&Path> {
-    executable.ancestors().find(|folder| folder.extension().is_some_and(|ending| ending == "app"))
+    executable
+        .ancestors()
+        .find(|folder| folder.extension().is_some_and(|ending| ending == "app"))
 }
 
 /// Whether a process with this environment can show a window.
@@ -128,7 +148,10 @@ pub(crate) mod tests {
     use super::*;
 
     pub(crate) fn env(pairs: &[(&str, &str)]) -> Env {
-        pairs.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect()
+        pairs
+            .iter()
+            .map(|(name, value)| ((*name).to_owned(), (*value).to_owned()))
+            .collect()
     }
 
     #[test]
@@ -141,9 +164,15 @@ pub(crate) mod tests {
 
     #[test]
     fn displays() {
-        assert!(has_display(Os::Linux, &env(&[("WAYLAND_DISPLAY", "wayland-0")])));
+        assert!(has_display(
+            Os::Linux,
+            &env(&[("WAYLAND_DISPLAY", "wayland-0")])
+        ));
         assert!(!has_display(Os::Linux, &env(&[("DISPLAY", "")])));
         assert!(has_display(Os::MacOs, &env(&[])));
-        assert!(!has_display(Os::Windows, &env(&[("SSH_CONNECTION", "a 1 b 22")])));
+        assert!(!has_display(
+            Os::Windows,
+            &env(&[("SSH_CONNECTION", "a 1 b 22")])
+        ));
     }
 }

@@ -6,8 +6,12 @@ use tabmux_os::Os;
 pub const NO_UNPROXIED_UDP: &str = "--webrtc-ip-handling-policy=disable_non_proxied_udp";
 
 /// Flags whose value is a list. Chrome obeys only the last of each, so repeats are joined.
-const LISTS: [&str; 4] =
-    ["--disable-features", "--enable-features", "--disable-blink-features", "--enable-blink-features"];
+const LISTS: [&str; 4] = [
+    "--disable-features",
+    "--enable-features",
+    "--disable-blink-features",
+    "--enable-blink-features",
+];
 
 /// What every profile of ours is opened with.
 pub fn for_any_profile() -> impl Iterator<Item = String> {
@@ -32,7 +36,9 @@ pub fn defaults(headless: bool, blank: bool) -> Vec<String> {
         // A profile that lives for minutes is not worth a Keychain prompt.
         flags.push("--use-mock-keychain");
     }
-    for_any_profile().chain(flags.into_iter().map(String::from)).collect()
+    for_any_profile()
+        .chain(flags.into_iter().map(String::from))
+        .collect()
 }
 
 /// Keeps a profile that is soon deleted from fetching components and models, which come to 130 MB or more.
@@ -48,7 +54,10 @@ pub fn against_downloads(has_extensions: bool) -> Vec<String> {
         // Edge would sign the profile in to the person's Windows account, and sync it.
         "msForceBrowserSignIn",
     ];
-    let mut flags = vec!["--disable-component-update".to_owned(), format!("--disable-features={}", features.join(","))];
+    let mut flags = vec![
+        "--disable-component-update".to_owned(),
+        format!("--disable-features={}", features.join(",")),
+    ];
     // This one would also stop the updates of extensions.
     if !has_extensions {
         flags.push("--disable-background-networking".to_owned());
@@ -58,7 +67,9 @@ pub fn against_downloads(has_extensions: bool) -> Vec<String> {
 
 /// The value that Chrome would take for the flag with this name: the last one's.
 pub fn value<'a>(flags: &'a [String], wanted: &str) -> Option<&'a str> {
-    let flag = flags.iter().rfind(|flag| name(flag).trim_start_matches('-') == wanted.trim_start_matches('-'))?;
+    let flag = flags
+        .iter()
+        .rfind(|flag| name(flag).trim_start_matches('-') == wanted.trim_start_matches('-'))?;
     Some(flag.split_once('=').map_or("", |(_, value)| value))
 }
 
@@ -99,8 +110,14 @@ pub(crate) fn complete(chosen: &[String], os: Os, root: bool) -> Vec<String> {
         "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup",
     ];
     let mut flags: Vec<String> = Vec::new();
-    for flag in for_any_start(os, root).into_iter().chain(ours).chain(chosen.iter().map(String::as_str)) {
-        let earlier = flags.iter_mut().find(|earlier| LISTS.contains(&name(flag)) && name(earlier) == name(flag));
+    for flag in for_any_start(os, root)
+        .into_iter()
+        .chain(ours)
+        .chain(chosen.iter().map(String::as_str))
+    {
+        let earlier = flags
+            .iter_mut()
+            .find(|earlier| LISTS.contains(&name(flag)) && name(earlier) == name(flag));
         match (earlier, flag.split_once('=')) {
             (Some(earlier), Some((_, more))) => earlier.extend([",", more]),
             _ => flags.push(flag.to_owned()),
@@ -115,21 +132,39 @@ mod tests {
 
     #[test]
     fn feature_lists_are_joined_and_the_sandbox_stays_for_all_but_root() {
-        let chosen = ["--disable-features=A,B", "--lang=de", "--disable-features=C"].map(String::from);
+        let chosen = [
+            "--disable-features=A,B",
+            "--lang=de",
+            "--disable-features=C",
+        ]
+        .map(String::from);
         let flags = complete(&chosen, Os::Linux, false);
-        assert_eq!(flags[2..], ["--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,A,B,C", "--lang=de"]);
+        assert_eq!(
+            flags[2..],
+            [
+                "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,A,B,C",
+                "--lang=de"
+            ]
+        );
         assert!(complete(&[], Os::Linux, true).contains(&"--no-sandbox".to_owned()));
     }
 
     #[test]
     fn on_windows_no_browser_relaunches_itself() {
         let flags = for_any_start(Os::Windows, false);
-        assert!(flags.contains(&"--do-not-de-elevate") && flags.contains(&"--edge-skip-compat-layer-relaunch"));
+        assert!(
+            flags.contains(&"--do-not-de-elevate")
+                && flags.contains(&"--edge-skip-compat-layer-relaunch")
+        );
     }
 
     #[test]
     fn reserved_flags_in_any_spelling() {
-        for flag in ["--remote-debugging-port=9222", "-remote-debugging-pipe", "--User-Data-Dir=/x"] {
+        for flag in [
+            "--remote-debugging-port=9222",
+            "-remote-debugging-pipe",
+            "--User-Data-Dir=/x",
+        ] {
             assert!(is_reserved(flag), "{flag}");
         }
         assert!(!is_reserved("--user-agent=remote-debugging-"));

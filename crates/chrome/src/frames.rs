@@ -18,7 +18,12 @@ pub struct FrameReader<R> {
 impl<R: AsyncRead + Unpin> FrameReader<R> {
     /// A message longer than `limit` is an error.
     pub fn new(source: R, limit: usize) -> Self {
-        Self { source, buffer: BytesMut::new(), scanned: 0, limit }
+        Self {
+            source,
+            buffer: BytesMut::new(),
+            scanned: 0,
+            limit,
+        }
     }
 
     /// The next message without its NUL, or `None` at the end of the stream. Cancel safe.
@@ -27,7 +32,10 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
             let found = memchr::memchr(0, &self.buffer[self.scanned..]);
             self.scanned = found.map_or(self.buffer.len(), |found| self.scanned + found);
             if self.scanned > self.limit {
-                let why = format!("a message is over the limit of {} MiB", self.limit.div_ceil(1 << 20));
+                let why = format!(
+                    "a message is over the limit of {} MiB",
+                    self.limit.div_ceil(1 << 20)
+                );
                 return Err(io::Error::new(io::ErrorKind::InvalidData, why));
             }
             if found.is_some() {
@@ -64,15 +72,17 @@ mod tests {
     use super::*;
 
     fn read_all(stream: Vec<u8>, chunk: usize, limit: usize) -> io::Result<Vec<Vec<u8>>> {
-        tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
-            let (mut writer, reader) = tokio::io::duplex(chunk);
-            tokio::spawn(async move { writer.write_all(&stream).await });
-            let (mut frames, mut messages) = (FrameReader::new(reader, limit), Vec::new());
-            while let Some(message) = frames.next().await? {
-                messages.push(message.to_vec());
-            }
-            Ok(messages)
-        })
+        tokio::runtime::Builder::new_current_thread()
+            .build()?
+            .block_on(async {
+                let (mut writer, reader) = tokio::io::duplex(chunk);
+                tokio::spawn(async move { writer.write_all(&stream).await });
+                let (mut frames, mut messages) = (FrameReader::new(reader, limit), Vec::new());
+                while let Some(message) = frames.next().await? {
+                    messages.push(message.to_vec());
+                }
+                Ok(messages)
+            })
     }
 
     #[test]

@@ -51,24 +51,46 @@ impl Instance {
     }
 
     fn id(&self) -> String {
-        self.dir.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        self.dir
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 
     /// Starts Chrome on `profile`. The caller reaps the child. Unless it `outlives_us`, it exits when the pipe is dropped.
-    pub fn start(&self, launch: &Launch, profile: &Path, outlives_us: bool) -> io::Result<(Child, Pipe)> {
+    pub fn start(
+        &self,
+        launch: &Launch,
+        profile: &Path,
+        outlives_us: bool,
+    ) -> io::Result<(Child, Pipe)> {
         for dir in [self.temp_dir(), self.staging_dir()] {
             tabmux_os::create_private_dir(&dir)?;
         }
         let mut command = launch.command(profile, Some(&self.dir))?;
-        command.args(flags::complete(&launch.flags, Os::CURRENT, tabmux_os::is_root())).current_dir(&self.dir);
+        command
+            .args(flags::complete(
+                &launch.flags,
+                Os::CURRENT,
+                tabmux_os::is_root(),
+            ))
+            .current_dir(&self.dir);
         let temp = tabmux_os::short_alias(&self.temp_dir(), &self.id())?;
         command.envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, &temp)));
         // Crash reports would otherwise go into the person's everyday profile folder.
         command.env("BREAKPAD_DUMP_LOCATION", self.dir.join("crashes"));
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(fs::File::create(self.dir.join("stderr"))?);
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(fs::File::create(self.dir.join("stderr"))?);
 
-        let (child, reader, writer) = tabmux_os::spawn_with_debug_pipe(command, &self.dir, outlives_us)?;
-        fs::write(self.dir.join("process.json"), serde_json::to_vec(&Process::of(child.id()))?)?;
+        let (child, reader, writer) =
+            tabmux_os::spawn_with_debug_pipe(command, &self.dir, outlives_us)?;
+        fs::write(
+            self.dir.join("process.json"),
+            serde_json::to_vec(&Process::of(child.id()))?,
+        )?;
         Ok((child, Pipe { reader, writer }))
     }
 
@@ -100,7 +122,9 @@ impl Instance {
     pub async fn until_debugging_is_refused(&self) {
         loop {
             tokio::time::sleep(Duration::from_millis(250)).await;
-            let printed = tokio::fs::read(self.dir.join("stderr")).await.unwrap_or_default();
+            let printed = tokio::fs::read(self.dir.join("stderr"))
+                .await
+                .unwrap_or_default();
             if String::from_utf8_lossy(&printed).contains(DEBUGGING_REFUSED) {
                 return;
             }
@@ -109,12 +133,19 @@ impl Instance {
 
     /// Asks a Chrome that nobody is connected to, to exit. False if none is there.
     pub async fn ask_to_exit(&self) -> bool {
-        let Ok(Pipe { reader, mut writer }) = self.reconnect().await else { return false };
-        let Ok(mut reader) = WatchedReader::new(reader) else { return false };
+        let Ok(Pipe { reader, mut writer }) = self.reconnect().await else {
+            return false;
+        };
+        let Ok(mut reader) = WatchedReader::new(reader) else {
+            return false;
+        };
         // Chrome blocks if its output is not read.
         tokio::spawn(async move { tokio::io::copy(&mut reader, &mut tokio::io::sink()).await });
         let close = writer.write_all(b"{\"id\":1,\"method\":\"Browser.close\"}\0");
-        matches!(tokio::time::timeout(Duration::from_secs(2), close).await, Ok(Ok(())))
+        matches!(
+            tokio::time::timeout(Duration::from_secs(2), close).await,
+            Ok(Ok(()))
+        )
     }
 
     /// Gives Chrome `grace` to exit, kills what is left of it, and deletes the folder. Blocks.

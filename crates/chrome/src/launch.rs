@@ -31,15 +31,24 @@ impl Launch {
     /// Readies the profile, and gives the command that uses it, without flags. Chrome also writes to `scratch`.
     pub(crate) fn command(&self, profile: &Path, scratch: Option<&Path>) -> io::Result<Command> {
         if let Some(policy) = policy::forced_profile(Os::CURRENT, &self.executable) {
-            return Err(io::Error::other(format!("{policy}, so it would open your own profile")));
+            return Err(io::Error::other(format!(
+                "{policy}, so it would open your own profile"
+            )));
         }
         tabmux_os::create_private_dir(&profile.join("Default"))?;
-        for (name, text) in PROFILE_FILES.iter().filter_map(|name| self.profile_files.get_key_value(*name)) {
+        for (name, text) in PROFILE_FILES
+            .iter()
+            .filter_map(|name| self.profile_files.get_key_value(*name))
+        {
             let draft = profile.join(name).with_added_extension("new");
             fs::write(&draft, text).and_then(|()| fs::rename(draft, profile.join(name)))?;
         }
         let mut command = program(&self.executable, [profile].into_iter().chain(scratch));
-        command.arg([OsString::from("--user-data-dir="), profile.into()].into_iter().collect::<OsString>());
+        command.arg(
+            [OsString::from("--user-data-dir="), profile.into()]
+                .into_iter()
+                .collect::<OsString>(),
+        );
         for (name, value) in &self.env {
             if value.is_empty() {
                 command.env_remove(name)
@@ -52,7 +61,9 @@ impl Launch {
 
     /// Starts a Chrome for a person, which nothing debugs.
     pub fn open_window(&self, profile: &Path, urls: &[String]) -> io::Result<Child> {
-        self.window_command(profile, urls)?.stderr(Stdio::null()).spawn()
+        self.window_command(profile, urls)?
+            .stderr(Stdio::null())
+            .spawn()
     }
 
     /// The command behind [`Self::open_window`], whose stderr is the caller's to direct. Internal to tabmux.
@@ -70,7 +81,9 @@ impl Launch {
 
 /// A Flatpak sees only the folders that it is granted, and the command that it exports grants none of ours.
 fn program<'a>(executable: &Path, folders: impl Iterator<Item = &'a Path>) -> Command {
-    let is_exported = executable.parent().is_some_and(|folder| folder.ends_with("flatpak/exports/bin"));
+    let is_exported = executable
+        .parent()
+        .is_some_and(|folder| folder.ends_with("flatpak/exports/bin"));
     if is_exported
         && let Some(app_id) = executable.file_name()
         && let Ok(flatpak) = which::which("flatpak")
@@ -78,7 +91,10 @@ fn program<'a>(executable: &Path, folders: impl Iterator<Item = &'a Path>) -> Co
         let mut command = Command::new(flatpak);
         command.arg("run");
         for folder in folders {
-            command.arg(format!("--filesystem={}", folder.display().to_string().replace(':', r"\:")));
+            command.arg(format!(
+                "--filesystem={}",
+                folder.display().to_string().replace(':', r"\:")
+            ));
         }
         command.arg(app_id);
         return command;

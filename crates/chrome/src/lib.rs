@@ -19,7 +19,9 @@ pub use cache::{outside_cache, remove_outside_cache};
 pub use command_line::{CommandLine, Unshareable};
 pub use diagnosis::{Cause, last_lines};
 pub use exit::Exit;
-pub use find::{FindError, Found, Origin, PLAYWRIGHT_ORIGIN_FILE, Search, app_of, find, has_display, search};
+pub use find::{
+    FindError, Found, Origin, PLAYWRIGHT_ORIGIN_FILE, Search, app_of, find, has_display, search,
+};
 pub use frames::FrameReader;
 pub use instance::{Instance, Pipe};
 pub use launch::{Launch, PROFILE_FILES};
@@ -32,5 +34,7 @@ pub type Env = BTreeMap<String, String>;
 
 /// This process's environment, less what is not UTF-8.
 pub fn own_env() -> Env {
-    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+    std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+        .collect()
 }

@@ -21,15 +21,21 @@ const GOOGLE_DOMAIN: &str = "com.google.Chrome";
 pub(crate) fn forced_profile(os: Os, executable: &Path) -> Option<String> {
     match os {
         Os::Linux => None,
-        Os::MacOs => {
-            forced_on_macos(MANAGED_PREFERENCES.as_ref(), &tabmux_os::user_name().unwrap_or_default(), executable)
-        }
+        Os::MacOs => forced_on_macos(
+            MANAGED_PREFERENCES.as_ref(),
+            &tabmux_os::user_name().unwrap_or_default(),
+            executable,
+        ),
         Os::Windows => {
             let key = format!(r"SOFTWARE\Policies\{}", registry_key(executable));
             match tabmux_os::has_registry_value(&key, POLICY) {
                 Ok(false) => None,
-                Ok(true) => Some(format!("the policy {POLICY} is set in the registry, at {key}")),
-                Err(error) => Some(format!("the policy {POLICY} may be set, and {key} cannot be read ({error})")),
+                Ok(true) => Some(format!(
+                    "the policy {POLICY} is set in the registry, at {key}"
+                )),
+                Err(error) => Some(format!(
+                    "the policy {POLICY} may be set, and {key} cannot be read ({error})"
+                )),
             }
         }
     }
@@ -39,11 +45,17 @@ fn forced_on_macos(managed: &Path, user: &str, executable: &Path) -> Option<Stri
     for file in policy_files(managed, user, executable) {
         match plist::Value::from_file(&file) {
             Ok(policies) => {
-                if policies.as_dictionary().is_some_and(|policies| policies.contains_key(POLICY)) {
+                if policies
+                    .as_dictionary()
+                    .is_some_and(|policies| policies.contains_key(POLICY))
+                {
                     return Some(format!("the policy {POLICY} is set in {}", file.display()));
                 }
             }
-            Err(error) if error.as_io().is_some_and(|error| error.kind() == io::ErrorKind::NotFound) => {}
+            Err(error)
+                if error
+                    .as_io()
+                    .is_some_and(|error| error.kind() == io::ErrorKind::NotFound) => {}
             Err(error) => {
                 return Some(format!(
                     "the policy {POLICY} may be set, and {} cannot be read ({error})",
@@ -59,8 +71,13 @@ fn forced_on_macos(managed: &Path, user: &str, executable: &Path) -> Option<Stri
 /// Internal to tabmux.
 #[doc(hidden)]
 pub fn has_policies_by_bundle_id(executable: &Path) -> bool {
-    let files = policy_files(MANAGED_PREFERENCES.as_ref(), &tabmux_os::user_name().unwrap_or_default(), executable);
-    !domains(executable).contains(&GOOGLE_DOMAIN.to_owned()) && files.iter().any(|file| file.exists())
+    let files = policy_files(
+        MANAGED_PREFERENCES.as_ref(),
+        &tabmux_os::user_name().unwrap_or_default(),
+        executable,
+    );
+    !domains(executable).contains(&GOOGLE_DOMAIN.to_owned())
+        && files.iter().any(|file| file.exists())
 }
 
 fn policy_files(managed: &Path, user: &str, executable: &Path) -> Vec<PathBuf> {
@@ -74,15 +91,25 @@ fn policy_files(managed: &Path, user: &str, executable: &Path) -> Vec<PathBuf> {
 
 /// The preference domains in which a macOS browser looks for policies.
 fn domains(executable: &Path) -> Vec<String> {
-    let real = executable.canonicalize().unwrap_or_else(|_| executable.to_owned());
+    let real = executable
+        .canonicalize()
+        .unwrap_or_else(|_| executable.to_owned());
     let Some(id) = app_of(&real).and_then(bundle_id) else {
         // The headless shell reads no policy. Anything else that is no app is a script, which could start any browser.
-        if real.file_name().is_some_and(|name| name.to_string_lossy().contains("headless")) {
+        if real
+            .file_name()
+            .is_some_and(|name| name.to_string_lossy().contains("headless"))
+        {
             return Vec::new();
         }
-        return [GOOGLE_DOMAIN, "org.chromium.Chromium", "com.microsoft.Edge", "com.brave.Browser"]
-            .map(String::from)
-            .into();
+        return [
+            GOOGLE_DOMAIN,
+            "org.chromium.Chromium",
+            "com.microsoft.Edge",
+            "com.brave.Browser",
+        ]
+        .map(String::from)
+        .into();
     };
     if id == "com.google.chrome.for.testing" {
         vec![id, "com.google.ChromeForTesting".to_owned()]
@@ -99,17 +126,28 @@ fn domains(executable: &Path) -> Vec<String> {
 #[doc(hidden)]
 pub fn bundle_id(app: &Path) -> Option<String> {
     let info = plist::Value::from_file(app.join("Contents/Info.plist")).ok()?;
-    Some(info.as_dictionary()?.get("CFBundleIdentifier")?.as_string()?.to_owned())
+    Some(
+        info.as_dictionary()?
+            .get("CFBundleIdentifier")?
+            .as_string()?
+            .to_owned(),
+    )
 }
 
 /// The key below `SOFTWARE\Policies` that a Windows browser reads. All channels of a browser share one.
 fn registry_key(executable: &Path) -> &'static str {
-    let path = executable.to_string_lossy().to_lowercase().replace('/', r"\");
+    let path = executable
+        .to_string_lossy()
+        .to_lowercase()
+        .replace('/', r"\");
     if path.ends_with("msedge.exe") {
         r"Microsoft\Edge"
     } else if path.ends_with("brave.exe") {
         r"BraveSoftware\Brave"
-    } else if path.contains("chrome for testing") || path.contains("-win64") || path.contains(".agent-browser") {
+    } else if path.contains("chrome for testing")
+        || path.contains("-win64")
+        || path.contains(".agent-browser")
+    {
         r"Google\Chrome for Testing"
     } else if path.contains("chromium") && !path.contains(r"\google\chrome") {
         "Chromium"
@@ -134,12 +172,37 @@ mod tests {
     fn on_macos_only_a_browsers_own_policy_counts() {
         for (id, file, key, is_forced) in [
             ("com.google.Chrome", "com.google.Chrome.plist", POLICY, true),
-            ("com.google.Chrome.canary", "ann/com.google.Chrome.plist", POLICY, true),
-            ("com.microsoft.edgemac.Beta", "com.microsoft.Edge.plist", POLICY, true),
+            (
+                "com.google.Chrome.canary",
+                "ann/com.google.Chrome.plist",
+                POLICY,
+                true,
+            ),
+            (
+                "com.microsoft.edgemac.Beta",
+                "com.microsoft.Edge.plist",
+                POLICY,
+                true,
+            ),
             ("com.brave.Browser", "com.brave.Browser.plist", POLICY, true),
-            ("com.google.Chrome", "bob/com.google.Chrome.plist", POLICY, false),
-            ("com.google.Chrome", "com.google.Chrome.plist", "HomepageLocation", false),
-            ("com.google.chrome.for.testing", "com.google.Chrome.plist", POLICY, false),
+            (
+                "com.google.Chrome",
+                "bob/com.google.Chrome.plist",
+                POLICY,
+                false,
+            ),
+            (
+                "com.google.Chrome",
+                "com.google.Chrome.plist",
+                "HomepageLocation",
+                false,
+            ),
+            (
+                "com.google.chrome.for.testing",
+                "com.google.Chrome.plist",
+                POLICY,
+                false,
+            ),
         ] {
             let scratch = tempfile::tempdir().unwrap();
             let contents = scratch.path().join("Browser.app/Contents");
@@ -153,7 +216,11 @@ mod tests {
     #[test]
     fn a_policy_that_cannot_be_read_counts_as_set() {
         let scratch = tempfile::tempdir().unwrap();
-        fs::write(scratch.path().join("com.google.Chrome.plist"), "bplist00 cut short").unwrap();
+        fs::write(
+            scratch.path().join("com.google.Chrome.plist"),
+            "bplist00 cut short",
+        )
+        .unwrap();
         let forced = forced_on_macos(scratch.path(), "ann", "/usr/local/bin/my-chrome".as_ref());
         assert!(forced.unwrap().contains("cannot be read"));
     }
@@ -161,11 +228,20 @@ mod tests {
     #[test]
     fn on_windows_the_path_tells_whose_policies_apply() {
         for (path, key) in [
-            (r"C:\Program Files\Google\Chrome Beta\Application\chrome.exe", r"Google\Chrome"),
+            (
+                r"C:\Program Files\Google\Chrome Beta\Application\chrome.exe",
+                r"Google\Chrome",
+            ),
             (r"D:\portable\chrome.exe", r"Google\Chrome"),
-            (r"C:\Program Files (x86)\Microsoft\Edge\Application\MSEDGE.EXE", r"Microsoft\Edge"),
+            (
+                r"C:\Program Files (x86)\Microsoft\Edge\Application\MSEDGE.EXE",
+                r"Microsoft\Edge",
+            ),
             (r"C:\L\Chromium\Application\chrome.exe", "Chromium"),
-            (r"C:\L\ms-playwright\chromium-1260\chrome-win64\chrome.exe", r"Google\Chrome for Testing"),
+            (
+                r"C:\L\ms-playwright\chromium-1260\chrome-win64\chrome.exe",
+                r"Google\Chrome for Testing",
+            ),
         ] {
             assert_eq!(registry_key(path.as_ref()), key, "{path}");
         }

@@ -22,25 +22,39 @@ const ALLOWED: &str = "
     disable-stack-profiler do-not-de-elevate optimization-guide-performance-class";
 
 /// Containers need these and the desktop does not. ChromeDriver always passes the last.
-const DROPPED: [&str; 4] = ["--no-sandbox", "--disable-setuid-sandbox", "--no-zygote", "--enable-logging"];
+const DROPPED: [&str; 4] = [
+    "--no-sandbox",
+    "--disable-setuid-sandbox",
+    "--no-zygote",
+    "--enable-logging",
+];
 
 /// Whether the feature has to do with Chrome's own sandbox.
 fn weakens(feature: &str) -> bool {
     feature != "IsolateSandboxedIframes"
-        && ["sandbox", "inprocess", "mojojs"].iter().any(|word| feature.to_lowercase().contains(word))
+        && ["sandbox", "inprocess", "mojojs"]
+            .iter()
+            .any(|word| feature.to_lowercase().contains(word))
 }
 
 /// Takes out what is dropped, and gives that. Fails with the name of a flag that is refused.
 pub fn vet_remote_flags(given: &mut Vec<String>) -> Result<Vec<String>, String> {
-    let mut dropped: Vec<_> = given.extract_if(.., |flag| DROPPED.contains(&flags::name(flag))).collect();
+    let mut dropped: Vec<_> = given
+        .extract_if(.., |flag| DROPPED.contains(&flags::name(flag)))
+        .collect();
     for flag in given {
-        if let Some((name @ ("--enable-features" | "--disable-features"), features)) = flag.split_once('=') {
-            let (weakening, harmless): (Vec<_>, Vec<_>) = features.split(',').partition(|feature| weakens(feature));
+        if let Some((name @ ("--enable-features" | "--disable-features"), features)) =
+            flag.split_once('=')
+        {
+            let (weakening, harmless): (Vec<_>, Vec<_>) =
+                features.split(',').partition(|feature| weakens(feature));
             dropped.extend(weakening.iter().map(|feature| format!("{name}={feature}")));
             *flag = format!("{name}={}", harmless.join(","));
         }
         let (name, value) = flag.split_once('=').unwrap_or((flag, ""));
-        let is_listed = ALLOWED.split_whitespace().any(|allowed| name.strip_prefix("--") == Some(allowed));
+        let is_listed = ALLOWED
+            .split_whitespace()
+            .any(|allowed| name.strip_prefix("--") == Some(allowed));
         if !is_listed || name == "--password-store" && value != "basic" {
             return Err(name.to_owned());
         }

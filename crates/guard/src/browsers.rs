@@ -9,7 +9,14 @@ const CHROMIUMS: [&str; 9] = [
     "chrome", "chromium", "google-chrome", "google chrome", "headless_shell", "msedge", "microsoft-edge", "microsoft edge",
     "brave",
 ];
-const OTHERS: [&str; 6] = ["firefox", "librewolf", "safari", "minibrowser", "opera", "vivaldi"];
+const OTHERS: [&str; 6] = [
+    "firefox",
+    "librewolf",
+    "safari",
+    "minibrowser",
+    "opera",
+    "vivaldi",
+];
 /// What may follow those names. Linux cuts a process's name at 15 bytes.
 #[rustfmt::skip]
 const EDITIONS: [&str; 11] = [
@@ -25,14 +32,24 @@ pub struct Running {
 
 /// A program's name in lower case, without its folder and any Windows ending.
 pub(crate) fn bare_name(program: &str) -> String {
-    let name = program.rsplit(['/', '\\']).next().unwrap_or_default().to_lowercase();
-    name.strip_suffix(".exe").or(name.strip_suffix(".cmd")).unwrap_or(&name).to_owned()
+    let name = program
+        .rsplit(['/', '\\'])
+        .next()
+        .unwrap_or_default()
+        .to_lowercase();
+    name.strip_suffix(".exe")
+        .or(name.strip_suffix(".cmd"))
+        .unwrap_or(&name)
+        .to_owned()
 }
 
 fn is_among(names: &[&str], program: &str) -> bool {
     let name = bare_name(program);
-    let is_edition =
-        |rest: &str| EDITIONS.iter().any(|edition| *edition == rest || name.len() == 15 && edition.starts_with(rest));
+    let is_edition = |rest: &str| {
+        EDITIONS
+            .iter()
+            .any(|edition| *edition == rest || name.len() == 15 && edition.starts_with(rest))
+    };
     let mut rests = names.iter().filter_map(|known| name.strip_prefix(known));
     rests.any(|rest| rest.is_empty() || rest.strip_prefix(['-', ' ']).is_some_and(is_edition))
 }
@@ -44,7 +61,9 @@ pub fn is_chromium(program: &str) -> bool {
 
 impl Running {
     pub fn now() -> Self {
-        Self::among(&tabmux_os::processes_named(|name| is_chromium(name) || is_among(&OTHERS, name)))
+        Self::among(&tabmux_os::processes_named(|name| {
+            is_chromium(name) || is_among(&OTHERS, name)
+        }))
     }
 
     /// A browser's helpers, and the real one behind a wrapper script, are children of a process that counts.
@@ -57,16 +76,33 @@ impl Running {
             if line.contains(" --type=") || line.contains(" -contentproc") {
                 continue;
             }
-            running.count += usize::from(processes.iter().all(|other| Some(other.process.pid) != process.parent));
-            let number = |text: &str| text.trim_start_matches('=').split_whitespace().next()?.parse::<u16>().ok();
+            running.count += usize::from(
+                processes
+                    .iter()
+                    .all(|other| Some(other.process.pid) != process.parent),
+            );
+            let number = |text: &str| {
+                text.trim_start_matches('=')
+                    .split_whitespace()
+                    .next()?
+                    .parse::<u16>()
+                    .ok()
+            };
             let picked = || {
                 fs::read_to_string(
-                    Path::new(value("--user-data-dir=")?.split(" about:").next()?).join("DevToolsActivePort"),
+                    Path::new(value("--user-data-dir=")?.split(" about:").next()?)
+                        .join("DevToolsActivePort"),
                 )
                 .ok()
             };
             let port = value("--remote-debugging-port").and_then(number);
-            running.ports.extend(port.and_then(|port| if port == 0 { number(&picked()?) } else { Some(port) }));
+            running.ports.extend(port.and_then(|port| {
+                if port == 0 {
+                    number(&picked()?)
+                } else {
+                    Some(port)
+                }
+            }));
         }
         running
     }
@@ -78,10 +114,21 @@ mod tests {
 
     #[test]
     fn helpers_and_drivers_are_no_browsers() {
-        for name in ["Google Chrome for Testing", "chromium-browse", "chrome-headless", r"C:\x\MSEDGE.EXE"] {
+        for name in [
+            "Google Chrome for Testing",
+            "chromium-browse",
+            "chrome-headless",
+            r"C:\x\MSEDGE.EXE",
+        ] {
             assert!(is_chromium(name), "{name}");
         }
-        for name in ["chromedriver", "chrome_crashpad", "Google Chrome Helper", "tabmux-chrome", "chrome-devtools"] {
+        for name in [
+            "chromedriver",
+            "chrome_crashpad",
+            "Google Chrome Helper",
+            "tabmux-chrome",
+            "chrome-devtools",
+        ] {
             assert!(!is_chromium(name), "{name}");
         }
     }

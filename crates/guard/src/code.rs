@@ -25,42 +25,75 @@ fn is_name(c: char) -> bool {
 
 impl<'a> Code<'a> {
     pub(crate) fn new(source: &'a str, indented: bool) -> Self {
-        let (mut text, mut strings, mut at) = (source.to_ascii_lowercase().into_bytes(), Vec::new(), 0);
+        let (mut text, mut strings, mut at) =
+            (source.to_ascii_lowercase().into_bytes(), Vec::new(), 0);
         let bytes = source.as_bytes();
         let end_of = |from: usize, mark: &str, multiline: bool| {
             let mut end = from;
-            while end < bytes.len() && !bytes[end..].starts_with(mark.as_bytes()) && (multiline || bytes[end] != b'\n')
+            while end < bytes.len()
+                && !bytes[end..].starts_with(mark.as_bytes())
+                && (multiline || bytes[end] != b'\n')
             {
                 end += 1 + usize::from(bytes[end] == b'\\' && mark != "\n");
             }
             end.min(bytes.len())
         };
         let marks: &[_] = if indented {
-            &[("#", "\n"), ("\"\"\"", "\"\"\""), ("'''", "'''"), ("\"", "\""), ("'", "'")]
+            &[
+                ("#", "\n"),
+                ("\"\"\"", "\"\"\""),
+                ("'''", "'''"),
+                ("\"", "\""),
+                ("'", "'"),
+            ]
         } else {
-            &[("//", "\n"), ("/*", "*/"), ("`", "`"), ("\"", "\""), ("'", "'")]
+            &[
+                ("//", "\n"),
+                ("/*", "*/"),
+                ("`", "`"),
+                ("\"", "\""),
+                ("'", "'"),
+            ]
         };
         while at < bytes.len() {
-            let Some((open, close)) = marks.iter().find(|(open, _)| bytes[at..].starts_with(open.as_bytes())) else {
+            let Some((open, close)) = marks
+                .iter()
+                .find(|(open, _)| bytes[at..].starts_with(open.as_bytes()))
+            else {
                 at += 1;
                 continue;
             };
-            let inside = at + open.len()..end_of(at + open.len(), close, close.len() > 1 || *close == "`");
+            let inside =
+                at + open.len()..end_of(at + open.len(), close, close.len() > 1 || *close == "`");
             // A string of one word is a module's name, an option or an address.
-            if open != close || bytes[inside.clone()].iter().any(|byte| b" \n()[]{}".contains(byte)) {
+            if open != close
+                || bytes[inside.clone()]
+                    .iter()
+                    .any(|byte| b" \n()[]{}".contains(byte))
+            {
                 text[inside.clone()].fill(b' ');
             }
             at = inside.end + close.len();
             strings.extend(Some(inside).filter(|_| open == close));
         }
-        text.iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = b'_');
-        Self { source, text: String::from_utf8(text).unwrap_or_default(), strings, indented }
+        text.iter_mut()
+            .filter(|byte| !byte.is_ascii())
+            .for_each(|byte| *byte = b'_');
+        Self {
+            source,
+            text: String::from_utf8(text).unwrap_or_default(),
+            strings,
+            indented,
+        }
     }
 
     /// Where each launch's match ends.
     pub(crate) fn launches(&self, patterns: &Patterns) -> Vec<usize> {
-        let mut ends: Vec<_> =
-            patterns.find(Section::Launch, &self.text).map(|found| found.end).take(MOST_SITES).collect();
+        let mut ends: Vec<_> = patterns
+            .find(Section::Launch, &self.text)
+            .map(|found| found.end)
+            .take(MOST_SITES)
+            .collect();
         ends.sort_unstable();
         ends.dedup();
         ends
@@ -69,19 +102,29 @@ impl<'a> Code<'a> {
     /// The call that ends at `end`, as it was written.
     pub(crate) fn callee(&self, end: usize) -> &str {
         let end = self.text[..end].trim_end_matches('(').len();
-        let start = self.text[..end].trim_end_matches(|c| is_name(c) || c == '.').len();
-        self.source.get(start.max(end.saturating_sub(60))..end).unwrap_or_default()
+        let start = self.text[..end]
+            .trim_end_matches(|c| is_name(c) || c == '.')
+            .len();
+        self.source
+            .get(start.max(end.saturating_sub(60))..end)
+            .unwrap_or_default()
     }
 
     pub(crate) fn mentions_stand_in(&self) -> bool {
-        self.source.contains("tabmux-chrome") || self.source.contains("tabmux") && self.source.contains("chrome-path")
+        self.source.contains("tabmux-chrome")
+            || self.source.contains("tabmux") && self.source.contains("chrome-path")
     }
 
     /// Whether what lies between two launches makes them alternatives.
     pub(crate) fn branches(&self, between: Range<usize>) -> bool {
-        let words = ["else", "elif", "catch", "except", "rescue", "case", "return", "def", "function"];
+        let words = [
+            "else", "elif", "catch", "except", "rescue", "case", "return", "def", "function",
+        ];
         let text = &self.text[between];
-        text.contains(" : ") || text.split(|c| !is_name(c)).any(|word| words.contains(&word))
+        text.contains(" : ")
+            || text
+                .split(|c| !is_name(c))
+                .any(|word| words.contains(&word))
     }
 
     /// The heads of the blocks and calls around a place, innermost first.
@@ -92,7 +135,8 @@ impl<'a> Code<'a> {
             let opens = b"([{".contains(&byte);
             if depth == 0
                 && (opens || b";\n}".contains(&byte))
-                && let Some(end) = open.take_if(|end| !self.text[at + 1..*end].trim().is_empty() || byte != b'\n')
+                && let Some(end) =
+                    open.take_if(|end| !self.text[at + 1..*end].trim().is_empty() || byte != b'\n')
             {
                 heads.push(&self.text[at + 1..=end]);
             }
@@ -112,7 +156,11 @@ impl<'a> Code<'a> {
         let indent = |line: &str| line.len() - line.trim_start().len();
         let mut least = indent(line);
         heads.push(line);
-        for line in before[..start].lines().rev().filter(|line| !line.trim().is_empty()) {
+        for line in before[..start]
+            .lines()
+            .rev()
+            .filter(|line| !line.trim().is_empty())
+        {
             if indent(line) < least {
                 least = indent(line);
                 heads.push(line);
@@ -126,11 +174,20 @@ impl<'a> Code<'a> {
         let is_use = |at: &usize| {
             let (before, after) = (&self.text[..*at], self.text[at + name.len()..].trim_start());
             let line = before.rsplit('\n').next().unwrap_or_default().trim_start();
-            let declares = ["def ", "function ", "func "].iter().any(|word| before.ends_with(word))
-                || ["import ", "from ", "export {", "module.exports"].iter().any(|word| line.starts_with(word));
+            let declares = ["def ", "function ", "func "]
+                .iter()
+                .any(|word| before.ends_with(word))
+                || ["import ", "from ", "export {", "module.exports"]
+                    .iter()
+                    .any(|word| line.starts_with(word));
             !before.ends_with(is_name) && !declares && after.starts_with(['(', ',', ')'])
         };
-        self.text.match_indices(name).map(|(at, _)| at).filter(is_use).take(MOST_SITES).collect()
+        self.text
+            .match_indices(name)
+            .map(|(at, _)| at)
+            .filter(is_use)
+            .take(MOST_SITES)
+            .collect()
     }
 
     fn function_named_by(head: &str) -> Option<&str> {
@@ -140,7 +197,13 @@ impl<'a> Code<'a> {
             )
             .expect("a valid pattern")
         });
-        DEFINITION.captures(head)?.iter().skip(1).flatten().next().map(|name| name.as_str())
+        DEFINITION
+            .captures(head)?
+            .iter()
+            .skip(1)
+            .flatten()
+            .next()
+            .map(|name| name.as_str())
     }
 
     /// Whether the code at a place runs in a loop, or in a function that is called in one or more than once.
@@ -151,12 +214,19 @@ impl<'a> Code<'a> {
                 return true;
             }
             // As in `if (!browser) browser = await launch()`, which launches once however often it is called.
-            conditional |= ["if ", "if(", "??", "||="].iter().any(|word| head.contains(word));
+            conditional |= ["if ", "if(", "??", "||="]
+                .iter()
+                .any(|word| head.contains(word));
             if let Some(name) = Self::function_named_by(head) {
                 let uses = self.uses(name);
                 let twice = uses.windows(2).any(|pair| !self.branches(pair[0]..pair[1]));
-                let looped =
-                    || calls_deep > 0 && uses.iter().take(3).any(|at| self.is_repeated(*at, patterns, calls_deep - 1));
+                let looped = || {
+                    calls_deep > 0
+                        && uses
+                            .iter()
+                            .take(3)
+                            .any(|at| self.is_repeated(*at, patterns, calls_deep - 1))
+                };
                 return !conditional && (twice || looped());
             }
         }
@@ -169,17 +239,30 @@ impl<'a> Code<'a> {
             return true;
         }
         let heads = self.heads(place);
-        match heads.iter().rev().find_map(|head| Self::function_named_by(head)) {
+        match heads
+            .iter()
+            .rev()
+            .find_map(|head| Self::function_named_by(head))
+        {
             Some(name) => {
                 calls_deep > 0
-                    && self.uses(name).iter().rev().take(3).any(|at| self.is_reached(*at, main, calls_deep - 1))
+                    && self
+                        .uses(name)
+                        .iter()
+                        .rev()
+                        .take(3)
+                        .any(|at| self.is_reached(*at, main, calls_deep - 1))
             }
-            None => heads.iter().all(|head| !head.contains("__main__") && !head.contains("class ")),
+            None => heads
+                .iter()
+                .all(|head| !head.contains("__main__") && !head.contains("class ")),
         }
     }
 
     fn strings_in(&self, range: Range<usize>) -> impl Iterator<Item = &'a str> {
-        let first = self.strings.partition_point(|string| string.start < range.start);
+        let first = self
+            .strings
+            .partition_point(|string| string.start < range.start);
         self.strings[first..]
             .iter()
             .take_while(move |string| string.end <= range.end)
@@ -188,33 +271,65 @@ impl<'a> Code<'a> {
 
     /// The commands that it starts, each with its place and the strings that make it up.
     pub(crate) fn subprocesses(&self) -> Vec<(usize, Vec<&'a str>)> {
-        let can = ["child_process", "subprocess", "os.system", "os/exec", "execa"]
-            .iter()
-            .any(|name| self.text.contains(name));
-        let starters = ["exec", "spawn", "run", "call", "check_", "popen", "system", "command"];
-        let opens = self.text.match_indices('(').map(|(at, _)| at).take_while(|_| can).filter(|at| {
-            let name = self.text[..*at].rsplit(|c| !is_name(c)).next().unwrap_or_default();
-            starters.iter().any(|start| name.starts_with(start))
-        });
-        let strings = |at: usize| self.strings_in(at..at + self.text[at..].find([')', ']']).unwrap_or(0)).collect();
+        let can = [
+            "child_process",
+            "subprocess",
+            "os.system",
+            "os/exec",
+            "execa",
+        ]
+        .iter()
+        .any(|name| self.text.contains(name));
+        let starters = [
+            "exec", "spawn", "run", "call", "check_", "popen", "system", "command",
+        ];
+        let opens = self
+            .text
+            .match_indices('(')
+            .map(|(at, _)| at)
+            .take_while(|_| can)
+            .filter(|at| {
+                let name = self.text[..*at]
+                    .rsplit(|c| !is_name(c))
+                    .next()
+                    .unwrap_or_default();
+                starters.iter().any(|start| name.starts_with(start))
+            });
+        let strings = |at: usize| {
+            self.strings_in(at..at + self.text[at..].find([')', ']']).unwrap_or(0))
+                .collect()
+        };
         opens.take(100).map(|at| (at, strings(at))).collect()
     }
 
     /// The modules that it imports from its own project, as paths from its folder, perhaps without their ending.
     pub(crate) fn imports(&self) -> Vec<String> {
         if self.indented {
-            let modules = self
-                .source
-                .lines()
-                .filter_map(|line| line.strip_prefix("from ").or(line.strip_prefix("import "))?.split(' ').next());
-            return modules.map(|module| module.trim_start_matches('.').replace('.', "/")).collect();
+            let modules = self.source.lines().filter_map(|line| {
+                line.strip_prefix("from ")
+                    .or(line.strip_prefix("import "))?
+                    .split(' ')
+                    .next()
+            });
+            return modules
+                .map(|module| module.trim_start_matches('.').replace('.', "/"))
+                .collect();
         }
         let is_import = |string: &&Range<usize>| {
             let before = self.text[..string.start - 1].trim_end();
-            ["from", "import", "import(", "require("].iter().any(|word| before.ends_with(word))
+            ["from", "import", "import(", "require("]
+                .iter()
+                .any(|word| before.ends_with(word))
         };
-        let modules = self.strings.iter().filter(is_import).filter_map(|string| self.source.get(string.clone()));
-        modules.filter(|module| module.starts_with('.')).map(String::from).collect()
+        let modules = self
+            .strings
+            .iter()
+            .filter(is_import)
+            .filter_map(|string| self.source.get(string.clone()));
+        modules
+            .filter(|module| module.starts_with('.'))
+            .map(String::from)
+            .collect()
     }
 }
 

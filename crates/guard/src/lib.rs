@@ -65,10 +65,15 @@ impl Guard<'_> {
                     let found = reading::read(line, dialect, cwd, self.patterns, self.memory);
                     self.weigh(line, &found, key(line).as_deref(), &mut verdict);
                 }
-                Act::Write { path, content } => self.memory.write(&memory::locate(cwd, path), content),
-                Act::Edit { path, old, new, all } if !is_repeat(new) => {
-                    self.memory.edit(&memory::locate(cwd, path), old, new, all)
+                Act::Write { path, content } => {
+                    self.memory.write(&memory::locate(cwd, path), content)
                 }
+                Act::Edit {
+                    path,
+                    old,
+                    new,
+                    all,
+                } if !is_repeat(new) => self.memory.edit(&memory::locate(cwd, path), old, new, all),
                 Act::Patch(text) if !is_repeat(text) => patch::apply(text, cwd, self.memory),
                 Act::Edit { .. } | Act::Patch(_) => {}
             }
@@ -76,20 +81,43 @@ impl Guard<'_> {
         verdict
     }
 
-    fn weigh(&self, line: &str, found: &reading::Findings, key: Option<&str>, verdict: &mut Verdict) {
+    fn weigh(
+        &self,
+        line: &str,
+        found: &reading::Findings,
+        key: Option<&str>,
+        verdict: &mut Verdict,
+    ) {
         verdict.reasons.extend(found.excused.iter().cloned());
-        verdict.reasons.extend(found.launches.iter().map(|launch| format!("launch: {launch}")));
+        verdict.reasons.extend(
+            found
+                .launches
+                .iter()
+                .map(|launch| format!("launch: {launch}")),
+        );
         if verdict.reasons.is_empty() && found.fan_out.is_none() {
-            verdict
-                .reasons
-                .push("no launch or fan-out is in it, or in those of its scripts that could be read".to_owned());
+            verdict.reasons.push(
+                "no launch or fan-out is in it, or in those of its scripts that could be read"
+                    .to_owned(),
+            );
         }
         let mut raised = Vec::new();
         if !found.launches.is_empty() {
-            let (running, count) = ((self.running)(), self.memory.count_launches(key, found.launches.len()));
+            let (running, count) = (
+                (self.running)(),
+                self.memory.count_launches(key, found.launches.len()),
+            );
             let (browsers, budget) = (running.count, self.budget);
-            verdict.reasons.push(format!("browsers running: {browsers}; the session's launches: {count} of {budget}"));
-            if browsers > 0 || count >= budget || found.launches.iter().any(|launch| launch.repeated.is_some()) {
+            verdict.reasons.push(format!(
+                "browsers running: {browsers}; the session's launches: {count} of {budget}"
+            ));
+            if browsers > 0
+                || count >= budget
+                || found
+                    .launches
+                    .iter()
+                    .any(|launch| launch.repeated.is_some())
+            {
                 raised.push(notice::browser(line, found, &running, count));
             }
         }
@@ -101,9 +129,10 @@ impl Guard<'_> {
             if self.memory.is_first(notice.topic.name()) {
                 verdict.notices.push(notice);
             } else {
-                verdict
-                    .reasons
-                    .push(format!("the {} notice was given already, or cannot be recorded", notice.topic.name()));
+                verdict.reasons.push(format!(
+                    "the {} notice was given already, or cannot be recorded",
+                    notice.topic.name()
+                ));
             }
         }
     }

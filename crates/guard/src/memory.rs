@@ -24,12 +24,18 @@ pub struct Memory {
 /// The path that `typed` means in `cwd`, without looking at the disk.
 pub(crate) fn locate(cwd: &Path, typed: &str) -> PathBuf {
     let typed = typed.replace('\\', "/");
-    let in_home =
-        ["~/", "$HOME/", "${HOME}/"].iter().find_map(|start| typed.strip_prefix(start)).zip(std::env::home_dir());
+    let in_home = ["~/", "$HOME/", "${HOME}/"]
+        .iter()
+        .find_map(|start| typed.strip_prefix(start))
+        .zip(std::env::home_dir());
     let whole = in_home.map_or_else(|| cwd.join(&typed), |(rest, home)| home.join(rest));
     let mut path = PathBuf::new();
     for part in whole.components() {
-        if part == Component::ParentDir { _ = path.pop() } else { path.push(part) }
+        if part == Component::ParentDir {
+            _ = path.pop()
+        } else {
+            path.push(part)
+        }
     }
     path
 }
@@ -39,19 +45,30 @@ fn digest(text: &[u8]) -> String {
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {
-    path.metadata().ok().filter(|metadata| metadata.is_file() || metadata.is_dir())?.modified().ok()
+    path.metadata()
+        .ok()
+        .filter(|metadata| metadata.is_file() || metadata.is_dir())?
+        .modified()
+        .ok()
 }
 
 fn is_script(path: &Path) -> bool {
-    SCRIPTS.iter().any(|ending| path.extension().unwrap_or_default().eq_ignore_ascii_case(ending))
-        && !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    SCRIPTS.iter().any(|ending| {
+        path.extension()
+            .unwrap_or_default()
+            .eq_ignore_ascii_case(ending)
+    }) && !path
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
         || path.ends_with("package.json")
 }
 
 impl Memory {
     /// `root` holds a folder for each session.
     pub fn of(root: &Path, session: &str) -> Self {
-        Self { dir: root.join(digest(session.as_bytes())) }
+        Self {
+            dir: root.join(digest(session.as_bytes())),
+        }
     }
 
     /// Removes the sessions that have been quiet for a week.
@@ -65,12 +82,15 @@ impl Memory {
 
     /// Drops the copies of scripts. What was said is kept, since the session may be resumed.
     pub fn forget_scripts(&self) {
-        self.facts("script-").for_each(|file| _ = fs::remove_file(file));
+        self.facts("script-")
+            .for_each(|file| _ = fs::remove_file(file));
     }
 
     fn facts<'a>(&self, kind: &'a str) -> impl Iterator<Item = PathBuf> + use<'a> {
         let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
-        entries.filter(move |entry| entry.file_name().to_string_lossy().starts_with(kind)).map(|entry| entry.path())
+        entries
+            .filter(move |entry| entry.file_name().to_string_lossy().starts_with(kind))
+            .map(|entry| entry.path())
     }
 
     fn file(&self, kind: &str, key: &[u8]) -> PathBuf {
@@ -82,31 +102,50 @@ impl Memory {
             Self::prune(self.dir.parent()?);
             tabmux_os::create_private_dir(&self.dir).ok()?;
         }
-        tabmux_os::private_file().write(true).create(true).truncate(true).create_new(exclusive).open(file).ok()
+        tabmux_os::private_file()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .create_new(exclusive)
+            .open(file)
+            .ok()
     }
 
     /// True for one caller in the session, and for none if that cannot be recorded.
     pub(crate) fn is_first(&self, key: &str) -> bool {
-        self.create(&self.file("once", key.as_bytes()), true).is_some()
+        self.create(&self.file("once", key.as_bytes()), true)
+            .is_some()
     }
 
     /// Adds a call's launches, unless its `key` has been seen, and gives the session's total.
     pub(crate) fn count_launches(&self, key: Option<&str>, launches: usize) -> usize {
-        let key = key.map_or_else(|| format!("{} {:?}", std::process::id(), SystemTime::now()), String::from);
-        (0..launches.min(20))
-            .for_each(|index| _ = self.create(&self.file("launch", format!("{key} {index}").as_bytes()), false));
+        let key = key.map_or_else(
+            || format!("{} {:?}", std::process::id(), SystemTime::now()),
+            String::from,
+        );
+        (0..launches.min(20)).for_each(|index| {
+            _ = self.create(
+                &self.file("launch", format!("{key} {index}").as_bytes()),
+                false,
+            )
+        });
         self.facts("launch-").count().max(launches)
     }
 
     /// Keeps a note until [`Self::take_notes`].
     pub fn leave_note(&self, name: &str, text: &str) {
-        _ = self.create(&self.file("note", name.as_bytes()), false).map(|mut file| file.write_all(text.as_bytes()));
+        _ = self
+            .create(&self.file("note", name.as_bytes()), false)
+            .map(|mut file| file.write_all(text.as_bytes()));
     }
 
     /// Each note goes to one caller.
     pub fn take_notes(&self) -> Vec<String> {
-        let take =
-            |file| fs::read_to_string(&file).ok().filter(|text| !text.is_empty() && fs::remove_file(&file).is_ok());
+        let take = |file| {
+            fs::read_to_string(&file)
+                .ok()
+                .filter(|text| !text.is_empty() && fs::remove_file(&file).is_ok())
+        };
         self.facts("note-").filter_map(take).collect()
     }
 
@@ -121,15 +160,27 @@ impl Memory {
             .filter(|file| file.is_file())
             .max_by_key(|file| modified(file))?;
         let (mut file, mut bytes) = (fs::File::open(newest).ok()?, Vec::new());
-        (&mut file).take(512).read_to_end(&mut bytes).ok().filter(|_| !bytes.contains(&0))?;
-        file.take(LARGEST_SCRIPT as u64).read_to_end(&mut bytes).ok()?;
-        Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        (&mut file)
+            .take(512)
+            .read_to_end(&mut bytes)
+            .ok()
+            .filter(|_| !bytes.contains(&0))?;
+        file.take(LARGEST_SCRIPT as u64)
+            .read_to_end(&mut bytes)
+            .ok()?;
+        Some(
+            String::from_utf8_lossy(&bytes)
+                .trim_start_matches('\u{feff}')
+                .replace("\r\n", "\n"),
+        )
     }
 
     pub(crate) fn write(&self, path: &Path, content: &str) {
         if is_script(path) {
             let content = &content.as_bytes()[..content.len().min(LARGEST_SCRIPT)];
-            _ = self.create(&self.copy_of(path), false).map(|mut file| file.write_all(content));
+            _ = self
+                .create(&self.copy_of(path), false)
+                .map(|mut file| file.write_all(content));
         }
     }
 

@@ -28,20 +28,32 @@ pub struct Notice {
 const LONGEST_FIX: usize = 600;
 
 pub(crate) fn browser(line: &str, found: &Findings, running: &Running, count: usize) -> Notice {
-    let launch = found.launches.iter().find(|launch| launch.repeated.is_some()).unwrap_or(&found.launches[0]);
+    let launch = found
+        .launches
+        .iter()
+        .find(|launch| launch.repeated.is_some())
+        .unwrap_or(&found.launches[0]);
     let browsers = match running.count {
         1 => "1 browser is".to_owned(),
         count => format!("{count} browsers are"),
     };
-    let situation = format!("{launch} starts a browser. It is launch {count} of this session, and {browsers} running.");
-    let mut lines = vec![format!("tabmux (browser): {situation} Nothing is blocked, and this is said once.")];
+    let situation = format!(
+        "{launch} starts a browser. It is launch {count} of this session, and {browsers} running."
+    );
+    let mut lines = vec![format!(
+        "tabmux (browser): {situation} Nothing is blocked, and this is said once."
+    )];
     if found.attaches {
         lines.push("It probes for a browser and launches one if none answers. That fallback leaves a browser behind whenever the probe fails; failing with an error does not.".to_owned());
     }
     for port in running.ports.iter().take(5) {
         lines.push(format!("Debugging port {port} is open: chromium.connectOverCDP(\"http://127.0.0.1:{port}\") attaches to it, with all of its tabs."));
     }
-    let mut places: Vec<_> = found.launches.iter().filter_map(|launch| launch.fix).collect();
+    let mut places: Vec<_> = found
+        .launches
+        .iter()
+        .filter_map(|launch| launch.fix)
+        .collect();
     places.sort_unstable();
     places.dedup();
     if !places.is_empty() {
@@ -57,7 +69,11 @@ pub(crate) fn browser(line: &str, found: &Findings, running: &Running, count: us
     if launch.what == "playwright test" {
         lines.push("With --workers=1 the runner uses one browser.".to_owned());
     }
-    let remedy = if attach { "Attaching to `tabmux up` would avoid it." } else { "`tabmux run` would share one." };
+    let remedy = if attach {
+        "Attaching to `tabmux up` would avoid it."
+    } else {
+        "`tabmux run` would share one."
+    };
     Notice {
         topic: Topic::Browser,
         headline: format!("tabmux (browser): {situation} {remedy}"),
@@ -73,16 +89,27 @@ fn fixed(line: &str, places: &[usize]) -> String {
     if text.len() <= LONGEST_FIX {
         return text;
     }
-    let changed = text.lines().filter_map(|line| Some(&line[line.find(RUN)?..])).take(3);
-    changed.map(|line| format!("{} …", &line[..line.floor_char_boundary(LONGEST_FIX)])).collect::<Vec<_>>().join("\n")
+    let changed = text
+        .lines()
+        .filter_map(|line| Some(&line[line.find(RUN)?..]))
+        .take(3);
+    changed
+        .map(|line| format!("{} …", &line[..line.floor_char_boundary(LONGEST_FIX)]))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 pub(crate) fn parallel(what: &str) -> Notice {
-    let headline =
-        format!("tabmux (parallel): `{what}` fans work out across the machine. One item at a time is safer.");
+    let headline = format!(
+        "tabmux (parallel): `{what}` fans work out across the machine. One item at a time is safer."
+    );
     let context = format!(
         "{headline} Nothing is blocked, and this is said once. Other agents share this machine, and once it swaps, parallel \
          work is slower than serial. Many connections at once can also make a small server fail in ways that look like bugs."
     );
-    Notice { topic: Topic::Parallel, headline, context }
+    Notice {
+        topic: Topic::Parallel,
+        headline,
+        context,
+    }
 }

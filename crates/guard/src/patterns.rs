@@ -31,7 +31,10 @@ struct Pattern {
 impl Patterns {
     /// A section that `custom` lacks is the bundled one.
     pub fn new(custom: Option<&str>) -> Self {
-        let mut patterns = Self { sections: Default::default(), complaints: Vec::new() };
+        let mut patterns = Self {
+            sections: Default::default(),
+            complaints: Vec::new(),
+        };
         patterns.add(BUNDLED, false);
         custom.into_iter().for_each(|text| patterns.add(text, true));
         patterns
@@ -42,42 +45,69 @@ impl Patterns {
         for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
             // A leading space may be meant, so only that of a user's indented line is dropped.
             let line = if check { line.trim() } else { line };
-            let name = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).map(str::trim);
+            let name = line
+                .strip_prefix('[')
+                .and_then(|rest| rest.strip_suffix(']'))
+                .map(str::trim);
             if line.is_empty() || line.starts_with('#') {
                 continue;
             } else if let Some(name) = name.filter(|name| !name.contains(['[', ']'])) {
-                current = HEADERS.iter().position(|header| header.eq_ignore_ascii_case(name));
+                current = HEADERS
+                    .iter()
+                    .position(|header| header.eq_ignore_ascii_case(name));
                 complained = current.is_none();
                 match current {
                     Some(index) if !std::mem::replace(&mut replaced[index], true) => {
                         self.sections[index] = Some(Vec::new())
                     }
                     Some(_) => {}
-                    None => {
-                        self.complain(number, &format!("the header {line} is not understood, so its lines are ignored"))
-                    }
+                    None => self.complain(
+                        number,
+                        &format!("the header {line} is not understood, so its lines are ignored"),
+                    ),
                 }
             } else if let Some(index) = current {
-                let pattern = Pattern { source: line.to_owned(), clue: clue(line), regex: OnceCell::new() };
+                let pattern = Pattern {
+                    source: line.to_owned(),
+                    clue: clue(line),
+                    regex: OnceCell::new(),
+                };
                 match check.then(|| pattern.regex().as_ref().err()).flatten() {
-                    Some(error) => self.complaints.push(format!("line {number}: {line} is ignored: {error}")),
+                    Some(error) => self
+                        .complaints
+                        .push(format!("line {number}: {line} is ignored: {error}")),
                     None => self.sections[index].get_or_insert_default().push(pattern),
                 }
             } else if !std::mem::replace(&mut complained, true) {
-                self.complain(number, &format!("{line} is under no header, so it is ignored"));
+                self.complain(
+                    number,
+                    &format!("{line} is under no header, so it is ignored"),
+                );
             }
         }
     }
 
     fn complain(&mut self, line: usize, what: &str) {
-        self.complaints.push(format!("line {line}: {what}. The headers are [{}]", HEADERS.join("], [")));
+        self.complaints.push(format!(
+            "line {line}: {what}. The headers are [{}]",
+            HEADERS.join("], [")
+        ));
     }
 
     /// The matches in a text that is in lower case, pattern by pattern.
-    pub(crate) fn find<'a>(&'a self, section: Section, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
-        let likely =
-            self.sections[section as usize].iter().flatten().filter(move |pattern| text.contains(&pattern.clue));
-        likely.flat_map(Pattern::regex).flat_map(|regex| regex.find_iter(text)).map(|found| found.range())
+    pub(crate) fn find<'a>(
+        &'a self,
+        section: Section,
+        text: &'a str,
+    ) -> impl Iterator<Item = Range<usize>> + 'a {
+        let likely = self.sections[section as usize]
+            .iter()
+            .flatten()
+            .filter(move |pattern| text.contains(&pattern.clue));
+        likely
+            .flat_map(Pattern::regex)
+            .flat_map(|regex| regex.find_iter(text))
+            .map(|found| found.range())
     }
 
     pub(crate) fn matches(&self, section: Section, text: &str) -> bool {
@@ -87,7 +117,11 @@ impl Patterns {
 
 impl Pattern {
     fn regex(&self) -> &Result<Regex, regex_lite::Error> {
-        self.regex.get_or_init(|| RegexBuilder::new(&self.source).case_insensitive(true).build())
+        self.regex.get_or_init(|| {
+            RegexBuilder::new(&self.source)
+                .case_insensitive(true)
+                .build()
+        })
     }
 }
 
@@ -101,9 +135,12 @@ fn clue(source: &str) -> String {
                 next => next.filter(|c| c.is_ascii_punctuation() && !"<>".contains(*c)),
             },
             '[' | '{' => {
-                let inside: String =
-                    chars.by_ref().take_while(|end| *end != if c == '[' { ']' } else { '}' }).collect();
-                if inside.contains('[') || matches!(&inside[..], "" | "^") || inside.ends_with('\\') {
+                let inside: String = chars
+                    .by_ref()
+                    .take_while(|end| *end != if c == '[' { ']' } else { '}' })
+                    .collect();
+                if inside.contains('[') || matches!(&inside[..], "" | "^") || inside.ends_with('\\')
+                {
                     return String::new();
                 }
                 None
@@ -121,7 +158,10 @@ fn clue(source: &str) -> String {
             _ => runs.push(String::new()),
         }
     }
-    runs.into_iter().max_by_key(String::len).filter(|_| !source.contains("(?x")).unwrap_or_default()
+    runs.into_iter()
+        .max_by_key(String::len)
+        .filter(|_| !source.contains("(?x"))
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -137,15 +177,21 @@ mod tests {
 
     #[test]
     fn a_file_replaces_its_sections_and_is_told_what_is_wrong() {
-        let patterns =
-            Patterns::new(Some("\u{feff}# mine\r\n [ Launch ] \r\n\r\n  ^Kiosk[[:space:]]  \r\n(\r\n[weak]\r\nx\r\n"));
+        let patterns = Patterns::new(Some(
+            "\u{feff}# mine\r\n [ Launch ] \r\n\r\n  ^Kiosk[[:space:]]  \r\n(\r\n[weak]\r\nx\r\n",
+        ));
         assert!(
             patterns.matches(Section::Launch, "kiosk --go")
                 && !patterns.matches(Section::Launch, "chromium --headless")
         );
         assert!(patterns.matches(Section::Parallel, "make -j8"));
-        let [bad, header] = &patterns.complaints[..] else { panic!("{:?}", patterns.complaints) };
-        assert!(bad.starts_with("line 5: ( is ignored") && header.starts_with("line 6: the header [weak]"));
+        let [bad, header] = &patterns.complaints[..] else {
+            panic!("{:?}", patterns.complaints)
+        };
+        assert!(
+            bad.starts_with("line 5: ( is ignored")
+                && header.starts_with("line 6: the header [weak]")
+        );
     }
 
     proptest! {

@@ -42,7 +42,14 @@ pub(crate) struct Launch {
 
 impl fmt::Display for Launch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}`{}", self.what, self.repeated.map(|by| format!(" in {by}")).unwrap_or_default())
+        write!(
+            f,
+            "`{}`{}",
+            self.what,
+            self.repeated
+                .map(|by| format!(" in {by}"))
+                .unwrap_or_default()
+        )
     }
 }
 
@@ -71,53 +78,107 @@ struct Reader<'a> {
     commands: usize,
 }
 
-pub(crate) fn read(line: &str, dialect: Dialect, cwd: &Path, patterns: &Patterns, memory: &Memory) -> Findings {
+pub(crate) fn read(
+    line: &str,
+    dialect: Dialect,
+    cwd: &Path,
+    patterns: &Patterns,
+    memory: &Memory,
+) -> Findings {
     let (found, variables, functions) = Default::default();
-    let mut reader = Reader { patterns, memory, found, variables, functions, commands: 0 };
+    let mut reader = Reader {
+        patterns,
+        memory,
+        found,
+        variables,
+        functions,
+        commands: 0,
+    };
     reader.list(
         shell::split(line, dialect),
-        Place { cwd: locate(Path::new(""), &cwd.to_string_lossy()), is_top: true, ..Place::default() },
+        Place {
+            cwd: locate(Path::new(""), &cwd.to_string_lossy()),
+            is_top: true,
+            ..Place::default()
+        },
     );
     reader.found
 }
 
 fn joined(words: &[Word]) -> String {
-    words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ")
+    words
+        .iter()
+        .map(|word| word.text.as_str())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 impl Reader<'_> {
     /// Shell text from anywhere but the agent's own line.
     fn shell(&mut self, text: &str, dialect: Dialect, place: &Place) {
-        self.list(shell::split(text, dialect), Place { is_top: false, is_runs_command: false, ..place.clone() });
+        self.list(
+            shell::split(text, dialect),
+            Place {
+                is_top: false,
+                is_runs_command: false,
+                ..place.clone()
+            },
+        );
     }
 
     fn list(&mut self, commands: Vec<Command>, mut place: Place) {
         place.depth += 1;
-        let (bodies, commands): (Vec<_>, Vec<_>) = commands.into_iter().partition(|command| command.function.is_some());
+        let (bodies, commands): (Vec<_>, Vec<_>) = commands
+            .into_iter()
+            .partition(|command| command.function.is_some());
         for mut command in bodies {
-            self.functions.entry(command.function.take().unwrap_or_default()).or_default().push(command);
+            self.functions
+                .entry(command.function.take().unwrap_or_default())
+                .or_default()
+                .push(command);
         }
         let (mut piped, mut jobs) = (None, 0);
         for (index, command) in commands.iter().enumerate() {
             let words: Vec<_> = command.words.iter().map(|word| self.expand(word)).collect();
-            let awaited = commands
-                .get(index + 1)
-                .is_some_and(|next| has(&next.words[..1], &["wait"]) && next.looped == command.looped);
+            let awaited = commands.get(index + 1).is_some_and(|next| {
+                has(&next.words[..1], &["wait"]) && next.looped == command.looped
+            });
             jobs += usize::from(command.background);
-            if command.background && (command.looped || place.repeated.is_some()) && !awaited || jobs > 2 {
+            if command.background && (command.looped || place.repeated.is_some()) && !awaited
+                || jobs > 2
+            {
                 self.fan_out("background jobs");
             }
             let repeated = place.repeated.or(command.looped.then_some("a loop"));
-            let here = Place { repeated, alternative: place.alternative || command.alternative, ..place.clone() };
-            let from_file = || self.memory.read(&locate(&place.cwd, command.input_file.as_ref()?));
-            let input = command.input.clone().or_else(from_file).or(piped.take().filter(|_| command.piped));
-            let wanted = command.output.is_some() || commands.get(index + 1).is_some_and(|next| next.piped);
-            piped = wanted.then(|| self.printed(&words, input.as_deref(), &place.cwd)).flatten();
+            let here = Place {
+                repeated,
+                alternative: place.alternative || command.alternative,
+                ..place.clone()
+            };
+            let from_file = || {
+                self.memory
+                    .read(&locate(&place.cwd, command.input_file.as_ref()?))
+            };
+            let input = command
+                .input
+                .clone()
+                .or_else(from_file)
+                .or(piped.take().filter(|_| command.piped));
+            let wanted =
+                command.output.is_some() || commands.get(index + 1).is_some_and(|next| next.piped);
+            piped = wanted
+                .then(|| self.printed(&words, input.as_deref(), &place.cwd))
+                .flatten();
             if let (Some((file, append)), Some(text)) = (&command.output, &piped) {
                 self.store(&locate(&place.cwd, file), text, *append);
             }
             match &words[..] {
-                [first, .., dir] if has(std::slice::from_ref(first), &["cd", "pushd", "set-location"]) => {
+                [first, .., dir]
+                    if has(
+                        std::slice::from_ref(first),
+                        &["cd", "pushd", "set-location"],
+                    ) =>
+                {
                     place.cwd = locate(&place.cwd, &dir.text)
                 }
                 _ => self.command(&words, input.as_deref(), here),
@@ -129,11 +190,24 @@ impl Reader<'_> {
     fn expand(&self, word: &Word) -> Word {
         let known = word.text.strip_prefix('$').and_then(|rest| {
             let rest = rest.trim_start_matches('{');
-            let (name, tail) =
-                rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len()));
-            Some(format!("{}{}", self.variables.get(name)?, tail.trim_start_matches('}')))
+            let (name, tail) = rest.split_at(
+                rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                    .unwrap_or(rest.len()),
+            );
+            Some(format!(
+                "{}{}",
+                self.variables.get(name)?,
+                tail.trim_start_matches('}')
+            ))
         });
-        known.map_or_else(|| word.clone(), |text| Word { text, starts_quoted: false, at: word.at })
+        known.map_or_else(
+            || word.clone(),
+            |text| Word {
+                text,
+                starts_quoted: false,
+                at: word.at,
+            },
+        )
     }
 
     /// What a command prints, where that is plain to see.
@@ -148,20 +222,30 @@ impl Reader<'_> {
     }
 
     fn store(&self, file: &Path, text: &str, append: bool) {
-        if append { self.memory.edit(file, "", text, false) } else { self.memory.write(file, text) }
+        if append {
+            self.memory.edit(file, "", text, false)
+        } else {
+            self.memory.write(file, text)
+        }
     }
 
     fn fan_out(&mut self, what: &str) {
-        self.found.fan_out.get_or_insert_with(|| what.chars().take(80).collect());
+        self.found
+            .fan_out
+            .get_or_insert_with(|| what.chars().take(80).collect());
     }
 
     fn command(&mut self, mut words: &[Word], input: Option<&str>, mut place: Place) {
         while let Some((name, value)) = words.first().and_then(assignment) {
-            self.variables.insert(name.to_owned(), value.chars().take(1000).collect());
+            self.variables
+                .insert(name.to_owned(), value.chars().take(1000).collect());
             words = &words[1..];
         }
         (self.commands, place.depth) = (self.commands + 1, place.depth + 1);
-        let Some(first) = words.first().filter(|_| place.depth <= 2 * DEEPEST && self.commands <= MOST_COMMANDS) else {
+        let Some(first) = words
+            .first()
+            .filter(|_| place.depth <= 2 * DEEPEST && self.commands <= MOST_COMMANDS)
+        else {
             return;
         };
         let program = bare_name(&first.text);
@@ -175,30 +259,55 @@ impl Reader<'_> {
             Some((name, own, inner)) => self.wrapped(name, own, inner, input, place),
             None => {
                 self.found.attaches |= ["curl", "wget"].contains(&program.as_str())
-                    && self.patterns.matches(Section::Attach, &joined(words).to_lowercase());
+                    && self
+                        .patterns
+                        .matches(Section::Attach, &joined(words).to_lowercase());
                 self.program(&program, words, input, place);
             }
         }
     }
 
-    fn wrapped(&mut self, name: &str, own: &[Word], inner: &[Word], input: Option<&str>, mut place: Place) {
+    fn wrapped(
+        &mut self,
+        name: &str,
+        own: &[Word],
+        inner: &[Word],
+        input: Option<&str>,
+        mut place: Place,
+    ) {
         place.is_runs_command = name == "tabmux run";
         place.under_run |= place.is_runs_command;
         let jobs = option(own, &["-P", "--max-procs", "-j", "--jobs"]);
         match name {
             "command" if has(own, &["-v"]) => return,
-            "xargs" | "parallel" if has(own, &["--version", "--help", "--citation", "--dry-run"]) => return,
+            "xargs" | "parallel"
+                if has(own, &["--version", "--help", "--citation", "--dry-run"]) =>
+            {
+                return;
+            }
             "xargs" | "parallel" if jobs.map_or(name == "parallel", |jobs| jobs != "1") => {
                 self.fan_out(if name == "xargs" { "xargs -P" } else { name });
                 place.repeated = Some("a fan-out");
             }
             "xargs" | "parallel" | "watch" | "hyperfine" => place.repeated = Some("a loop"),
             "start-process" | "start" => {
-                let pieces = inner
-                    .iter()
-                    .filter(|word| !word.text.is_empty() && !word.text.eq_ignore_ascii_case("-argumentlist"));
-                let words: Vec<_> = pieces.map(|word| Word { starts_quoted: false, ..word.clone() }).collect();
-                return self.command(&words, None, Place { is_top: false, ..place });
+                let pieces = inner.iter().filter(|word| {
+                    !word.text.is_empty() && !word.text.eq_ignore_ascii_case("-argumentlist")
+                });
+                let words: Vec<_> = pieces
+                    .map(|word| Word {
+                        starts_quoted: false,
+                        ..word.clone()
+                    })
+                    .collect();
+                return self.command(
+                    &words,
+                    None,
+                    Place {
+                        is_top: false,
+                        ..place
+                    },
+                );
             }
             _ => {}
         }
@@ -216,13 +325,24 @@ impl Reader<'_> {
 
     /// `leasable` says whether `tabmux run` turns it into a lease.
     fn launch(&mut self, what: &str, leasable: bool, place: &Place) {
-        let what: String = what.chars().map(|c| if c.is_control() { ' ' } else { c }).take(80).collect();
+        let what: String = what
+            .chars()
+            .map(|c| if c.is_control() { ' ' } else { c })
+            .take(80)
+            .collect();
         if leasable && place.under_run {
-            return self.found.excused.push(format!("`{what}` gets a lease from tabmux run"));
+            return self
+                .found
+                .excused
+                .push(format!("`{what}` gets a lease from tabmux run"));
         }
         if place.alternative && place.repeated.is_none() && !self.found.launches.is_empty() {
             return;
         }
-        self.found.launches.push(Launch { what, repeated: place.repeated, fix: place.origin.filter(|_| leasable) });
+        self.found.launches.push(Launch {
+            what,
+            repeated: place.repeated,
+            fix: place.origin.filter(|_| leasable),
+        });
     }
 }

@@ -60,15 +60,31 @@ struct Splitter<'a> {
 
 pub(crate) fn split(source: &str, dialect: Dialect) -> Vec<Command> {
     let (blocks, done, documents) = (Vec::new(), Vec::new(), Vec::new());
-    let mut splitter = Splitter { source, at: 0, dialect, depth: 0, blocks, done, documents, next_block: Block::Plain };
+    let mut splitter = Splitter {
+        source,
+        at: 0,
+        dialect,
+        depth: 0,
+        blocks,
+        done,
+        documents,
+        next_block: Block::Plain,
+    };
     splitter.list(None);
     splitter.done
 }
 
 /// The text as one word of a POSIX shell.
 pub fn quote(text: &str) -> String {
-    let plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@+,".contains(c));
-    if plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+    let plain = !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./:=@+,".contains(c));
+    if plain {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
 }
 
 impl<'a> Splitter<'a> {
@@ -92,7 +108,10 @@ impl<'a> Splitter<'a> {
 
     /// Passes `end`, and gives what came before it.
     fn through(&mut self, end: &str) -> &'a str {
-        let before = self.rest().split_once(end).map_or(self.rest(), |(before, _)| before);
+        let before = self
+            .rest()
+            .split_once(end)
+            .map_or(self.rest(), |(before, _)| before);
         self.at += before.len();
         self.eat(end);
         before
@@ -128,11 +147,13 @@ impl<'a> Splitter<'a> {
                 '{' | '}' if !self.is_posix() => self.brace(&mut command, outer),
                 _ => {
                     let word = self.word(closer);
-                    let is_descriptor =
-                        word.text.len() == 1 && word.text != "1" && word.text.as_bytes()[0].is_ascii_digit();
+                    let is_descriptor = word.text.len() == 1
+                        && word.text != "1"
+                        && word.text.as_bytes()[0].is_ascii_digit();
                     if is_descriptor && self.rest().starts_with(['>', '<']) {
                         self.redirection(&mut Command::default());
-                    } else if (word.starts_quoted || !word.text.is_empty()) && !self.keyword(&word, &mut command, outer)
+                    } else if (word.starts_quoted || !word.text.is_empty())
+                        && !self.keyword(&word, &mut command, outer)
                     {
                         command.words.push(word);
                     }
@@ -162,7 +183,9 @@ impl<'a> Splitter<'a> {
                 Block::Plain => {}
             }
         }
-        self.documents.iter_mut().for_each(|(_, reader)| _ = reader.get_or_insert(self.done.len()));
+        self.documents
+            .iter_mut()
+            .for_each(|(_, reader)| _ = reader.get_or_insert(self.done.len()));
         self.done.push(command);
     }
 
@@ -200,13 +223,16 @@ impl<'a> Splitter<'a> {
         if self.eat("<(") || self.eat(">(") {
             return self.list(Some(')'));
         }
-        let operator =
-            ["<<<", "<<-", "<<", ">>", ">&", "<&", ">|", "<", ">"].into_iter().find(|operator| self.eat(operator));
+        let operator = ["<<<", "<<-", "<<", ">>", ">&", "<&", ">|", "<", ">"]
+            .into_iter()
+            .find(|operator| self.eat(operator));
         self.at = self.source.len() - self.rest().trim_start_matches([' ', '\t']).len();
         let target = self.word(None).text;
         match operator {
             Some("<<<") => command.input = Some(target),
-            Some("<<" | "<<-") if self.documents.len() < DEEPEST => self.documents.push((target, None)),
+            Some("<<" | "<<-") if self.documents.len() < DEEPEST => {
+                self.documents.push((target, None))
+            }
             Some("<") => command.input_file = Some(target),
             Some(">" | ">>" | ">|") => command.output = Some((target, operator == Some(">>"))),
             _ => {}
@@ -217,8 +243,14 @@ impl<'a> Splitter<'a> {
         if self.is_posix() && self.eat("((") {
             self.through("))");
         } else if self.is_posix() && self.eat("()") {
-            self.next_block = command.words.pop().map_or(self.next_block.clone(), |name| Block::Function(name.text));
-        } else if self.is_posix() && !command.words.is_empty() && self.source[..self.at].ends_with('=') {
+            self.next_block = command
+                .words
+                .pop()
+                .map_or(self.next_block.clone(), |name| Block::Function(name.text));
+        } else if self.is_posix()
+            && !command.words.is_empty()
+            && self.source[..self.at].ends_with('=')
+        {
             self.through(")");
         } else {
             self.at += 1;
@@ -228,12 +260,19 @@ impl<'a> Splitter<'a> {
 
     /// PowerShell's script blocks.
     fn brace(&mut self, command: &mut Command, outer: usize) {
-        let [first, second] =
-            [0, 1].map(|index| command.words.get(index).map(|word| word.text.to_lowercase()).unwrap_or_default());
+        let [first, second] = [0, 1].map(|index| {
+            command
+                .words
+                .get(index)
+                .map(|word| word.text.to_lowercase())
+                .unwrap_or_default()
+        });
         self.finish(command);
         match (self.bump(), first.as_str()) {
             (Some('}'), _) => self.close(outer),
-            (_, "for" | "foreach" | "while" | "do" | "foreach-object" | "%") => self.blocks.push(Block::Loop),
+            (_, "for" | "foreach" | "while" | "do" | "foreach-object" | "%") => {
+                self.blocks.push(Block::Loop)
+            }
             (_, "else" | "elseif" | "catch") => self.blocks.push(Block::Else),
             (_, "function") => self.blocks.push(Block::Function(second)),
             _ => self.blocks.push(Block::Plain),
@@ -241,7 +280,8 @@ impl<'a> Splitter<'a> {
     }
 
     fn close(&mut self, outer: usize) {
-        self.blocks.truncate(self.blocks.len().saturating_sub(1).max(outer));
+        self.blocks
+            .truncate(self.blocks.len().saturating_sub(1).max(outer));
     }
 
     /// Whether the word was one of the shell's own, and has been dealt with.
@@ -262,7 +302,9 @@ impl<'a> Splitter<'a> {
                 *command = Command::default();
                 self.blocks.push(Block::Loop);
             }
-            (None, "{") => self.blocks.push(std::mem::replace(&mut self.next_block, Block::Plain)),
+            (None, "{") => self
+                .blocks
+                .push(std::mem::replace(&mut self.next_block, Block::Plain)),
             (None, "if") => self.blocks.push(Block::Plain),
             (None, "else" | "elif") => {
                 self.close(outer);
@@ -276,10 +318,16 @@ impl<'a> Splitter<'a> {
     }
 
     fn word(&mut self, closer: Option<char>) -> Word {
-        let mut word = Word { at: self.at, starts_quoted: self.rest().starts_with(['\'', '"']), text: String::new() };
+        let mut word = Word {
+            at: self.at,
+            starts_quoted: self.rest().starts_with(['\'', '"']),
+            text: String::new(),
+        };
         let (escape, mut quoted) = (if self.is_posix() { '\\' } else { '`' }, false);
         while let Some(c) = self.peek() {
-            let ends = " \t\r\n;&|<>()".contains(c) || Some(c) == closer || !self.is_posix() && "{}".contains(c);
+            let ends = " \t\r\n;&|<>()".contains(c)
+                || Some(c) == closer
+                || !self.is_posix() && "{}".contains(c);
             if ends && !quoted {
                 break;
             }
@@ -289,7 +337,11 @@ impl<'a> Splitter<'a> {
                 word.text += &self.source[start..self.at];
             } else if !quoted && !self.is_posix() && (self.eat("@'") || self.eat("@\"")) {
                 word.starts_quoted = true;
-                word.text += self.through(if self.source[..self.at].ends_with('"') { "\n\"@" } else { "\n'@" });
+                word.text += self.through(if self.source[..self.at].ends_with('"') {
+                    "\n\"@"
+                } else {
+                    "\n'@"
+                });
             } else if !quoted && self.eat("$'") {
                 word.text += &self.through("'").replace(r"\n", "\n");
             } else {
@@ -298,7 +350,9 @@ impl<'a> Splitter<'a> {
                     '"' => quoted = !quoted,
                     '\'' if !quoted => word.text += self.through("'"),
                     c if c == escape && (self.eat("\n") || self.eat("\r\n")) => {}
-                    c if c == escape && (!quoted || self.rest().starts_with(['"', '$', '`', '\\'])) => {
+                    c if c == escape
+                        && (!quoted || self.rest().starts_with(['"', '$', '`', '\\'])) =>
+                    {
                         word.text.extend(self.bump())
                     }
                     c => word.text.push(c),
@@ -335,20 +389,43 @@ mod tests {
     fn outline(source: &str) -> String {
         let show = |command: Command| {
             let words: Vec<_> = command.words.into_iter().map(|word| word.text).collect();
-            let marks = [(command.looped, "*"), (command.background, "&"), (command.alternative, "?")];
-            words.join(",") + &marks.map(|(set, mark)| if set { mark } else { "" }).concat()
+            let marks = [
+                (command.looped, "*"),
+                (command.background, "&"),
+                (command.alternative, "?"),
+            ];
+            words.join(",")
+                + &marks
+                    .map(|(set, mark)| if set { mark } else { "" })
+                    .concat()
         };
-        split(source, Dialect::Posix).into_iter().map(show).collect::<Vec<_>>().join(" / ")
+        split(source, Dialect::Posix)
+            .into_iter()
+            .map(show)
+            .collect::<Vec<_>>()
+            .join(" / ")
     }
 
     #[test]
     fn commands_are_found_where_the_shell_finds_them() {
         for (source, expected) in [
-            ("a 'b; c' \"d && $x\" e\\ f # g\nh 2>&1 >out || i", "a,b; c,d && $x,e f / h / i?"),
-            ("for x in $(a); do b & done; c", "a / for,x,in,$(a) / b*& / c"),
-            ("cat <<-'E' | b\n\tdone; x\n\tE\nc \\\r\n d", "cat / b / c,d"),
+            (
+                "a 'b; c' \"d && $x\" e\\ f # g\nh 2>&1 >out || i",
+                "a,b; c,d && $x,e f / h / i?",
+            ),
+            (
+                "for x in $(a); do b & done; c",
+                "a / for,x,in,$(a) / b*& / c",
+            ),
+            (
+                "cat <<-'E' | b\n\tdone; x\n\tE\nc \\\r\n d",
+                "cat / b / c,d",
+            ),
             ("case $x in a|b) c;; *) d | e;; esac; f", "c? / d? / e? / f"),
-            ("x=(a b); if c; then d; else e; fi; (f) `g`", "x= / c / d / e? / f / g / `g`"),
+            (
+                "x=(a b); if c; then d; else e; fi; (f) `g`",
+                "x= / c / d / e? / f / g / `g`",
+            ),
             (
                 "git commit -m \"$(cat <<'E'\nit's (a) \"b\"\nE\n)\"; z",
                 "cat / git,commit,-m,$(cat <<'E'\nit's (a) \"b\"\nE\n) / z",

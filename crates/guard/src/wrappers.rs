@@ -36,7 +36,9 @@ pub(crate) fn operands<'a>(mut words: &'a [Word], valued: &str) -> &'a [Word] {
         && option.text.starts_with('-')
         && option.text != "-"
     {
-        words = rest.get(usize::from(valued.split(' ').any(|name| name == option.text))..).unwrap_or_default();
+        words = rest
+            .get(usize::from(valued.split(' ').any(|name| name == option.text))..)
+            .unwrap_or_default();
         if option.text == "--" {
             break;
         }
@@ -47,25 +49,41 @@ pub(crate) fn operands<'a>(mut words: &'a [Word], valued: &str) -> &'a [Word] {
 /// The value of an option, written as `-j4`, `-j 4`, `--jobs=4` or `--jobs 4`.
 pub(crate) fn option<'a>(words: &'a [Word], names: &[&str]) -> Option<&'a str> {
     words.iter().enumerate().rev().find_map(|(index, word)| {
-        names.iter().find_map(|name| match word.text.strip_prefix(name)? {
-            "" => Some(words.get(index + 1).map_or("", |next| next.text.as_str())),
-            rest => rest.strip_prefix('=').or(Some(rest).filter(|_| name.len() == 2)),
-        })
+        names
+            .iter()
+            .find_map(|name| match word.text.strip_prefix(name)? {
+                "" => Some(words.get(index + 1).map_or("", |next| next.text.as_str())),
+                rest => rest
+                    .strip_prefix('=')
+                    .or(Some(rest).filter(|_| name.len() == 2)),
+            })
     })
 }
 
 pub(crate) fn has(words: &[Word], names: &[&str]) -> bool {
-    words.iter().any(|word| names.iter().any(|name| word.text.eq_ignore_ascii_case(name)))
+    words.iter().any(|word| {
+        names
+            .iter()
+            .any(|name| word.text.eq_ignore_ascii_case(name))
+    })
 }
 
 pub(crate) fn assignment(word: &Word) -> Option<(&str, &str)> {
-    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_name = |name: &str| {
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
     word.text.split_once('=').filter(|(name, _)| is_name(name))
 }
 
 /// If the command is a wrapper: its name, its own arguments, and the command that it runs.
-pub(crate) fn unwrap<'a>(program: &str, words: &'a [Word]) -> Option<(&'static str, &'a [Word], &'a [Word])> {
-    let second = words.get(1).map(|word| bare_name(&word.text)).unwrap_or_default();
+pub(crate) fn unwrap<'a>(
+    program: &str,
+    words: &'a [Word],
+) -> Option<(&'static str, &'a [Word], &'a [Word])> {
+    let second = words
+        .get(1)
+        .map(|word| bare_name(&word.text))
+        .unwrap_or_default();
     let is_it = |name: &str| match name.split_once(' ') {
         Some((first, verb)) => first == program && verb.trim_start_matches('/') == second,
         None => name == program,

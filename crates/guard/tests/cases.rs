@@ -7,8 +7,17 @@ use tabmux_guard::{Act, Dialect, Guard, Memory, Patterns, Running, Verdict};
 
 fn play(sessions: &Path, name: &str, count: usize, cwd: &Path, act: Act<'_>) -> Verdict {
     let (patterns, memory) = (Patterns::new(None), Memory::of(sessions, name));
-    let running = || Running { count, ..Running::default() };
-    Guard { patterns: &patterns, memory: &memory, budget: 2, running: &running }.judge(&[act], cwd, None)
+    let running = || Running {
+        count,
+        ..Running::default()
+    };
+    Guard {
+        patterns: &patterns,
+        memory: &memory,
+        budget: 2,
+        running: &running,
+    }
+    .judge(&[act], cwd, None)
 }
 
 /// Where the browser notice is raised, the parallel one is not judged.
@@ -21,13 +30,19 @@ fn sessions_of_tool_calls() {
     let (dir, mut wrong) = (tempfile::tempdir().unwrap(), Vec::new());
     for line in include_str!("sessions.jsonl").lines() {
         let case: Value = serde_json::from_str(line).unwrap();
-        let (name, running) = (case["name"].as_str().unwrap(), case["browsers_running"].as_u64().unwrap());
+        let (name, running) = (
+            case["name"].as_str().unwrap(),
+            case["browsers_running"].as_u64().unwrap(),
+        );
         for (index, call) in case["calls"].as_array().unwrap().iter().enumerate() {
             let field = |key: &str| call["tool_input"][key].as_str().unwrap();
             let act = match call["tool_name"].as_str().unwrap() {
                 "Bash" => Act::Run(field("command"), Dialect::Posix),
                 "PowerShell" => Act::Run(field("command"), Dialect::PowerShell),
-                "Write" => Act::Write { path: field("file_path"), content: field("content") },
+                "Write" => Act::Write {
+                    path: field("file_path"),
+                    content: field("content"),
+                },
                 "Edit" => Act::Edit {
                     path: field("file_path"),
                     old: field("old_string"),
@@ -36,7 +51,13 @@ fn sessions_of_tool_calls() {
                 },
                 _ => continue,
             };
-            let verdict = play(dir.path(), name, running as usize, "/home/dev/app".as_ref(), act);
+            let verdict = play(
+                dir.path(),
+                name,
+                running as usize,
+                "/home/dev/app".as_ref(),
+                act,
+            );
             if first_topic(&verdict) != case["expect"][index][0].as_str() {
                 wrong.push(format!("{name}, call {index}: {:?}", verdict.reasons));
             }
@@ -60,8 +81,9 @@ fn commands_in_a_project_on_disk() {
         }
         for line in body.lines().filter(|line| !line.is_empty()) {
             let (line, fix) = line.split_once("  =>  ").unwrap_or((line, ""));
-            let (dialect, line) =
-                line.strip_prefix("PS> ").map_or((Dialect::Posix, line), |rest| (Dialect::PowerShell, rest));
+            let (dialect, line) = line
+                .strip_prefix("PS> ")
+                .map_or((Dialect::Posix, line), |rest| (Dialect::PowerShell, rest));
             let command = line.replace('⏎', "\n");
             let verdict = play(
                 dir.path(),
@@ -70,7 +92,11 @@ fn commands_in_a_project_on_disk() {
                 &project,
                 Act::Run(&command, dialect),
             );
-            let advises = fix.is_empty() || verdict.notices.first().is_some_and(|notice| notice.context.contains(fix));
+            let advises = fix.is_empty()
+                || verdict
+                    .notices
+                    .first()
+                    .is_some_and(|notice| notice.context.contains(fix));
             if first_topic(&verdict).unwrap_or("silent") != kind || !advises {
                 wrong.push(format!("{header}: {line}: {:?}", verdict.reasons));
             }

@@ -34,7 +34,12 @@ pub struct PartitionKey {
 impl Cookie {
     /// What makes two cookies the same one in a jar.
     pub fn identity(&self) -> (&str, &str, &str, Option<&PartitionKey>) {
-        (&self.domain, &self.path, &self.name, self.partition_key.as_ref())
+        (
+            &self.domain,
+            &self.path,
+            &self.name,
+            self.partition_key.as_ref(),
+        )
     }
 
     pub fn has_expired(&self, now: f64) -> bool {

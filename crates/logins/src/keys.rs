@@ -18,9 +18,15 @@ pub struct Keys {
 impl Keys {
     /// Starts with the fixed keys that Chrome uses where it has no keyring.
     pub fn new(os: Os) -> Self {
-        let mut keys = Self { os, keys: Vec::new(), windows_key: None };
+        let mut keys = Self {
+            os,
+            keys: Vec::new(),
+            windows_key: None,
+        };
         match os {
-            Os::Linux => [&b"peanuts"[..], b""].into_iter().for_each(|password| keys.add(password)),
+            Os::Linux => [&b"peanuts"[..], b""]
+                .into_iter()
+                .for_each(|password| keys.add(password)),
             Os::MacOs => keys.add(b"mock_password"),
             Os::Windows => {}
         }
@@ -30,7 +36,11 @@ impl Keys {
     /// Adds the key for a password from the keyring.
     pub fn add(&mut self, password: &[u8]) {
         let rounds = if self.os == Os::MacOs { 1003 } else { 1 };
-        self.keys.push(pbkdf2::pbkdf2_hmac_array::<sha1::Sha1, 16>(password, b"saltysalt", rounds));
+        self.keys.push(pbkdf2::pbkdf2_hmac_array::<sha1::Sha1, 16>(
+            password,
+            b"saltysalt",
+            rounds,
+        ));
     }
 
     /// Adds the key of a profile on Windows, from the text of its `Local State`. `unprotect` is the system's decryption.
@@ -42,11 +52,19 @@ impl Keys {
         unprotect: impl Fn(&[u8]) -> std::io::Result<Vec<u8>>,
     ) -> Result<(), String> {
         let state: serde_json::Value = serde_json::from_slice(local_state).unwrap_or_default();
-        let stored = state["os_crypt"]["encrypted_key"].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
-        let protected = stored.as_deref().and_then(|key| key.strip_prefix(b"DPAPI")).ok_or("the profile has no key")?;
-        let key =
-            unprotect(protected).map_err(|error| format!("Windows did not decrypt the profile's key ({error})"))?;
-        self.windows_key = Some(key.try_into().map_err(|_| "the profile's key has the wrong length")?);
+        let stored = state["os_crypt"]["encrypted_key"]
+            .as_str()
+            .and_then(|text| BASE64_STANDARD.decode(text).ok());
+        let protected = stored
+            .as_deref()
+            .and_then(|key| key.strip_prefix(b"DPAPI"))
+            .ok_or("the profile has no key")?;
+        let key = unprotect(protected)
+            .map_err(|error| format!("Windows did not decrypt the profile's key ({error})"))?;
+        self.windows_key = Some(
+            key.try_into()
+                .map_err(|_| "the profile's key has the wrong length")?,
+        );
         Ok(())
     }
 
@@ -63,7 +81,13 @@ impl Keys {
         };
         let with = |key: &[u8; 16]| {
             let cipher = cbc::Decryptor::<aes::Aes128>::new(key.into(), &[b' '; 16].into());
-            Some(cipher.decrypt_padded_vec::<Pkcs7>(body).ok()?.strip_prefix(hash.as_slice())?.to_vec())
+            Some(
+                cipher
+                    .decrypt_padded_vec::<Pkcs7>(body)
+                    .ok()?
+                    .strip_prefix(hash.as_slice())?
+                    .to_vec(),
+            )
         };
         self.keys.iter().find_map(with).ok_or(Skip::Undecryptable)
     }
@@ -72,7 +96,9 @@ impl Keys {
     /// under AES-GCM with the profile's key.
     fn open_on_windows(&self, body: &[u8], domain_hash: &[u8]) -> Option<Vec<u8>> {
         let (nonce, encrypted) = body.split_first_chunk::<12>()?;
-        let plain = Aes256Gcm::new(&self.windows_key?.into()).decrypt(nonce.into(), encrypted).ok()?;
+        let plain = Aes256Gcm::new(&self.windows_key?.into())
+            .decrypt(nonce.into(), encrypted)
+            .ok()?;
         Some(plain.strip_prefix(domain_hash)?.to_vec())
     }
 }
@@ -91,15 +117,17 @@ mod tests {
     #[test]
     fn the_macos_key_opens_only_its_own_domains_value() {
         let mut keys = Keys::new(Os::MacOs);
-        assert_eq!(keys.open("example.com", FROM_A_MAC), Err(Skip::Undecryptable));
+        assert_eq!(
+            keys.open("example.com", FROM_A_MAC),
+            Err(Skip::Undecryptable)
+        );
         keys.add(b"hunter2");
         assert_eq!(keys.open("example.com", FROM_A_MAC).unwrap(), b"secret");
         assert_eq!(keys.open("other.com", FROM_A_MAC), Err(Skip::Undecryptable));
     }
 
     /// "secret" for example.com under a key of 32 sevens, made with Node.js.
-    const FROM_WINDOWS: &str =
-        "djEwAQEBAQEBAQEBAQEB1ZgvQX4QVauP41Aw8AOSRLaTO1+Hugu4S+NRN+B6L/yx12vC+Weh4kSdDrY5Q8MVz+tjaR1P";
+    const FROM_WINDOWS: &str = "djEwAQEBAQEBAQEBAQEB1ZgvQX4QVauP41Aw8AOSRLaTO1+Hugu4S+NRN+B6L/yx12vC+Weh4kSdDrY5Q8MVz+tjaR1P";
 
     #[test]
     fn a_kept_profiles_cookies_on_windows_open_with_its_key_and_app_bound_ones_never() {
@@ -110,7 +138,8 @@ mod tests {
         let unprotect = |protected: &[u8]| Ok(protected.repeat(32));
         assert!(keys.add_from_local_state(b"{}", unprotect).is_err());
         let state = serde_json::json!({"os_crypt": {"encrypted_key": BASE64_STANDARD.encode(b"DPAPI\x07")}});
-        keys.add_from_local_state(state.to_string().as_bytes(), unprotect).unwrap();
+        keys.add_from_local_state(state.to_string().as_bytes(), unprotect)
+            .unwrap();
         assert_eq!(keys.open("example.com", &sealed).unwrap(), b"secret");
         assert_eq!(keys.open("other.com", &sealed), Err(Skip::Undecryptable));
         assert_eq!(keys.open("example.com", b"v20..."), Err(Skip::AppBound));

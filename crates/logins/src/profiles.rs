@@ -38,7 +38,11 @@ impl Brand {
 
     /// The name under which the system's keyring has its password.
     pub fn keyring_name(&self, os: Os) -> &'static str {
-        if os == Os::MacOs { self.keychain } else { self.application }
+        if os == Os::MacOs {
+            self.keychain
+        } else {
+            self.application
+        }
     }
 }
 
@@ -71,24 +75,43 @@ pub struct Scan {
 impl Scan {
     pub fn of(dir: &Path, os: Os) -> Self {
         let mut scan = Self::default();
-        let Some(entries) = scan.unless_refused(dir, fs::read_dir(dir)) else { return scan };
+        let Some(entries) = scan.unless_refused(dir, fs::read_dir(dir)) else {
+            return scan;
+        };
         let state_file = dir.join("Local State");
-        let state = scan.unless_refused(&state_file, fs::read(&state_file)).unwrap_or_default();
+        let state = scan
+            .unless_refused(&state_file, fs::read(&state_file))
+            .unwrap_or_default();
         let state: serde_json::Value = serde_json::from_slice(&state).unwrap_or_default();
-        let browser = BRANDS.iter().find(|brand| dir.ends_with(brand.folder(os))).map(|brand| brand.name);
+        let browser = BRANDS
+            .iter()
+            .find(|brand| dir.ends_with(brand.folder(os)))
+            .map(|brand| brand.name);
 
         for entry in entries.flatten() {
             let path = entry.path();
-            let Ok(folder) = entry.file_name().into_string() else { continue };
+            let Ok(folder) = entry.file_name().into_string() else {
+                continue;
+            };
             if ["System Profile", "Guest Profile"].contains(&folder.as_str()) {
                 continue;
             }
-            let Some(has_preferences) = scan.unless_refused(&path, path.join("Preferences").try_exists()) else {
+            let Some(has_preferences) =
+                scan.unless_refused(&path, path.join("Preferences").try_exists())
+            else {
                 continue;
             };
             if has_preferences || crate::Store::of(&path).is_some() {
-                let name = state["profile"]["info_cache"][&folder]["name"].as_str().unwrap_or(&folder).to_owned();
-                scan.profiles.push(Profile { browser, folder, name, path });
+                let name = state["profile"]["info_cache"][&folder]["name"]
+                    .as_str()
+                    .unwrap_or(&folder)
+                    .to_owned();
+                scan.profiles.push(Profile {
+                    browser,
+                    folder,
+                    name,
+                    path,
+                });
             }
         }
         scan.profiles.sort_by(|a, b| a.folder.cmp(&b.folder));
@@ -97,7 +120,10 @@ impl Scan {
 
     /// Notes a refusal. Any other error means that nothing is there.
     fn unless_refused<T>(&mut self, path: &Path, outcome: io::Result<T>) -> Option<T> {
-        if outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
+        if outcome
+            .as_ref()
+            .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+        {
             self.refused.push(path.to_owned());
         }
         outcome.ok()

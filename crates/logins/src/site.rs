@@ -14,9 +14,13 @@ pub struct Site(String);
 pub enum BadSite {
     #[error("{0:?} is no host name. Give one like example.com, and separate several with commas")]
     NoHost(String),
-    #[error("{0:?} has a wildcard. Name the site itself, like example.com; that covers its subdomains")]
+    #[error(
+        "{0:?} has a wildcard. Name the site itself, like example.com; that covers its subdomains"
+    )]
     Wildcard(String),
-    #[error("{0} is a public suffix, under which many unrelated sites live. Name one of them, like example.{0}")]
+    #[error(
+        "{0} is a public suffix, under which many unrelated sites live. Name one of them, like example.{0}"
+    )]
     PublicSuffix(String),
 }
 
@@ -28,7 +32,8 @@ impl Site {
     /// Whether `host`, as it stands in a parsed URL, is this site or below it.
     pub fn covers(&self, host: &str) -> bool {
         let host = host.strip_suffix('.').unwrap_or(host);
-        let has_subdomains = self.0.contains('.') && matches!(Host::parse(&self.0), Ok(Host::Domain(_)));
+        let has_subdomains =
+            self.0.contains('.') && matches!(Host::parse(&self.0), Ok(Host::Domain(_)));
         host == self.0 || is_below(host, &self.0) && has_subdomains
     }
 
@@ -43,7 +48,8 @@ impl Site {
 }
 
 fn is_below(host: &str, parent: &str) -> bool {
-    host.strip_suffix(parent).is_some_and(|rest| rest.ends_with('.'))
+    host.strip_suffix(parent)
+        .is_some_and(|rest| rest.ends_with('.'))
 }
 
 impl FromStr for Site {
@@ -53,7 +59,10 @@ impl FromStr for Site {
     fn from_str(text: &str) -> Result<Self, BadSite> {
         let text = text.trim();
         let no_host = || BadSite::NoHost(text.to_owned());
-        let rest = text.split_once("://").map_or(text, |(_, rest)| rest).trim_start_matches('.');
+        let rest = text
+            .split_once("://")
+            .map_or(text, |(_, rest)| rest)
+            .trim_start_matches('.');
         let url = Url::parse(&format!("http://{rest}")).map_err(|_| no_host())?;
         // `me@example.com` is more likely a slip than a URL.
         if !text.contains("://") && !url.username().is_empty() || rest.starts_with('/') {
@@ -66,12 +75,17 @@ impl FromStr for Site {
         if name.contains('*') {
             return Err(BadSite::Wildcard(text.to_owned()));
         }
-        let is_label =
-            |label: &str| !label.is_empty() && label.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_".contains(&c));
+        let is_label = |label: &str| {
+            !label.is_empty()
+                && label
+                    .bytes()
+                    .all(|c| c.is_ascii_alphanumeric() || b"-_".contains(&c))
+        };
         if name.len() > 253 || !name.split('.').all(is_label) {
             return Err(no_host());
         }
-        if psl::suffix(name.as_bytes()).is_some_and(|suffix| suffix.is_known() && suffix.as_bytes() == name.as_bytes())
+        if psl::suffix(name.as_bytes())
+            .is_some_and(|suffix| suffix.is_known() && suffix.as_bytes() == name.as_bytes())
         {
             return Err(BadSite::PublicSuffix(name.to_owned()));
         }
@@ -107,7 +121,9 @@ impl Rules {
     /// Why the site may not be asked for, if so.
     pub fn objection(&self, site: &Site) -> Option<String> {
         if self.reserved.iter().any(|listed| listed.covers(&site.0)) {
-            return Some(format!("{site} is one of Claude's own hosts, whose login comes only with --account"));
+            return Some(format!(
+                "{site} is one of Claude's own hosts, whose login comes only with --account"
+            ));
         }
         self.objection_to_visiting(&site.0)
     }
@@ -116,16 +132,27 @@ impl Rules {
     pub fn objection_to_visiting(&self, site: &str) -> Option<String> {
         let above = |list: &[Site]| list.iter().find(|listed| listed.covers(site)).cloned();
         if let Some(denied) = above(&self.denied) {
-            return Some(format!("{site} is refused, since denied_sites has {denied}"));
+            return Some(format!(
+                "{site} is refused, since denied_sites has {denied}"
+            ));
         }
-        let allowed = self.allowed.as_ref().filter(|allowed| above(allowed).is_none())?;
+        let allowed = self
+            .allowed
+            .as_ref()
+            .filter(|allowed| above(allowed).is_none())?;
         let names: Vec<_> = allowed.iter().map(Site::as_str).collect();
-        Some(format!("{site} is not within allowed_sites ({})", names.join(", ")))
+        Some(format!(
+            "{site} is not within allowed_sites ({})",
+            names.join(", ")
+        ))
     }
 
     /// Whether a cookie with this `domain` stays behind, whatever is asked for.
     pub fn withholds(&self, domain: &str) -> bool {
-        self.denied.iter().chain(&self.reserved).any(|site| site.covers(domain.trim_start_matches('.')))
+        self.denied
+            .iter()
+            .chain(&self.reserved)
+            .any(|site| site.covers(domain.trim_start_matches('.')))
     }
 }
 
@@ -141,7 +168,12 @@ mod tests {
 
     #[test]
     fn a_site_as_people_type_it_means_its_host() {
-        for text in [" Example.COM\r", "https://user@example.com:8443/a,b?c#d", "example.com/login", ".example.com."] {
+        for text in [
+            " Example.COM\r",
+            "https://user@example.com:8443/a,b?c#d",
+            "example.com/login",
+            ".example.com.",
+        ] {
             assert_eq!(site(text).as_str(), "example.com", "{text}");
         }
         assert_eq!(site("Bücher.de").as_str(), "xn--bcher-kva.de");
@@ -158,7 +190,13 @@ mod tests {
             ("me@example.com", "no host"),
             ("file:///etc/hosts", "no host"),
         ] {
-            assert!(text.parse::<Site>().unwrap_err().to_string().contains(cause), "{text}");
+            assert!(
+                text.parse::<Site>()
+                    .unwrap_err()
+                    .to_string()
+                    .contains(cause),
+                "{text}"
+            );
         }
     }
 

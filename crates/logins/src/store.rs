@@ -48,14 +48,19 @@ impl Sealed {
         } else {
             keys.open(&self.cookie.domain, &self.encrypted)?
         };
-        Ok(Cookie { value: String::from_utf8(bytes).map_err(|_| Skip::NotText)?, ..self.cookie.clone() })
+        Ok(Cookie {
+            value: String::from_utf8(bytes).map_err(|_| Skip::NotText)?,
+            ..self.cookie.clone()
+        })
     }
 }
 
 impl Store {
     /// `None` if the profile has never stored a cookie. If we may not look, reading the store says so.
     pub fn of(profile: &Path) -> Option<Self> {
-        let mut places = ["Network/Cookies", "Cookies"].into_iter().map(|name| profile.join(name));
+        let mut places = ["Network/Cookies", "Cookies"]
+            .into_iter()
+            .map(|name| profile.join(name));
         let may_exist = |file: &PathBuf| match file.try_exists() {
             Ok(exists) => exists,
             Err(error) => error.kind() == std::io::ErrorKind::PermissionDenied,
@@ -74,13 +79,19 @@ impl Store {
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked | ErrorCode::ReadOnly) => {
                 StoreError::Locked(self.file.clone())
             }
-            Some(ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => StoreError::Unreadable(self.file.clone()),
+            Some(ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => {
+                StoreError::Unreadable(self.file.clone())
+            }
             _ => StoreError::Corrupt(self.file.clone(), error),
         };
-        let connection = Connection::open_with_flags(&self.file, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(explain)?;
+        let connection = Connection::open_with_flags(&self.file, OpenFlags::SQLITE_OPEN_READ_ONLY)
+            .map_err(explain)?;
         connection.busy_timeout(PATIENCE).map_err(explain)?;
         let version = "SELECT CAST(value AS INTEGER) FROM meta WHERE key = 'version'";
-        match connection.query_row(version, [], |row| row.get(0)).map_err(explain)? {
+        match connection
+            .query_row(version, [], |row| row.get(0))
+            .map_err(explain)?
+        {
             VERSION => select(&connection, wanted).map_err(explain),
             other => Err(StoreError::UnknownVersion(self.file.clone(), other)),
         }
@@ -122,12 +133,17 @@ fn decode(row: &Row<'_>) -> rusqlite::Result<Sealed> {
         value: String::new(),
         domain: text("host_key"),
         path: text("path"),
-        expires: if row.get("has_expires")? { expires.max(0.0) } else { -1.0 },
+        expires: if row.get("has_expires")? {
+            expires.max(0.0)
+        } else {
+            -1.0
+        },
         secure: row.get("is_secure")?,
         http_only: row.get("is_httponly")?,
         same_site: word("samesite", ["None", "Lax", "Strict"]),
         priority: word("priority", ["Low", "Medium", "High"]).unwrap_or("Medium".to_owned()),
-        source_scheme: word("source_scheme", ["Unset", "NonSecure", "Secure"]).unwrap_or("Unset".to_owned()),
+        source_scheme: word("source_scheme", ["Unset", "NonSecure", "Secure"])
+            .unwrap_or("Unset".to_owned()),
         source_port: row.get("source_port")?,
         partition_key: Some(partition).filter(|key| !key.top_level_site.is_empty()),
     };

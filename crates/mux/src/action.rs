@@ -28,7 +28,10 @@ pub enum Action {
     /// Move a finished download, then call [`Mux::handle_delivered`](crate::Mux::handle_delivered).
     Deliver(Delivery),
     /// Delete this unwanted download, from the staging folder or from `source`.
-    Discard { guid: String, source: Option<PathBuf> },
+    Discard {
+        guid: String,
+        source: Option<PathBuf>,
+    },
     /// The result, as JSON, or the error of a call that the host made.
     Answer(Ticket, Result<Vec<u8>, String>),
     /// A client was refused this host, which is outside its lease's fence.
@@ -36,11 +39,25 @@ pub enum Action {
     /// The person has clicked the extension's button, to end every lease.
     Dismissed,
     /// A client's call has been answered.
-    Called { lease: LeaseId, method: Arc<str>, took: Duration, failed: bool },
+    Called {
+        lease: LeaseId,
+        method: Arc<str>,
+        took: Duration,
+        failed: bool,
+    },
     /// A client asks for the person's help. Answer with [`Mux::handle_answer`](crate::Mux::handle_answer).
-    Ask { ticket: Ticket, connection: ConnectionId, lease: LeaseId, params: Vec<u8> },
+    Ask {
+        ticket: Ticket,
+        connection: ConnectionId,
+        lease: LeaseId,
+        params: Vec<u8>,
+    },
     /// Bring these files over the lease's link, and answer in the same way with their paths here, as `files`.
-    Fetch { ticket: Ticket, lease: LeaseId, paths: Vec<String> },
+    Fetch {
+        ticket: Ticket,
+        lease: LeaseId,
+        paths: Vec<String>,
+    },
 }
 
 /// Why the multiplexer ended a connection.

@@ -9,7 +9,8 @@ const QUIET_CHROME_PAGES: [&str; 3] = ["version", "gpu", "sandbox"];
 
 /// `local` is whether the lease's tabs may show this machine's files.
 pub(crate) fn check(address: &str, local: bool, settings: &Settings) -> Result<(), CdpError> {
-    let url = Url::parse(address).map_err(|_| CdpError::new(-32000, "Cannot navigate to invalid URL"))?;
+    let url =
+        Url::parse(address).map_err(|_| CdpError::new(-32000, "Cannot navigate to invalid URL"))?;
     let is_ours = is_own_page(&url, settings) || url.as_str().starts_with(&settings.card_url);
     let why = match url.scheme() {
         _ if is_ours => "a lease may not open tabmux's own pages; use the tabmux command".to_owned(),
@@ -35,13 +36,24 @@ pub(crate) fn is_own_page(url: &Url, settings: &Settings) -> bool {
         Some(Host::Domain(name)) => name.trim_end_matches('.') == own,
         host => own == "*" || host.is_some_and(|ip| ip.to_string() == own),
     };
-    let is_there = |host: &str| if host.is_empty() { is_loopback(url) } else { is_host(host) };
-    settings.own_addresses.iter().any(|(host, port)| url.port_or_known_default() == Some(*port) && is_there(host))
+    let is_there = |host: &str| {
+        if host.is_empty() {
+            is_loopback(url)
+        } else {
+            is_host(host)
+        }
+    };
+    settings
+        .own_addresses
+        .iter()
+        .any(|(host, port)| url.port_or_known_default() == Some(*port) && is_there(host))
 }
 
 fn is_loopback(url: &Url) -> bool {
     match url.host() {
-        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        Some(Host::Domain(name)) => {
+            name.trim_end_matches('.').rsplit('.').next() == Some("localhost")
+        }
         Some(Host::Ipv4(ip)) => ip.is_loopback() || ip.is_unspecified(),
         Some(Host::Ipv6(ip)) => ip.to_canonical().is_loopback() || ip.is_unspecified(),
         None => false,
@@ -98,7 +110,11 @@ mod tests {
             ("example.com", false, false),
         ] {
             let allowed = |local| check(address, local, 9334).is_ok();
-            assert_eq!((allowed(true), allowed(false)), (local, remote), "{address}");
+            assert_eq!(
+                (allowed(true), allowed(false)),
+                (local, remote),
+                "{address}"
+            );
         }
     }
 }

@@ -41,25 +41,40 @@ pub(crate) struct Bridge {
 
 impl Bridge {
     /// Takes a call that was meant for Chrome.
-    pub(crate) fn command(&mut self, id: i32, session: Option<&CdpSessionId>, method: &str, params: &[u8]) {
+    pub(crate) fn command(
+        &mut self,
+        id: i32,
+        session: Option<&CdpSessionId>,
+        method: &str,
+        params: &[u8],
+    ) {
         if let Some(view) = session.filter(|session| session.as_str() != HUB) {
             return self.command_on_view(id, view, method, params);
         }
         let named: Object = serde_json::from_slice(params).unwrap_or_default();
         let outcome = match method {
             "Target.setDiscoverTargets" if named.get("discover") == Some(true) => {
-                return self.to_extension.push_back(message::command(id, "Tabmux.sync", b"{}", None));
+                return self.to_extension.push_back(message::command(
+                    id,
+                    "Tabmux.sync",
+                    b"{}",
+                    None,
+                ));
             }
-            "Target.setDiscoverTargets" | "Target.setAutoAttach" | "Target.getBrowserContexts" => Ok(object! {}),
+            "Target.setDiscoverTargets" | "Target.setAutoAttach" | "Target.getBrowserContexts" => {
+                Ok(object! {})
+            }
             "Browser.setDownloadBehavior" => Ok(object! {}),
             "Target.attachToBrowserTarget" => Ok(object! {"sessionId": HUB}),
             "Target.attachToTarget" => self.attach(&named),
             "Target.detachFromTarget" => named.required("sessionId").map(|view| self.detach(&view)),
-            "Target.getTargetInfo" => {
-                self.find(&named).map(|(real, on_tab)| object! {"targetInfo": self.reals[&real].info(on_tab)})
-            }
+            "Target.getTargetInfo" => self
+                .find(&named)
+                .map(|(real, on_tab)| object! {"targetInfo": self.reals[&real].info(on_tab)}),
             "Target.closeTarget" => match self.find(&named) {
-                Ok((real, _)) => return self.ask(id, None, method, &object! {"targetId": real}.to_vec()),
+                Ok((real, _)) => {
+                    return self.ask(id, None, method, &object! {"targetId": real}.to_vec());
+                }
                 Err(error) => Err(error),
             },
             _ => return self.ask(id, None, method, params),
@@ -109,8 +124,13 @@ impl Bridge {
     /// The real session of the `targetId` in a call, and whether that id is the tab's rather than the page's.
     fn find(&self, params: &Object) -> Result<(CdpSessionId, bool), CdpError> {
         let wanted: String = params.required("targetId")?;
-        let mut all = self.reals.iter().flat_map(|(id, real)| [(id, real, false), (id, real, true)]);
+        let mut all = self
+            .reals
+            .iter()
+            .flat_map(|(id, real)| [(id, real, false), (id, real, true)]);
         let found = all.find(|(_, real, on_tab)| real.target_id(*on_tab) == wanted);
-        found.map(|(id, _, on_tab)| (id.clone(), on_tab)).ok_or_else(CdpError::no_target)
+        found
+            .map(|(id, _, on_tab)| (id.clone(), on_tab))
+            .ok_or_else(CdpError::no_target)
     }
 }

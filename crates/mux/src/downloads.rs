@@ -54,10 +54,22 @@ pub(crate) struct Download {
 impl Mux {
     /// Reports where an [`Action::Deliver`] put the file, or `None` if it could not.
     pub fn handle_delivered(&mut self, guid: &str, path: Option<&str>) {
-        let Some(params) = self.downloads.get_mut(guid).and_then(|download| download.completion.clone()) else {
+        let Some(params) = self
+            .downloads
+            .get_mut(guid)
+            .and_then(|download| download.completion.clone())
+        else {
             return;
         };
-        self.end_download(guid, if path.is_some() { "completed" } else { "canceled" }, params.with("filePath", &path));
+        self.end_download(
+            guid,
+            if path.is_some() {
+                "completed"
+            } else {
+                "canceled"
+            },
+            params.with("filePath", &path),
+        );
     }
 
     pub(crate) fn stage_downloads(&mut self, context: Option<&ContextId>) -> JobId {
@@ -75,7 +87,11 @@ impl Mux {
         if on {
             self.stage_downloads(None);
         } else {
-            self.tell(None, "Browser.setDownloadBehavior", object! {"behavior": "default", "eventsEnabled": true});
+            self.tell(
+                None,
+                "Browser.setDownloadBehavior",
+                object! {"behavior": "default", "eventsEnabled": true},
+            );
         }
     }
 
@@ -87,18 +103,28 @@ impl Mux {
             "deny" => Behavior::Deny,
             "allow" => Behavior::Allow(folder()?),
             "allowAndName" => Behavior::AllowAndName(folder()?),
-            other => return Err(CdpError::invalid_params(format!("unknown behavior {other:?}"))),
+            other => {
+                return Err(CdpError::invalid_params(format!(
+                    "unknown behavior {other:?}"
+                )));
+            }
         };
         let events = call.params.flag("eventsEnabled")?;
         let (order, context) = (self.next_serial(), self.context_named_in(&call)?);
         self.in_context(call.caller.lease, context, move |mux, context| {
-            if let (Ok(context), Some(session)) = (&context, mux.sessions.get_mut(&call.caller.session)) {
+            if let (Ok(context), Some(session)) =
+                (&context, mux.sessions.get_mut(&call.caller.session))
+            {
                 session.wants_download_events = events;
                 let live = |context: &ContextId| mux.contexts.contains_key(context);
-                session
-                    .download_wishes
-                    .retain(|wish| wish.context != *context && wish.context.as_ref().is_none_or(live));
-                session.download_wishes.push(Wish { context: context.clone(), order, behavior });
+                session.download_wishes.retain(|wish| {
+                    wish.context != *context && wish.context.as_ref().is_none_or(live)
+                });
+                session.download_wishes.push(Wish {
+                    context: context.clone(),
+                    order,
+                    behavior,
+                });
             }
             mux.reply(&call.caller, context.map(|_| object! {}));
         });
@@ -107,28 +133,59 @@ impl Mux {
 
     pub(crate) fn cancel_download(&mut self, call: Call) -> Result<(), CdpError> {
         let guid: String = call.params.required("guid")?;
-        let download = self.downloads.get(&guid).filter(|download| download.lease == Some(call.caller.lease));
-        let download = download.ok_or_else(|| CdpError::invalid_params("no download of this lease has that guid"))?;
+        let download = self
+            .downloads
+            .get(&guid)
+            .filter(|download| download.lease == Some(call.caller.lease));
+        let download = download
+            .ok_or_else(|| CdpError::invalid_params("no download of this lease has that guid"))?;
         let params = object! {"guid": guid, "browserContextId": download.context};
-        self.relay(call.caller, None, "Browser.cancelDownload", &params.to_vec());
+        self.relay(
+            call.caller,
+            None,
+            "Browser.cancelDownload",
+            &params.to_vec(),
+        );
         Ok(())
     }
 
     /// The page's own event, which precedes the browser's and says where the download comes from.
     pub(crate) fn on_download_source(&mut self, source: &TargetId, params: &Object) {
-        let (Some(guid), Some(source)) = (params.get::<String>("guid"), self.targets.get(source)) else { return };
+        let (Some(guid), Some(source)) = (params.get::<String>("guid"), self.targets.get(source))
+        else {
+            return;
+        };
         let Some(lease) = source.owner() else { return };
         let context = source.context.clone().filter(|_| !self.is_shared(source));
-        let wishes = self.sessions.values().filter(|session| session.lease == lease);
-        let wish = wishes.flat_map(|session| &session.download_wishes).filter(|wish| wish.context == context);
-        let behavior = wish.max_by_key(|wish| wish.order).map(|wish| wish.behavior.clone()).unwrap_or_default();
+        let wishes = self
+            .sessions
+            .values()
+            .filter(|session| session.lease == lease);
+        let wish = wishes
+            .flat_map(|session| &session.download_wishes)
+            .filter(|wish| wish.context == context);
+        let behavior = wish
+            .max_by_key(|wish| wish.order)
+            .map(|wish| wish.behavior.clone())
+            .unwrap_or_default();
         // Playwright cannot connect unless its folder is accepted, so a remote lease is refused here.
-        let behavior = if self.is_local(lease) || self.is_linked(lease) { behavior } else { Behavior::Deny };
-        self.downloads.entry(guid).or_insert(Download { lease: Some(lease), context, behavior, ..Download::default() });
+        let behavior = if self.is_local(lease) || self.is_linked(lease) {
+            behavior
+        } else {
+            Behavior::Deny
+        };
+        self.downloads.entry(guid).or_insert(Download {
+            lease: Some(lease),
+            context,
+            behavior,
+            ..Download::default()
+        });
     }
 
     pub(crate) fn on_download_begins(&mut self, params: Object) {
-        let Some(guid) = params.get::<String>("guid") else { return };
+        let Some(guid) = params.get::<String>("guid") else {
+            return;
+        };
         if let Some(frame) = params.get("frameId") {
             self.on_download_source(&frame, &params);
         }
@@ -142,17 +199,29 @@ impl Mux {
     }
 
     pub(crate) fn on_download_progress(&mut self, params: Object) {
-        let Some(guid) = params.get::<String>("guid") else { return };
-        let lease = self.downloads.get(&guid).and_then(|download| download.lease);
+        let Some(guid) = params.get::<String>("guid") else {
+            return;
+        };
+        let lease = self
+            .downloads
+            .get(&guid)
+            .and_then(|download| download.lease);
         let linked = lease.is_some_and(|lease| self.is_linked(lease));
-        let Some(download) = self.downloads.get_mut(&guid) else { return };
+        let Some(download) = self.downloads.get_mut(&guid) else {
+            return;
+        };
         if download.completion.is_some() || download.ended_as.is_some() {
             return;
         }
         let in_place = self.settings.mine.is_some();
         let source = params.get::<PathBuf>("filePath").filter(|_| in_place);
-        let (folder, name) = match (params.get::<String>("state").as_deref(), download.behavior.clone()) {
-            (Some("inProgress"), _) => return self.tell_downloaders(&guid, "Browser.downloadProgress", &params),
+        let (folder, name) = match (
+            params.get::<String>("state").as_deref(),
+            download.behavior.clone(),
+        ) {
+            (Some("inProgress"), _) => {
+                return self.tell_downloaders(&guid, "Browser.downloadProgress", &params);
+            }
             // In the everyday Chrome a file is in the person's Downloads folder already, if Chrome has said where.
             (Some("completed"), Behavior::Default) if in_place && !linked => {
                 return self.end_download(&guid, "completed", params);
@@ -164,41 +233,72 @@ impl Mux {
             (Some("completed"), Behavior::Allow(folder)) => (Some(folder), download.name.clone()),
             (Some("completed"), Behavior::AllowAndName(folder)) => (Some(folder), guid.clone()),
             _ => {
-                self.actions.push_back(Action::Discard { guid: guid.clone(), source });
+                self.actions.push_back(Action::Discard {
+                    guid: guid.clone(),
+                    source,
+                });
                 return self.end_download(&guid, "canceled", params.with("filePath", &()));
             }
         };
         download.completion = Some(params);
-        self.actions.push_back(Action::Deliver(Delivery { lease, guid, source, folder, name }));
+        self.actions.push_back(Action::Deliver(Delivery {
+            lease,
+            guid,
+            source,
+            folder,
+            name,
+        }));
     }
 
     /// Keeps back a page's news that a download is complete until the file is delivered. True if it was taken.
     pub(crate) fn defer_page_progress(&mut self, session: &CdpSessionId, params: Object) -> bool {
-        let download = params.get::<String>("guid").and_then(|guid| self.downloads.get_mut(&guid));
-        let Some(download) = download.filter(|_| params.get::<String>("state").as_deref() == Some("completed")) else {
+        let download = params
+            .get::<String>("guid")
+            .and_then(|guid| self.downloads.get_mut(&guid));
+        let Some(download) =
+            download.filter(|_| params.get::<String>("state").as_deref() == Some("completed"))
+        else {
             return false;
         };
         match download.ended_as {
-            Some(state) => self.emit(session, "Page.downloadProgress", &params.with("state", &state)),
+            Some(state) => self.emit(
+                session,
+                "Page.downloadProgress",
+                &params.with("state", &state),
+            ),
             None => download.pages_waiting.push((session.clone(), params)),
         }
         true
     }
 
     fn end_download(&mut self, guid: &str, state: &'static str, params: Object) {
-        let Some(download) = self.downloads.get_mut(guid) else { return };
+        let Some(download) = self.downloads.get_mut(guid) else {
+            return;
+        };
         download.ended_as = Some(state);
         for (session, params) in std::mem::take(&mut download.pages_waiting) {
-            self.emit(&session, "Page.downloadProgress", &params.with("state", &state));
+            self.emit(
+                &session,
+                "Page.downloadProgress",
+                &params.with("state", &state),
+            );
         }
-        self.tell_downloaders(guid, "Browser.downloadProgress", &params.with("state", &state));
+        self.tell_downloaders(
+            guid,
+            "Browser.downloadProgress",
+            &params.with("state", &state),
+        );
         let guid = guid.to_owned();
         self.later(AFTERLIFE, move |mux| _ = mux.downloads.remove(&guid));
     }
 
     fn tell_downloaders(&mut self, guid: &str, method: &str, params: &Object) {
-        let Some(lease) = self.downloads.get(guid).and_then(|download| download.lease) else { return };
-        for session in self.sessions_where(|session| session.lease == lease && session.wants_download_events) {
+        let Some(lease) = self.downloads.get(guid).and_then(|download| download.lease) else {
+            return;
+        };
+        for session in
+            self.sessions_where(|session| session.lease == lease && session.wants_download_events)
+        {
             self.emit(&session, method, params);
         }
     }

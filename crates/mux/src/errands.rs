@@ -19,11 +19,18 @@ impl Mux {
     }
 
     pub(crate) fn answer_host(&mut self, ticket: Ticket, outcome: Outcome) {
-        self.actions
-            .push_back(Action::Answer(ticket, outcome.map(|result| result.to_vec()).map_err(|error| error.message)));
+        self.actions.push_back(Action::Answer(
+            ticket,
+            outcome
+                .map(|result| result.to_vec())
+                .map_err(|error| error.message),
+        ));
     }
 
-    pub(crate) fn await_host(&mut self, then: impl FnOnce(&mut Mux, Outcome) + Send + 'static) -> Ticket {
+    pub(crate) fn await_host(
+        &mut self,
+        then: impl FnOnce(&mut Mux, Outcome) + Send + 'static,
+    ) -> Ticket {
         let ticket = self.ticket();
         self.hosted.insert(ticket, Box::new(then));
         ticket
@@ -31,7 +38,8 @@ impl Mux {
 
     /// Takes the outcome of an [`Action::Ask`] or an [`Action::Fetch`].
     pub fn handle_answer(&mut self, ticket: Ticket, answer: Result<serde_json::Value, String>) {
-        let result = answer.map(|result| serde_json::from_str(&result.to_string()).unwrap_or_default());
+        let result =
+            answer.map(|result| serde_json::from_str(&result.to_string()).unwrap_or_default());
         self.hosted
             .remove(&ticket)
             .into_iter()
@@ -54,9 +62,12 @@ impl Mux {
             return self.cookies(None, None);
         }
         let ticket = self.ticket();
-        self.call(None, "Tabmux.cookies", object! {"sites": sites}, move |mux, outcome| {
-            mux.answer_host(ticket, outcome)
-        });
+        self.call(
+            None,
+            "Tabmux.cookies",
+            object! {"sites": sites},
+            move |mux, outcome| mux.answer_host(ticket, outcome),
+        );
         ticket
     }
 
@@ -68,17 +79,28 @@ impl Mux {
     /// Gets all cookies, or sets the given ones, in a lease's jar or with no lease in the shared jar.
     pub fn cookies(&mut self, lease: Option<LeaseId>, set: Option<Box<RawValue>>) -> Ticket {
         let ticket = self.ticket();
-        let method = if set.is_some() { "Storage.setCookies" } else { "Storage.getCookies" };
+        let method = if set.is_some() {
+            "Storage.setCookies"
+        } else {
+            "Storage.getCookies"
+        };
         let ask = move |mux: &mut Mux, context: Option<ContextId>| {
-            mux.call(None, method, object! {"cookies": set, "browserContextId": context}, move |mux, outcome| {
-                mux.answer_host(ticket, outcome);
-            });
+            mux.call(
+                None,
+                method,
+                object! {"cookies": set, "browserContextId": context},
+                move |mux, outcome| {
+                    mux.answer_host(ticket, outcome);
+                },
+            );
         };
         match lease {
             None => ask(self, None),
             Some(lease) => self.in_context(lease, None, move |mux, context| match context {
                 Ok(context) => ask(mux, context),
-                Err(error) => mux.actions.push_back(Action::Answer(ticket, Err(error.message))),
+                Err(error) => mux
+                    .actions
+                    .push_back(Action::Answer(ticket, Err(error.message))),
             }),
         }
         ticket
@@ -86,13 +108,24 @@ impl Mux {
 
     /// Has every context that the lease's clients make from now on start with these cookies too.
     pub fn seed_contexts(&mut self, lease: LeaseId, cookies: Box<RawValue>) {
-        self.leases.entry(lease).and_modify(|lease| lease.seeds.push(cookies));
+        self.leases
+            .entry(lease)
+            .and_modify(|lease| lease.seeds.push(cookies));
     }
 
     pub(crate) fn sow(&mut self, lease: LeaseId, context: &ContextId) -> Vec<JobId> {
-        let seeds = self.leases.get(&lease).map(|lease| lease.seeds.clone()).unwrap_or_default();
-        let set =
-            |cookies| self.tell(None, "Storage.setCookies", object! {"cookies": cookies, "browserContextId": context});
+        let seeds = self
+            .leases
+            .get(&lease)
+            .map(|lease| lease.seeds.clone())
+            .unwrap_or_default();
+        let set = |cookies| {
+            self.tell(
+                None,
+                "Storage.setCookies",
+                object! {"cookies": cookies, "browserContextId": context},
+            )
+        };
         seeds.into_iter().map(set).collect()
     }
 }

@@ -31,36 +31,51 @@ impl Mux {
 
     /// Puts the fence into the params of `Target.createBrowserContext`, over any proxy of the client's.
     pub(crate) fn fenced(&self, lease: LeaseId, mut params: Object) -> Object {
-        let Some(fence) = self.fence_of(lease) else { return params };
+        let Some(fence) = self.fence_of(lease) else {
+            return params;
+        };
         params.remove("originsWithUniversalNetworkAccess");
         // Without that bypass rule, Chrome goes to loopback directly.
-        params.with("proxyServer", &format!("http://127.0.0.1:{}", fence.port)).with("proxyBypassList", &"<-loopback>")
+        params
+            .with("proxyServer", &format!("http://127.0.0.1:{}", fence.port))
+            .with("proxyBypassList", &"<-loopback>")
     }
 
     /// The host of an address outside the lease's fence, and why.
     fn outside(&self, lease: LeaseId, address: &str) -> Option<(String, String)> {
-        let url = Url::parse(address).ok().filter(|url| url.scheme().starts_with("http"))?;
-        Some((url.host_str()?.to_owned(), (self.fence_of(lease)?.objection)(url.host_str()?)?))
+        let url = Url::parse(address)
+            .ok()
+            .filter(|url| url.scheme().starts_with("http"))?;
+        Some((
+            url.host_str()?.to_owned(),
+            (self.fence_of(lease)?.objection)(url.host_str()?)?,
+        ))
     }
 
     /// The proxy would stop it too, but has no way to say why over HTTPS.
     pub(crate) fn check_fence(&mut self, lease: LeaseId, address: &str) -> Result<(), CdpError> {
-        let Some((host, why)) = self.outside(lease, address) else { return Ok(()) };
+        let Some((host, why)) = self.outside(lease, address) else {
+            return Ok(());
+        };
         self.actions.push_back(Action::Blocked(lease, host));
         Err(CdpError::refused(why))
     }
 
     /// Writes the reason onto the error page that a link or redirect out of the fence ends on.
     pub(crate) fn explain_if_blocked(&mut self, page: &TargetId, navigated: &Object) {
-        let frame = navigated.get::<Object>("frame").filter(|frame| frame.raw("parentId").is_none());
-        let (Some(url), Some(page)) =
-            (frame.and_then(|frame| frame.get::<String>("unreachableUrl")), self.targets.get(page))
-        else {
+        let frame = navigated
+            .get::<Object>("frame")
+            .filter(|frame| frame.raw("parentId").is_none());
+        let (Some(url), Some(page)) = (
+            frame.and_then(|frame| frame.get::<String>("unreachableUrl")),
+            self.targets.get(page),
+        ) else {
             return;
         };
-        let (Some((_, why)), Some(watch)) =
-            (page.owner().and_then(|lease| self.outside(lease, &url)), page.watch.clone())
-        else {
+        let (Some((_, why)), Some(watch)) = (
+            page.owner().and_then(|lease| self.outside(lease, &url)),
+            page.watch.clone(),
+        ) else {
             return;
         };
         let text = serde_json::Value::from(format!("tabmux: {why}"));
@@ -68,6 +83,10 @@ impl Mux {
             "{{ const say = () => (document.body.innerText = {text});
                 document.readyState == 'complete' ? say() : addEventListener('load', say) }}"
         );
-        self.tell(Some(&watch), "Runtime.evaluate", object! {"expression": expression});
+        self.tell(
+            Some(&watch),
+            "Runtime.evaluate",
+            object! {"expression": expression},
+        );
     }
 }

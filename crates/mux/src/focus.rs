@@ -54,7 +54,9 @@ impl Mux {
     fn open_card(&mut self, context: Option<ContextId>) {
         if self.settings.headed && self.focus.making_front.insert(context.clone()) {
             let params = object! {"url": self.settings.card_url, "browserContextId": context, "background": true};
-            self.call(None, "Target.createTarget", params, move |mux, _| _ = mux.focus.making_front.remove(&context));
+            self.call(None, "Target.createTarget", params, move |mux, _| {
+                _ = mux.focus.making_front.remove(&context)
+            });
         }
     }
 
@@ -62,25 +64,44 @@ impl Mux {
     pub(crate) fn survey_active_tabs(&mut self) {
         if !self.settings.headed
             || self.bridge.is_some()
-            || self.focus.surveyed.is_some_and(|last| self.now < last + SURVEY_INTERVAL)
+            || self
+                .focus
+                .surveyed
+                .is_some_and(|last| self.now < last + SURVEY_INTERVAL)
         {
             return;
         }
         self.focus.surveyed = Some(self.now);
-        self.call(None, "Target.getTargets", object! {"filter": [object! {"type": "tab"}]}, |mux, outcome| {
-            let tabs: Vec<Object> = outcome.unwrap_or_default().get("targetInfos").unwrap_or_default();
-            if mux.focus.popups == 0 {
-                let active = tabs.iter().filter(|tab| is_active(tab) == Some(true));
-                mux.focus.active = active.filter_map(|tab| tab.get("targetId")).collect();
-            }
-        });
+        self.call(
+            None,
+            "Target.getTargets",
+            object! {"filter": [object! {"type": "tab"}]},
+            |mux, outcome| {
+                let tabs: Vec<Object> = outcome
+                    .unwrap_or_default()
+                    .get("targetInfos")
+                    .unwrap_or_default();
+                if mux.focus.popups == 0 {
+                    let active = tabs.iter().filter(|tab| is_active(tab) == Some(true));
+                    mux.focus.active = active.filter_map(|tab| tab.get("targetId")).collect();
+                }
+            },
+        );
     }
 
     /// Chrome brings every popup to the front. This undoes that for one that an agent caused; the person, if they
     /// are looking at its opener or no agent is at work there, gets theirs as usual.
     pub(crate) fn put_popup_behind(&mut self, popup: &TargetId, opener: &TargetId) {
-        let Some(opener) = self.page_of(opener).and_then(|page| self.targets.get(&page)) else { return };
-        let watched = opener.twin.as_ref().is_some_and(|tab| self.focus.active.contains(tab));
+        let Some(opener) = self
+            .page_of(opener)
+            .and_then(|page| self.targets.get(&page))
+        else {
+            return;
+        };
+        let watched = opener
+            .twin
+            .as_ref()
+            .is_some_and(|tab| self.focus.active.contains(tab));
         if !self.settings.headed || watched || opener.awake.is_none() {
             return;
         }
@@ -91,35 +112,66 @@ impl Mux {
 
     fn look_at_popup(&mut self, popup: TargetId, looks: u32) {
         let tab = self.targets.get(&popup).and_then(|page| page.twin.clone());
-        let Some(tab) = tab.filter(|_| looks > 0) else { return self.focus.popups -= 1 };
-        self.call(None, "Target.getTargetInfo", object! {"targetId": tab}, move |mux, outcome| {
-            match outcome.ok().and_then(|result| is_active(&result.get("targetInfo")?)) {
-                Some(true) => mux.with_window(&popup, |mux, window| mux.give_back(window, mux.focus.active.clone())),
+        let Some(tab) = tab.filter(|_| looks > 0) else {
+            return self.focus.popups -= 1;
+        };
+        self.call(
+            None,
+            "Target.getTargetInfo",
+            object! {"targetId": tab},
+            move |mux, outcome| match outcome
+                .ok()
+                .and_then(|result| is_active(&result.get("targetInfo")?))
+            {
+                Some(true) => mux.with_window(&popup, |mux, window| {
+                    mux.give_back(window, mux.focus.active.clone())
+                }),
                 Some(false) => mux.focus.popups -= 1,
-                None => mux.later(LOOK_INTERVAL, move |mux| mux.look_at_popup(popup, looks - 1)),
-            }
-        });
+                None => mux.later(LOOK_INTERVAL, move |mux| {
+                    mux.look_at_popup(popup, looks - 1)
+                }),
+            },
+        );
     }
 
-    fn with_window(&mut self, target: &TargetId, then: impl FnOnce(&mut Mux, Option<i64>) + Send + 'static) {
-        self.call(None, "Browser.getWindowForTarget", object! {"targetId": target}, |mux, outcome| {
-            then(mux, outcome.unwrap_or_default().get("windowId"));
-        });
+    fn with_window(
+        &mut self,
+        target: &TargetId,
+        then: impl FnOnce(&mut Mux, Option<i64>) + Send + 'static,
+    ) {
+        self.call(
+            None,
+            "Browser.getWindowForTarget",
+            object! {"targetId": target},
+            |mux, outcome| {
+                then(mux, outcome.unwrap_or_default().get("windowId"));
+            },
+        );
     }
 
     /// Finds which of `candidates` was active in the window, and activates it.
     fn give_back(&mut self, window: Option<i64>, mut candidates: Vec<TargetId>) {
-        let Some(tab) = candidates.pop().filter(|_| window.is_some()) else { return self.step_aside(window) };
+        let Some(tab) = candidates.pop().filter(|_| window.is_some()) else {
+            return self.step_aside(window);
+        };
         // In the everyday Chrome we do not know the pages of the person's tabs.
         let page = self.page_of(&tab).unwrap_or(tab);
         self.with_window(&page.clone(), move |mux, its_window| {
             if its_window != window {
                 return mux.give_back(window, candidates);
             }
-            let only_ours = mux.targets.get(&page).is_some_and(|page| page.url() == mux.settings.card_url);
-            mux.call(None, "Target.activateTarget", object! {"targetId": page}, move |mux, _| {
-                mux.step_aside(window.filter(|_| only_ours));
-            });
+            let only_ours = mux
+                .targets
+                .get(&page)
+                .is_some_and(|page| page.url() == mux.settings.card_url);
+            mux.call(
+                None,
+                "Target.activateTarget",
+                object! {"targetId": page},
+                move |mux, _| {
+                    mux.step_aside(window.filter(|_| only_ours));
+                },
+            );
         });
     }
 
@@ -128,7 +180,8 @@ impl Mux {
     fn step_aside(&mut self, window: Option<i64>) {
         self.focus.popups -= 1;
         if let Some(window) = window.filter(|_| self.settings.minimising_returns_focus) {
-            let params = object! {"windowId": window, "bounds": object! {"windowState": "minimized"}};
+            let params =
+                object! {"windowId": window, "bounds": object! {"windowState": "minimized"}};
             self.tell(None, "Browser.setWindowBounds", params);
         }
     }

@@ -101,11 +101,16 @@ impl Mux {
 
     /// Closes the lease's connections, tabs and contexts. [`Action::LeaseCleared`] follows.
     pub fn end_lease(&mut self, id: LeaseId) {
-        let Some(lease) = self.leases.get_mut(&id) else { return self.actions.push_back(Action::LeaseCleared(id)) };
+        let Some(lease) = self.leases.get_mut(&id) else {
+            return self.actions.push_back(Action::LeaseCleared(id));
+        };
         if std::mem::replace(&mut lease.ending, true) {
             return;
         }
-        let connections = self.connections.iter().filter(|(_, connection)| connection.lease == id);
+        let connections = self
+            .connections
+            .iter()
+            .filter(|(_, connection)| connection.lease == id);
         for connection in connections.map(|(id, _)| *id).collect::<Vec<_>>() {
             self.close(connection, CloseReason::LeaseEnded);
         }
@@ -114,7 +119,9 @@ impl Mux {
 
     /// How many tabs the lease has.
     pub fn tab_count(&self, lease: LeaseId) -> usize {
-        self.targets_of(lease).filter(|(_, target)| target.kind == Kind::Page).count()
+        self.targets_of(lease)
+            .filter(|(_, target)| target.kind == Kind::Page)
+            .count()
     }
 
     fn clear_until_empty(&mut self, id: LeaseId) {
@@ -132,7 +139,9 @@ impl Mux {
         for context in self.contexts_of(id) {
             self.dispose_context(&context, |_, _| {});
         }
-        let pages = self.targets_of(id).filter(|(_, target)| target.kind == Kind::Page && self.is_shared(target));
+        let pages = self
+            .targets_of(id)
+            .filter(|(_, target)| target.kind == Kind::Page && self.is_shared(target));
         for page in pages.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.close_page(&page);
         }
@@ -140,7 +149,10 @@ impl Mux {
     }
 
     pub(crate) fn forget_if_cleared(&mut self, id: LeaseId) {
-        let done = self.leases.get(&id).is_some_and(|lease| lease.ending && lease.creating == 0);
+        let done = self
+            .leases
+            .get(&id)
+            .is_some_and(|lease| lease.ending && lease.creating == 0);
         if !done || self.tab_count(id) > 0 || !self.contexts_of(id).is_empty() {
             return;
         }
@@ -157,7 +169,9 @@ impl Mux {
     }
 
     pub(crate) fn shared_jar_in_use(&self) -> bool {
-        self.leases.values().any(|lease| lease.terms.jar == Jar::Shared)
+        self.leases
+            .values()
+            .any(|lease| lease.terms.jar == Jar::Shared)
     }
 
     /// While no lease uses the shared jar, it behaves as in any Chrome.
@@ -174,7 +188,9 @@ impl Mux {
     /// Keeps the lease known until the job is finished, so that what the job makes is closed with the rest.
     pub(crate) fn begin_creation(&mut self, id: LeaseId) -> JobId {
         let job = self.begin_job();
-        self.leases.entry(id).and_modify(|lease| lease.creating += 1);
+        self.leases
+            .entry(id)
+            .and_modify(|lease| lease.creating += 1);
         self.after([job], move |mux| {
             if let Some(lease) = mux.leases.get_mut(&id) {
                 lease.creating -= 1;

@@ -40,12 +40,18 @@ impl Mux {
         self.bridge.iter_mut().for_each(|bridge| bridge.unplug());
         self.fail_calls(
             |_| true,
-            &CdpError::refused("the extension was stopped or reloaded, or Chrome has quit; try again"),
+            &CdpError::refused(
+                "the extension was stopped or reloaded, or Chrome has quit; try again",
+            ),
         );
     }
 
     pub fn handle_plugged(&mut self) {
-        self.tell(None, "Target.setDiscoverTargets", object! {"discover": true});
+        self.tell(
+            None,
+            "Target.setDiscoverTargets",
+            object! {"discover": true},
+        );
     }
 
     pub(crate) fn on_extension_event(&mut self, method: &str, params: &Object) {
@@ -54,7 +60,9 @@ impl Mux {
             ("Tabmux.dismissed", _) => self.actions.push_back(Action::Dismissed),
             ("Tabmux.detached", Some(tab)) if params.get("retry") == Some(true) => {
                 self.later(REATTACH_AFTER, move |mux| {
-                    mux.bridge.iter_mut().for_each(|bridge| bridge.reattach_if_lost(&tab))
+                    mux.bridge
+                        .iter_mut()
+                        .for_each(|bridge| bridge.reattach_if_lost(&tab))
                 });
             }
             _ => {}
@@ -64,28 +72,44 @@ impl Mux {
     /// Why a lease's tab may not be sent to an address or handed over there, if so.
     pub(crate) fn objection_in_mine(&self, lease: LeaseId, address: &str) -> Option<String> {
         let url = Url::parse(address).ok();
-        let Some(host) = url.as_ref().filter(|url| ["http", "https"].contains(&url.scheme())).and_then(Url::host_str)
+        let Some(host) = url
+            .as_ref()
+            .filter(|url| ["http", "https"].contains(&url.scheme()))
+            .and_then(Url::host_str)
         else {
             let blank = url.is_some_and(|url| url.scheme() == "about" && url.path() == "blank");
-            return (!blank).then(|| "in `mine` a tab may go only to http(s) addresses and about:blank".to_owned());
+            return (!blank).then(|| {
+                "in `mine` a tab may go only to http(s) addresses and about:blank".to_owned()
+            });
         };
-        let ours =
-            address::check(address, false, &self.settings).err().map(|error| error.message.replace("tabmux: ", ""));
+        let ours = address::check(address, false, &self.settings)
+            .err()
+            .map(|error| error.message.replace("tabmux: ", ""));
         ours.or_else(|| self.leases.get(&lease)?.terms.bounds.as_ref()?(host))
     }
 
     /// A link, a script or the person can take a document anywhere, which we learn only afterwards.
     pub(crate) fn check_whereabouts(&mut self, id: &TargetId, address: &str) {
-        let Some(lease) =
-            self.targets.get(id).filter(|target| self.is_mine() && target.shows_document()).and_then(|it| it.owner())
+        let Some(lease) = self
+            .targets
+            .get(id)
+            .filter(|target| self.is_mine() && target.shows_document())
+            .and_then(|it| it.owner())
         else {
             return;
         };
-        let address = address.strip_prefix("blob:").filter(|inner| inner.starts_with("http")).unwrap_or(address);
+        let address = address
+            .strip_prefix("blob:")
+            .filter(|inner| inner.starts_with("http"))
+            .unwrap_or(address);
         let harmless = address.is_empty()
-            || ["about:", "blob:", "data:", "chrome-error:"].iter().any(|it| address.starts_with(it));
+            || ["about:", "blob:", "data:", "chrome-error:"]
+                .iter()
+                .any(|it| address.starts_with(it));
         let objection = self.objection_in_mine(lease, address).filter(|_| !harmless);
-        let Some(target) = self.targets.get_mut(id) else { return };
+        let Some(target) = self.targets.get_mut(id) else {
+            return;
+        };
         let was_out = std::mem::replace(&mut target.out_of_bounds, objection.clone()).is_some();
         if objection.is_none() || target.kind != Kind::Page {
             return;
@@ -96,20 +120,38 @@ impl Mux {
             .and_then(|url| Some(url.host_str()?.to_owned()));
         match (target.lent || host.is_none(), target.watch.clone()) {
             (true, _) => self.take_back(id),
-            (false, Some(watch)) => _ = self.tell(Some(&watch), "Page.navigate", object! {"url": BLANK}),
+            (false, Some(watch)) => {
+                _ = self.tell(Some(&watch), "Page.navigate", object! {"url": BLANK})
+            }
             (false, None) => {}
         }
-        self.actions.extend(host.filter(|_| !was_out).map(|host| Action::Blocked(lease, host)));
+        self.actions.extend(
+            host.filter(|_| !was_out)
+                .map(|host| Action::Blocked(lease, host)),
+        );
     }
 
     /// Fails if the session's document, or the page around it, is where its lease may not be.
-    pub(crate) fn require_in_bounds(&self, session: &CdpSessionId, method: &str) -> Result<(), CdpError> {
+    pub(crate) fn require_in_bounds(
+        &self,
+        session: &CdpSessionId,
+        method: &str,
+    ) -> Result<(), CdpError> {
         if !self.is_mine() {
             return Ok(());
         }
-        let own = self.sessions[session].target.as_ref().and_then(|id| self.targets.get(id));
-        let mut upwards = std::iter::successors(own, |target| self.targets.get(target.parent.as_ref()?));
-        let harmless = ["Page.navigate", "Page.close", "Runtime.runIfWaitingForDebugger"].contains(&method)
+        let own = self.sessions[session]
+            .target
+            .as_ref()
+            .and_then(|id| self.targets.get(id));
+        let mut upwards =
+            std::iter::successors(own, |target| self.targets.get(target.parent.as_ref()?));
+        let harmless = [
+            "Page.navigate",
+            "Page.close",
+            "Runtime.runIfWaitingForDebugger",
+        ]
+        .contains(&method)
             || method.starts_with("Target.");
         match upwards.find_map(|target| target.out_of_bounds.as_ref()) {
             Some(why) if !harmless => Err(CdpError::refused(why)),
@@ -119,8 +161,14 @@ impl Mux {
 
     /// Finds a lease's page's tab without attaching to the person's.
     pub(crate) fn link_own_tab(&mut self, page: &TargetId) {
-        let Some(page) = self.targets.get(page).filter(|page| page.twin.is_none()) else { return };
-        let alike = || self.targets_where(|tab| tab.kind == Kind::Tab && tab.twin.is_none() && tab.url() == page.url());
+        let Some(page) = self.targets.get(page).filter(|page| page.twin.is_none()) else {
+            return;
+        };
+        let alike = || {
+            self.targets_where(|tab| {
+                tab.kind == Kind::Tab && tab.twin.is_none() && tab.url() == page.url()
+            })
+        };
         for tab in page.likely_tab.clone().map_or_else(alike, |tab| vec![tab]) {
             self.link_tab(&tab);
         }

@@ -75,7 +75,11 @@ pub struct Mux {
 impl Mux {
     /// Takes charge of a browser, new or left by an earlier run. Whatever `holdings` give to a lease that is not
     /// among `leases` is closed.
-    pub fn new(settings: Settings, leases: Vec<(LeaseId, LeaseTerms)>, holdings: Vec<Holding>) -> Self {
+    pub fn new(
+        settings: Settings,
+        leases: Vec<(LeaseId, LeaseTerms)>,
+        holdings: Vec<Holding>,
+    ) -> Self {
         let mut mux = Self {
             upstream: Upstream::new(settings.run),
             bridge: (settings.mine == Some(Way::Extension)).then(Bridge::default),
@@ -119,39 +123,64 @@ impl Mux {
             Some(bridge) => message.and_then(|message| bridge.receive(message)),
             None => message,
         };
-        message.into_iter().for_each(|message| self.dispatch(message));
+        message
+            .into_iter()
+            .for_each(|message| self.dispatch(message));
     }
 
     fn dispatch(&mut self, message: Message) {
         if let Some(id) = message.id() {
             return self.on_reply(id, message);
         }
-        let Some(session) = message.session() else { return self.on_root_event(&message) };
+        let Some(session) = message.session() else {
+            return self.on_root_event(&message);
+        };
         if let Some((id, _)) = self.sessions.get_key_value(session) {
             self.on_client_event(id.clone(), message);
         } else if let Some((id, _)) = self.helpers.get_key_value(session) {
             self.on_helper_event(&id.clone(), &message);
-        } else if self.root.hub.as_ref().is_some_and(|hub| hub.as_str() == session) {
+        } else if self
+            .root
+            .hub
+            .as_ref()
+            .is_some_and(|hub| hub.as_str() == session)
+        {
             self.on_hub_event(&session.into(), message);
         }
     }
 
     /// How long it is since anybody did something in this browser, whether or not through us.
     pub fn quiet_for(&self) -> Duration {
-        self.now.saturating_sub(self.tabs_changed.max(self.spares.last_request))
+        self.now
+            .saturating_sub(self.tabs_changed.max(self.spares.last_request))
     }
 
     pub fn poll_action(&mut self) -> Option<Action> {
-        while let Some(bytes) = self.bridge.as_mut().and_then(|bridge| bridge.to_mux.pop_front()) {
-            Message::parse(bytes).into_iter().for_each(|message| self.dispatch(message));
+        while let Some(bytes) = self
+            .bridge
+            .as_mut()
+            .and_then(|bridge| bridge.to_mux.pop_front())
+        {
+            Message::parse(bytes)
+                .into_iter()
+                .for_each(|message| self.dispatch(message));
         }
-        self.actions.pop_front().or_else(|| self.bridge.as_mut()?.to_extension.pop_front().map(Action::ToChrome))
+        self.actions.pop_front().or_else(|| {
+            self.bridge
+                .as_mut()?
+                .to_extension
+                .pop_front()
+                .map(Action::ToChrome)
+        })
     }
 
     /// The tables that hold anything, with their sizes. With no lease and no tab, there are none.
     pub fn table_sizes(&self) -> Vec<(&'static str, usize)> {
         let sizes = [
-            ("leases", self.leases.keys().filter(|id| **id != SPARES).count()),
+            (
+                "leases",
+                self.leases.keys().filter(|id| **id != SPARES).count(),
+            ),
             ("connections", self.connections.len()),
             ("sessions", self.sessions.len()),
             ("helpers", self.helpers.len()),
@@ -176,7 +205,12 @@ impl Mux {
             return;
         }
         let params = message.params();
-        if params.get::<Object>("targetInfo").and_then(|info| info.get::<String>("type")).as_deref() == Some("page") {
+        if params
+            .get::<Object>("targetInfo")
+            .and_then(|info| info.get::<String>("type"))
+            .as_deref()
+            == Some("page")
+        {
             self.tabs_changed = self.now;
         }
         match message.method() {

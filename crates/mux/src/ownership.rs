@@ -61,14 +61,18 @@ impl Mux {
     /// Gives a new target to its lease, where that can be told at once.
     pub(crate) fn find_owner(&mut self, id: &TargetId) {
         if let Some((lease, lent)) = self.clues.remembered.remove(id) {
-            self.targets.entry(id.clone()).and_modify(|page| page.lent = lent);
+            self.targets
+                .entry(id.clone())
+                .and_modify(|page| page.lent = lent);
             if self.leases.contains_key(&lease) {
                 return self.grant(id, lease);
             }
             self.close_page(id);
             return self.actions.push_back(Action::Forget(id.to_string()));
         }
-        let Some(target) = self.targets.get(id) else { return };
+        let Some(target) = self.targets.get(id) else {
+            return;
+        };
         match target.kind {
             Kind::Tab if !self.is_mine() => return self.link_tab(id),
             Kind::Tab | Kind::ServiceWorker | Kind::SharedWorker if self.is_mine() => return,
@@ -98,37 +102,63 @@ impl Mux {
         for lease in leases {
             self.grant(id, lease);
         }
-        opener.iter().for_each(|opener| self.put_popup_behind(id, opener));
+        opener
+            .iter()
+            .for_each(|opener| self.put_popup_behind(id, opener));
     }
 
     /// Who has a document of the worker's origin in its context. `None` is the person.
     fn visitors(&self, worker: &Target) -> Vec<Option<LeaseId>> {
-        let documents = self.targets.values().filter(|target| target.shows_document() && same_origin(target, worker));
-        documents.map(Target::owner).collect::<BTreeSet<_>>().into_iter().collect()
+        let documents = self
+            .targets
+            .values()
+            .filter(|target| target.shows_document() && same_origin(target, worker));
+        documents
+            .map(Target::owner)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     /// Shows a document's lease the service workers of the origin that it is now at.
     pub(crate) fn share_service_workers(&mut self, id: &TargetId) {
-        let Some(document) = self.targets.get(id).filter(|target| target.shows_document() && !self.is_mine()) else {
+        let Some(document) = self
+            .targets
+            .get(id)
+            .filter(|target| target.shows_document() && !self.is_mine())
+        else {
             return;
         };
-        let Some(lease) = document.owner() else { return };
-        for worker in self.targets_where(|target| target.kind == Kind::ServiceWorker && same_origin(target, document)) {
+        let Some(lease) = document.owner() else {
+            return;
+        };
+        for worker in self.targets_where(|target| {
+            target.kind == Kind::ServiceWorker && same_origin(target, document)
+        }) {
             self.grant(&worker, lease);
         }
     }
 
     /// Makes the target the lease's, with all that hangs on it, and tells the lease's clients.
     pub(crate) fn grant(&mut self, id: &TargetId, lease: LeaseId) {
-        let Some(target) = self.targets.get_mut(id) else { return };
+        let Some(target) = self.targets.get_mut(id) else {
+            return;
+        };
         let taken = !target.leases.is_empty() && target.kind != Kind::ServiceWorker;
         if taken || !self.leases.contains_key(&lease) || !target.leases.insert(lease) {
             return;
         }
         let (kind, twin, lent, url) = (target.kind, target.twin.clone(), target.lent, target.url());
         if kind == Kind::Page && self.is_shared(&self.targets[id]) && self.bridge.is_none() {
-            let holding =
-                Holding { id: id.to_string(), kind: if lent { HoldingKind::Lent } else { HoldingKind::Page }, lease };
+            let holding = Holding {
+                id: id.to_string(),
+                kind: if lent {
+                    HoldingKind::Lent
+                } else {
+                    HoldingKind::Page
+                },
+                lease,
+            };
             self.actions.push_back(Action::Remember(holding));
         }
         // Chrome announces a tab before its page.
@@ -142,20 +172,29 @@ impl Mux {
         if kind == Kind::Page && self.is_mine() {
             self.link_own_tab(id);
         }
-        for session in self.sessions_where(|session| session.lease == lease && session.target.is_none()) {
+        for session in
+            self.sessions_where(|session| session.lease == lease && session.target.is_none())
+        {
             self.tap(&session, id);
             self.auto_attach(&session, id);
         }
         self.spoil_trace_unless(lease);
         self.share_service_workers(id);
         // What a lent tab has opened before is not lent with it.
-        let follows = |target: &Target| target.leases.is_empty() && !(lent && target.kind == Kind::Page);
-        for dependent in self.targets_where(|target| follows(target) && source(target).as_ref() == Some(id)) {
+        let follows =
+            |target: &Target| target.leases.is_empty() && !(lent && target.kind == Kind::Page);
+        for dependent in
+            self.targets_where(|target| follows(target) && source(target).as_ref() == Some(id))
+        {
             self.grant(&dependent, lease);
         }
         self.check_whereabouts(id, &url);
         if kind == Kind::Page {
-            if self.root.started && self.leases.get(&lease).is_some_and(|it| self.tab_count(lease) > it.terms.max_tabs)
+            if self.root.started
+                && self
+                    .leases
+                    .get(&lease)
+                    .is_some_and(|it| self.tab_count(lease) > it.terms.max_tabs)
             {
                 // A popup that is closed while it is paused leaves its opener paused.
                 let page = id.clone();
@@ -167,18 +206,32 @@ impl Mux {
 
     /// Listens to a lease's page or frame on a session of our own, opening one if need be.
     pub(crate) fn watch(&mut self, id: &TargetId) {
-        let Some(target) = self.targets.get(id).filter(|target| target.shows_document()) else { return };
-        let Some(lease) = target.owner().and_then(|lease| self.leases.get(&lease)) else { return };
+        let Some(target) = self
+            .targets
+            .get(id)
+            .filter(|target| target.shows_document())
+        else {
+            return;
+        };
+        let Some(lease) = target.owner().and_then(|lease| self.leases.get(&lease)) else {
+            return;
+        };
         if let Some(watch) = target.watch.clone() {
             if lease.ignores_certificate_errors {
-                self.tell(Some(&watch), "Security.setIgnoreCertificateErrors", object! {"ignore": true});
+                self.tell(
+                    Some(&watch),
+                    "Security.setIgnoreCertificateErrors",
+                    object! {"ignore": true},
+                );
             }
             // A renderer may have died while no daemon ran. Chrome loads a background tab again; of another, this tells.
             if !self.root.started {
                 self.tell(Some(&watch), "Inspector.enable", object! {});
             }
             let id = id.clone();
-            self.call(Some(&watch), "Page.enable", object! {}, move |mux, _| mux.on_responsive(id));
+            self.call(Some(&watch), "Page.enable", object! {}, move |mux, _| {
+                mux.on_responsive(id)
+            });
             return;
         }
         let id = id.clone();
@@ -187,7 +240,14 @@ impl Mux {
             match mux.targets.get_mut(&id) {
                 Some(target) if target.watch.is_none() && target.owner().is_some() => {
                     target.watch = Some(session.clone());
-                    mux.helpers.insert(session, Helper { target: id.clone(), role: Role::Watch, parent: None });
+                    mux.helpers.insert(
+                        session,
+                        Helper {
+                            target: id.clone(),
+                            role: Role::Watch,
+                            parent: None,
+                        },
+                    );
                     mux.watch(&id);
                     mux.check_whereabouts(&id, &mux.targets[&id].url());
                 }
@@ -206,20 +266,45 @@ impl Mux {
         };
         let target = tab.clone();
         self.attach(tab, move |mux, session| {
-            let Ok(session) = session else { return finish(mux) };
-            mux.helpers.insert(session.clone(), Helper { target, role: Role::Link, parent: None });
-            let params = object! {"autoAttach": true, "waitForDebuggerOnStart": false, "flatten": true};
-            mux.call(Some(&session), "Target.setAutoAttach", params, move |mux, _| finish(mux));
+            let Ok(session) = session else {
+                return finish(mux);
+            };
+            mux.helpers.insert(
+                session.clone(),
+                Helper {
+                    target,
+                    role: Role::Link,
+                    parent: None,
+                },
+            );
+            let params =
+                object! {"autoAttach": true, "waitForDebuggerOnStart": false, "flatten": true};
+            mux.call(
+                Some(&session),
+                "Target.setAutoAttach",
+                params,
+                move |mux, _| finish(mux),
+            );
             mux.detach(&session);
         });
     }
 
     pub(crate) fn on_tab_child(&mut self, tab: &TargetId, params: &Object) {
-        let Some(id) = self.learn_target(params) else { return };
-        let Some(page) = self.targets.get_mut(&id).filter(|page| page.info.raw("subtype").is_none()) else { return };
+        let Some(id) = self.learn_target(params) else {
+            return;
+        };
+        let Some(page) = self
+            .targets
+            .get_mut(&id)
+            .filter(|page| page.info.raw("subtype").is_none())
+        else {
+            return;
+        };
         page.twin = Some(tab.clone());
         let owner = page.owner();
-        self.targets.entry(tab.clone()).and_modify(|tab| tab.twin = Some(id));
+        self.targets
+            .entry(tab.clone())
+            .and_modify(|tab| tab.twin = Some(id));
         if let Some(lease) = owner {
             self.grant(tab, lease);
         }
@@ -227,14 +312,33 @@ impl Mux {
 
     pub(crate) fn on_navigation_request(&mut self, source: &TargetId, params: &Object) {
         if self.bridge.is_some()
-            || !matches!(params.get::<String>("disposition").as_deref(), Some("newTab" | "newWindow"))
+            || !matches!(
+                params.get::<String>("disposition").as_deref(),
+                Some("newTab" | "newWindow")
+            )
         {
             return;
         }
-        let Some(source) = self.targets.get(source).filter(|source| self.is_shared(source)) else { return };
-        let (Some(lease), Some(url)) = (source.owner(), params.get::<String>("url")) else { return };
-        self.clues.clicks.push_back(Click { lease, url, at: self.now });
-        self.later(CLICK_WINDOW, |mux| mux.clues.clicks.retain(|click| click.at + CLICK_WINDOW > mux.now));
+        let Some(source) = self
+            .targets
+            .get(source)
+            .filter(|source| self.is_shared(source))
+        else {
+            return;
+        };
+        let (Some(lease), Some(url)) = (source.owner(), params.get::<String>("url")) else {
+            return;
+        };
+        self.clues.clicks.push_back(Click {
+            lease,
+            url,
+            at: self.now,
+        });
+        self.later(CLICK_WINDOW, |mux| {
+            mux.clues
+                .clicks
+                .retain(|click| click.at + CLICK_WINDOW > mux.now)
+        });
         // The page's event and the browser's travel separately, so the tab may have come first.
         let arrived = self.targets_where(|page| {
             self.could_be_clicked(page)
@@ -250,9 +354,21 @@ impl Mux {
 
     /// The last resort for a page that no `createTarget` call has claimed. False if no click asked for it.
     pub(crate) fn match_click(&mut self, id: &TargetId) -> bool {
-        let Some(page) = self.targets.get(id).filter(|page| self.could_be_clicked(page)) else { return false };
-        let position = self.clues.clicks.iter().position(|click| click.url == page.first_url);
-        let Some(click) = position.and_then(|position| self.clues.clicks.remove(position)) else { return false };
+        let Some(page) = self
+            .targets
+            .get(id)
+            .filter(|page| self.could_be_clicked(page))
+        else {
+            return false;
+        };
+        let position = self
+            .clues
+            .clicks
+            .iter()
+            .position(|click| click.url == page.first_url);
+        let Some(click) = position.and_then(|position| self.clues.clicks.remove(position)) else {
+            return false;
+        };
         if self.leases.contains_key(&click.lease) {
             self.grant(id, click.lease);
         } else {
@@ -272,7 +388,12 @@ impl Mux {
 
 /// The target that made this one.
 fn source(target: &Target) -> Option<TargetId> {
-    target.parent.clone().or_else(|| target.info.get("openerId").filter(|_| target.kind == Kind::Page))
+    target.parent.clone().or_else(|| {
+        target
+            .info
+            .get("openerId")
+            .filter(|_| target.kind == Kind::Page)
+    })
 }
 
 /// False for Chrome's own interface, and for a tab that the person opens in a private jar's window.
@@ -283,5 +404,6 @@ fn is_web_content(target: &Target) -> bool {
 }
 
 fn same_origin(a: &Target, b: &Target) -> bool {
-    a.context == b.context && address::origin(&a.url()).is_some_and(|origin| address::origin(&b.url()) == Some(origin))
+    a.context == b.context
+        && address::origin(&a.url()).is_some_and(|origin| address::origin(&b.url()) == Some(origin))
 }

@@ -97,13 +97,18 @@ impl Mux {
     ) -> CdpSessionId {
         // Shaped like Chrome's, which are random and so never this small.
         let id = CdpSessionId::from(format!("{:032X}", self.next_serial()).as_str());
-        self.sessions.insert(id.clone(), CdpSession::new(connection, lease, parent, None));
+        self.sessions
+            .insert(id.clone(), CdpSession::new(connection, lease, parent, None));
         id
     }
 
     /// The ids of the client sessions that `wanted` picks.
     pub(crate) fn sessions_where(&self, wanted: impl Fn(&CdpSession) -> bool) -> Vec<CdpSessionId> {
-        self.sessions.iter().filter(|(_, session)| wanted(session)).map(|(id, _)| id.clone()).collect()
+        self.sessions
+            .iter()
+            .filter(|(_, session)| wanted(session))
+            .map(|(id, _)| id.clone())
+            .collect()
     }
 
     /// Opens a session on `target` that the client sees as a child of `parent`, and tells the client of it.
@@ -117,7 +122,9 @@ impl Mux {
         let (parent, target) = (parent.clone(), target.clone());
         self.attach(&target.clone(), move |mux, outcome| {
             let outcome = outcome.and_then(|id| {
-                let (Some(above), Some(found)) = (mux.sessions.get(&parent), mux.targets.get(&target)) else {
+                let (Some(above), Some(found)) =
+                    (mux.sessions.get(&parent), mux.targets.get(&target))
+                else {
                     mux.detach(&id);
                     return Err(CdpError::no_session());
                 };
@@ -126,11 +133,16 @@ impl Mux {
                 if found.kind == Kind::Tab && mux.is_mine() {
                     info.set("url", &"");
                 }
-                let session =
-                    CdpSession::new(above.connection, above.lease, Some(parent.clone()), Some(target.clone()));
+                let session = CdpSession::new(
+                    above.connection,
+                    above.lease,
+                    Some(parent.clone()),
+                    Some(target.clone()),
+                );
                 mux.sessions.insert(id.clone(), session);
                 let waiting = may_hold && mux.hold_for(&target, &id);
-                let params = object! {"sessionId": id, "targetInfo": info, "waitingForDebugger": waiting};
+                let params =
+                    object! {"sessionId": id, "targetInfo": info, "waitingForDebugger": waiting};
                 mux.emit(&parent, "Target.attachedToTarget", &params);
                 Ok(id)
             });
@@ -140,7 +152,11 @@ impl Mux {
 
     /// Ends a client's session and all below it, on our initiative or the client's.
     pub(crate) fn end_session(&mut self, id: &CdpSessionId) {
-        if self.sessions.get(id).is_some_and(|session| session.target.is_some() && !session.nested) {
+        if self
+            .sessions
+            .get(id)
+            .is_some_and(|session| session.target.is_some() && !session.nested)
+        {
             self.detach(id);
         }
         self.forget_session(id);
@@ -148,7 +164,9 @@ impl Mux {
 
     /// Drops a session that Chrome no longer has, or soon will not.
     fn forget_session(&mut self, id: &CdpSessionId) {
-        let Some(session) = self.sessions.remove(id) else { return };
+        let Some(session) = self.sessions.remove(id) else {
+            return;
+        };
         for child in self.sessions_where(|child| child.parent.as_ref() == Some(id)) {
             self.end_session(&child);
         }
@@ -163,7 +181,10 @@ impl Mux {
                 self.tell(Some(&source), "IO.close", object! {"handle": handle});
             }
         }
-        let dying = self.contexts.iter().filter(|(_, context)| context.dies_with.as_ref() == Some(id));
+        let dying = self
+            .contexts
+            .iter()
+            .filter(|(_, context)| context.dies_with.as_ref() == Some(id));
         for context in dying.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.dispose_context(&context, |_, _| {});
         }
@@ -172,16 +193,27 @@ impl Mux {
     /// Tells the client that a session has ended. Its pending calls must fail only after this: clients then report
     /// a closed target, as they do with Chrome, rather than a protocol error.
     pub(crate) fn announce_detach(&mut self, id: &CdpSessionId) {
-        let Some(CdpSession { parent: Some(parent), target, .. }) = self.sessions.get(id) else { return };
+        let Some(CdpSession {
+            parent: Some(parent),
+            target,
+            ..
+        }) = self.sessions.get(id)
+        else {
+            return;
+        };
         let params = object! {"sessionId": id, "targetId": target};
         self.emit(&parent.clone(), "Target.detachedFromTarget", &params);
     }
 
     /// Chrome has ended a session, ours or a client's.
     pub(crate) fn on_detached(&mut self, params: &Object) {
-        let Some(id) = params.get::<CdpSessionId>("sessionId") else { return };
+        let Some(id) = params.get::<CdpSessionId>("sessionId") else {
+            return;
+        };
         self.forget_helper(&id);
-        let Some(session) = self.sessions.get(&id) else { return };
+        let Some(session) = self.sessions.get(&id) else {
+            return;
+        };
         let root_of = session.parent.is_none().then_some(session.connection);
         self.announce_detach(&id);
         self.forget_session(&id);
@@ -191,11 +223,16 @@ impl Mux {
     }
 
     pub(crate) fn forget_helper(&mut self, id: &CdpSessionId) {
-        let Some(helper) = self.helpers.remove(id) else { return };
+        let Some(helper) = self.helpers.remove(id) else {
+            return;
+        };
         if let Some(target) = self.targets.get_mut(&helper.target) {
             target.watch.take_if(|watch| watch == id);
         }
-        let nested = self.helpers.iter().filter(|(_, child)| child.parent.as_ref() == Some(id));
+        let nested = self
+            .helpers
+            .iter()
+            .filter(|(_, child)| child.parent.as_ref() == Some(id));
         for child in nested.map(|(child, _)| child.clone()).collect::<Vec<_>>() {
             self.forget_helper(&child);
         }
@@ -208,7 +245,9 @@ impl Mux {
             "Target.attachedToTarget" => self.on_nested_attach(&id, &message.params()),
             "Target.detachedFromTarget" => return self.on_detached(&message.params()),
             "Page.downloadProgress" if self.defer_page_progress(&id, message.params()) => return,
-            "ServiceWorker.workerVersionUpdated" => return self.emit_worker_versions(&id, message.params()),
+            "ServiceWorker.workerVersionUpdated" => {
+                return self.emit_worker_versions(&id, message.params());
+            }
             method if method.starts_with("Tracing.") => return self.on_trace_event(&id, message),
             _ => {}
         }
@@ -219,8 +258,15 @@ impl Mux {
     }
 
     fn on_nested_attach(&mut self, parent: &CdpSessionId, params: &Object) {
-        let (Some(id), Some(target)) = (params.get("sessionId"), self.learn_target(params)) else { return };
-        let Some(&CdpSession { connection, lease, .. }) = self.sessions.get(parent) else { return };
+        let (Some(id), Some(target)) = (params.get("sessionId"), self.learn_target(params)) else {
+            return;
+        };
+        let Some(&CdpSession {
+            connection, lease, ..
+        }) = self.sessions.get(parent)
+        else {
+            return;
+        };
         // Chrome attaches only to what is part of the parent, or to a service worker that serves it.
         if self
             .targets
@@ -230,38 +276,61 @@ impl Mux {
             self.grant(&target, lease);
         }
         let session = CdpSession::new(connection, lease, Some(parent.clone()), Some(target));
-        self.sessions.insert(id, CdpSession { nested: true, ..session });
+        self.sessions.insert(
+            id,
+            CdpSession {
+                nested: true,
+                ..session
+            },
+        );
     }
 
     /// A jar's service workers are common to its leases, but the pages that they control are not.
     fn emit_worker_versions(&mut self, id: &CdpSessionId, params: Object) {
-        let Some(lease) = self.sessions.get(id).map(|session| session.lease) else { return };
+        let Some(lease) = self.sessions.get(id).map(|session| session.lease) else {
+            return;
+        };
         let mut versions: Vec<Object> = params.get("versions").unwrap_or_default();
         for version in &mut versions {
             let mut clients: Vec<TargetId> = version.get("controlledClients").unwrap_or_default();
             clients.retain(|client| self.owned(lease, client).is_ok());
             version.set("controlledClients", &clients);
         }
-        self.emit(id, "ServiceWorker.workerVersionUpdated", &params.with("versions", &versions));
+        self.emit(
+            id,
+            "ServiceWorker.workerVersionUpdated",
+            &params.with("versions", &versions),
+        );
     }
 
     pub(crate) fn on_helper_event(&mut self, id: &CdpSessionId, message: &Message) {
-        let Some(Helper { target, role, .. }) = self.helpers.get(id) else { return };
+        let Some(Helper { target, role, .. }) = self.helpers.get(id) else {
+            return;
+        };
         let target = target.clone();
         match (role, message.method()) {
-            (Role::Link, "Target.attachedToTarget") => self.on_tab_child(&target, &message.params()),
+            (Role::Link, "Target.attachedToTarget") => {
+                self.on_tab_child(&target, &message.params())
+            }
             (Role::Tap(client), _) => self.on_tap_event(id, client.clone(), message),
-            (Role::Watch, "Page.frameRequestedNavigation") => self.on_navigation_request(&target, &message.params()),
+            (Role::Watch, "Page.frameRequestedNavigation") => {
+                self.on_navigation_request(&target, &message.params())
+            }
             (Role::Watch, "Page.frameNavigated") => {
                 let frame: Object = message.params().get("frame").unwrap_or_default();
                 if frame.get("id").as_ref() == Some(&target) {
-                    self.check_whereabouts(&target, &frame.get::<String>("url").unwrap_or_default());
+                    self.check_whereabouts(
+                        &target,
+                        &frame.get::<String>("url").unwrap_or_default(),
+                    );
                 }
                 self.explain_if_blocked(&target, &message.params());
             }
             (Role::Watch, "Inspector.targetCrashed") => self.set_crashed(&target, true),
             (Role::Watch, "Inspector.targetReloadedAfterCrash") => self.set_crashed(&target, false),
-            (Role::Watch, "Page.downloadWillBegin") => self.on_download_source(&target, &message.params()),
+            (Role::Watch, "Page.downloadWillBegin") => {
+                self.on_download_source(&target, &message.params())
+            }
             (Role::Watch, "Page.javascriptDialogOpening" | "Page.javascriptDialogClosed") => {
                 self.on_dialog_event(&target, message)
             }

@@ -58,7 +58,11 @@ impl Mux {
         context: Option<ContextId>,
         then: impl FnOnce(&mut Mux, Option<TargetId>) + Send + 'static,
     ) {
-        let making = if context.is_none() { self.order(Jar::Shared) } else { None };
+        let making = if context.is_none() {
+            self.order(Jar::Shared)
+        } else {
+            None
+        };
         self.after(making, move |mux| {
             let page = mux.spare_tab(context.as_ref());
             page.iter().for_each(|page| mux.disown(page));
@@ -67,7 +71,10 @@ impl Mux {
     }
 
     /// Gives `then` a context that no lease has used, if there is one. Its tab stays a spare.
-    pub(crate) fn take_spare_context(&mut self, then: impl FnOnce(&mut Mux, Option<ContextId>) + Send + 'static) {
+    pub(crate) fn take_spare_context(
+        &mut self,
+        then: impl FnOnce(&mut Mux, Option<ContextId>) + Send + 'static,
+    ) {
         let making = self.order(Jar::Private);
         self.after(making, move |mux| {
             let ready = mux.shelf(Jar::Private).making.is_none();
@@ -80,7 +87,9 @@ impl Mux {
     fn order(&mut self, jar: Jar) -> Option<JobId> {
         self.note_demand(jar);
         let (latest, shelf) = (self.now + LONGEST_DELAY, self.shelf(jar));
-        let making = shelf.making.filter(|_| !std::mem::replace(&mut shelf.promised, true));
+        let making = shelf
+            .making
+            .filter(|_| !std::mem::replace(&mut shelf.promised, true));
         if !std::mem::replace(&mut shelf.refill_due, true) {
             self.later(QUIET, move |mux| mux.refill_when_quiet(jar, latest));
         }
@@ -88,8 +97,12 @@ impl Mux {
     }
 
     fn spare_tab(&self, context: Option<&ContextId>) -> Option<TargetId> {
-        let mut spares = self.targets_of(SPARES).filter(|(_, page)| page.kind == Kind::Page);
-        spares.find(|(_, page)| self.is_in(page, context)).map(|(id, _)| id.clone())
+        let mut spares = self
+            .targets_of(SPARES)
+            .filter(|(_, page)| page.kind == Kind::Page);
+        spares
+            .find(|(_, page)| self.is_in(page, context))
+            .map(|(id, _)| id.clone())
     }
 
     fn disown(&mut self, page: &TargetId) {
@@ -104,7 +117,9 @@ impl Mux {
 
     /// A spare that has been taken somewhere is the person's tab from then on.
     pub(crate) fn check_spare(&mut self, id: &TargetId) {
-        let Ok(page) = self.owned(SPARES, id) else { return };
+        let Ok(page) = self.owned(SPARES, id) else {
+            return;
+        };
         if page.kind == Kind::Page && !["", BLANK].contains(&page.url().as_str()) {
             self.disown(id);
             self.actions.push_back(Action::Forget(id.to_string()));
@@ -129,7 +144,9 @@ impl Mux {
     fn expire(&mut self, jar: Jar) {
         let now = self.now;
         let shelf = self.shelf(jar);
-        let left = shelf.wanted.map_or(Duration::ZERO, |wanted| (wanted + SHELF_LIFE).saturating_sub(now));
+        let left = shelf.wanted.map_or(Duration::ZERO, |wanted| {
+            (wanted + SHELF_LIFE).saturating_sub(now)
+        });
         if !left.is_zero() || shelf.making.is_some() {
             return self.later(left.max(QUIET), move |mux| mux.expire(jar));
         }
@@ -148,7 +165,10 @@ impl Mux {
 
     fn clear_shelf(&mut self, jar: Jar) {
         match jar {
-            Jar::Shared => self.spare_tab(None).iter().for_each(|page| self.discard_if_spare(page)),
+            Jar::Shared => self
+                .spare_tab(None)
+                .iter()
+                .for_each(|page| self.discard_if_spare(page)),
             Jar::Private => {
                 for context in self.contexts_of(SPARES) {
                     self.contexts.remove(&context);
@@ -159,9 +179,13 @@ impl Mux {
     }
 
     fn refill_when_quiet(&mut self, jar: Jar, latest: Duration) {
-        let left = (self.spares.last_request + QUIET).min(latest).saturating_sub(self.now);
+        let left = (self.spares.last_request + QUIET)
+            .min(latest)
+            .saturating_sub(self.now);
         if !left.is_zero() || self.shelf(jar).making.is_some() {
-            return self.later(left.max(QUIET / 10), move |mux| mux.refill_when_quiet(jar, latest));
+            return self.later(left.max(QUIET / 10), move |mux| {
+                mux.refill_when_quiet(jar, latest)
+            });
         }
         self.shelf(jar).refill_due = false;
         self.refill(jar);
@@ -186,11 +210,14 @@ impl Mux {
             return self.create_tab(SPARES, BLANK, None, object! {}, move |mux, _| finish(mux));
         }
         self.create_context(object! {}, move |mux, made| {
-            made.iter().for_each(|context| mux.give_context(context, SPARES, HoldingKind::Context, None));
+            made.iter()
+                .for_each(|context| mux.give_context(context, SPARES, HoldingKind::Context, None));
             match made {
                 // In a headed browser, a context's first tab is a window on the person's screen.
                 Ok(context) if !mux.settings.headed => {
-                    mux.create_tab(SPARES, BLANK, Some(context), object! {}, move |mux, _| finish(mux));
+                    mux.create_tab(SPARES, BLANK, Some(context), object! {}, move |mux, _| {
+                        finish(mux)
+                    });
                 }
                 _ => finish(mux),
             }

@@ -56,7 +56,11 @@ impl Mux {
     fn stop_watching(&mut self) {
         self.root.listening = false;
         self.tell(None, "Target.setAutoAttach", auto_attach(false));
-        self.tell(None, "Target.setDiscoverTargets", object! {"discover": false});
+        self.tell(
+            None,
+            "Target.setDiscoverTargets",
+            object! {"discover": false},
+        );
     }
 
     pub(crate) fn start(&mut self, holdings: Vec<Holding>) {
@@ -65,35 +69,64 @@ impl Mux {
         self.call(None, "Browser.getVersion", object! {}, |mux, version| {
             mux.root.version = version.unwrap_or_default();
         });
-        self.call(None, "Target.getBrowserContexts", object! {}, |mux, contexts| {
-            let contexts = contexts.unwrap_or_default();
-            mux.root.default_context = contexts.get("defaultBrowserContextId");
-            mux.restore(holdings, contexts.get("browserContextIds").unwrap_or_default());
-            mux.root.listening = true;
-            let discover = object! {"discover": true, "filter": [object! {}]};
-            // Tabs are linked through the hub as they are discovered, so it comes first.
-            mux.call(None, "Target.attachToBrowserTarget", object! {}, |mux, hub| {
-                mux.root.hub = hub.ok().and_then(|hub| hub.get("sessionId"));
-                // The attach event just before this reply named the hub's own target.
-                let hub_target = mux.root.stale_hubs.pop();
-                let discovering = mux.tell(None, "Target.setDiscoverTargets", discover);
-                let attaching = (!mux.is_mine()).then(|| mux.tell(None, "Target.setAutoAttach", auto_attach(true)));
-                mux.after(attaching.into_iter().chain([discovering]), move |mux| mux.finish_start(hub_target));
-            });
-        });
+        self.call(
+            None,
+            "Target.getBrowserContexts",
+            object! {},
+            |mux, contexts| {
+                let contexts = contexts.unwrap_or_default();
+                mux.root.default_context = contexts.get("defaultBrowserContextId");
+                mux.restore(
+                    holdings,
+                    contexts.get("browserContextIds").unwrap_or_default(),
+                );
+                mux.root.listening = true;
+                let discover = object! {"discover": true, "filter": [object! {}]};
+                // Tabs are linked through the hub as they are discovered, so it comes first.
+                mux.call(
+                    None,
+                    "Target.attachToBrowserTarget",
+                    object! {},
+                    |mux, hub| {
+                        mux.root.hub = hub.ok().and_then(|hub| hub.get("sessionId"));
+                        // The attach event just before this reply named the hub's own target.
+                        let hub_target = mux.root.stale_hubs.pop();
+                        let discovering = mux.tell(None, "Target.setDiscoverTargets", discover);
+                        let attaching = (!mux.is_mine())
+                            .then(|| mux.tell(None, "Target.setAutoAttach", auto_attach(true)));
+                        mux.after(attaching.into_iter().chain([discovering]), move |mux| {
+                            mux.finish_start(hub_target)
+                        });
+                    },
+                );
+            },
+        );
     }
 
     fn restore(&mut self, holdings: Vec<Holding>, mut contexts: BTreeSet<ContextId>) {
-        for Holding { id, kind, lease: owner } in holdings {
+        for Holding {
+            id,
+            kind,
+            lease: owner,
+        } in holdings
+        {
             if self.bridge.is_none() && [HoldingKind::Page, HoldingKind::Lent].contains(&kind) {
-                self.clues.remembered.insert(id.as_str().into(), (owner, kind == HoldingKind::Lent));
+                self.clues
+                    .remembered
+                    .insert(id.as_str().into(), (owner, kind == HoldingKind::Lent));
             } else if let Some(lease) = self.leases.get_mut(&owner)
                 && let Some(context) = contexts.take(id.as_str())
             {
                 if kind == HoldingKind::Jar {
                     lease.private_jar = Some(context.clone());
                 }
-                self.contexts.insert(context, Context { lease: owner, dies_with: None });
+                self.contexts.insert(
+                    context,
+                    Context {
+                        lease: owner,
+                        dies_with: None,
+                    },
+                );
             } else {
                 self.actions.push_back(Action::Forget(id));
             }
@@ -101,22 +134,34 @@ impl Mux {
         // In the everyday Chrome, they are another program's.
         contexts.retain(|_| !self.is_mine());
         for context in contexts {
-            self.tell(None, "Target.disposeBrowserContext", object! {"browserContextId": context});
+            self.tell(
+                None,
+                "Target.disposeBrowserContext",
+                object! {"browserContextId": context},
+            );
         }
     }
 
     fn finish_start(&mut self, hub_target: Option<TargetId>) {
         for target in std::mem::take(&mut self.root.stale_hubs) {
             if Some(&target) != hub_target.as_ref() && !self.is_mine() {
-                self.tell(None, "Target.detachFromTarget", object! {"targetId": target});
+                self.tell(
+                    None,
+                    "Target.detachFromTarget",
+                    object! {"targetId": target},
+                );
             }
         }
-        for page in self.targets_where(|page| self.is_mine() && page.kind == Kind::Page && page.owner().is_some()) {
+        for page in self.targets_where(|page| {
+            self.is_mine() && page.kind == Kind::Page && page.owner().is_some()
+        }) {
             self.link_own_tab(&page);
         }
         // The last daemon may have died between making a tab and storing whose it is. No person opens one here.
         let is_stray = |page: &Target| {
-            page.kind == Kind::Page && page.leases.is_empty() && ["", BLANK].contains(&page.url().as_str())
+            page.kind == Kind::Page
+                && page.leases.is_empty()
+                && ["", BLANK].contains(&page.url().as_str())
         };
         for page in self.targets_where(|page| !self.settings.headed && is_stray(page)) {
             self.close_page(&page);

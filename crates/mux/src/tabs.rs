@@ -21,7 +21,11 @@ pub(crate) struct NewTab {
 
 impl NewTab {
     pub(crate) fn blank() -> Self {
-        Self { url: BLANK.to_owned(), context: None, options: Object::default() }
+        Self {
+            url: BLANK.to_owned(),
+            context: None,
+            options: Object::default(),
+        }
     }
 }
 
@@ -30,15 +34,26 @@ impl Mux {
     pub(crate) fn open_tab(
         &mut self,
         lease: LeaseId,
-        NewTab { url, context, options }: NewTab,
+        NewTab {
+            url,
+            context,
+            options,
+        }: NewTab,
         then: impl FnOnce(&mut Mux, Result<TargetId, CdpError>) + Send + 'static,
     ) {
         let job = self.begin_creation(lease);
         // A page that is created with its address asks for it before any session can intercept.
         let intercepted = url != BLANK && self.intercepts(lease);
-        let (url, onward) = if intercepted { (BLANK.to_owned(), Some(url)) } else { (url, None) };
+        let (url, onward) = if intercepted {
+            (BLANK.to_owned(), Some(url))
+        } else {
+            (url, None)
+        };
         let then = move |mux: &mut Mux, page: Result<TargetId, CdpError>| {
-            let watch = page.as_ref().ok().and_then(|page| mux.targets.get(page)?.watch.clone());
+            let watch = page
+                .as_ref()
+                .ok()
+                .and_then(|page| mux.targets.get(page)?.watch.clone());
             if let (Some(watch), Some(url)) = (watch, onward) {
                 mux.tell(Some(&watch), "Page.navigate", object! {"url": url});
             }
@@ -73,12 +88,15 @@ impl Mux {
             .with("url", &url)
             .with("browserContextId", &context)
             .with("background", &true);
-        let job = self.call(None, "Target.createTarget", params, move |mux, outcome| {
-            match outcome.and_then(|result| result.required("targetId")) {
+        let job = self.call(
+            None,
+            "Target.createTarget",
+            params,
+            move |mux, outcome| match outcome.and_then(|result| result.required("targetId")) {
                 Ok(page) => mux.hand_over(page, lease, then),
                 Err(error) => then(mux, Err(error)),
-            }
-        });
+            },
+        );
         self.clues.creating.insert(job);
         self.after([job], move |mux| _ = mux.clues.creating.remove(&job));
     }
@@ -90,7 +108,11 @@ impl Mux {
         then: impl FnOnce(&mut Mux, Result<TargetId, CdpError>) + Send + 'static,
     ) {
         self.grant(&page, lease);
-        if self.targets.get(&page).is_some_and(|page| page.watch.is_none() && !self.is_mine()) {
+        if self
+            .targets
+            .get(&page)
+            .is_some_and(|page| page.watch.is_none() && !self.is_mine())
+        {
             self.watch(&page);
         }
         self.when_announced(page.clone(), move |mux| then(mux, Ok(page)));

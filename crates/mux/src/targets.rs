@@ -79,16 +79,25 @@ impl Target {
 impl Mux {
     /// The target, if the lease may see it.
     pub(crate) fn owned(&self, lease: LeaseId, id: &TargetId) -> Result<&Target, CdpError> {
-        self.targets.get(id).filter(|target| target.leases.contains(&lease)).ok_or_else(CdpError::no_target)
+        self.targets
+            .get(id)
+            .filter(|target| target.leases.contains(&lease))
+            .ok_or_else(CdpError::no_target)
     }
 
     pub(crate) fn targets_of(&self, lease: LeaseId) -> impl Iterator<Item = (&TargetId, &Target)> {
-        self.targets.iter().filter(move |(_, target)| target.leases.contains(&lease))
+        self.targets
+            .iter()
+            .filter(move |(_, target)| target.leases.contains(&lease))
     }
 
     /// The ids of the targets that `wanted` picks, oldest first.
     pub(crate) fn targets_where(&self, wanted: impl Fn(&Target) -> bool) -> Vec<TargetId> {
-        let mut found: Vec<_> = self.targets.iter().filter(|(_, target)| wanted(target)).collect();
+        let mut found: Vec<_> = self
+            .targets
+            .iter()
+            .filter(|(_, target)| wanted(target))
+            .collect();
         found.sort_by_key(|(_, target)| target.appeared);
         found.into_iter().map(|(id, _)| id.clone()).collect()
     }
@@ -104,7 +113,10 @@ impl Mux {
 
     /// Whether the target is in that context. `None` is the shared jar.
     pub(crate) fn is_in(&self, target: &Target, context: Option<&ContextId>) -> bool {
-        context.map_or_else(|| self.is_shared(target), |context| target.context.as_ref() == Some(context))
+        context.map_or_else(
+            || self.is_shared(target),
+            |context| target.context.as_ref() == Some(context),
+        )
     }
 
     /// The page that a tab holds, or that a frame or dedicated worker is part of.
@@ -122,7 +134,10 @@ impl Mux {
         let mut info: Object = params.get("targetInfo")?;
         let id: TargetId = info.get("targetId")?;
         let url: String = info.get("url").unwrap_or_default();
-        let moved = self.targets.get(&id).is_some_and(|target| target.url() != url);
+        let moved = self
+            .targets
+            .get(&id)
+            .is_some_and(|target| target.url() != url);
         // A link to the dashboard holds a secret.
         if moved && self.withdraw_if_private(&id, &url) {
             info.set("url", &"");
@@ -194,16 +209,22 @@ impl Mux {
 
     /// Like [`Self::learn_target`], for news that may trail the target's end and must not bring it back.
     pub(crate) fn update_target(&mut self, params: &Object) {
-        let id = params.get::<Object>("targetInfo").and_then(|info| info.get::<TargetId>("targetId"));
+        let id = params
+            .get::<Object>("targetInfo")
+            .and_then(|info| info.get::<TargetId>("targetId"));
         if id.is_some_and(|id| self.targets.contains_key(&id)) {
             self.learn_target(params);
         }
     }
 
     pub(crate) fn on_target_destroyed(&mut self, params: &Object) {
-        let Some(id) = params.get::<TargetId>("targetId") else { return };
+        let Some(id) = params.get::<TargetId>("targetId") else {
+            return;
+        };
         self.tell_discoverers(&id, "Target.targetDestroyed", params);
-        let Some(target) = self.targets.remove(&id) else { return };
+        let Some(target) = self.targets.remove(&id) else {
+            return;
+        };
         for session in self.sessions.values_mut() {
             session.auto_attached.remove(&id);
         }
@@ -225,19 +246,39 @@ impl Mux {
 
     /// The params of an event or a reply that describes the target.
     pub(crate) fn info_event(&self, id: &TargetId) -> Object {
-        Object::default().with("targetInfo", &self.targets.get(id).map(|target| &target.info))
+        Object::default().with(
+            "targetInfo",
+            &self.targets.get(id).map(|target| &target.info),
+        )
     }
 
     pub(crate) fn tell_discoverers(&mut self, id: &TargetId, method: &str, params: &Object) {
-        for lease in self.targets.get(id).map(|target| target.leases.clone()).unwrap_or_default() {
+        for lease in self
+            .targets
+            .get(id)
+            .map(|target| target.leases.clone())
+            .unwrap_or_default()
+        {
             self.tell_discoverers_in(lease, id, method, params);
         }
     }
 
-    pub(crate) fn tell_discoverers_in(&mut self, lease: LeaseId, id: &TargetId, method: &str, params: &Object) {
-        let Some(kind) = self.targets.get(id).map(Target::type_name) else { return };
+    pub(crate) fn tell_discoverers_in(
+        &mut self,
+        lease: LeaseId,
+        id: &TargetId,
+        method: &str,
+        params: &Object,
+    ) {
+        let Some(kind) = self.targets.get(id).map(Target::type_name) else {
+            return;
+        };
         let listeners = self.sessions_where(|session| {
-            session.lease == lease && session.discover.as_ref().is_some_and(|filter| filter.admits(&kind))
+            session.lease == lease
+                && session
+                    .discover
+                    .as_ref()
+                    .is_some_and(|filter| filter.admits(&kind))
         });
         for session in listeners {
             self.emit(&session, method, params);

@@ -66,7 +66,10 @@ impl Upstream {
 
     /// The sessions on which a client waits for Chrome's answer.
     pub(crate) fn busy_sessions(&self) -> impl Iterator<Item = &CdpSessionId> {
-        self.pending.values().filter(|call| matches!(call.waiter, Waiter::Client(_))).flat_map(|call| &call.session)
+        self.pending
+            .values()
+            .filter(|call| matches!(call.waiter, Waiter::Client(_)))
+            .flat_map(|call| &call.session)
     }
 
     fn unused_id(&mut self) -> i32 {
@@ -83,7 +86,10 @@ impl Upstream {
 impl Mux {
     /// When [`Self::handle_time`] next has something to do.
     pub fn poll_timeout(&self) -> Option<Duration> {
-        self.upstream.timers.first_key_value().map(|((due, _), _)| *due)
+        self.upstream
+            .timers
+            .first_key_value()
+            .map(|((due, _), _)| *due)
     }
 
     /// Calls a method on a session, or on the root. `then` runs exactly once, with an error if the session ends.
@@ -95,26 +101,56 @@ impl Mux {
         then: impl FnOnce(&mut Mux, Outcome) + Send + 'static,
     ) -> JobId {
         let job = self.begin_job();
-        self.send(session, method, &params.to_vec(), Waiter::Mux(job, Box::new(then)));
+        self.send(
+            session,
+            method,
+            &params.to_vec(),
+            Waiter::Mux(job, Box::new(then)),
+        );
         job
     }
 
     /// Calls a method whose outcome changes nothing here.
-    pub(crate) fn tell(&mut self, session: Option<&CdpSessionId>, method: &str, params: Object) -> JobId {
+    pub(crate) fn tell(
+        &mut self,
+        session: Option<&CdpSessionId>,
+        method: &str,
+        params: Object,
+    ) -> JobId {
         self.call(session, method, params, |_, _| {})
     }
 
     /// Calls a method for a client, which gets Chrome's reply as it is.
-    pub(crate) fn relay(&mut self, caller: Caller, session: Option<&CdpSessionId>, method: &str, params: &[u8]) {
+    pub(crate) fn relay(
+        &mut self,
+        caller: Caller,
+        session: Option<&CdpSessionId>,
+        method: &str,
+        params: &[u8],
+    ) {
         self.send(session, method, params, Waiter::Client(caller));
     }
 
-    fn send(&mut self, session: Option<&CdpSessionId>, method: &str, params: &[u8], waiter: Waiter) {
+    fn send(
+        &mut self,
+        session: Option<&CdpSessionId>,
+        method: &str,
+        params: &[u8],
+        waiter: Waiter,
+    ) {
         let id = self.upstream.unused_id();
-        self.upstream.pending.insert(id, Pending { session: session.cloned(), waiter });
+        self.upstream.pending.insert(
+            id,
+            Pending {
+                session: session.cloned(),
+                waiter,
+            },
+        );
         match &mut self.bridge {
             Some(bridge) => bridge.command(id, session, method, params),
-            None => self.actions.push_back(Action::ToChrome(message::command(id, method, params, session))),
+            None => self.actions.push_back(Action::ToChrome(message::command(
+                id, method, params, session,
+            ))),
         }
     }
 
@@ -125,14 +161,23 @@ impl Mux {
         then: impl FnOnce(&mut Mux, Result<CdpSessionId, CdpError>) + Send + 'static,
     ) -> JobId {
         let params = object! {"targetId": target, "flatten": true};
-        self.call(self.root.hub.clone().as_ref(), "Target.attachToTarget", params, |mux, outcome| {
-            then(mux, outcome.and_then(|result| result.required("sessionId")));
-        })
+        self.call(
+            self.root.hub.clone().as_ref(),
+            "Target.attachToTarget",
+            params,
+            |mux, outcome| {
+                then(mux, outcome.and_then(|result| result.required("sessionId")));
+            },
+        )
     }
 
     /// Ends a session that [`Self::attach`] opened.
     pub(crate) fn detach(&mut self, session: &CdpSessionId) -> JobId {
-        self.tell(self.root.hub.clone().as_ref(), "Target.detachFromTarget", object! {"sessionId": session})
+        self.tell(
+            self.root.hub.clone().as_ref(),
+            "Target.detachFromTarget",
+            object! {"sessionId": session},
+        )
     }
 
     pub(crate) fn on_reply(&mut self, id: i32, message: Message) {
@@ -151,8 +196,15 @@ impl Mux {
         self.fail_calls(|its| its == Some(session), &CdpError::no_session());
     }
 
-    pub(crate) fn fail_calls(&mut self, on: impl Fn(Option<&CdpSessionId>) -> bool, error: &CdpError) {
-        let calls = self.upstream.pending.extract_if(.., |_, call| on(call.session.as_ref()));
+    pub(crate) fn fail_calls(
+        &mut self,
+        on: impl Fn(Option<&CdpSessionId>) -> bool,
+        error: &CdpError,
+    ) {
+        let calls = self
+            .upstream
+            .pending
+            .extract_if(.., |_, call| on(call.session.as_ref()));
         for (_, call) in calls.collect::<Vec<_>>() {
             match call.waiter {
                 Waiter::Client(caller) => self.reply(&caller, Err(error.clone())),
@@ -176,7 +228,10 @@ impl Mux {
 
     pub(crate) fn finish_job(&mut self, job: JobId) {
         self.upstream.jobs.remove(&job);
-        let ready = self.upstream.waiters.extract_if(.., |(jobs, _)| jobs.remove(&job) && jobs.is_empty());
+        let ready = self
+            .upstream
+            .waiters
+            .extract_if(.., |(jobs, _)| jobs.remove(&job) && jobs.is_empty());
         for (_, then) in ready.collect::<Vec<_>>() {
             then(self, ());
         }
@@ -188,22 +243,34 @@ impl Mux {
         jobs: impl IntoIterator<Item = JobId>,
         then: impl FnOnce(&mut Mux) + Send + 'static,
     ) {
-        let jobs: BTreeSet<_> = jobs.into_iter().filter(|job| self.is_running(*job)).collect();
+        let jobs: BTreeSet<_> = jobs
+            .into_iter()
+            .filter(|job| self.is_running(*job))
+            .collect();
         if jobs.is_empty() {
             then(self);
         } else {
-            self.upstream.waiters.push((jobs, Box::new(|mux, ()| then(mux))));
+            self.upstream
+                .waiters
+                .push((jobs, Box::new(|mux, ()| then(mux))));
         }
     }
 
     /// Timers are never cancelled, so `then` must check that it is still wanted.
     pub(crate) fn later(&mut self, delay: Duration, then: impl FnOnce(&mut Mux) + Send + 'static) {
         let key = (self.now + delay, self.next_serial());
-        self.upstream.timers.insert(key, Box::new(|mux, ()| then(mux)));
+        self.upstream
+            .timers
+            .insert(key, Box::new(|mux, ()| then(mux)));
     }
 
     pub(crate) fn run_timers(&mut self) {
-        while let Some(timer) = self.upstream.timers.first_entry().filter(|timer| timer.key().0 <= self.now) {
+        while let Some(timer) = self
+            .upstream
+            .timers
+            .first_entry()
+            .filter(|timer| timer.key().0 <= self.now)
+        {
             timer.remove()(self, ());
         }
     }

@@ -18,7 +18,11 @@ pub(crate) struct CdpError {
 
 impl CdpError {
     pub(crate) fn new(code: i32, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), data: None }
+        Self {
+            code,
+            message: message.into(),
+            data: None,
+        }
     }
 
     /// Something that Chrome would do and tabmux will not.
@@ -38,7 +42,10 @@ impl CdpError {
     }
 
     pub(crate) fn no_target() -> Self {
-        Self::new(-32602, "No target with given id found in this tabmux lease; Target.getTargets lists its targets")
+        Self::new(
+            -32602,
+            "No target with given id found in this tabmux lease; Target.getTargets lists its targets",
+        )
     }
 
     pub(crate) fn no_context() -> Self {

@@ -18,17 +18,26 @@ pub async fn browser_password(name: &str, bus: Option<&str>) -> Result<Option<Ve
         }
         Ok::<_, secret_service::Error>(None)
     };
-    fetch.await.map_err(|error| format!("the Secret Service failed: {error}"))
+    fetch
+        .await
+        .map_err(|error| format!("the Secret Service failed: {error}"))
 }
 
 #[cfg(target_os = "macos")]
 pub async fn browser_password(name: &str, _bus: Option<&str>) -> Result<Option<Vec<u8>>, String> {
     const ITEM_NOT_FOUND: i32 = -25300;
     let name = name.to_owned();
-    let fetch = move || security_framework::passwords::get_generic_password(&format!("{name} Safe Storage"), &name);
-    match tokio::task::spawn_blocking(fetch).await.map_err(|error| error.to_string())? {
+    let fetch = move || {
+        security_framework::passwords::get_generic_password(&format!("{name} Safe Storage"), &name)
+    };
+    match tokio::task::spawn_blocking(fetch)
+        .await
+        .map_err(|error| error.to_string())?
+    {
         Err(error) if error.code() == ITEM_NOT_FOUND => Ok(None),
-        fetched => fetched.map(Some).map_err(|error| format!("the Keychain refused: {error}")),
+        fetched => fetched
+            .map(Some)
+            .map_err(|error| format!("the Keychain refused: {error}")),
     }
 }
 
@@ -45,14 +54,28 @@ pub fn unprotect(protected: &[u8]) -> std::io::Result<Vec<u8>> {
 
     use windows_sys::Win32::{
         Foundation::LocalFree,
-        Security::Cryptography::{CRYPT_INTEGER_BLOB, CRYPTPROTECT_UI_FORBIDDEN, CryptUnprotectData},
+        Security::Cryptography::{
+            CRYPT_INTEGER_BLOB, CRYPTPROTECT_UI_FORBIDDEN, CryptUnprotectData,
+        },
     };
     let length = u32::try_from(protected.len()).map_err(std::io::Error::other)?;
-    let input = CRYPT_INTEGER_BLOB { cbData: length, pbData: protected.as_ptr().cast_mut() };
+    let input = CRYPT_INTEGER_BLOB {
+        cbData: length,
+        pbData: protected.as_ptr().cast_mut(),
+    };
     let mut output = CRYPT_INTEGER_BLOB::default();
     // SAFETY: the input is only read. On success the output is a buffer of that length, which we copy and then free.
     unsafe {
-        if CryptUnprotectData(&input, null_mut(), null(), null(), null(), CRYPTPROTECT_UI_FORBIDDEN, &mut output) == 0 {
+        if CryptUnprotectData(
+            &input,
+            null_mut(),
+            null(),
+            null(),
+            null(),
+            CRYPTPROTECT_UI_FORBIDDEN,
+            &mut output,
+        ) == 0
+        {
             return Err(std::io::Error::last_os_error());
         }
         let plain = std::slice::from_raw_parts(output.pbData, output.cbData as usize).to_vec();
@@ -77,11 +100,17 @@ mod tests {
     #[test]
     fn what_windows_protects_for_this_user_is_read_back() {
         let mut key = [7_u8; 32];
-        let input = CRYPT_INTEGER_BLOB { cbData: 32, pbData: key.as_mut_ptr() };
+        let input = CRYPT_INTEGER_BLOB {
+            cbData: 32,
+            pbData: key.as_mut_ptr(),
+        };
         let mut output = CRYPT_INTEGER_BLOB::default();
         // SAFETY: the input is valid, and on success the output is a buffer of that length, which is never freed.
         let protected = unsafe {
-            assert_ne!(CryptProtectData(&input, null(), null(), null(), null(), 0, &mut output), 0);
+            assert_ne!(
+                CryptProtectData(&input, null(), null(), null(), null(), 0, &mut output),
+                0
+            );
             std::slice::from_raw_parts(output.pbData, output.cbData as usize)
         };
         assert_eq!(super::unprotect(protected).unwrap(), key);

@@ -35,8 +35,8 @@ pub use self::system::{
     local_socket::{LocalListener, LocalStream, check_socket_path, connect_local},
     mirror::{claim_socket_folder, is_listening, is_own_socket, is_private_socket},
     spawning::{
-        become_command, children_die_with_our_job, hide_console, leave_process_group, prepare_daemon_process, shell,
-        spawn_detached, termination,
+        become_command, children_die_with_our_job, hide_console, leave_process_group,
+        prepare_daemon_process, shell, spawn_detached, termination,
     },
     stand_in::{inherited_debug_pipe, link_path, write_stand_in},
     terminal::{host_name, is_root, shell_id, stdio, terminal_name, user_id, user_name},

@@ -7,7 +7,13 @@ use crate::Process;
 
 #[cfg(target_os = "linux")]
 fn figure(text: &str, name: &str) -> Option<u64> {
-    text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+    text.lines().find_map(|line| {
+        line.strip_prefix(name)?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    })
 }
 
 /// The least that the machine and each control group around this process have to give.
@@ -20,7 +26,12 @@ pub fn free_memory() -> Option<u64> {
 fn free_below(root: &Path) -> Option<u64> {
     let groups = read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
     let kinds = [
-        ("0::/", "sys/fs/cgroup", ["memory.max", "memory.current"], "inactive_file "),
+        (
+            "0::/",
+            "sys/fs/cgroup",
+            ["memory.max", "memory.current"],
+            "inactive_file ",
+        ),
         (
             ":memory:/",
             "sys/fs/cgroup/memory",
@@ -28,13 +39,30 @@ fn free_below(root: &Path) -> Option<u64> {
             "total_inactive_file ",
         ),
     ];
-    let mut free = figure(&read_to_string(root.join("proc/meminfo")).ok()?, "MemAvailable:")? * 1024;
+    let mut free = figure(
+        &read_to_string(root.join("proc/meminfo")).ok()?,
+        "MemAvailable:",
+    )? * 1024;
     for (mark, mount, [limit, usage], cache) in kinds {
-        let own = groups.lines().find_map(|line| line.split_once(mark)).map(|(_, own)| Path::new(own));
-        let room = own.into_iter().flat_map(Path::ancestors).filter_map(|group| {
-            let read = |file, name| figure(&read_to_string(root.join(mount).join(group).join(file)).ok()?, name);
-            Some(read(limit, "")?.saturating_sub(read(usage, "")?) + read("memory.stat", cache).unwrap_or(0))
-        });
+        let own = groups
+            .lines()
+            .find_map(|line| line.split_once(mark))
+            .map(|(_, own)| Path::new(own));
+        let room = own
+            .into_iter()
+            .flat_map(Path::ancestors)
+            .filter_map(|group| {
+                let read = |file, name| {
+                    figure(
+                        &read_to_string(root.join(mount).join(group).join(file)).ok()?,
+                        name,
+                    )
+                };
+                Some(
+                    read(limit, "")?.saturating_sub(read(usage, "")?)
+                        + read("memory.stat", cache).unwrap_or(0),
+                )
+            });
         free = room.fold(free, u64::min);
     }
     Some(free)
@@ -44,20 +72,29 @@ fn free_below(root: &Path) -> Option<u64> {
 pub fn free_memory() -> Option<u64> {
     let mut system = sysinfo::System::new().ok()?;
     system.refresh_memory();
-    Some(system.total_memory().saturating_sub(system.used_memory())).filter(|_| system.total_memory() > 0)
+    Some(system.total_memory().saturating_sub(system.used_memory()))
+        .filter(|_| system.total_memory() > 0)
 }
 
 impl Process {
     /// Its share of the memory that it uses.
     #[cfg(target_os = "linux")]
     pub fn memory(self) -> Option<u64> {
-        Some(figure(&read_to_string(format!("/proc/{}/smaps_rollup", self.pid)).ok()?, "Pss:")? * 1024)
+        Some(
+            figure(
+                &read_to_string(format!("/proc/{}/smaps_rollup", self.pid)).ok()?,
+                "Pss:",
+            )? * 1024,
+        )
     }
 
     /// Counts shared memory in full.
     #[cfg(not(target_os = "linux"))]
     pub fn memory(self) -> Option<u64> {
-        let (mut system, pid) = (sysinfo::System::new().ok()?, sysinfo::Pid::from_u32(self.pid));
+        let (mut system, pid) = (
+            sysinfo::System::new().ok()?,
+            sysinfo::Pid::from_u32(self.pid),
+        );
         system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[pid]), false);
         system.process(pid).map(sysinfo::Process::memory)
     }
@@ -78,7 +115,10 @@ mod tests {
         assert_eq!(super::free_below(root.path()), Some(9216));
         write("sys/fs/cgroup/pod/memory.max", "1000\n");
         write("sys/fs/cgroup/pod/memory.current", "900\n");
-        write("sys/fs/cgroup/pod/memory.stat", "anon 3\ninactive_file 50\n");
+        write(
+            "sys/fs/cgroup/pod/memory.stat",
+            "anon 3\ninactive_file 50\n",
+        );
         assert_eq!(super::free_below(root.path()), Some(150));
     }
 }

@@ -72,7 +72,9 @@ impl Process {
     /// Asks a Chrome to save its profile and exit. Of the signals, only SIGINT does that.
     pub fn interrupt(self) {
         #[cfg(unix)]
-        if let Some(pid) = rustix::process::Pid::from_raw(self.pid.cast_signed()).filter(|_| self.is_alive()) {
+        if let Some(pid) =
+            rustix::process::Pid::from_raw(self.pid.cast_signed()).filter(|_| self.is_alive())
+        {
             _ = rustix::process::kill_process(pid, rustix::process::Signal::INT);
         }
         // Without /F, this closes its windows.
@@ -89,14 +91,22 @@ impl Process {
     /// Once the leader is dead its pid proves nothing, so then only those count that have `mark` in their arguments.
     pub fn family(self, mark: &str) -> Vec<Self> {
         let alive = self.is_alive();
-        let rows = table::rows().into_iter().filter(|row| row.is_in_family_of(self, Os::CURRENT));
-        rows.map(|row| row.process).filter(|process| alive || process.mentions(mark)).collect()
+        let rows = table::rows()
+            .into_iter()
+            .filter(|row| row.is_in_family_of(self, Os::CURRENT));
+        rows.map(|row| row.process)
+            .filter(|process| alive || process.mentions(mark))
+            .collect()
     }
 
     /// All processes with `mark` in their arguments.
     pub fn all_mentioning(mark: &str) -> Vec<Self> {
         let mentions = |args: &[String]| args.iter().any(|arg| arg.contains(mark));
-        table::all_args().into_iter().filter(|(_, args)| mentions(args)).map(|(process, _)| process).collect()
+        table::all_args()
+            .into_iter()
+            .filter(|(_, args)| mentions(args))
+            .map(|(process, _)| process)
+            .collect()
     }
 
     pub fn mentions(self, mark: &str) -> bool {
@@ -109,7 +119,9 @@ pub fn ancestors() -> impl Iterator<Item = ProcessInfo> {
     const DEEPEST: usize = 64;
     // Windows keeps the pid of a dead parent, so a "parent" that is younger than its child is a stranger.
     let parent_of = |child: &Row| {
-        let is_stranger = |parent: &Row| Os::CURRENT == Os::Windows && parent.process.started > child.process.started;
+        let is_stranger = |parent: &Row| {
+            Os::CURRENT == Os::Windows && parent.process.started > child.process.started
+        };
         table::row(child.parent?).filter(|parent| !is_stranger(parent))
     };
     let rows = std::iter::successors(table::row(std::process::id()), parent_of);
@@ -118,11 +130,27 @@ pub fn ancestors() -> impl Iterator<Item = ProcessInfo> {
 
 /// All processes whose name `wanted` picks.
 pub fn processes_named(wanted: impl Fn(&str) -> bool) -> Vec<ProcessInfo> {
-    table::rows().into_iter().filter(|row| wanted(&row.name)).map(describe).collect()
+    table::rows()
+        .into_iter()
+        .filter(|row| wanted(&row.name))
+        .map(describe)
+        .collect()
 }
 
-fn describe(Row { process, name, parent, .. }: Row) -> ProcessInfo {
-    ProcessInfo { process, parent, name, args: table::args(process.pid) }
+fn describe(
+    Row {
+        process,
+        name,
+        parent,
+        ..
+    }: Row,
+) -> ProcessInfo {
+    ProcessInfo {
+        process,
+        parent,
+        name,
+        args: table::args(process.pid),
+    }
 }
 
 #[cfg(test)]
@@ -133,20 +161,34 @@ mod tests {
     fn a_reused_pid_is_another_process() {
         let this = Process::current().unwrap();
         assert!(this.is_alive());
-        assert!(!Process { started: this.started + 1, ..this }.is_alive());
+        assert!(
+            !Process {
+                started: this.started + 1,
+                ..this
+            }
+            .is_alive()
+        );
     }
 
     #[test]
     fn the_process_list_and_a_single_look_agree() {
         let this = Process::current().unwrap();
         assert_eq!(table::row(this.pid).unwrap().process, this);
-        let name = std::env::current_exe().unwrap().file_name().unwrap().to_string_lossy().into_owned();
+        let name = std::env::current_exe()
+            .unwrap()
+            .file_name()
+            .unwrap()
+            .to_string_lossy()
+            .into_owned();
         assert!(Process::all_mentioning(&name).contains(&this));
     }
 
     #[test]
     fn on_windows_an_orphan_whose_dead_parent_had_chromes_pid_is_a_stranger() {
-        let chrome = Process { pid: 7, started: 100 };
+        let chrome = Process {
+            pid: 7,
+            started: 100,
+        };
         let child_of_7 = |started| Row {
             process: Process { pid: 8, started },
             name: String::new(),
@@ -160,14 +202,29 @@ mod tests {
     #[cfg(unix)]
     #[test]
     fn a_killed_child_is_dead_before_it_is_reaped() {
-        let mut child = std::process::Command::new("sleep").arg("60").env_clear().spawn().unwrap();
-        let process = Process::of(child.id()).unwrap();
-        Process { started: process.started + 1, ..process }.kill();
-        assert!(child.try_wait().unwrap().is_none(), "a stale identity must not be signalled");
-        process.kill();
-        let exited = rustix::process::WaitIdOptions::EXITED | rustix::process::WaitIdOptions::NOWAIT;
-        rustix::process::waitid(rustix::process::WaitId::Pid(rustix::process::Pid::from_child(&child)), exited)
+        let mut child = std::process::Command::new("sleep")
+            .arg("60")
+            .env_clear()
+            .spawn()
             .unwrap();
+        let process = Process::of(child.id()).unwrap();
+        Process {
+            started: process.started + 1,
+            ..process
+        }
+        .kill();
+        assert!(
+            child.try_wait().unwrap().is_none(),
+            "a stale identity must not be signalled"
+        );
+        process.kill();
+        let exited =
+            rustix::process::WaitIdOptions::EXITED | rustix::process::WaitIdOptions::NOWAIT;
+        rustix::process::waitid(
+            rustix::process::WaitId::Pid(rustix::process::Pid::from_child(&child)),
+            exited,
+        )
+        .unwrap();
         assert!(!process.is_alive());
         child.wait().unwrap();
     }

@@ -17,7 +17,10 @@ pub fn is_copy_of(copy: &Path, program: &Path) -> bool {
 pub fn copy_program(program: &Path, copy: &Path) -> io::Result<()> {
     let draft = copy.with_added_extension(format!("{}.new", std::process::id()));
     fs::copy(program, &draft)?;
-    fs::File::options().write(true).open(&draft)?.set_modified(fs::metadata(program)?.modified()?)?;
+    fs::File::options()
+        .write(true)
+        .open(&draft)?
+        .set_modified(fs::metadata(program)?.modified()?)?;
     if fs::rename(&draft, copy).is_ok() {
         return Ok(());
     }
@@ -31,15 +34,20 @@ pub fn copy_program(program: &Path, copy: &Path) -> io::Result<()> {
 pub fn remove_program(program: &Path) -> io::Result<()> {
     const SET_ASIDE: &str = "replaced";
     for entry in fs::read_dir(program.with_file_name(""))?.flatten() {
-        if entry.path().extension().is_some_and(|ending| ending == SET_ASIDE) {
+        if entry
+            .path()
+            .extension()
+            .is_some_and(|ending| ending == SET_ASIDE)
+        {
             // It may still be running.
             _ = fs::remove_file(entry.path());
         }
     }
     match fs::remove_file(program) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            fs::rename(program, program.with_added_extension(format!("{}.{SET_ASIDE}", std::process::id())))
-        }
+        Err(error) if error.kind() != io::ErrorKind::NotFound => fs::rename(
+            program,
+            program.with_added_extension(format!("{}.{SET_ASIDE}", std::process::id())),
+        ),
         _ => Ok(()),
     }
 }

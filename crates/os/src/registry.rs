@@ -8,7 +8,10 @@ use std::io;
 pub fn has_registry_value(key: &str, name: &str) -> io::Result<bool> {
     /// `ERROR_FILE_NOT_FOUND`, as an `HRESULT`.
     const NOT_FOUND: i32 = 0x8007_0002_u32.cast_signed();
-    for root in [windows_registry::LOCAL_MACHINE, windows_registry::CURRENT_USER] {
+    for root in [
+        windows_registry::LOCAL_MACHINE,
+        windows_registry::CURRENT_USER,
+    ] {
         match root.open(key).and_then(|key| key.get_type(name)) {
             Ok(_) => return Ok(true),
             Err(error) if error.code().0 == NOT_FOUND => {}
@@ -33,7 +36,11 @@ mod tests {
     fn a_value_is_seen_only_while_it_is_there() {
         let key = format!(r"SOFTWARE\tabmux-test-{}", std::process::id());
         assert!(!has_registry_value(&key, "UserDataDir").unwrap());
-        windows_registry::CURRENT_USER.create(&key).unwrap().set_string("UserDataDir", "x").unwrap();
+        windows_registry::CURRENT_USER
+            .create(&key)
+            .unwrap()
+            .set_string("UserDataDir", "x")
+            .unwrap();
         let seen = ["UserDataDir", "Other"].map(|name| has_registry_value(&key, name).unwrap());
         windows_registry::CURRENT_USER.remove_tree(&key).unwrap();
         assert_eq!(seen, [true, false]);

@@ -77,16 +77,22 @@ impl Templates {
 
     /// Those in the config, in the registry, and on disk, in that order of precedence.
     pub fn accounts(&self) -> Result<BTreeMap<Name, Account>> {
-        let stored = subfolders(&self.dir()).into_iter().filter(|name| !name.starts_with(['.', '_']));
-        let mut all: BTreeMap<Name, Account> =
-            stored.filter_map(|name| Some((name.parse().ok()?, Account::default()))).collect();
+        let stored = subfolders(&self.dir())
+            .into_iter()
+            .filter(|name| !name.starts_with(['.', '_']));
+        let mut all: BTreeMap<Name, Account> = stored
+            .filter_map(|name| Some((name.parse().ok()?, Account::default())))
+            .collect();
         if let Some(file) = &self.config.registry {
             let registry = read_json(file).or_explain(
                 format!("cannot read the registry {}", file.display()),
                 "Correct it, or `registry` in the config.",
             )?;
             for (name, entry) in registry["accounts"].as_object().into_iter().flatten() {
-                let account = Account { profile: entry["chrome_profile_dir"].as_str().map(String::from), badge: None };
+                let account = Account {
+                    profile: entry["chrome_profile_dir"].as_str().map(String::from),
+                    badge: None,
+                };
                 all.extend(name.parse().ok().map(|name| (name, account)));
             }
         }
@@ -110,29 +116,42 @@ impl Templates {
     fn lock_file(&self, name: &str) -> Result<File> {
         let open = || {
             tabmux_os::create_private_dir(&self.dir())?;
-            tabmux_os::private_file().read(true).write(true).create(true).open(self.dir().join(format!(".{name}.lock")))
+            tabmux_os::private_file()
+                .read(true)
+                .write(true)
+                .create(true)
+                .open(self.dir().join(format!(".{name}.lock")))
         };
-        open().or_explain(format!("cannot write in {}", self.dir().display()), WRITABLE)
+        open().or_explain(
+            format!("cannot write in {}", self.dir().display()),
+            WRITABLE,
+        )
     }
 
     /// Held briefly, while a template is copied or replaced. Blocks.
     fn lock_contents(&self) -> Result<File> {
         let file = self.lock_file("contents")?;
-        file.lock().map(|()| file).or_explain("cannot lock the templates", WRITABLE)
+        file.lock()
+            .map(|()| file)
+            .or_explain("cannot lock the templates", WRITABLE)
     }
 
     /// Held for as long as a command works on something, which `what` names.
     fn claim(&self, name: &str, what: &str) -> Result<File> {
         let file = self.lock_file(name)?;
         let busy = |_| {
-            Problem::conflict(format!("another tabmux command is working on {what}"), "Let it finish, or interrupt it.")
+            Problem::conflict(
+                format!("another tabmux command is working on {what}"),
+                "Let it finish, or interrupt it.",
+            )
         };
         file.try_lock().map(|()| file).map_err(busy)
     }
 
     fn replace(&self, new: &Path, place: &Path) -> Result<()> {
         let _lock = self.lock_contents()?;
-        files::swap_in(new, place).or_explain(format!("cannot replace {}", place.display()), WRITABLE)
+        files::swap_in(new, place)
+            .or_explain(format!("cannot replace {}", place.display()), WRITABLE)
     }
 
     fn scratch(&self) -> Result<Scratch> {
@@ -142,7 +161,10 @@ impl Templates {
             let dir = TempDir::with_prefix_in("", self.dir().join(".work"))?;
             let in_use = File::create(dir.path().join("in-use"))?;
             in_use.lock()?;
-            Ok(Scratch { dir, _in_use: in_use })
+            Ok(Scratch {
+                dir,
+                _in_use: in_use,
+            })
         };
         make().or_explain("cannot make a folder to work in", WRITABLE)
     }
@@ -151,7 +173,11 @@ impl Templates {
     pub fn sweep(&self) {
         let work = self.dir().join(".work");
         for dir in subfolders(&work).iter().map(|name| work.join(name)) {
-            let age = dir.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
+            let age = dir
+                .metadata()
+                .and_then(|metadata| metadata.modified())
+                .ok()
+                .and_then(|time| time.elapsed().ok());
             let free = File::open(dir.join("in-use")).map_or(true, |file| file.try_lock().is_ok());
             if free && age > Some(Duration::from_secs(2)) && !is_open(&dir) {
                 _ = files::remove_tree(&dir);
@@ -162,10 +188,22 @@ impl Templates {
 
     /// How to start Chrome on a template.
     fn launch(&self) -> Result<Launch> {
-        let executable = self.config.find_chrome(&tabmux_chrome::own_env(), &self.home, Purpose::FullBrowser)?;
-        let configured = self.config.chrome_args.iter().filter(|flag| flags::name(flag) != "--headless").cloned();
+        let executable =
+            self.config
+                .find_chrome(&tabmux_chrome::own_env(), &self.home, Purpose::FullBrowser)?;
+        let configured = self
+            .config
+            .chrome_args
+            .iter()
+            .filter(|flag| flags::name(flag) != "--headless")
+            .cloned();
         let flags = flags::for_any_profile().chain(configured).collect();
-        Ok(Launch { executable, flags, env: BTreeMap::new(), profile_files: BTreeMap::new() })
+        Ok(Launch {
+            executable,
+            flags,
+            env: BTreeMap::new(),
+            profile_files: BTreeMap::new(),
+        })
     }
 }
 
@@ -175,5 +213,7 @@ fn is_open(dir: &Path) -> bool {
 }
 
 fn read_json(file: &Path) -> std::io::Result<Value> {
-    Ok(serde_json::from_str(fs::read_to_string(file)?.trim_start_matches('\u{feff}'))?)
+    Ok(serde_json::from_str(
+        fs::read_to_string(file)?.trim_start_matches('\u{feff}'),
+    )?)
 }

@@ -49,7 +49,9 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Valid<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
-        let body = Bytes::from_request(request, state).await.map_err(malformed)?;
+        let body = Bytes::from_request(request, state)
+            .await
+            .map_err(malformed)?;
         serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))
             .map(Self)
             .map_err(|error| malformed(format!("bad body: {error}")))
@@ -73,6 +75,11 @@ impl From<QueryRejection> for Problem {
 }
 
 /// A handler is dropped when its client hangs up, which must not leave a browser half started or half removed.
-pub async fn to_the_end<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    tokio::spawn(work).await.or_explain("the daemon failed", "Its log is daemon.log in tabmux's home.")?
+pub async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    tokio::spawn(work).await.or_explain(
+        "the daemon failed",
+        "Its log is daemon.log in tabmux's home.",
+    )?
 }

@@ -20,8 +20,14 @@ use crate::{
 };
 
 /// Each with its hue, for macOS.
-const COLOURS: [(u32, f32); 6] =
-    [(0xb3261e, 0.01), (0x9a5b00, 0.1), (0x1e7d34, 0.37), (0x00707a, 0.51), (0x1a56c4, 0.61), (0x8430ce, 0.76)];
+const COLOURS: [(u32, f32); 6] = [
+    (0xb3261e, 0.01),
+    (0x9a5b00, 0.1),
+    (0x1e7d34, 0.37),
+    (0x00707a, 0.51),
+    (0x1a56c4, 0.61),
+    (0x8430ce, 0.76),
+];
 
 pub struct Badge {
     name: Name,
@@ -43,13 +49,20 @@ impl Badge {
             .and_then(|account| account.badge.clone())
             .unwrap_or(name.to_string().to_uppercase());
         let usual = || match Os::CURRENT {
-            Os::MacOs => std::env::home_dir().unwrap_or_default().join("Applications"),
+            Os::MacOs => std::env::home_dir()
+                .unwrap_or_default()
+                .join("Applications"),
             _ => dirs::data_dir().unwrap_or_default().join("applications"),
         };
         Self {
             name: name.clone(),
-            letters: chosen.chars().filter(|c| c.is_alphanumeric()).take(2).collect(),
-            colour: COLOURS[usize::from(sha1_smol::Sha1::from(name.folded()).digest().bytes()[0]) % COLOURS.len()],
+            letters: chosen
+                .chars()
+                .filter(|c| c.is_alphanumeric())
+                .take(2)
+                .collect(),
+            colour: COLOURS[usize::from(sha1_smol::Sha1::from(name.folded()).digest().bytes()[0])
+                % COLOURS.len()],
             os: Os::CURRENT,
             app_source: config.chrome_app_src.clone(),
             apps_dir: config.apps_dir.clone().unwrap_or_else(usual),
@@ -75,7 +88,11 @@ impl Badge {
     /// The app or desktop entry. Windows has neither.
     pub fn app(&self) -> Option<PathBuf> {
         let extension = [Some("desktop"), Some("app"), None][self.os as usize]?;
-        Some(self.apps_dir.join(self.class()).with_added_extension(extension))
+        Some(
+            self.apps_dir
+                .join(self.class())
+                .with_added_extension(extension),
+        )
     }
 
     /// Has `launch` start the badged app. If that cannot be built it starts the plain one, and this gives a notice. Blocks.
@@ -85,7 +102,10 @@ impl Badge {
                 launch.executable = executable;
                 None
             }
-            Err(problem) => Some(format!("this browser's icon has no badge: {}", problem.error)),
+            Err(problem) => Some(format!(
+                "this browser's icon has no badge: {}",
+                problem.error
+            )),
         }
     }
 
@@ -95,14 +115,16 @@ impl Badge {
             launch.flags.push(format!("--class={}", self.class()));
         }
         let colour = (self.colour.0 | 0xff00_0000).cast_signed();
-        let named =
-            json!({"name": Self::title_of(&self.name), "using_default_name": false, "is_using_default_name": false});
+        let named = json!({"name": Self::title_of(&self.name), "using_default_name": false, "is_using_default_name": false});
         let changes = [
             (
                 "Default/Preferences",
                 json!({"profile": named, "browser": {"theme": {"user_color2": colour, "color_variant2": 3}}}),
             ),
-            ("Local State", json!({"profile": {"info_cache": {"Default": named}}})),
+            (
+                "Local State",
+                json!({"profile": {"info_cache": {"Default": named}}}),
+            ),
         ];
         for (file, change) in changes {
             preferences::change(launch, profile, file, change);
@@ -113,7 +135,9 @@ impl Badge {
     pub fn is_current(&self, chrome: &Path) -> bool {
         let manifest = |app: &Path| fs::read(app.join("Contents/Info.plist")).ok();
         self.app().is_none_or(|app| match self.os {
-            Os::MacOs => manifest(&app).is_some() && manifest(&app) == self.source(chrome).and_then(manifest),
+            Os::MacOs => {
+                manifest(&app).is_some() && manifest(&app) == self.source(chrome).and_then(manifest)
+            }
             _ => app.exists(),
         })
     }
@@ -124,38 +148,69 @@ impl Badge {
 
     /// Brings the app or desktop entry up to date, and gives the executable to start. Blocks.
     pub fn build(&self, chrome: &Path) -> Result<PathBuf> {
-        let Some(app) = self.app() else { return Ok(chrome.to_owned()) };
-        let (what, next) = (format!("cannot build {}", app.display()), "Check `apps_dir` with `tabmux config`.");
+        let Some(app) = self.app() else {
+            return Ok(chrome.to_owned());
+        };
+        let (what, next) = (
+            format!("cannot build {}", app.display()),
+            "Check `apps_dir` with `tabmux config`.",
+        );
         if self.os == Os::Linux {
-            return self.write_entry(&app).map(|()| chrome.to_owned()).or_explain(what, next);
+            return self
+                .write_entry(&app)
+                .map(|()| chrome.to_owned())
+                .or_explain(what, next);
         }
         // A browser that is no app, such as the headless shell, has no icon to change.
-        let Some(source) = self.source(chrome) else { return Ok(chrome.to_owned()) };
+        let Some(source) = self.source(chrome) else {
+            return Ok(chrome.to_owned());
+        };
         if !self.is_current(chrome) {
             self.copy_app(source, &app).or_explain(what, next)?;
         }
-        Ok(app.join("Contents/MacOS").join(source.file_stem().unwrap_or_default()))
+        Ok(app
+            .join("Contents/MacOS")
+            .join(source.file_stem().unwrap_or_default()))
     }
 
     fn write_entry(&self, entry: &Path) -> io::Result<()> {
         let icon = entry.with_extension("svg");
         files::write_whole(&icon, self.svg())?;
         let (title, class) = (Self::title_of(&self.name), self.class());
-        let lines = format!("Name={title}\nIcon={}\nStartupWMClass={class}\nExec=tabmux list\n", icon.display());
-        files::write_whole(entry, format!("[Desktop Entry]\nType=Application\nNoDisplay=true\n{lines}"))
+        let lines = format!(
+            "Name={title}\nIcon={}\nStartupWMClass={class}\nExec=tabmux list\n",
+            icon.display()
+        );
+        files::write_whole(
+            entry,
+            format!("[Desktop Entry]\nType=Application\nNoDisplay=true\n{lines}"),
+        )
     }
 
     fn copy_app(&self, source: &Path, app: &Path) -> io::Result<()> {
         if !Process::all_mentioning(&app.join("Contents/MacOS").to_string_lossy()).is_empty() {
-            return Err(io::Error::other("Chrome has been updated, and the old copy is still running; quit it first"));
+            return Err(io::Error::other(
+                "Chrome has been updated, and the old copy is still running; quit it first",
+            ));
         }
         tabmux_os::create_private_dir(&self.apps_dir)?;
-        let scratch = tempfile::Builder::new().prefix(".tabmux-").tempdir_in(&self.apps_dir)?;
+        let scratch = tempfile::Builder::new()
+            .prefix(".tabmux-")
+            .tempdir_in(&self.apps_dir)?;
         let draft = scratch.path().join("draft.app");
         files::clone_tree(source, &draft, &|_| false)?;
         let mut command = Command::new(&self.osascript);
-        command.args(["-l", "JavaScript", "-e", include_str!("../assets/badge-app.js")]).arg(&draft);
-        let output = command.args([&self.letters, &self.colour.1.to_string()]).output()?;
+        command
+            .args([
+                "-l",
+                "JavaScript",
+                "-e",
+                include_str!("../assets/badge-app.js"),
+            ])
+            .arg(&draft);
+        let output = command
+            .args([&self.letters, &self.colour.1.to_string()])
+            .output()?;
         if !output.status.success() {
             return Err(io::Error::other(format!(
                 "drawing its icon failed: {}",
@@ -184,11 +239,19 @@ mod tests {
     #[test]
     fn a_macos_app_is_copied_again_after_an_update_and_a_failure_leaves_the_real_one_in_use() {
         let dir = tempfile::tempdir().unwrap();
-        let (source, apps_dir) = (dir.path().join("Google Chrome.app/Contents"), dir.path().join("apps"));
+        let (source, apps_dir) = (
+            dir.path().join("Google Chrome.app/Contents"),
+            dir.path().join("apps"),
+        );
         let chrome = source.join("MacOS/Google Chrome");
-        let install =
-            |version| [&chrome, &source.join("Info.plist")].map(|file| files::write_whole(file, version).unwrap());
-        let config = Config { apps_dir: Some(apps_dir.clone()), ..Config::default() };
+        let install = |version| {
+            [&chrome, &source.join("Info.plist")]
+                .map(|file| files::write_whole(file, version).unwrap())
+        };
+        let config = Config {
+            apps_dir: Some(apps_dir.clone()),
+            ..Config::default()
+        };
         let with = |osascript: &str| Badge {
             os: Os::MacOs,
             osascript: osascript.into(),
@@ -197,14 +260,31 @@ mod tests {
 
         install("1");
         let copy = with("true").build(&chrome).unwrap();
-        assert_eq!(copy, apps_dir.join("tabmux-work.app/Contents/MacOS/Google Chrome"));
+        assert_eq!(
+            copy,
+            apps_dir.join("tabmux-work.app/Contents/MacOS/Google Chrome")
+        );
         install("2");
         assert!(!with("true").is_current(&chrome));
-        let mut launch = Launch { executable: chrome.clone(), ..Launch::default() };
-        assert!(with("false").use_app(&mut launch).unwrap().contains("drawing its icon failed"));
+        let mut launch = Launch {
+            executable: chrome.clone(),
+            ..Launch::default()
+        };
+        assert!(
+            with("false")
+                .use_app(&mut launch)
+                .unwrap()
+                .contains("drawing its icon failed")
+        );
         assert_eq!(launch.executable, chrome);
         assert_eq!(fs::read_to_string(&copy).unwrap(), "1");
         with("true").build(&chrome).unwrap();
-        assert_eq!((fs::read_to_string(&copy).unwrap().as_str(), fs::read_dir(apps_dir).unwrap().count()), ("2", 1));
+        assert_eq!(
+            (
+                fs::read_to_string(&copy).unwrap().as_str(),
+                fs::read_dir(apps_dir).unwrap().count()
+            ),
+            ("2", 1)
+        );
     }
 }

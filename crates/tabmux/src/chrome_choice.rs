@@ -23,8 +23,14 @@ use crate::{
 };
 
 /// The caller's variables that say where browsers are. They steer the search, and are not passed on to Chrome.
-pub const SEARCH_VARIABLES: [&str; 6] =
-    ["PATH", "PLAYWRIGHT_BROWSERS_PATH", "PUPPETEER_CACHE_DIR", "XDG_CACHE_HOME", "XDG_DATA_HOME", "WSL_DISTRO_NAME"];
+pub const SEARCH_VARIABLES: [&str; 6] = [
+    "PATH",
+    "PLAYWRIGHT_BROWSERS_PATH",
+    "PUPPETEER_CACHE_DIR",
+    "XDG_CACHE_HOME",
+    "XDG_DATA_HOME",
+    "WSL_DISTRO_NAME",
+];
 
 /// The file in a kept profile that holds the path of the browser that last opened it.
 const OPENED_WITH: &str = "tabmux-opened-with";
@@ -59,8 +65,11 @@ impl Chooser<'_> {
             return Ok(vec![self.configured(configured)?]);
         }
         let search = tabmux_chrome::search(Os::CURRENT, self.env);
-        let has_only_shells =
-            !search.found.is_empty() && search.found.iter().all(|it| it.origin == Origin::HeadlessShell);
+        let has_only_shells = !search.found.is_empty()
+            && search
+                .found
+                .iter()
+                .all(|it| it.origin == Origin::HeadlessShell);
         let mut candidates = Vec::new();
         for found in search.found {
             let is_suitable = match found.origin {
@@ -88,11 +97,17 @@ impl Chooser<'_> {
         let next = format!("Find your browser and {}", self.set_chrome());
         match tabmux_chrome::find(Some(configured), self.env) {
             Ok(found) if is_stand_in(&found) => {
-                let error = format!("{} is tabmux's stand-in, which needs a real browser behind it", found.display());
+                let error = format!(
+                    "{} is tabmux's stand-in, which needs a real browser behind it",
+                    found.display()
+                );
                 Err(Problem::invalid(error, next))
             }
             Ok(found) => Ok(found),
-            Err(error) => Err(Problem::invalid(format!("bad `chrome` in the config: {error}"), next)),
+            Err(error) => Err(Problem::invalid(
+                format!("bad `chrome` in the config: {error}"),
+                next,
+            )),
         }
     }
 
@@ -102,7 +117,10 @@ impl Chooser<'_> {
         } else {
             FindError::NoneInstalled.to_string()
         };
-        let mut next = format!("Install one ({DOWNLOAD_ONE} needs no root), or {}", self.set_chrome());
+        let mut next = format!(
+            "Install one ({DOWNLOAD_ONE} needs no root), or {}",
+            self.set_chrome()
+        );
         if self.is_wsl() {
             next = format!("{FROM_WSL}\n{next}");
         }
@@ -174,7 +192,10 @@ impl Chooser<'_> {
     }
 
     fn set_chrome(self) -> String {
-        format!("set `chrome` in {} to its executable.", self.config_file.display())
+        format!(
+            "set `chrome` in {} to its executable.",
+            self.config_file.display()
+        )
     }
 
     fn is_wsl(self) -> bool {
@@ -188,7 +209,9 @@ impl Chooser<'_> {
 }
 
 fn is_stand_in(executable: &Path) -> bool {
-    executable.canonicalize().is_ok_and(|real| real.file_stem() == Some(STAND_IN_NAME.as_ref()))
+    executable
+        .canonicalize()
+        .is_ok_and(|real| real.file_stem() == Some(STAND_IN_NAME.as_ref()))
 }
 
 /// Narrows the candidates for a profile that has been opened before.
@@ -208,14 +231,22 @@ fn keep_to_its_own(candidates: &mut Vec<PathBuf>, profile: &Path) {
 
 /// Refuses a kept profile that another Chrome has open. `next` is the advice.
 pub fn require_unopened(profile: &Path, browser: &Name, next: &str) -> Result<()> {
-    let Some(holder) = tabmux_chrome::profile_holder(profile) else { return Ok(()) };
-    let error = format!("the profile of browser {browser} is in use by another Chrome (pid {})", holder.pid);
+    let Some(holder) = tabmux_chrome::profile_holder(profile) else {
+        return Ok(());
+    };
+    let error = format!(
+        "the profile of browser {browser} is in use by another Chrome (pid {})",
+        holder.pid
+    );
     Err(Problem::conflict(error, next))
 }
 
 /// Records which browser a kept profile belongs to.
 pub fn remember(profile: &Path, executable: &Path) -> io::Result<()> {
-    files::write_whole(&profile.join(OPENED_WITH), executable.to_string_lossy().as_bytes())
+    files::write_whole(
+        &profile.join(OPENED_WITH),
+        executable.to_string_lossy().as_bytes(),
+    )
 }
 
 /// What was seen of a browser that did not start. Each text follows the browser's name.
@@ -251,30 +282,55 @@ pub struct Failure {
 impl Failure {
     /// The failure that is certain to come with a profile in `folder`, if there is one. Blocks.
     pub fn foreseen(executable: &Path, folder: &Path) -> Option<Self> {
-        let cause = Cause::before_start(Os::CURRENT, executable, folder, std::env::home_dir().as_deref())?;
+        let cause = Cause::before_start(
+            Os::CURRENT,
+            executable,
+            folder,
+            std::env::home_dir().as_deref(),
+        )?;
         let symptom = Symptom::NotTried;
-        Some(Self { executable: executable.to_owned(), symptom, cause: Some(cause), last_words: Vec::new() })
+        Some(Self {
+            executable: executable.to_owned(),
+            symptom,
+            cause: Some(cause),
+            last_words: Vec::new(),
+        })
     }
 
     /// Blocks.
     pub fn observed(executable: &Path, symptom: Symptom, stderr: &str) -> Self {
         let cause = Cause::after_start(executable, stderr);
-        Self { executable: executable.to_owned(), symptom, cause, last_words: tabmux_chrome::last_lines(stderr) }
+        Self {
+            executable: executable.to_owned(),
+            symptom,
+            cause,
+            last_words: tabmux_chrome::last_lines(stderr),
+        }
     }
 
     /// One line that follows the browser's name.
     pub fn reason(&self) -> String {
         let cause = match &self.cause {
             None => return self.symptom.to_string(),
-            Some(Cause::Snap) => "it is a snap, whose confinement keeps it out of tabmux's folder".to_owned(),
+            Some(Cause::Snap) => {
+                "it is a snap, whose confinement keeps it out of tabmux's folder".to_owned()
+            }
             Some(Cause::SnapMissing) => "it only starts a snap, which is not installed".to_owned(),
             Some(Cause::NoSandbox) => "this system does not let it make its sandbox".to_owned(),
             Some(Cause::MissingLibrary(library)) => format!("the library {library} is missing"),
-            Some(Cause::DebuggingForbidden) => "an administrator's policy forbids remote debugging".to_owned(),
-            Some(Cause::HeadlessForbidden) => "an administrator's policy forbids headless mode".to_owned(),
-            Some(Cause::ForcedProfile(place)) => format!("{place}, so it would open your own profile"),
+            Some(Cause::DebuggingForbidden) => {
+                "an administrator's policy forbids remote debugging".to_owned()
+            }
+            Some(Cause::HeadlessForbidden) => {
+                "an administrator's policy forbids headless mode".to_owned()
+            }
+            Some(Cause::ForcedProfile(place)) => {
+                format!("{place}, so it would open your own profile")
+            }
             Some(Cause::NoDisplay) => "it cannot reach the display".to_owned(),
-            Some(Cause::WindowsProgram) => "it is a Windows program, which cannot be debugged from here".to_owned(),
+            Some(Cause::WindowsProgram) => {
+                "it is a Windows program, which cannot be debugged from here".to_owned()
+            }
         };
         format!("{}: {cause}", self.symptom)
     }
@@ -287,7 +343,11 @@ impl Failure {
         if self.last_words.is_empty() {
             return self.headline();
         }
-        format!("{}. The end of its stderr:\n  {}", self.headline(), self.last_words.join("\n  "))
+        format!(
+            "{}. The end of its stderr:\n  {}",
+            self.headline(),
+            self.last_words.join("\n  ")
+        )
     }
 }
 

@@ -53,7 +53,9 @@ use crate::{
 /// Lets many coding agents share one real Chrome. Each gets a URL that any CDP client takes, and sees only its own tabs.
 #[derive(Parser)]
 #[command(name = "tabmux", version, max_term_width = 110)]
-#[command(after_help = "Start with `tabmux up`, or put `tabmux run --` in front of a command that needs a browser.")]
+#[command(
+    after_help = "Start with `tabmux up`, or put `tabmux run --` in front of a command that needs a browser."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -180,13 +182,19 @@ fn conclude(outcome: Result<()>) -> ExitCode {
 fn dispatch(command: Command) -> Result<()> {
     let home = Home::locate()?;
     if let Err(problem) = crate::program::refresh_copy(&home) {
-        output::note(format!("warning: hooks and the service still run the tabmux that they had: {}", problem.error));
+        output::note(format!(
+            "warning: hooks and the service still run the tabmux that they had: {}",
+            problem.error
+        ));
     }
     match command {
         Command::Up(args) => block_on(up::run(&home, args)),
         Command::Run(args) => run::run(&home, args),
         Command::ChromePath => chrome_path::run(&home),
-        Command::Down(args) => block_on(output::waiting("tabs and browsers to close", down::run(&home, args))),
+        Command::Down(args) => block_on(output::waiting(
+            "tabs and browsers to close",
+            down::run(&home, args),
+        )),
         Command::List(args) => block_on(list::run(&home, args)),
         Command::Ask(args) => block_on(ask::run(&home, args)),
         Command::Dashboard(args) => block_on(dashboard::run(&home, args)),
@@ -214,12 +222,17 @@ fn dispatch(command: Command) -> Result<()> {
         Command::Gc(args) => block_on(gc::run(&home, args)),
         Command::Config(args) => config::run(&home, args),
         Command::Serve(args) => serve::run(home, args),
-        Command::Stop(args) => block_on(output::waiting("the browsers to close", stop::run(&home, args))),
+        Command::Stop(args) => block_on(output::waiting(
+            "the browsers to close",
+            stop::run(&home, args),
+        )),
     }
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     let runtime = runtime.or_explain("cannot start", "Check the limit on open files.")?;
     let outcome = runtime.block_on(work);
     runtime.shutdown_background();
@@ -229,7 +242,9 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 /// The config, with its warnings shown.
 fn load_config(home: &Home) -> Result<Config> {
     let (config, warnings) = Config::load(home)?;
-    warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
+    warnings
+        .iter()
+        .for_each(|warning| output::note(format!("warning: {warning}")));
     Ok(config)
 }
 

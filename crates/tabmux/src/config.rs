@@ -130,7 +130,9 @@ impl Default for Config {
             idle_minutes: Amount(120.0),
             daemon_idle_seconds: Amount(60.0),
             max_backlog_mb: Amount(64.0),
-            owner_process_names: ["claude", "codex", "cursor-agent", "gemini"].map(String::from).into(),
+            owner_process_names: ["claude", "codex", "cursor-agent", "gemini"]
+                .map(String::from)
+                .into(),
             origin_command: None,
             downloads_dir: None,
             main_chrome_dir: None,
@@ -140,7 +142,9 @@ impl Default for Config {
             accounts: BTreeMap::new(),
             registry: None,
             account_detector: None,
-            extension_id: "fcoeoabgfenejglbffodgkkbkcdhcgfn".parse().expect("a valid id"),
+            extension_id: "fcoeoabgfenejglbffodgkkbkcdhcgfn"
+                .parse()
+                .expect("a valid id"),
             device_id_key: "bridgeDeviceId".to_owned(),
             claude_hosts: ["claude.ai", "claude.com", "claudeusercontent.com"]
                 .iter()
@@ -163,15 +167,29 @@ impl Config {
         let file = &home.config_file;
         let text = match fs::read_to_string(file) {
             Ok(text) => text,
-            Err(error) if error.kind() == io::ErrorKind::NotFound && !home.config_named => String::new(),
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !home.config_named => {
+                String::new()
+            }
             Err(error) => {
-                let next = "It must be a readable file, saved as UTF-8. TABMUX_CONFIG names another one.";
-                return Err(Problem::invalid(format!("cannot read the config file {}: {error}", file.display()), next));
+                let next =
+                    "It must be a readable file, saved as UTF-8. TABMUX_CONFIG names another one.";
+                return Err(Problem::invalid(
+                    format!("cannot read the config file {}: {error}", file.display()),
+                    next,
+                ));
             }
         };
         Self::parse(&text, file).map_err(|error| {
-            let next = "Correct or remove that line. `tabmux config` then shows the settings in force.";
-            Problem::invalid(format!("bad config file {}\n{}", file.display(), error.to_string().trim_end()), next)
+            let next =
+                "Correct or remove that line. `tabmux config` then shows the settings in force.";
+            Problem::invalid(
+                format!(
+                    "bad config file {}\n{}",
+                    file.display(),
+                    error.to_string().trim_end()
+                ),
+                next,
+            )
         })
     }
 
@@ -179,7 +197,13 @@ impl Config {
         let mut config: Self = toml::from_str(text)?;
         let folder = file.parent().unwrap_or(file);
         // A bare name is a command on PATH.
-        config.chrome = config.chrome.map(|path| if path.components().count() > 1 { folder.join(path) } else { path });
+        config.chrome = config.chrome.map(|path| {
+            if path.components().count() > 1 {
+                folder.join(path)
+            } else {
+                path
+            }
+        });
         let Self {
             downloads_dir,
             main_chrome_dir,
@@ -193,7 +217,14 @@ impl Config {
             data_root,
             ..
         } = &mut config;
-        let local = [downloads_dir, main_chrome_dir, registry, native_messaging_hosts, chrome_app_src, apps_dir];
+        let local = [
+            downloads_dir,
+            main_chrome_dir,
+            registry,
+            native_messaging_hosts,
+            chrome_app_src,
+            apps_dir,
+        ];
         let served = [tls_cert, tls_key, admin_token_file, data_root];
         for path in local.into_iter().chain(served).flatten() {
             *path = folder.join(&path);
@@ -202,36 +233,73 @@ impl Config {
         let (mut known, mut given) = (Self::default().entries(), text.parse::<toml::Table>()?);
         let section = "socket_forwarding";
         let inner = known[section].as_object().cloned().unwrap_or_default();
-        known.extend(inner.into_iter().map(|(key, value)| (format!("{section}.{key}"), value)));
-        let inner = given.get(section).and_then(toml::Value::as_table).cloned().unwrap_or_default();
-        given.extend(inner.into_iter().map(|(key, value)| (format!("{section}.{key}"), value)));
-        let unknown = given.into_iter().filter(|(key, _)| !known.contains_key(key));
+        known.extend(
+            inner
+                .into_iter()
+                .map(|(key, value)| (format!("{section}.{key}"), value)),
+        );
+        let inner = given
+            .get(section)
+            .and_then(toml::Value::as_table)
+            .cloned()
+            .unwrap_or_default();
+        given.extend(
+            inner
+                .into_iter()
+                .map(|(key, value)| (format!("{section}.{key}"), value)),
+        );
+        let unknown = given
+            .into_iter()
+            .filter(|(key, _)| !known.contains_key(key));
         let warnings = unknown.map(|(key, value)| {
-            if value.as_table().is_some_and(|table| table.keys().any(|inner| known.contains_key(inner))) {
-                return format!("the keys under [{key}] in {} are ignored. Remove that heading.", file.display());
+            if value
+                .as_table()
+                .is_some_and(|table| table.keys().any(|inner| known.contains_key(inner)))
+            {
+                return format!(
+                    "the keys under [{key}] in {} are ignored. Remove that heading.",
+                    file.display()
+                );
             }
-            let likeness = |known: &&String| (strsim::jaro_winkler(&key.to_lowercase(), known) * 1000.0) as u32;
+            let likeness = |known: &&String| {
+                (strsim::jaro_winkler(&key.to_lowercase(), known) * 1000.0) as u32
+            };
             let nearest = known.keys().max_by_key(likeness).map_or("", String::as_str);
-            format!("unknown key {key:?} in {} is ignored. The nearest known key is {nearest:?}.", file.display())
+            format!(
+                "unknown key {key:?} in {} is ignored. The nearest known key is {nearest:?}.",
+                file.display()
+            )
         });
         Ok((config, warnings.collect()))
     }
 
     /// The best browser for the purpose that is not known to fail. Blocks.
     pub fn find_chrome(&self, env: &Env, home: &Home, purpose: Purpose<'_>) -> Result<PathBuf> {
-        let mut candidates = Chooser { config: self, config_file: &home.config_file, env }.candidates(purpose)?;
+        let mut candidates = Chooser {
+            config: self,
+            config_file: &home.config_file,
+            env,
+        }
+        .candidates(purpose)?;
         // The person's own Chrome runs on its own profile, so nothing about tabmux's folder stands in its way.
-        let is_usable =
-            |chrome: &PathBuf| matches!(purpose, Purpose::Everyday) || Failure::foreseen(chrome, &home.dir).is_none();
+        let is_usable = |chrome: &PathBuf| {
+            matches!(purpose, Purpose::Everyday) || Failure::foreseen(chrome, &home.dir).is_none()
+        };
         let best = candidates.iter().position(is_usable).unwrap_or(0);
         Ok(candidates.swap_remove(best))
     }
 
     /// Where each brand of browser keeps its profiles, best first.
     pub fn usual_chrome_dirs() -> impl Iterator<Item = PathBuf> {
-        let base =
-            if Os::CURRENT == Os::Windows { dirs::data_local_dir() } else { dirs::config_dir() }.unwrap_or_default();
-        BRANDS.iter().map(move |brand| base.join(brand.folder(Os::CURRENT)))
+        let base = if Os::CURRENT == Os::Windows {
+            dirs::data_local_dir()
+        } else {
+            dirs::config_dir()
+        }
+        .unwrap_or_default();
+        BRANDS
+            .iter()
+            .map(move |brand| base.join(brand.folder(Os::CURRENT)))
     }
 
     /// The configured one, or the first that has been used.
@@ -239,19 +307,32 @@ impl Config {
         // A folder that tabmux may not look into counts as used, or another browser's logins would stand in for its own.
         let is_used = |dir: &PathBuf| dir.exists() && refusal::may_exist(&dir.join("Local State"));
         let used = || Self::usual_chrome_dirs().find(is_used);
-        self.main_chrome_dir.clone().or_else(used).or_else(|| Self::usual_chrome_dirs().next()).unwrap_or_default()
+        self.main_chrome_dir
+            .clone()
+            .or_else(used)
+            .or_else(|| Self::usual_chrome_dirs().next())
+            .unwrap_or_default()
     }
 
     pub fn rules(&self) -> Rules {
         // Anthropic's Console session can make API keys, so no browser gets it unless `claude_hosts` says so.
-        let reserved =
-            Self::default().claude_hosts.into_iter().chain(self.claude_hosts.clone()).chain("anthropic.com".parse());
-        Rules { allowed: self.allowed_sites.clone(), denied: self.denied_sites.clone(), reserved: reserved.collect() }
+        let reserved = Self::default()
+            .claude_hosts
+            .into_iter()
+            .chain(self.claude_hosts.clone())
+            .chain("anthropic.com".parse());
+        Rules {
+            allowed: self.allowed_sites.clone(),
+            denied: self.denied_sites.clone(),
+            reserved: reserved.collect(),
+        }
     }
 
     /// Whether a cookie with this domain is part of an account's login.
     pub fn is_claudes(&self, domain: &str) -> bool {
-        self.claude_hosts.iter().any(|host| host.covers(domain.trim_start_matches('.')))
+        self.claude_hosts
+            .iter()
+            .any(|host| host.covers(domain.trim_start_matches('.')))
     }
 
     /// Whether the daemon has a port for callers who cannot run a command to start it.
@@ -270,12 +351,17 @@ impl Config {
 
 fn path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<PathBuf>, D::Error> {
     let text = String::deserialize(deserializer)?;
-    Ok(Some(text.trim()).filter(|text| !text.is_empty()).map(expand_tilde))
+    Ok(Some(text.trim())
+        .filter(|text| !text.is_empty())
+        .map(expand_tilde))
 }
 
 fn chrome_args<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     let args = Vec::<String>::deserialize(deserializer)?;
-    let args = args.iter().map(|arg| arg.trim()).filter(|arg| !arg.is_empty());
+    let args = args
+        .iter()
+        .map(|arg| arg.trim())
+        .filter(|arg| !arg.is_empty());
     args.map(|arg| match arg {
         _ if !arg.starts_with('-') => Err(D::Error::custom(format!("{arg:?} is no flag; write each as \"--name=value\""))),
         _ if tabmux_chrome::flags::is_reserved(arg) => Err(D::Error::custom(format!(
@@ -295,7 +381,9 @@ fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::
     network::parse_address(&text, Ipv4Addr::LOCALHOST).map_err(D::Error::custom)
 }
 
-fn some_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<SocketAddr>, D::Error> {
+fn some_address<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<SocketAddr>, D::Error> {
     address(deserializer).map(Some)
 }
 
@@ -311,8 +399,16 @@ mod tests {
 
     #[test]
     fn a_file_as_people_save_it_reads_like_a_clean_one() {
-        let clean = parse("listen = \"127.0.0.1:7\"\nchrome_args = [\"--lang=de\"]\nidle_minutes = 5\n").unwrap();
-        for listen in ["7", "\"7\"", "\":7\"", "\" LocalHost:7 \"", "\"http://127.0.0.1:7/\""] {
+        let clean =
+            parse("listen = \"127.0.0.1:7\"\nchrome_args = [\"--lang=de\"]\nidle_minutes = 5\n")
+                .unwrap();
+        for listen in [
+            "7",
+            "\"7\"",
+            "\":7\"",
+            "\" LocalHost:7 \"",
+            "\"http://127.0.0.1:7/\"",
+        ] {
             let text = format!(
                 "\u{feff}\r\n  listen={listen} \r\n\r\nchrome_args = [' --lang=de ', '']\r\nidle_minutes = 5.0"
             );
@@ -325,7 +421,10 @@ mod tests {
     fn an_unknown_key_names_the_nearest() {
         let (config, warnings) = parse("Headless = true\nlinger_secs = 1").unwrap();
         assert_eq!(config, Config::default());
-        assert!(warnings[0].ends_with("\"headless\".") && warnings[1].ends_with("\"linger_seconds\"."), "{warnings:?}");
+        assert!(
+            warnings[0].ends_with("\"headless\".") && warnings[1].ends_with("\"linger_seconds\"."),
+            "{warnings:?}"
+        );
     }
 
     #[test]
@@ -336,7 +435,10 @@ mod tests {
             ("headless = \"yes\"", "boolean"),
             ("listen = \"example.com\"", "an address like"),
             ("listen = 70000", "an address like"),
-            ("chrome_args = [\"--remote-debugging-port=1\"]", "no debug port"),
+            (
+                "chrome_args = [\"--remote-debugging-port=1\"]",
+                "no debug port",
+            ),
             ("chrome_args = [\"--lang\", \"de\"]", "is no flag"),
         ] {
             let error = parse(&format!("# a comment\n{line}")).unwrap_err();

@@ -119,8 +119,13 @@ impl Daemon {
 }
 
 impl Tables {
-    fn leases_in<'a>(&'a self, browser: &'a Arc<browser::Browser>) -> impl Iterator<Item = &'a Arc<Lease>> {
-        self.leases.values().filter(|lease| Arc::ptr_eq(&lease.browser, browser))
+    fn leases_in<'a>(
+        &'a self,
+        browser: &'a Arc<browser::Browser>,
+    ) -> impl Iterator<Item = &'a Arc<Lease>> {
+        self.leases
+            .values()
+            .filter(|lease| Arc::ptr_eq(&lease.browser, browser))
     }
 }
 

@@ -7,9 +7,27 @@ use tabmux_os::Os;
 /// A yes-or-no box. The command succeeds on yes.
 pub fn question(os: Os, text: &str) -> Command {
     let (program, args): (_, &[&str]) = match os {
-        Os::Linux if which::which("zenity").is_err() => ("kdialog", &["--title", "tabmux", "--yesno", text]),
-        Os::Linux => ("zenity", &["--question", "--no-markup", "--title", "tabmux", "--text", text]),
-        Os::MacOs => ("osascript", &["-e", r#"display dialog (system attribute "TABMUX_TEXT") with title "tabmux""#]),
+        Os::Linux if which::which("zenity").is_err() => {
+            ("kdialog", &["--title", "tabmux", "--yesno", text])
+        }
+        Os::Linux => (
+            "zenity",
+            &[
+                "--question",
+                "--no-markup",
+                "--title",
+                "tabmux",
+                "--text",
+                text,
+            ],
+        ),
+        Os::MacOs => (
+            "osascript",
+            &[
+                "-e",
+                r#"display dialog (system attribute "TABMUX_TEXT") with title "tabmux""#,
+            ],
+        ),
         Os::Windows => (
             "powershell",
             &[
@@ -29,10 +47,17 @@ pub fn notification(os: Os, text: &str) -> Command {
     // notify-send reads markup.
     let escaped = crate::setup::xml(text);
     match os {
-        Os::Linux => command("notify-send", &["--app-name=tabmux", "--", "An agent needs you", &escaped], text),
+        Os::Linux => command(
+            "notify-send",
+            &["--app-name=tabmux", "--", "An agent needs you", &escaped],
+            text,
+        ),
         Os::MacOs => command(
             "osascript",
-            &["-e", r#"display notification (system attribute "TABMUX_TEXT") with title "tabmux""#],
+            &[
+                "-e",
+                r#"display notification (system attribute "TABMUX_TEXT") with title "tabmux""#,
+            ],
             text,
         ),
         Os::Windows => command("powershell", &["-NoProfile", "-Command", balloon], text),

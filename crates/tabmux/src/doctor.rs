@@ -51,8 +51,14 @@ pub struct Doctor<'a> {
 
 impl Doctor<'_> {
     pub fn report(&mut self, name: &str, status: Verdict, detail: impl ToString, remedy: &str) {
-        let remedy = Some(remedy.to_owned()).filter(|_| [Verdict::Note, Verdict::Fail].contains(&status));
-        self.checks.push(Check { name: name.to_owned(), status, detail: detail.to_string(), remedy });
+        let remedy =
+            Some(remedy.to_owned()).filter(|_| [Verdict::Note, Verdict::Fail].contains(&status));
+        self.checks.push(Check {
+            name: name.to_owned(),
+            status,
+            detail: detail.to_string(),
+            remedy,
+        });
     }
 
     pub fn outcome(&mut self, name: &str, outcome: Result<String>) {
@@ -67,12 +73,19 @@ impl Doctor<'_> {
         let remedy = format!("Run `tabmux setup {setup}`.");
         match plan {
             _ if !installed => self.report(name, Verdict::Note, "not set up", &remedy),
-            Ok(plan) => match plan.changes.iter().find(|change| change.is_needed()).map(|change| change.path.display())
+            Ok(plan) => match plan
+                .changes
+                .iter()
+                .find(|change| change.is_needed())
+                .map(|change| change.path.display())
             {
                 None => self.report(name, Verdict::Ok, "up to date", ""),
-                Some(file) if !self.fix => {
-                    self.report(name, Verdict::Fail, format!("{file} is missing or out of date"), &remedy)
-                }
+                Some(file) if !self.fix => self.report(
+                    name,
+                    Verdict::Fail,
+                    format!("{file} is missing or out of date"),
+                    &remedy,
+                ),
                 Some(file) => {
                     let written = plan
                         .changes
@@ -91,14 +104,23 @@ impl Doctor<'_> {
 
     pub async fn examine(&mut self, deep: bool) -> Result<()> {
         let (home, os) = (self.home, Os::CURRENT);
-        let program = if self.fix { program::install(home)? } else { program::lasting_path(home)? };
+        let program = if self.fix {
+            program::install(home)?
+        } else {
+            program::lasting_path(home)?
+        };
         let (config, warnings) = Config::load(home).unwrap_or_else(|problem| {
             self.outcome("config", Err(problem));
             Default::default()
         });
-        warnings
-            .iter()
-            .for_each(|warning| self.report("config", Verdict::Note, warning, "Correct or remove that key."));
+        warnings.iter().for_each(|warning| {
+            self.report(
+                "config",
+                Verdict::Note,
+                warning,
+                "Correct or remove that key.",
+            )
+        });
         if crate::link::far::is_expected(home) {
             self.far_side().await;
             self.hooks(&program);
@@ -109,17 +131,32 @@ impl Doctor<'_> {
         }
         self.chrome(&config).await;
         self.profiles(&config);
-        self.part("service", "service", service::file(os, home).exists(), service::plan(os, home, &program, false));
+        self.part(
+            "service",
+            "service",
+            service::file(os, home).exists(),
+            service::plan(os, home, &program, false),
+        );
         self.hooks(&program);
         self.extension_files(&config);
         let status = self.daemon().await;
         self.mine(&config, status).await;
-        self.templates(Templates { home: home.clone(), config })?;
+        self.templates(Templates {
+            home: home.clone(),
+            config,
+        })?;
         if deep {
             self.outcome("test page", deep::click_through(home, None).await);
-            let status: Option<Status> = Client { home, start: Start::Never }.get("status").await?;
-            for profile in
-                status.into_iter().flat_map(|status| status.mine).filter(|it| it.state == ProfileState::Connected)
+            let status: Option<Status> = Client {
+                home,
+                start: Start::Never,
+            }
+            .get("status")
+            .await?;
+            for profile in status
+                .into_iter()
+                .flat_map(|status| status.mine)
+                .filter(|it| it.state == ProfileState::Connected)
             {
                 self.outcome(
                     &format!("test page in {}", profile.name),
@@ -133,15 +170,25 @@ impl Doctor<'_> {
     /// Whether `--sites` can read the person's profiles. No cookie's value is read.
     fn profiles(&mut self, config: &Config) {
         let sources = sources::list(self.home, config);
-        let mut problems: Vec<_> = sources::refused(config).iter().map(|path| refusal::of_profile(path)).collect();
+        let mut problems: Vec<_> = sources::refused(config)
+            .iter()
+            .map(|path| refusal::of_profile(path))
+            .collect();
         for source in &sources {
-            let Some(store) = tabmux_logins::Store::of(&source.profile.path) else { continue };
+            let Some(store) = tabmux_logins::Store::of(&source.profile.path) else {
+                continue;
+            };
             if std::fs::File::open(store.file()).is_err_and(|error| refusal::is_refusal(&error)) {
                 problems.push(refusal::of_profile(store.file()));
             }
         }
         if problems.is_empty() {
-            self.report("profiles", Verdict::Ok, format!("{} found to copy logins from", sources.len()), "");
+            self.report(
+                "profiles",
+                Verdict::Ok,
+                format!("{} found to copy logins from", sources.len()),
+                "",
+            );
         }
         for problem in problems {
             self.outcome("profiles", Err(problem));
@@ -149,13 +196,23 @@ impl Doctor<'_> {
     }
 
     pub fn hooks(&mut self, program: &Path) {
-        for (agent, name) in
-            [(Agent::Claude, "claude"), (Agent::Codex, "codex"), (Agent::Gemini, "gemini"), (Agent::Cursor, "cursor")]
-        {
+        for (agent, name) in [
+            (Agent::Claude, "claude"),
+            (Agent::Codex, "codex"),
+            (Agent::Gemini, "gemini"),
+            (Agent::Cursor, "cursor"),
+        ] {
             // Only the hosts that are in use.
-            if agent.settings_file().parent().is_some_and(refusal::may_exist) {
+            if agent
+                .settings_file()
+                .parent()
+                .is_some_and(refusal::may_exist)
+            {
                 let installed = agent.plan(None).map_or(true, |removal| removal.is_needed());
-                let plan = agent.plan(Some(program)).map(|change| Plan { changes: vec![change], ..Plan::default() });
+                let plan = agent.plan(Some(program)).map(|change| Plan {
+                    changes: vec![change],
+                    ..Plan::default()
+                });
                 self.part(&format!("hooks for {name}"), name, installed, plan);
             }
         }
@@ -164,52 +221,93 @@ impl Doctor<'_> {
     fn extension_files(&mut self, config: &Config) {
         let home = self.home;
         for (name, of_files) in [("extension files", true), ("host manifest", false)] {
-            let plan =
-                extension::plan(Os::CURRENT, home, config, Some(&config.main_chrome_dir()), false).map(|mut plan| {
-                    plan.changes.retain(|change| change.path.starts_with(home.extension_dir()) == of_files);
-                    plan
-                });
+            let plan = extension::plan(
+                Os::CURRENT,
+                home,
+                config,
+                Some(&config.main_chrome_dir()),
+                false,
+            )
+            .map(|mut plan| {
+                plan.changes
+                    .retain(|change| change.path.starts_with(home.extension_dir()) == of_files);
+                plan
+            });
             self.part(name, "extension", home.extension_dir().exists(), plan);
         }
     }
 
     async fn daemon(&mut self) -> Option<Status> {
         let needed = service::file(Os::CURRENT, self.home).exists();
-        let start =
-            if self.fix || self.home.extension_dir().exists() && !needed { Start::Always } else { Start::Never };
-        let status = Client { home: self.home, start }.get::<Status>("status").await;
+        let start = if self.fix || self.home.extension_dir().exists() && !needed {
+            Start::Always
+        } else {
+            Start::Never
+        };
+        let status = Client {
+            home: self.home,
+            start,
+        }
+        .get::<Status>("status")
+        .await;
         match &status {
-            Ok(Some(status)) if status.version == VERSION => {
-                self.report("daemon", Verdict::Ok, format!("version {VERSION} is running"), "")
-            }
+            Ok(Some(status)) if status.version == VERSION => self.report(
+                "daemon",
+                Verdict::Ok,
+                format!("version {VERSION} is running"),
+                "",
+            ),
             Ok(Some(status)) => self.report(
                 "daemon",
                 Verdict::Note,
                 format!("version {} is running", status.version),
                 "Run `tabmux stop --keep-browsers`.",
             ),
-            Ok(None) if needed => {
-                self.report("daemon", Verdict::Fail, "the service is not running", "Run `tabmux setup service`.")
-            }
-            Ok(None) => self.report("daemon", Verdict::Ok, "not running; it starts when it is needed", ""),
+            Ok(None) if needed => self.report(
+                "daemon",
+                Verdict::Fail,
+                "the service is not running",
+                "Run `tabmux setup service`.",
+            ),
+            Ok(None) => self.report(
+                "daemon",
+                Verdict::Ok,
+                "not running; it starts when it is needed",
+                "",
+            ),
             Err(problem) => self.outcome("daemon", Err(problem.clone())),
         }
         status.ok().flatten()
     }
 
     async fn mine(&mut self, config: &Config, mut status: Option<Status>) {
-        let (client, build) = (Client { home: self.home, start: Start::Never }, extension::build());
-        let (installed, chrome) = (self.home.extension_dir().exists(), Everyday::running(config));
+        let (client, build) = (
+            Client {
+                home: self.home,
+                start: Start::Never,
+            },
+            extension::build(),
+        );
+        let (installed, chrome) = (
+            self.home.extension_dir().exists(),
+            Everyday::running(config),
+        );
         if self.fix {
             _ = client.post::<()>("extension/reload", &build).await;
         }
         let is_settled = |status: &Status| {
             !status.mine.is_empty()
                 && status.mine.iter().all(|it| {
-                    !self.fix || it.state != ProfileState::Stale && it.build.as_ref().is_none_or(|its| *its == build)
+                    !self.fix
+                        || it.state != ProfileState::Stale
+                            && it.build.as_ref().is_none_or(|its| *its == build)
                 })
         };
-        for _ in 0..if installed && chrome.is_some() { 80 } else { 8 * u32::from(installed) } {
+        for _ in 0..if installed && chrome.is_some() {
+            80
+        } else {
+            8 * u32::from(installed)
+        } {
             if status.as_ref().is_none_or(is_settled) {
                 break;
             }
@@ -218,8 +316,8 @@ impl Doctor<'_> {
         }
         let profiles = status.map(|status| status.mine).unwrap_or_default();
         for profile in &profiles {
-            let is_old =
-                profile.build.as_ref().is_some_and(|its| *its != build) && profile.state == ProfileState::Connected;
+            let is_old = profile.build.as_ref().is_some_and(|its| *its != build)
+                && profile.state == ProfileState::Connected;
             let (verdict, detail) = match profile.state {
                 _ if is_old => (Verdict::Fail, "it runs a stale version of the extension"),
                 ProfileState::Connected => (Verdict::Ok, "connected"),
@@ -231,7 +329,11 @@ impl Doctor<'_> {
                 "Click Allow when Chrome asks."
             };
             self.report(
-                if profile.build.is_some() { "extension" } else { "remote debugging" },
+                if profile.build.is_some() {
+                    "extension"
+                } else {
+                    "remote debugging"
+                },
                 verdict,
                 format!("{}: {detail}", profile.name),
                 remedy,
@@ -266,7 +368,10 @@ impl Doctor<'_> {
         }
         for account in accounts.keys() {
             let ready: Result<_, Problem> = templates.require_ready(account);
-            self.outcome(&format!("template of {account}"), ready.map(|_| "paired".to_owned()));
+            self.outcome(
+                &format!("template of {account}"),
+                ready.map(|_| "paired".to_owned()),
+            );
         }
         Ok(())
     }

@@ -28,17 +28,29 @@ impl Everyday {
         // Chrome on Linux joins its arguments with spaces.
         let line = info.args.join(" ");
         let rest = line.split_once("--user-data-dir=").map(|(_, rest)| rest);
-        let mut ends = rest
-            .into_iter()
-            .flat_map(|rest| rest.match_indices(' ').map(|(at, _)| at).chain([rest.len()]).map(|at| &rest[..at]));
-        let data_dir = ends.rfind(|path| Path::new(path).is_dir()).or(rest).map(PathBuf::from);
+        let mut ends = rest.into_iter().flat_map(|rest| {
+            rest.match_indices(' ')
+                .map(|(at, _)| at)
+                .chain([rest.len()])
+                .map(|at| &rest[..at])
+        });
+        let data_dir = ends
+            .rfind(|path| Path::new(path).is_dir())
+            .or(rest)
+            .map(PathBuf::from);
         let is_main = tabmux_guard::is_chromium(&info.name) && !line.contains(" --type=");
-        is_main.then(|| Self { process: info.process, data_dir, is_silent: line.contains(SILENT_FLAG) })
+        is_main.then(|| Self {
+            process: info.process,
+            data_dir,
+            is_silent: line.contains(SILENT_FLAG),
+        })
     }
 
     /// The Chrome that started this process.
     pub fn above() -> Option<Self> {
-        tabmux_os::ancestors().take(3).find_map(|info| Self::of(&info))
+        tabmux_os::ancestors()
+            .take(3)
+            .find_map(|info| Self::of(&info))
     }
 
     /// The Chrome that runs on `main_chrome_dir`.
@@ -61,10 +73,20 @@ impl Everyday {
 pub fn start(home: &Home, config: &Config, more: &[String]) -> Result<()> {
     let chrome = config.find_chrome(&tabmux_chrome::own_env(), home, Purpose::Everyday)?;
     let mut command = Command::new(&chrome);
-    let unusual = config.main_chrome_dir.as_ref().filter(|dir| Config::usual_chrome_dirs().all(|usual| usual != **dir));
-    command.arg(SILENT_FLAG).args(unusual.map(|dir| format!("--user-data-dir={}", dir.display()))).args(more);
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    tabmux_os::spawn_detached(command)
-        .map(drop)
-        .or_explain(format!("cannot start {}", chrome.display()), "Check `chrome` with `tabmux config`.")
+    let unusual = config
+        .main_chrome_dir
+        .as_ref()
+        .filter(|dir| Config::usual_chrome_dirs().all(|usual| usual != **dir));
+    command
+        .arg(SILENT_FLAG)
+        .args(unusual.map(|dir| format!("--user-data-dir={}", dir.display())))
+        .args(more);
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    tabmux_os::spawn_detached(command).map(drop).or_explain(
+        format!("cannot start {}", chrome.display()),
+        "Check `chrome` with `tabmux config`.",
+    )
 }

@@ -70,22 +70,34 @@ impl Proxy {
         let (mut listener, address) = crate::gateway::bind((Ipv4Addr::LOCALHOST, port).into())?;
         let (sender, open) = watch::channel(());
         let (route, on_block) = (Box::new(route), Box::new(on_block));
-        let filter =
-            Arc::new(Filter { sites, route, detour: Box::new(detour), on_block, logged: Mutex::default(), open });
+        let filter = Arc::new(Filter {
+            sites,
+            route,
+            detour: Box::new(detour),
+            on_block,
+            logged: Mutex::default(),
+            open,
+        });
         filter.clone().spawn(async move {
             loop {
                 // This accept retries by itself.
                 let (stream, peer) = axum::serve::Listener::accept(&mut listener).await;
                 let filter = filter.clone();
                 filter.clone().spawn(async move {
-                    let own = tokio::task::spawn_blocking(move || tabmux_os::is_own_connection(peer, address)).await;
+                    let own = tokio::task::spawn_blocking(move || {
+                        tabmux_os::is_own_connection(peer, address)
+                    })
+                    .await;
                     if own.is_ok_and(|own| own != Some(false)) {
                         filter.serve(stream).await;
                     }
                 });
             }
         });
-        Ok(Self { port: address.port(), _open: sender })
+        Ok(Self {
+            port: address.port(),
+            _open: sender,
+        })
     }
 }
 
@@ -107,23 +119,35 @@ impl Filter {
             let filter = self.clone();
             async move {
                 let failed = |error| {
-                    (StatusCode::BAD_GATEWAY, format!("tabmux: cannot reach the site: {error}")).into_response()
+                    (
+                        StatusCode::BAD_GATEWAY,
+                        format!("tabmux: cannot reach the site: {error}"),
+                    )
+                        .into_response()
                 };
                 Ok::<_, Infallible>(filter.answer(request).await.unwrap_or_else(failed))
             }
         });
         let mut server = hyper::server::conn::http1::Builder::new();
         server.preserve_header_case(true).auto_date_header(false);
-        _ = server.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
+        _ = server
+            .serve_connection(TokioIo::new(stream), service)
+            .with_upgrades()
+            .await;
     }
 
     async fn answer(&self, mut request: Request<Incoming>) -> Result<Response, axum::BoxError> {
         let tunnel = request.method() == Method::CONNECT;
-        let host = request.uri().host().filter(|_| tunnel || request.uri().scheme_str() == Some("http"));
+        let host = request
+            .uri()
+            .host()
+            .filter(|_| tunnel || request.uri().scheme_str() == Some("http"));
         let Some(host) = host.map(str::to_ascii_lowercase) else {
-            return Ok(
-                (StatusCode::BAD_REQUEST, "tabmux: this port is a lease's fence, for Chrome alone").into_response()
-            );
+            return Ok((
+                StatusCode::BAD_REQUEST,
+                "tabmux: this port is a lease's fence, for Chrome alone",
+            )
+                .into_response());
         };
         let port = request.uri().port_u16().unwrap_or(80);
         let detour = is_loopback(&host).then(|| (self.detour)(port)).flatten();
@@ -142,7 +166,9 @@ impl Filter {
             };
             self.spawn(async move {
                 let chrome = hyper::upgrade::on(request).await.ok()?;
-                tokio::io::copy_bidirectional(&mut TokioIo::new(chrome), &mut site).await.ok()
+                tokio::io::copy_bidirectional(&mut TokioIo::new(chrome), &mut site)
+                    .await
+                    .ok()
             });
             return Ok(Response::default());
         }
@@ -150,16 +176,30 @@ impl Filter {
         strip_hop_headers(request.headers_mut());
         let (stream, proxy) = match detour {
             Some(far) => (far.await?, None),
-            None => route.connect(&host, port, false).await.map(|(stream, proxy)| (Box::new(stream) as _, proxy))?,
+            None => route
+                .connect(&host, port, false)
+                .await
+                .map(|(stream, proxy)| (Box::new(stream) as _, proxy))?,
         };
         match proxy {
-            Some(proxy) => {
-                request.headers_mut().extend(proxy.basic_auth().map(|auth| (header::PROXY_AUTHORIZATION, auth.clone())))
+            Some(proxy) => request.headers_mut().extend(
+                proxy
+                    .basic_auth()
+                    .map(|auth| (header::PROXY_AUTHORIZATION, auth.clone())),
+            ),
+            None => {
+                *request.uri_mut() = request
+                    .uri()
+                    .path_and_query()
+                    .cloned()
+                    .map_or_else(Uri::default, Uri::from)
             }
-            None => *request.uri_mut() = request.uri().path_and_query().cloned().map_or_else(Uri::default, Uri::from),
         }
         let mut client = hyper::client::conn::http1::Builder::new();
-        let (mut sender, connection) = client.preserve_header_case(true).handshake(TokioIo::new(stream)).await?;
+        let (mut sender, connection) = client
+            .preserve_header_case(true)
+            .handshake(TokioIo::new(stream))
+            .await?;
         self.spawn(connection);
         let mut response = sender.send_request(request).await?;
         strip_hop_headers(response.headers_mut());
@@ -168,7 +208,13 @@ impl Filter {
 }
 
 fn strip_hop_headers(headers: &mut HeaderMap) {
-    for name in ["connection", "proxy-connection", "keep-alive", "proxy-authorization", "upgrade"] {
+    for name in [
+        "connection",
+        "proxy-connection",
+        "keep-alive",
+        "proxy-authorization",
+        "upgrade",
+    ] {
         headers.remove(name);
     }
 }

@@ -34,7 +34,13 @@ pub fn clone_tree(from: &Path, to: &Path, left_out: &impl Fn(&Path) -> bool) -> 
 }
 
 pub fn remove_tree(dir: &Path) -> io::Result<()> {
-    fs::remove_dir_all(dir).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    fs::remove_dir_all(dir).or_else(|error| {
+        if error.kind() == io::ErrorKind::NotFound {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 fn displaced(place: &Path) -> PathBuf {

@@ -10,14 +10,21 @@ const LARGEST: u32 = 4 << 20;
 pub async fn read(source: &mut (impl AsyncRead + Unpin), limit: u32) -> io::Result<Vec<u8>> {
     let (length, mut frame) = (source.read_u32_le().await?, Vec::new());
     if length > limit {
-        return Err(io::Error::other(format!("a message of {length} bytes is over the limit of {limit}")));
+        return Err(io::Error::other(format!(
+            "a message of {length} bytes is over the limit of {limit}"
+        )));
     }
     let read = source.take(length.into()).read_to_end(&mut frame).await?;
-    if read == length as usize { Ok(frame) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+    if read == length as usize {
+        Ok(frame)
+    } else {
+        Err(io::ErrorKind::UnexpectedEof.into())
+    }
 }
 
 pub async fn write(sink: &mut (impl AsyncWrite + Unpin), frame: &[u8]) -> io::Result<()> {
-    sink.write_all(&[&(frame.len() as u32).to_le_bytes(), frame].concat()).await?;
+    sink.write_all(&[&(frame.len() as u32).to_le_bytes(), frame].concat())
+        .await?;
     sink.flush().await
 }
 
@@ -30,12 +37,21 @@ pub async fn say(sink: &mut (impl AsyncWrite + Unpin), message: &impl Serialize)
 }
 
 /// Tells the other side how something went, and gives that back.
-pub async fn report<T: Serialize>(sink: &mut (impl AsyncWrite + Unpin), outcome: io::Result<T>) -> io::Result<T> {
-    say(sink, &outcome.as_ref().map_err(ToString::to_string)).await.and(outcome)
+pub async fn report<T: Serialize>(
+    sink: &mut (impl AsyncWrite + Unpin),
+    outcome: io::Result<T>,
+) -> io::Result<T> {
+    say(sink, &outcome.as_ref().map_err(ToString::to_string))
+        .await
+        .and(outcome)
 }
 
-pub async fn hear_report<T: DeserializeOwned>(source: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
-    hear::<Result<T, String>>(source).await?.map_err(io::Error::other)
+pub async fn hear_report<T: DeserializeOwned>(
+    source: &mut (impl AsyncRead + Unpin),
+) -> io::Result<T> {
+    hear::<Result<T, String>>(source)
+        .await?
+        .map_err(io::Error::other)
 }
 
 #[cfg(test)]

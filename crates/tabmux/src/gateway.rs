@@ -63,18 +63,28 @@ pub struct OwnPort {
 impl OwnPort {
     pub fn open(daemon: Arc<Daemon>, lease: Arc<Lease>, port: u16) -> Result<Self> {
         let next = "Choose another port, or give --port no number to have a free one picked.";
-        let (listener, address) =
-            bind((Ipv4Addr::LOCALHOST, port).into()).or_explain(format!("cannot listen on port {port}"), next)?;
-        Ok(Self::held_by(address.port(), listener::accept(listener, None, daemon, Port::Own(lease))))
+        let (listener, address) = bind((Ipv4Addr::LOCALHOST, port).into())
+            .or_explain(format!("cannot listen on port {port}"), next)?;
+        Ok(Self::held_by(
+            address.port(),
+            listener::accept(listener, None, daemon, Port::Own(lease)),
+        ))
     }
 
     pub fn held_by(port: u16, task: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self { port, _task: AbortOnDropHandle::new(tokio::spawn(task)) }
+        Self {
+            port,
+            _task: AbortOnDropHandle::new(tokio::spawn(task)),
+        }
     }
 }
 
 pub fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     // On Unix this lets a new daemon have the port at once. On Windows it would let us steal one that is in use.
     socket.set_reuseaddr(tabmux_os::Os::CURRENT != tabmux_os::Os::Windows)?;
     socket.bind(address)?;
@@ -89,32 +99,63 @@ pub fn serve(
     tls: Option<TlsAcceptor>,
     daemon: &Arc<Daemon>,
 ) -> Result<()> {
-    if let Some(port) = daemon.config.open_port.filter(|port| *port != daemon.address.port()) {
+    if let Some(port) = daemon
+        .config
+        .open_port
+        .filter(|port| *port != daemon.address.port())
+    {
         let next = "Free that port, or change `open_port` in the config.";
-        let (listener, _) =
-            bind((Ipv4Addr::LOCALHOST, port).into()).or_explain(format!("cannot listen on open_port {port}"), next)?;
+        let (listener, _) = bind((Ipv4Addr::LOCALHOST, port).into())
+            .or_explain(format!("cannot listen on open_port {port}"), next)?;
         tokio::spawn(listener::accept(listener, None, daemon.clone(), Port::Open));
     }
     let api = api::routes::for_tokens(daemon.clone());
-    let main = Port::Shared { cdp: true, api: ui.is_none().then(|| api.clone()) };
-    for (listener, port) in
-        [(listener, main)].into_iter().chain(ui.map(|ui| (ui, Port::Shared { cdp: false, api: Some(api) })))
-    {
-        tokio::spawn(listener::accept(listener, tls.clone(), daemon.clone(), port));
+    let main = Port::Shared {
+        cdp: true,
+        api: ui.is_none().then(|| api.clone()),
+    };
+    for (listener, port) in [(listener, main)].into_iter().chain(ui.map(|ui| {
+        (
+            ui,
+            Port::Shared {
+                cdp: false,
+                api: Some(api),
+            },
+        )
+    })) {
+        tokio::spawn(listener::accept(
+            listener,
+            tls.clone(),
+            daemon.clone(),
+            port,
+        ));
     }
     Ok(())
 }
 
 /// Serves a connection to the far side's port: the shared one, or a lease's own.
-pub async fn serve_far(daemon: Arc<Daemon>, lease: Option<Arc<Lease>>, stream: impl Duplex + 'static) {
-    let (port, peer) = (lease.map_or(Port::Far, Port::Own), Arc::new(Peer::default()));
-    listener::serve_http(stream, move |request| handle(daemon.clone(), port.clone(), peer.clone(), request)).await;
+pub async fn serve_far(
+    daemon: Arc<Daemon>,
+    lease: Option<Arc<Lease>>,
+    stream: impl Duplex + 'static,
+) {
+    let (port, peer) = (
+        lease.map_or(Port::Far, Port::Own),
+        Arc::new(Peer::default()),
+    );
+    listener::serve_http(stream, move |request| {
+        handle(daemon.clone(), port.clone(), peer.clone(), request)
+    })
+    .await;
 }
 
 /// Serves a connection to the far side's local socket.
 pub async fn serve_api(daemon: Arc<Daemon>, caller: Caller, stream: impl Duplex + 'static) {
     let api = api::routes::for_tokens(daemon.clone());
-    listener::serve_http(stream, move |request| call_api(daemon.clone(), api.clone(), caller.clone(), request)).await;
+    listener::serve_http(stream, move |request| {
+        call_api(daemon.clone(), api.clone(), caller.clone(), request)
+    })
+    .await;
 }
 
 #[derive(Clone)]
@@ -125,7 +166,12 @@ enum Port {
     Far,
 }
 
-async fn handle(daemon: Arc<Daemon>, port: Port, peer: Arc<Peer>, mut request: Request) -> Result<Response> {
+async fn handle(
+    daemon: Arc<Daemon>,
+    port: Port,
+    peer: Arc<Peer>,
+    mut request: Request,
+) -> Result<Response> {
     let seen = Seen::of(&request, &peer)?;
     let node = bases::strip_node(&daemon, &mut request)?;
     let path = request.uri().path().trim_end_matches('/').to_owned();
@@ -135,7 +181,12 @@ async fn handle(daemon: Arc<Daemon>, port: Port, peer: Arc<Peer>, mut request: R
             callers::refuse_rebinding(&seen, None)?;
             peer.trust();
             return visit(
-                Visit { daemon, lease: lease.clone(), base: seen.socket_base(""), prefix: String::new() },
+                Visit {
+                    daemon,
+                    lease: lease.clone(),
+                    base: seen.socket_base(""),
+                    prefix: String::new(),
+                },
                 &path,
                 request,
             )
@@ -159,19 +210,30 @@ async fn handle(daemon: Arc<Daemon>, port: Port, peer: Arc<Peer>, mut request: R
     let Some(api) = api.filter(|_| !is_cdp) else {
         if !cdp || !is_cdp {
             let next = "With two listeners, CDP is on the first, and the API and the dashboard are on the second.";
-            return Err(Problem::new(Code::NotFound, "this port has no such route", next));
+            return Err(Problem::new(
+                Code::NotFound,
+                "this port has no such route",
+                next,
+            ));
         }
         callers::refuse_pages(&request)?;
         if fresh::serves(&path) && !matches!(port, Port::Far) {
-            let on_shared =
-                daemon.config.open_port == Some(daemon.address.port()) && peer.is_loopback && !seen.is_proxied;
-            let caller =
-                if (matches!(port, Port::Open) || on_shared) && path != "/cdp" && callers::secret(&request).is_none() {
-                    callers::refuse_rebinding(&seen, None)?;
-                    Caller { principal: Principal::Local, bases: seen.own_bases(), secret: None }
-                } else {
-                    callers::identify(&daemon, &request, &seen, true)?
-                };
+            let on_shared = daemon.config.open_port == Some(daemon.address.port())
+                && peer.is_loopback
+                && !seen.is_proxied;
+            let caller = if (matches!(port, Port::Open) || on_shared)
+                && path != "/cdp"
+                && callers::secret(&request).is_none()
+            {
+                callers::refuse_rebinding(&seen, None)?;
+                Caller {
+                    principal: Principal::Local,
+                    bases: seen.own_bases(),
+                    secret: None,
+                }
+            } else {
+                callers::identify(&daemon, &request, &seen, true)?
+            };
             peer.trust();
             daemon.charge(Some(&caller.principal))?;
             return fresh::answer(daemon, caller, &path, request).await;
@@ -187,7 +249,12 @@ async fn handle(daemon: Arc<Daemon>, port: Port, peer: Arc<Peer>, mut request: R
         };
         peer.trust();
         return visit(
-            Visit { daemon, lease, base: seen.socket_base(&node), prefix: format!("/l/{secret}") },
+            Visit {
+                daemon,
+                lease,
+                base: seen.socket_base(&node),
+                prefix: format!("/l/{secret}"),
+            },
             route,
             request,
         )
@@ -205,7 +272,12 @@ async fn handle(daemon: Arc<Daemon>, port: Port, peer: Arc<Peer>, mut request: R
     call_api(daemon, api, caller, request).await
 }
 
-async fn call_api(daemon: Arc<Daemon>, api: Router, caller: Caller, request: Request) -> Result<Response> {
+async fn call_api(
+    daemon: Arc<Daemon>,
+    api: Router,
+    caller: Caller,
+    request: Request,
+) -> Result<Response> {
     if !caller.principal.is_person() {
         daemon.charge(Some(&caller.principal))?;
     }
@@ -219,23 +291,38 @@ async fn call_api(daemon: Arc<Daemon>, api: Router, caller: Caller, request: Req
 async fn gather(request: Request) -> Result<Request> {
     let (head, body) = request.into_parts();
     let read = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, LARGEST_BODY)).await;
-    let read =
-        read.map_err(|_| Problem::invalid("the body did not arrive within 10 seconds", "Send it with the request."))?;
-    let body = read
-        .map_err(|_| Problem::new(Code::TooLarge, "the body is over 256 KB, or was cut off", "Send a smaller one."))?;
+    let read = read.map_err(|_| {
+        Problem::invalid(
+            "the body did not arrive within 10 seconds",
+            "Send it with the request.",
+        )
+    })?;
+    let body = read.map_err(|_| {
+        Problem::new(
+            Code::TooLarge,
+            "the body is over 256 KB, or was cut off",
+            "Send a smaller one.",
+        )
+    })?;
     Ok(Request::from_parts(head, Body::from(body)))
 }
 
 async fn visit(visit: Visit, route: &str, request: Request) -> Result<Response> {
-    let entry =
-        if route.starts_with(BROWSER_ROUTE) || route.is_empty() && request.headers().contains_key(header::UPGRADE) {
-            Entry::Browser
-        } else if let Some(page) = route.strip_prefix(PAGE_ROUTE) {
-            Entry::Page(page.to_owned())
-        } else {
-            return json_routes::answer(visit, route, &request.into_parts().0).await;
-        };
-    websocket::upgrade(visit.daemon.connect(&visit.lease, entry), request, std::future::pending()).await
+    let entry = if route.starts_with(BROWSER_ROUTE)
+        || route.is_empty() && request.headers().contains_key(header::UPGRADE)
+    {
+        Entry::Browser
+    } else if let Some(page) = route.strip_prefix(PAGE_ROUTE) {
+        Entry::Page(page.to_owned())
+    } else {
+        return json_routes::answer(visit, route, &request.into_parts().0).await;
+    };
+    websocket::upgrade(
+        visit.daemon.connect(&visit.lease, entry),
+        request,
+        std::future::pending(),
+    )
+    .await
 }
 
 /// The secret in a path on the shared port, and the route as Chrome would have it.
@@ -243,14 +330,20 @@ fn split_secret(path: &str) -> (&str, &str) {
     if let Some(rest) = path.strip_prefix("/l/") {
         return rest.split_at(rest.find('/').unwrap_or(rest.len()));
     }
-    let secret = path.strip_prefix(BROWSER_ROUTE).and_then(|rest| rest.strip_prefix('/'));
+    let secret = path
+        .strip_prefix(BROWSER_ROUTE)
+        .and_then(|rest| rest.strip_prefix('/'));
     (secret.unwrap_or_default(), BROWSER_ROUTE)
 }
 
 impl Visit {
     /// A lease's own port never tells the secret.
     fn browser_url(&self) -> String {
-        let name = if self.prefix.is_empty() { "tabmux".to_owned() } else { self.lease.secret() };
+        let name = if self.prefix.is_empty() {
+            "tabmux".to_owned()
+        } else {
+            self.lease.secret()
+        };
         format!("{}{BROWSER_ROUTE}/{name}", self.base)
     }
 

@@ -28,27 +28,46 @@ impl Home {
     pub fn locate() -> Result<Self> {
         let chosen = path_variable("TABMUX_HOME")?;
         let usual = |base: Option<PathBuf>| {
-            chosen.clone().or(base.map(|base| base.join("tabmux"))).ok_or_else(|| {
-                Problem::invalid("this user has no home folder", "Set TABMUX_HOME to a folder for tabmux's files.")
-            })
+            chosen
+                .clone()
+                .or(base.map(|base| base.join("tabmux")))
+                .ok_or_else(|| {
+                    Problem::invalid(
+                        "this user has no home folder",
+                        "Set TABMUX_HOME to a folder for tabmux's files.",
+                    )
+                })
         };
         let dir = usual(dirs::state_dir().or_else(dirs::data_local_dir))?;
         let named = path_variable("TABMUX_CONFIG")?;
         let config_named = named.is_some();
-        let config_file = named.map_or_else(|| usual(dirs::config_dir()).map(|dir| dir.join("config.toml")), Ok)?;
-        Ok(Self { data_root: dir.join("sessions"), dir, config_file, config_named })
+        let config_file = named.map_or_else(
+            || usual(dirs::config_dir()).map(|dir| dir.join("config.toml")),
+            Ok,
+        )?;
+        Ok(Self {
+            data_root: dir.join("sessions"),
+            dir,
+            config_file,
+            config_named,
+        })
     }
 
     pub fn create(&self) -> Result<()> {
-        tabmux_os::create_private_dir(&self.dir)
-            .or_explain(format!("cannot create {}", self.dir.display()), "Set TABMUX_HOME to a folder you can write.")
+        tabmux_os::create_private_dir(&self.dir).or_explain(
+            format!("cannot create {}", self.dir.display()),
+            "Set TABMUX_HOME to a folder you can write.",
+        )
     }
 
     pub fn socket(&self) -> Result<PathBuf> {
         let path = self.dir.join("daemon.sock");
         tabmux_os::check_socket_path(&path).map_err(|_| {
             Problem::invalid(
-                format!("{} is too long for a socket: the limit is about 100 bytes", path.display()),
+                format!(
+                    "{} is too long for a socket: the limit is about 100 bytes",
+                    path.display()
+                ),
                 "Set TABMUX_HOME to a shorter path, or to a symlink to this folder.",
             )
         })?;
@@ -82,7 +101,9 @@ impl Home {
     }
 
     pub fn stand_in(&self) -> PathBuf {
-        self.dir.join(STAND_IN_NAME).with_extension(env::consts::EXE_EXTENSION)
+        self.dir
+            .join(STAND_IN_NAME)
+            .with_extension(env::consts::EXE_EXTENSION)
     }
 
     /// Holds the links that lead Playwright to the stand-in.
@@ -116,8 +137,13 @@ impl Home {
     }
 
     pub fn kept_profile(&self, browser: &Name) -> PathBuf {
-        let found = subfolders(&self.data_root).into_iter().find(|folder| browser.is(folder));
-        found.map_or_else(|| self.profiles_dir().join(browser.folded()), |folder| self.data_root.join(folder))
+        let found = subfolders(&self.data_root)
+            .into_iter()
+            .find(|folder| browser.is(folder));
+        found.map_or_else(
+            || self.profiles_dir().join(browser.folded()),
+            |folder| self.data_root.join(folder),
+        )
     }
 
     /// `default` is a throwaway, whatever folders there are.
@@ -126,8 +152,14 @@ impl Home {
     }
 
     pub fn kept_browsers(&self) -> Vec<Name> {
-        let folders = [self.profiles_dir(), self.data_root.clone()].into_iter().flat_map(|dir| subfolders(&dir));
-        Vec::from_iter(folders.filter_map(|name| name.try_into().ok()).collect::<BTreeSet<_>>())
+        let folders = [self.profiles_dir(), self.data_root.clone()]
+            .into_iter()
+            .flat_map(|dir| subfolders(&dir));
+        Vec::from_iter(
+            folders
+                .filter_map(|name| name.try_into().ok())
+                .collect::<BTreeSet<_>>(),
+        )
     }
 
     /// On the far side of a link, what the next link needs to carry on.
@@ -140,7 +172,9 @@ impl Home {
 pub fn subfolders(dir: &Path) -> Vec<String> {
     let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    folders.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+    folders
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect()
 }
 
 /// A variable's value without stray spaces. An empty one counts as unset.
@@ -158,5 +192,8 @@ pub fn expand_tilde(path: &str) -> PathBuf {
 
 fn path_variable(name: &str) -> Result<Option<PathBuf>> {
     let path = variable(name).map(|value| std::path::absolute(expand_tilde(&value)));
-    path.transpose().or_explain(format!("cannot resolve {name}"), "Give it as an absolute path.")
+    path.transpose().or_explain(
+        format!("cannot resolve {name}"),
+        "Give it as an absolute path.",
+    )
 }

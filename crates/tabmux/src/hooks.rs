@@ -20,7 +20,12 @@ pub enum Event {
 }
 
 impl Event {
-    pub const ALL: [Self; 4] = [Self::SessionStart, Self::SessionEnd, Self::PreTool, Self::PostTool];
+    pub const ALL: [Self; 4] = [
+        Self::SessionStart,
+        Self::SessionEnd,
+        Self::PreTool,
+        Self::PostTool,
+    ];
 
     pub fn name(self) -> &'static str {
         ["session-start", "session-end", "pre-tool", "post-tool"][self as usize]
@@ -39,7 +44,10 @@ struct Reply {
 pub fn answer(home: &Home, event: Event, payload: &Payload) -> Option<Value> {
     let session = payload.session();
     // With no id, the calls in one folder are the nearest thing to a session.
-    let memory = Memory::of(&home.guard_dir(), session.unwrap_or(&payload.cwd().to_string_lossy()));
+    let memory = Memory::of(
+        &home.guard_dir(),
+        session.unwrap_or(&payload.cwd().to_string_lossy()),
+    );
     let reply = match event {
         Event::SessionStart => sessions::start(home, payload),
         Event::SessionEnd => {
@@ -50,7 +58,10 @@ pub fn answer(home: &Home, event: Event, payload: &Payload) -> Option<Value> {
         Event::PreTool => guarding::before_tool(home, payload, &memory),
         Event::PostTool => {
             sessions::follow_selection(payload);
-            Reply { context: memory.take_notes(), ..Reply::default() }
+            Reply {
+                context: memory.take_notes(),
+                ..Reply::default()
+            }
         }
     };
     reply.in_format_of(payload.host(), event)
@@ -58,11 +69,14 @@ pub fn answer(home: &Home, event: Event, payload: &Payload) -> Option<Value> {
 
 impl Reply {
     fn in_format_of(self, host: Host, event: Event) -> Option<Value> {
-        let text = |parts: Vec<String>, between| Some(parts.join(between)).filter(|text| !text.is_empty());
+        let text =
+            |parts: Vec<String>, between| Some(parts.join(between)).filter(|text| !text.is_empty());
         let (message, context) = (text(self.message, "\n"), text(self.context, "\n\n"));
         if host == Host::Cursor {
             let mut reply = json!({"additional_context": context?});
-            self.session.iter().for_each(|session| reply["env"] = json!({"TABMUX_SESSION": session}));
+            self.session
+                .iter()
+                .for_each(|session| reply["env"] = json!({"TABMUX_SESSION": session}));
             return Some(reply);
         }
         let name = match (event, host) {
@@ -71,10 +85,16 @@ impl Reply {
             (_, Host::Gemini) => "AfterTool",
             _ => "PostToolUse",
         };
-        let context = context.map(|context| json!({"hookEventName": name, "additionalContext": context}));
-        let members = [("systemMessage", message.map(Value::from)), ("hookSpecificOutput", context)];
-        let reply: serde_json::Map<_, _> =
-            members.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
+        let context =
+            context.map(|context| json!({"hookEventName": name, "additionalContext": context}));
+        let members = [
+            ("systemMessage", message.map(Value::from)),
+            ("hookSpecificOutput", context),
+        ];
+        let reply: serde_json::Map<_, _> = members
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.into(), value?)))
+            .collect();
         (!reply.is_empty()).then_some(reply.into())
     }
 }

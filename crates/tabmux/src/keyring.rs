@@ -27,10 +27,16 @@ pub struct Keyring {
 
 impl Keyring {
     pub async fn password(&self, name: &str, bus: Option<&str>) -> Answer {
-        self.fetch_once(name, bus, tabmux_os::browser_password(name, bus)).await
+        self.fetch_once(name, bus, tabmux_os::browser_password(name, bus))
+            .await
     }
 
-    async fn fetch_once(&self, name: &str, bus: Option<&str>, fetch: impl Future<Output = Answer>) -> Answer {
+    async fn fetch_once(
+        &self,
+        name: &str,
+        bus: Option<&str>,
+        fetch: impl Future<Output = Answer>,
+    ) -> Answer {
         let asked = Instant::now();
         let key = (name.to_owned(), bus.map(String::from));
         let mut answers = self.answers.lock().await;
@@ -55,7 +61,11 @@ impl Keyring {
         if !self.is_fetching.load(Ordering::Relaxed) {
             return None;
         }
-        let keyring = if Os::CURRENT == Os::MacOs { "Keychain" } else { "keyring" };
+        let keyring = if Os::CURRENT == Os::MacOs {
+            "Keychain"
+        } else {
+            "keyring"
+        };
         Some(format!(
             "waiting for the {keyring}, which may be asking you to allow tabmux the browser's Safe Storage key…"
         ))
@@ -63,7 +73,9 @@ impl Keyring {
 
     /// Call regularly, saying whether any lease may need a password again.
     pub fn forget_unneeded(&self, is_needed: bool) {
-        let Ok(mut answers) = self.answers.try_lock() else { return };
+        let Ok(mut answers) = self.answers.try_lock() else {
+            return;
+        };
         for (answer, needed) in answers.values_mut() {
             if is_needed && answer.as_ref().is_ok_and(Option::is_some) {
                 *needed = Instant::now();
@@ -95,7 +107,10 @@ mod tests {
         let refused = Err("refused".to_owned());
         let allowed = Ok(Some(b"password".to_vec()));
 
-        assert_eq!(tokio::join!(ask(refused.clone()), ask(allowed.clone())), (refused.clone(), refused.clone()));
+        assert_eq!(
+            tokio::join!(ask(refused.clone()), ask(allowed.clone())),
+            (refused.clone(), refused.clone())
+        );
         assert_eq!(questions.get(), 1);
         assert_eq!(ask(allowed.clone()).await, allowed);
         keyring.forget_unneeded(false);

@@ -42,7 +42,12 @@ pub struct Hello {
 
 impl Hello {
     pub fn check(&self) -> Result<()> {
-        let (Self { protocol, version, .. }, ours) = (self, crate::daemon::VERSION);
+        let (
+            Self {
+                protocol, version, ..
+            },
+            ours,
+        ) = (self, crate::daemon::VERSION);
         let error = format!(
             "the far side's tabmux {version:?} speaks link protocol {protocol}, and the desktop's {ours} speaks {PROTOCOL}"
         );

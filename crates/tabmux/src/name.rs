@@ -10,8 +10,16 @@ pub const MINE: &str = "mine";
 
 /// A profile's name as it stands after `mine:`.
 pub fn slug(profile: &str) -> String {
-    let words = profile.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join("-").to_lowercase().chars().take(LONGEST / 4).collect()
+    let words = profile
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty());
+    words
+        .collect::<Vec<_>>()
+        .join("-")
+        .to_lowercase()
+        .chars()
+        .take(LONGEST / 4)
+        .collect()
 }
 
 /// Safe in a path, a URL and a shell. It keeps its spelling but compares without regard to case, as folder names do
@@ -21,7 +29,9 @@ pub fn slug(profile: &str) -> String {
 pub struct Name(String);
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0}. Use up to {LONGEST} letters, digits, dots, dashes and underscores, as in \"review-2\"")]
+#[error(
+    "{0}. Use up to {LONGEST} letters, digits, dots, dashes and underscores, as in \"review-2\""
+)]
 pub struct BadName(String);
 
 impl Name {
@@ -47,7 +57,9 @@ impl FromStr for Name {
     /// As typed on a command line, where a name that starts with a dash could not be typed again.
     fn from_str(text: &str) -> Result<Self, BadName> {
         match Self::try_from(text.to_owned())? {
-            name if name.0.starts_with('-') => Err(BadName("a name cannot start with a dash".to_owned())),
+            name if name.0.starts_with('-') => {
+                Err(BadName("a name cannot start with a dash".to_owned()))
+            }
             name => Ok(name),
         }
     }
@@ -58,12 +70,16 @@ impl TryFrom<String> for Name {
 
     fn try_from(text: String) -> Result<Self, BadName> {
         let text = text.trim();
-        if let Some((_, profile)) =
-            text.split_once(':').filter(|(first, rest)| first.eq_ignore_ascii_case(MINE) && !slug(rest).is_empty())
+        if let Some((_, profile)) = text
+            .split_once(':')
+            .filter(|(first, rest)| first.eq_ignore_ascii_case(MINE) && !slug(rest).is_empty())
         {
             return Ok(Self(format!("{MINE}:{}", slug(profile))));
         }
-        let why = match text.chars().find(|c| !c.is_ascii_alphanumeric() && !"._-".contains(*c)) {
+        let why = match text
+            .chars()
+            .find(|c| !c.is_ascii_alphanumeric() && !"._-".contains(*c))
+        {
             Some(c) => format!("a name cannot contain {c:?}"),
             None if text.is_empty() => "the name is empty".to_owned(),
             None if text.len() > LONGEST => format!("the name is {} characters long", text.len()),
@@ -113,7 +129,10 @@ mod tests {
 
     #[test]
     fn case_and_stray_spaces_make_no_difference() {
-        assert_eq!(" Work\r\n".parse::<Name>().unwrap(), "work".parse().unwrap());
+        assert_eq!(
+            " Work\r\n".parse::<Name>().unwrap(),
+            "work".parse().unwrap()
+        );
     }
 
     proptest! {

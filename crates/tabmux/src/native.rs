@@ -13,7 +13,9 @@ const PIECE: usize = 160 * 1024;
 const LARGEST_FRAME: u32 = 64 << 20;
 
 fn read_frame(source: &mut impl Read, limit: u32) -> io::Result<Vec<u8>> {
-    frames::read(&mut AllowStdIo::new(source).compat(), limit).now_or_never().expect("a blocking read is never pending")
+    frames::read(&mut AllowStdIo::new(source).compat(), limit)
+        .now_or_never()
+        .expect("a blocking read is never pending")
 }
 
 pub fn encode(message: &str) -> Vec<u8> {
@@ -21,7 +23,11 @@ pub fn encode(message: &str) -> Vec<u8> {
     loop {
         let piece;
         (piece, rest) = rest.split_at(rest.floor_char_boundary(PIECE));
-        let json = serde_json::Value::from(format!("{}{piece}", if rest.is_empty() { '.' } else { '+' })).to_string();
+        let json = serde_json::Value::from(format!(
+            "{}{piece}",
+            if rest.is_empty() { '.' } else { '+' }
+        ))
+        .to_string();
         frames.extend((json.len() as u32).to_le_bytes());
         frames.extend(json.as_bytes());
         if rest.is_empty() {
@@ -34,7 +40,9 @@ pub fn decode(source: &mut impl Read) -> io::Result<String> {
     let mut message = String::new();
     loop {
         let piece: String = serde_json::from_slice(&read_frame(source, LARGEST_FRAME)?)?;
-        message += piece.strip_prefix(['+', '.']).ok_or(io::ErrorKind::InvalidData)?;
+        message += piece
+            .strip_prefix(['+', '.'])
+            .ok_or(io::ErrorKind::InvalidData)?;
         if piece.starts_with('.') {
             return Ok(message);
         }

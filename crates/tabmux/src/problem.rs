@@ -42,7 +42,11 @@ pub enum Code {
 
 impl Problem {
     pub fn new(code: Code, error: impl Display, next: impl Display) -> Self {
-        Self { code, error: error.to_string(), next: next.to_string() }
+        Self {
+            code,
+            error: error.to_string(),
+            next: next.to_string(),
+        }
     }
 
     pub fn invalid(error: impl Display, next: impl Display) -> Self {

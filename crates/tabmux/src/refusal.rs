@@ -34,14 +34,17 @@ pub fn is_readable_folder(folder: &Path) -> Result<bool> {
 }
 
 pub fn of_folder(path: &Path) -> Problem {
-    Problem::new(Code::NeedsPerson, format!("tabmux is not allowed to read {}", path.display()), cure(Os::CURRENT))
+    Problem::new(
+        Code::NeedsPerson,
+        format!("tabmux is not allowed to read {}", path.display()),
+        cure(Os::CURRENT),
+    )
 }
 
 /// For a browser's profile, whose logins can also come through the browser itself.
 pub fn of_profile(path: &Path) -> Problem {
     let mut problem = of_folder(path);
-    problem.next +=
-        "\nOr let your running Chrome hand over the logins: `tabmux setup extension`, and then --from mine.";
+    problem.next += "\nOr let your running Chrome hand over the logins: `tabmux setup extension`, and then --from mine.";
     problem
 }
 
@@ -65,6 +68,9 @@ mod tests {
     #[test]
     fn only_macos_is_sent_to_full_disk_access() {
         assert!(cure(Os::MacOs).contains("Full Disk Access"));
-        assert!(cure(Os::Linux).contains("permissions") && !cure(Os::Linux).contains("Full Disk Access"));
+        assert!(
+            cure(Os::Linux).contains("permissions")
+                && !cure(Os::Linux).contains("Full Disk Access")
+        );
     }
 }

@@ -53,7 +53,10 @@ impl Step {
         const RETRY_FOR: Duration = Duration::from_secs(15);
         let start = Instant::now();
         loop {
-            let output = Command::new(&self.words[0]).args(&self.words[1..]).stdin(Stdio::null()).output();
+            let output = Command::new(&self.words[0])
+                .args(&self.words[1..])
+                .stdin(Stdio::null())
+                .output();
             let output = output.map_err(|error| error.to_string())?;
             if output.status.success() || self.on_failure == OnFailure::GoOn {
                 return Ok(());
@@ -69,7 +72,11 @@ impl Step {
 impl Plan {
     pub fn file(&mut self, path: PathBuf, text: impl Into<String>) -> Result<()> {
         let text: String = text.into();
-        self.changes.push(Change { executable: text.starts_with("#!"), new: Some(text), ..Change::of(path)? });
+        self.changes.push(Change {
+            executable: text.starts_with("#!"),
+            new: Some(text),
+            ..Change::of(path)?
+        });
         Ok(())
     }
 
@@ -78,12 +85,18 @@ impl Plan {
     }
 
     pub fn run_or(&mut self, on_failure: OnFailure, words: &[&str]) {
-        self.commands.push(Step { words: words.iter().map(|word| (*word).to_owned()).collect(), on_failure });
+        self.commands.push(Step {
+            words: words.iter().map(|word| (*word).to_owned()).collect(),
+            on_failure,
+        });
     }
 
     /// With `remove`, the plan that takes these files away.
     pub fn unless(mut self, remove: bool) -> Self {
-        self.changes.iter_mut().filter(|_| remove).for_each(|change| change.new = None);
+        self.changes
+            .iter_mut()
+            .filter(|_| remove)
+            .for_each(|change| change.new = None);
         self
     }
 
@@ -94,9 +107,15 @@ impl Plan {
     pub fn run_commands(&self) -> Result<()> {
         for (index, step) in self.commands.iter().enumerate() {
             let Err(why) = step.run() else { continue };
-            let next =
-                format!("The files are in place. In your desktop session, run:\n{}", lines(&self.commands[index..]));
-            return Err(Problem::new(Code::NeedsPerson, format!("{} failed: {why}", step.words[0]), next));
+            let next = format!(
+                "The files are in place. In your desktop session, run:\n{}",
+                lines(&self.commands[index..])
+            );
+            return Err(Problem::new(
+                Code::NeedsPerson,
+                format!("{} failed: {why}", step.words[0]),
+                next,
+            ));
         }
         Ok(())
     }
@@ -105,14 +124,24 @@ impl Plan {
 pub fn lines(commands: &[Step]) -> String {
     commands
         .iter()
-        .map(|step| step.words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "))
+        .map(|step| {
+            step.words
+                .iter()
+                .map(|word| quote(word))
+                .collect::<Vec<_>>()
+                .join(" ")
+        })
         .collect::<Vec<_>>()
         .join("\n")
 }
 
 /// The variables by which another program's child finds this home.
 pub fn variables(home: &Home) -> Vec<(&'static str, String)> {
-    let all = [("TABMUX_HOME", &home.dir), ("TABMUX_CONFIG", &home.config_file)].into_iter();
+    let all = [
+        ("TABMUX_HOME", &home.dir),
+        ("TABMUX_CONFIG", &home.config_file),
+    ]
+    .into_iter();
     all.filter(|(name, _)| variable(name).is_some())
         .map(|(name, path)| (name, path.to_string_lossy().into_owned()))
         .collect()
@@ -122,17 +151,29 @@ pub fn variables(home: &Home) -> Vec<(&'static str, String)> {
 pub fn script(os: Os, home: &Home, program: &Path, args: &str) -> String {
     let (variables, program) = (variables(home).into_iter(), program.to_string_lossy());
     if os == Os::Windows {
-        let sets: String =
-            variables.map(|(name, value)| format!("set \"{name}={}\"\r\n", value.replace('%', "%%"))).collect();
-        return format!("@echo off\r\nchcp 65001 >nul\r\n{sets}\"{}\" {args} %*\r\n", program.replace('%', "%%"));
+        let sets: String = variables
+            .map(|(name, value)| format!("set \"{name}={}\"\r\n", value.replace('%', "%%")))
+            .collect();
+        return format!(
+            "@echo off\r\nchcp 65001 >nul\r\n{sets}\"{}\" {args} %*\r\n",
+            program.replace('%', "%%")
+        );
     }
-    let exports: String = variables.map(|(name, value)| format!("export {name}={}\n", quote(&value))).collect();
-    format!("#!/bin/sh\n{exports}exec {} {args} \"$@\"\n", quote(&program))
+    let exports: String = variables
+        .map(|(name, value)| format!("export {name}={}\n", quote(&value)))
+        .collect();
+    format!(
+        "#!/bin/sh\n{exports}exec {} {args} \"$@\"\n",
+        quote(&program)
+    )
 }
 
 /// Where that script goes.
 pub fn script_path(os: Os, home: &Home, name: &str) -> PathBuf {
-    home.dir.join("bin").join(name).with_extension(if os == Os::Windows { "cmd" } else { "" })
+    home.dir
+        .join("bin")
+        .join(name)
+        .with_extension(if os == Os::Windows { "cmd" } else { "" })
 }
 
 /// What a file should hold. `None` is no file.
@@ -152,7 +193,13 @@ impl Change {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             read => Some(read.or_explain(format!("cannot read {}", path.display()), CHECK_ACCESS)?),
         };
-        Ok(Self { path, new: old.clone(), old, foreign: false, executable: false })
+        Ok(Self {
+            path,
+            new: old.clone(),
+            old,
+            foreign: false,
+            executable: false,
+        })
     }
 
     pub fn is_needed(&self) -> bool {
@@ -160,8 +207,10 @@ impl Change {
     }
 
     pub fn diff(&self) -> String {
-        let (name, [old, new]) =
-            (self.path.to_string_lossy(), [&self.old, &self.new].map(|text| text.as_deref().unwrap_or_default()));
+        let (name, [old, new]) = (
+            self.path.to_string_lossy(),
+            [&self.old, &self.new].map(|text| text.as_deref().unwrap_or_default()),
+        );
         diffy::DiffOptions::new()
             .set_original_filename(name.to_string())
             .set_modified_filename(name.to_string())
@@ -172,7 +221,12 @@ impl Change {
     /// Gives the backup, if it made one.
     pub fn apply(&self) -> Result<Option<PathBuf>> {
         let apply = || -> io::Result<_> {
-            let backup = self.old.as_ref().filter(|_| self.foreign).map(|old| back_up(&self.path, old)).transpose()?;
+            let backup = self
+                .old
+                .as_ref()
+                .filter(|_| self.foreign)
+                .map(|old| back_up(&self.path, old))
+                .transpose()?;
             match &self.new {
                 Some(text) => self.write(text)?,
                 None => {
@@ -182,18 +236,30 @@ impl Change {
                             || dir.ends_with("extension")
                             || dir.ends_with("NativeMessagingHosts")
                     };
-                    _ = self.path.ancestors().skip(1).take(3).take_while(ours).try_for_each(fs::remove_dir);
+                    _ = self
+                        .path
+                        .ancestors()
+                        .skip(1)
+                        .take(3)
+                        .take_while(ours)
+                        .try_for_each(fs::remove_dir);
                 }
             }
             Ok(backup)
         };
-        apply().or_explain(format!("cannot change {}", self.path.display()), "Check its permissions and its folder's.")
+        apply().or_explain(
+            format!("cannot change {}", self.path.display()),
+            "Check its permissions and its folder's.",
+        )
     }
 
     /// Atomically, through any symlinks, and with the mode that the file has.
     fn write(&self, text: &str) -> io::Result<()> {
         let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
-        let real = std::iter::successors(Some(self.path.clone()), follow).take(40).last().unwrap_or_default();
+        let real = std::iter::successors(Some(self.path.clone()), follow)
+            .take(40)
+            .last()
+            .unwrap_or_default();
         let dir = real.parent().unwrap_or(&real);
         tabmux_os::create_private_dir(dir)?;
         let mut draft = tempfile::NamedTempFile::new_in(dir)?;
@@ -212,8 +278,9 @@ impl Change {
 fn back_up(path: &Path, text: &str) -> io::Result<PathBuf> {
     let mut names = (1..).map(|number| path.with_added_extension(format!("tabmux-{number}.bak")));
     let is_free = |name: &PathBuf| name.symlink_metadata().is_err();
-    let backup =
-        names.find(|name| is_free(name) || fs::read_to_string(name).is_ok_and(|its| its == text)).unwrap_or_default();
+    let backup = names
+        .find(|name| is_free(name) || fs::read_to_string(name).is_ok_and(|its| its == text))
+        .unwrap_or_default();
     if is_free(&backup) {
         fs::copy(path, &backup)?;
     }
@@ -221,9 +288,13 @@ fn back_up(path: &Path, text: &str) -> io::Result<PathBuf> {
 }
 
 pub fn xml(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }
 
 fn plist(entries: &str) -> String {
-    format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<plist version=\"1.0\"><dict>\n{entries}\n</dict></plist>\n")
+    format!(
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<plist version=\"1.0\"><dict>\n{entries}\n</dict></plist>\n"
+    )
 }

@@ -23,13 +23,19 @@ use crate::{
 const SIGNED_IN: &str = "tabmux-signed-in";
 
 fn lock_file(home: &Home, browser: &Name) -> PathBuf {
-    home.dir.join("sign-in").join(browser.folded()).with_added_extension("lock")
+    home.dir
+        .join("sign-in")
+        .join(browser.folded())
+        .with_added_extension("lock")
 }
 
 /// Keeps new leases off the browser for as long as the file is open, and so never past the command's death.
 pub async fn reserve(home: &Home, browser: &Name) -> Result<File> {
     let path = lock_file(home, browser);
-    let (what, next) = (format!("cannot lock {}", path.display()), "Set TABMUX_HOME to a folder you can write.");
+    let (what, next) = (
+        format!("cannot lock {}", path.display()),
+        "Set TABMUX_HOME to a folder you can write.",
+    );
     tabmux_os::create_private_dir(&path.with_file_name("")).or_explain(&what, next)?;
     let file = File::create(&path).or_explain(&what, next)?;
     // The daemon holds the lock for an instant whenever it looks.
@@ -67,7 +73,12 @@ pub fn keep_session_cookies(launch: &mut Launch, profile: &Path) -> io::Result<(
     // With the flag alone, closing the last window deletes the cookies, though quitting does not. The setting cures
     // that, but elsewhere Chrome signs it, and would undo a change and warn of tampering.
     if Os::CURRENT == Os::Linux {
-        preferences::change(launch, profile, "Default/Preferences", json!({"session": {"restore_on_startup": 1}}));
+        preferences::change(
+            launch,
+            profile,
+            "Default/Preferences",
+            json!({"session": {"restore_on_startup": 1}}),
+        );
     }
     files::remove_tree(&profile.join("Default/Sessions"))
 }

@@ -62,7 +62,10 @@ fn data_dirs(config: &Config) -> Vec<PathBuf> {
 
 /// What tabmux may not read in those folders, and so leaves out of [`list`].
 pub fn refused(config: &Config) -> Vec<PathBuf> {
-    data_dirs(config).iter().flat_map(|dir| Scan::of(dir, Os::CURRENT).refused).collect()
+    data_dirs(config)
+        .iter()
+        .flat_map(|dir| Scan::of(dir, Os::CURRENT).refused)
+        .collect()
 }
 
 /// Every source, the main Chrome's profiles first.
@@ -70,19 +73,36 @@ pub fn list(home: &Home, config: &Config) -> Vec<Listed> {
     let main = config.main_chrome_dir();
     let mut listed = Vec::new();
     for dir in data_dirs(config) {
-        listed.extend(Profile::all_in(&dir, Os::CURRENT).into_iter().map(|profile| {
-            let brand = profile.browser.filter(|_| dir != main).map(|brand| format!("{brand}:")).unwrap_or_default();
-            Listed {
-                from: format!("{brand}{}", profile.folder),
-                source: Source::Profile(profile.path.clone()),
-                profile,
-            }
-        }));
+        listed.extend(
+            Profile::all_in(&dir, Os::CURRENT)
+                .into_iter()
+                .map(|profile| {
+                    let brand = profile
+                        .browser
+                        .filter(|_| dir != main)
+                        .map(|brand| format!("{brand}:"))
+                        .unwrap_or_default();
+                    Listed {
+                        from: format!("{brand}{}", profile.folder),
+                        source: Source::Profile(profile.path.clone()),
+                        profile,
+                    }
+                }),
+        );
     }
     listed.extend(home.kept_browsers().into_iter().map(|name| {
         let path = home.kept_profile(&name).join("Default");
-        let profile = Profile { browser: Some("browser"), folder: name.to_string(), name: name.to_string(), path };
-        Listed { from: format!("browser:{name}"), profile, source: Source::Browser(name) }
+        let profile = Profile {
+            browser: Some("browser"),
+            folder: name.to_string(),
+            name: name.to_string(),
+            path,
+        };
+        Listed {
+            from: format!("browser:{name}"),
+            profile,
+            source: Source::Browser(name),
+        }
     }));
     listed
 }
@@ -91,7 +111,11 @@ impl Source {
     /// Takes a profile's folder or display name, either after `BRAND:` or alone; `browser:NAME`; or a path.
     pub fn find(text: &str, home: &Home, config: &Config) -> Result<Self> {
         let (text, all) = (text.trim(), list(home, config));
-        if let Some(name) = text.parse::<Name>().ok().filter(|name| name.profile_of_mine().is_some()) {
+        if let Some(name) = text
+            .parse::<Name>()
+            .ok()
+            .filter(|name| name.profile_of_mine().is_some())
+        {
             return Ok(Self::Browser(name));
         }
         let path = expand_tilde(text);
@@ -102,7 +126,8 @@ impl Source {
                 }
             }
         }
-        let is_brand = |word: &str| BRANDS.iter().any(|brand| same(brand.name, word)) || same("browser", word);
+        let is_brand =
+            |word: &str| BRANDS.iter().any(|brand| same(brand.name, word)) || same("browser", word);
         let (brand, wanted) = match text.split_once(':') {
             Some((brand, rest)) if is_brand(brand) => (Some(brand), rest),
             _ if is_brand(text) && all.iter().all(|listed| !same(&listed.profile.name, text)) => {
@@ -110,16 +135,22 @@ impl Source {
             }
             _ => (None, text),
         };
-        let of_brand =
-            |listed: &&Listed| brand.is_none_or(|brand| listed.profile.browser.is_some_and(|its| same(its, brand)));
-        let by_name = |listed: &&Listed| same(&listed.profile.folder, wanted) || same(&listed.profile.name, wanted);
+        let of_brand = |listed: &&Listed| {
+            brand.is_none_or(|brand| listed.profile.browser.is_some_and(|its| same(its, brand)))
+        };
+        let by_name = |listed: &&Listed| {
+            same(&listed.profile.folder, wanted) || same(&listed.profile.name, wanted)
+        };
         let exact = all.iter().find(|listed| same(&listed.from, text));
-        let found: Vec<_> =
-            exact.map_or_else(|| all.iter().filter(of_brand).filter(by_name).collect(), |one| vec![one]);
+        let found: Vec<_> = exact.map_or_else(
+            || all.iter().filter(of_brand).filter(by_name).collect(),
+            |one| vec![one],
+        );
         if exact.is_none() && !brand.is_some_and(|brand| same("browser", brand)) {
             // The profile that is meant may be the unreadable one, so a namesake in another browser must not do.
             let main = config.main_chrome_dir();
-            let may_hide_it = |path: &&PathBuf| found.is_empty() || brand.is_none() && path.starts_with(&main);
+            let may_hide_it =
+                |path: &&PathBuf| found.is_empty() || brand.is_none() && path.starts_with(&main);
             if let Some(path) = refused(config).iter().find(may_hide_it) {
                 return Err(refusal::of_profile(path));
             }
@@ -132,15 +163,24 @@ impl Source {
             )),
             [] => Err(Problem::new(
                 // With no profile at all, nobody has signed in anywhere.
-                if all.is_empty() && text == "Default" { Code::NeedsPerson } else { Code::Invalid },
+                if all.is_empty() && text == "Default" {
+                    Code::NeedsPerson
+                } else {
+                    Code::Invalid
+                },
                 format!(
                     "there is no profile {text:?} to copy logins from (the main Chrome is {})",
                     config.main_chrome_dir().display()
                 ),
-                format!("`tabmux logins sources` lists those that --from takes. With none, {SIGN_IN_THERE}."),
+                format!(
+                    "`tabmux logins sources` lists those that --from takes. With none, {SIGN_IN_THERE}."
+                ),
             )),
             _ => {
-                let names: Vec<_> = found.iter().map(|listed| format!("--from {:?}", listed.from)).collect();
+                let names: Vec<_> = found
+                    .iter()
+                    .map(|listed| format!("--from {:?}", listed.from))
+                    .collect();
                 Err(Problem::invalid(
                     format!("{text:?} names several profiles"),
                     format!("Say which: {}.", names.join(" or ")),
@@ -164,20 +204,28 @@ fn same(a: &str, b: &str) -> bool {
 
 /// The cookies in a profile whose domain `wanted` picks, with their values unread. Blocks.
 pub fn peek(profile: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<Sealed>> {
-    Store::of(profile).map_or(Ok(Vec::new()), |store| store.read(wanted)).map_err(|error| {
-        let next = match &error {
-            StoreError::Unreadable(file) if fs::File::open(file).is_err_and(|error| refusal::is_refusal(&error)) => {
-                return refusal::of_profile(file);
-            }
-            _ if Os::CURRENT == Os::Windows => format!("On Windows, {SIGN_IN_THERE}."),
-            StoreError::Locked(_) => {
-                "Try again in a moment. If it stays so, start that browser and quit it.".to_owned()
-            }
-            StoreError::UnknownVersion(..) => format!("Update tabmux or that browser, or {SIGN_IN_THERE}."),
-            _ => "Choose another profile with --from; `tabmux logins sources` lists them.".to_owned(),
-        };
-        Problem::invalid(format!("the cookie file {error}"), next)
-    })
+    Store::of(profile)
+        .map_or(Ok(Vec::new()), |store| store.read(wanted))
+        .map_err(|error| {
+            let next = match &error {
+                StoreError::Unreadable(file)
+                    if fs::File::open(file).is_err_and(|error| refusal::is_refusal(&error)) =>
+                {
+                    return refusal::of_profile(file);
+                }
+                _ if Os::CURRENT == Os::Windows => format!("On Windows, {SIGN_IN_THERE}."),
+                StoreError::Locked(_) => {
+                    "Try again in a moment. If it stays so, start that browser and quit it."
+                        .to_owned()
+                }
+                StoreError::UnknownVersion(..) => {
+                    format!("Update tabmux or that browser, or {SIGN_IN_THERE}.")
+                }
+                _ => "Choose another profile with --from; `tabmux logins sources` lists them."
+                    .to_owned(),
+            };
+            Problem::invalid(format!("the cookie file {error}"), next)
+        })
 }
 
 /// Adds the keyring's password for this profile to `keys`, if any of the cookies needs it.
@@ -188,19 +236,31 @@ async fn add_password(
     keyring: &Keyring,
     env: &Env,
 ) -> Result<(), String> {
-    let count_locked =
-        |keys: &Keys| sealed.iter().filter(|cookie| matches!(cookie.open(keys), Err(Skip::Undecryptable))).count();
+    let count_locked = |keys: &Keys| {
+        sealed
+            .iter()
+            .filter(|cookie| matches!(cookie.open(keys), Err(Skip::Undecryptable)))
+            .count()
+    };
     let locked = count_locked(keys);
     if locked == 0 {
         return Ok(());
     }
     if Os::CURRENT == Os::Windows {
         let file = profile.with_file_name("Local State");
-        let state = tokio::fs::read(&file).await.map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+        let state = tokio::fs::read(&file)
+            .await
+            .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
         return keys.add_from_local_state(&state, tabmux_os::unprotect);
     }
-    let in_runtime_dir = || env.get("XDG_RUNTIME_DIR").map(|dir| format!("unix:path={dir}/bus"));
-    let bus = env.get("DBUS_SESSION_BUS_ADDRESS").cloned().or_else(in_runtime_dir);
+    let in_runtime_dir = || {
+        env.get("XDG_RUNTIME_DIR")
+            .map(|dir| format!("unix:path={dir}/bus"))
+    };
+    let bus = env
+        .get("DBUS_SESSION_BUS_ADDRESS")
+        .cloned()
+        .or_else(in_runtime_dir);
     for name in keyring_names(Os::CURRENT, profile) {
         if let Some(password) = keyring.password(name, bus.as_deref()).await? {
             keys.add(&password);
@@ -215,7 +275,11 @@ async fn add_password(
 
 /// The keyring items that may hold a profile's password, likeliest first.
 fn keyring_names(os: Os, profile: &Path) -> Vec<&'static str> {
-    let own = BRANDS.iter().find(|brand| profile.parent().is_some_and(|dir| dir.ends_with(brand.folder(os))));
+    let own = BRANDS.iter().find(|brand| {
+        profile
+            .parent()
+            .is_some_and(|dir| dir.ends_with(brand.folder(os)))
+    });
     let mut names = Vec::from_iter(own.map(|brand| brand.keyring_name(os)));
     // The Keychain asks the person about each item, so there no other browser's is tried on the off chance.
     if os == Os::MacOs && own.is_some() {
@@ -240,8 +304,13 @@ impl Haul {
         let path = profile.to_owned();
         let sealed = in_background(move || peek(&path, wanted)).await?;
         let mut keys = Keys::new(Os::CURRENT);
-        let keyring_trouble = add_password(&mut keys, &sealed, profile, keyring, env).await.err();
-        let mut haul = Self { keyring_trouble, ..Self::default() };
+        let keyring_trouble = add_password(&mut keys, &sealed, profile, keyring, env)
+            .await
+            .err();
+        let mut haul = Self {
+            keyring_trouble,
+            ..Self::default()
+        };
         for cookie in &sealed {
             match cookie.open(&keys) {
                 Ok(cookie) => haul.cookies.push(cookie),
@@ -254,7 +323,11 @@ impl Haul {
     }
 
     pub fn skip(&mut self, why: Skip, unwanted: impl Fn(&Cookie) -> bool) {
-        self.skipped.extend(self.cookies.extract_if(.., |cookie| unwanted(cookie)).map(|cookie| (cookie.domain, why)));
+        self.skipped.extend(
+            self.cookies
+                .extract_if(.., |cookie| unwanted(cookie))
+                .map(|cookie| (cookie.domain, why)),
+        );
     }
 
     /// Among the domains that `counted` picks: how many cookies there are, and how many were skipped for each reason.
@@ -263,15 +336,26 @@ impl Haul {
         for (_, why) in self.skipped.iter().filter(|(domain, _)| counted(domain)) {
             *skipped.entry(*why).or_default() += 1;
         }
-        (self.cookies.iter().filter(|cookie| counted(&cookie.domain)).count(), skipped)
+        (
+            self.cookies
+                .iter()
+                .filter(|cookie| counted(&cookie.domain))
+                .count(),
+            skipped,
+        )
     }
 
     /// What to do if cookies could not be decrypted.
     pub fn advice(&self, skipped: &BTreeMap<Skip, usize>) -> Option<String> {
         if skipped.contains_key(&Skip::AppBound) {
-            return Some(format!("They are app-bound: only that browser can decrypt them. Instead, {SIGN_IN_THERE}."));
+            return Some(format!(
+                "They are app-bound: only that browser can decrypt them. Instead, {SIGN_IN_THERE}."
+            ));
         }
-        let why = self.keyring_trouble.as_deref().unwrap_or("the keyring has no password that fits");
+        let why = self
+            .keyring_trouble
+            .as_deref()
+            .unwrap_or("the keyring has no password that fits");
         skipped.contains_key(&Skip::Undecryptable).then(|| {
             format!("They could not be decrypted: {why}. Run tabmux in your desktop session with the keyring unlocked, or {SIGN_IN_THERE}.")
         })
@@ -280,8 +364,17 @@ impl Haul {
 
 /// As in "1 expired, 2 denied".
 pub fn describe_skips(skipped: &BTreeMap<Skip, usize>) -> String {
-    let word = |why| serde_json::to_string(why).unwrap_or_default().trim_matches('"').replace('_', " ");
-    skipped.iter().map(|(why, count)| format!("{count} {}", word(why))).collect::<Vec<_>>().join(", ")
+    let word = |why| {
+        serde_json::to_string(why)
+            .unwrap_or_default()
+            .trim_matches('"')
+            .replace('_', " ")
+    };
+    skipped
+        .iter()
+        .map(|(why, count)| format!("{count} {}", word(why)))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 #[cfg(test)]
@@ -290,8 +383,17 @@ mod tests {
 
     #[test]
     fn the_keychain_is_asked_for_a_known_browsers_item_alone() {
-        assert_eq!(keyring_names(Os::MacOs, "/u/Microsoft Edge/Default".as_ref()), ["Microsoft Edge"]);
-        assert_eq!(keyring_names(Os::MacOs, "/u/tabmux/profiles/work/Default".as_ref()).len(), BRANDS.len());
-        assert_eq!(keyring_names(Os::Linux, "/u/microsoft-edge/Default".as_ref()), ["chromium", "chrome", "brave"]);
+        assert_eq!(
+            keyring_names(Os::MacOs, "/u/Microsoft Edge/Default".as_ref()),
+            ["Microsoft Edge"]
+        );
+        assert_eq!(
+            keyring_names(Os::MacOs, "/u/tabmux/profiles/work/Default".as_ref()).len(),
+            BRANDS.len()
+        );
+        assert_eq!(
+            keyring_names(Os::Linux, "/u/microsoft-edge/Default".as_ref()),
+            ["chromium", "chrome", "brave"]
+        );
     }
 }

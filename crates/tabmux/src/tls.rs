@@ -28,19 +28,27 @@ pub fn acceptor(config: &Config) -> Result<Option<TlsAcceptor>> {
     let (cert, key) = match (&config.tls_cert, &config.tls_key) {
         (Some(cert), Some(key)) => (cert, key),
         (None, None) => return Ok(None),
-        _ => return Err(Problem::invalid("TLS needs both a certificate and a key", "Give --tls-cert and --tls-key.")),
+        _ => {
+            return Err(Problem::invalid(
+                "TLS needs both a certificate and a key",
+                "Give --tls-cert and --tls-key.",
+            ));
+        }
     };
     let next = "Give --tls-cert and --tls-key the paths of a certificate and its key, both in PEM.";
     let chain = CertificateDer::pem_file_iter(cert)
         .and_then(Iterator::collect)
         .or_explain(format!("cannot read {}", cert.display()), next)?;
-    let key = PrivateKeyDer::from_pem_file(key).or_explain(format!("cannot read {}", key.display()), next)?;
+    let key = PrivateKeyDer::from_pem_file(key)
+        .or_explain(format!("cannot read {}", key.display()), next)?;
     let server = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .or_explain("cannot use TLS", next)?
         .with_no_client_auth()
         .with_single_cert(chain, key);
-    Ok(Some(Arc::new(server.or_explain(format!("cannot use {}", cert.display()), next)?).into()))
+    Ok(Some(
+        Arc::new(server.or_explain(format!("cannot use {}", cert.display()), next)?).into(),
+    ))
 }
 
 /// Trusts the system's certificates, or those in `SSL_CERT_FILE`.
@@ -51,5 +59,7 @@ pub async fn connect(host: &str, stream: TcpStream) -> Result<TlsStream<TcpStrea
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();
-    Ok(TlsConnector::from(Arc::new(client)).connect(ServerName::try_from(host.to_owned())?, stream).await?)
+    Ok(TlsConnector::from(Arc::new(client))
+        .connect(ServerName::try_from(host.to_owned())?, stream)
+        .await?)
 }

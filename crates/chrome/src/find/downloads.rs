@@ -28,7 +28,10 @@ pub(super) fn add_to(search: &mut Search, os: Os, env: &Env) {
         let versions = match newest_first(&collection.folder, collection.prefix) {
             Ok(versions) => versions,
             Err(error) => {
-                let is_listed = search.refused.iter().any(|(folder, _)| *folder == collection.folder);
+                let is_listed = search
+                    .refused
+                    .iter()
+                    .any(|(folder, _)| *folder == collection.folder);
                 if error.kind() == io::ErrorKind::PermissionDenied && !is_listed {
                     search.refused.push((collection.folder, error));
                 }
@@ -37,7 +40,10 @@ pub(super) fn add_to(search: &mut Search, os: Os, env: &Env) {
         };
         for version in versions {
             if let Some(executable) = executable_in(&version, os, collection.origin) {
-                search.found.push(Found { executable, origin: collection.origin });
+                search.found.push(Found {
+                    executable,
+                    origin: collection.origin,
+                });
             }
         }
     }
@@ -45,7 +51,11 @@ pub(super) fn add_to(search: &mut Search, os: Os, env: &Env) {
 
 fn collections(os: Os, env: &Env) -> Vec<Collection> {
     let named = |name| variable(os, env, name).map(PathBuf::from);
-    let home = named(if os == Os::Windows { "USERPROFILE" } else { "HOME" });
+    let home = named(if os == Os::Windows {
+        "USERPROFILE"
+    } else {
+        "HOME"
+    });
     let in_home = |path: &str| home.as_ref().map(|home| home.join(path));
     let cache = match os {
         Os::Linux => named("XDG_CACHE_HOME").or(in_home(".cache")),
@@ -54,21 +64,41 @@ fn collections(os: Os, env: &Env) -> Vec<Collection> {
     };
 
     // The value 0 means "inside each project's node_modules", which is no one place.
-    let chosen = named("PLAYWRIGHT_BROWSERS_PATH").filter(|folder| folder.is_absolute()).map(real_playwright_folder);
-    let mut playwright = Vec::from_iter(chosen.into_iter().chain(cache.map(|cache| cache.join("ms-playwright"))));
+    let chosen = named("PLAYWRIGHT_BROWSERS_PATH")
+        .filter(|folder| folder.is_absolute())
+        .map(real_playwright_folder);
+    let mut playwright = Vec::from_iter(
+        chosen
+            .into_iter()
+            .chain(cache.map(|cache| cache.join("ms-playwright"))),
+    );
     playwright.dedup();
-    let mut puppeteer = Vec::from_iter(named("PUPPETEER_CACHE_DIR").into_iter().chain(in_home(".cache/puppeteer")));
+    let mut puppeteer = Vec::from_iter(
+        named("PUPPETEER_CACHE_DIR")
+            .into_iter()
+            .chain(in_home(".cache/puppeteer")),
+    );
     puppeteer.dedup();
 
     let mut all = Vec::new();
-    let mut add = |folder, prefix, origin| all.push(Collection { folder, prefix, origin });
+    let mut add = |folder, prefix, origin| {
+        all.push(Collection {
+            folder,
+            prefix,
+            origin,
+        })
+    };
     for folder in playwright {
         add(folder.clone(), "chromium-", Origin::Downloaded);
         add(folder, "chromium_headless_shell-", Origin::HeadlessShell);
     }
     for folder in puppeteer {
         add(folder.join("chrome"), "", Origin::Downloaded);
-        add(folder.join("chrome-headless-shell"), "", Origin::HeadlessShell);
+        add(
+            folder.join("chrome-headless-shell"),
+            "",
+            Origin::HeadlessShell,
+        );
     }
     if let Some(folder) = in_home(".agent-browser/browsers") {
         add(folder, "chrome-", Origin::Downloaded);
@@ -98,13 +128,18 @@ fn newest_first(folder: &Path, prefix: &str) -> io::Result<Vec<PathBuf>> {
 /// The numbers in a name such as `chromium-1260` or `win64-156.0.8078.4`.
 fn version_of(name: &str) -> Vec<u64> {
     let version = name.rsplit('-').next().unwrap_or(name);
-    version.split('.').map_while(|number| number.parse().ok()).collect()
+    version
+        .split('.')
+        .map_while(|number| number.parse().ok())
+        .collect()
 }
 
 /// The browser is in the version's folder, or in a subfolder whose name depends on the platform and the release.
 fn executable_in(version: &Path, os: Os, origin: Origin) -> Option<PathBuf> {
     let names: &[&str] = match (os, origin) {
-        (Os::Windows, Origin::HeadlessShell) => &["chrome-headless-shell.exe", "headless_shell.exe"],
+        (Os::Windows, Origin::HeadlessShell) => {
+            &["chrome-headless-shell.exe", "headless_shell.exe"]
+        }
         (_, Origin::HeadlessShell) => &["chrome-headless-shell", "headless_shell"],
         (Os::Linux, _) => &["chrome"],
         (Os::Windows, _) => &["chrome.exe"],
@@ -116,7 +151,11 @@ fn executable_in(version: &Path, os: Os, origin: Origin) -> Option<PathBuf> {
     let mut folders = newest_first(version, "chrome-").ok()?;
     folders.push(version.to_owned());
     for folder in folders {
-        if let Some(executable) = names.iter().map(|name| folder.join(name)).find(|path| path.is_file()) {
+        if let Some(executable) = names
+            .iter()
+            .map(|name| folder.join(name))
+            .find(|path| path.is_file())
+        {
             return Some(executable);
         }
     }
@@ -144,7 +183,8 @@ mod tests {
         }
         let mut search = Search::default();
         add_to(&mut search, os, &env);
-        let relative = |found: &Found| found.executable.to_str().unwrap()[home.len() + 1..].replace('\\', "/");
+        let relative =
+            |found: &Found| found.executable.to_str().unwrap()[home.len() + 1..].replace('\\', "/");
         search.found.iter().map(relative).collect()
     }
 
@@ -171,12 +211,22 @@ mod tests {
             "Local/ms-playwright/chromium-1260/chrome-win64/chrome.exe",
             ".cache/puppeteer/chrome/win64-156.0.1.2/chrome-win64/chrome.exe",
         ];
-        assert_eq!(found(Os::Windows, &[("UserProfile", "~"), ("localappdata", "~/Local")], &windows), windows);
+        assert_eq!(
+            found(
+                Os::Windows,
+                &[("UserProfile", "~"), ("localappdata", "~/Local")],
+                &windows
+            ),
+            windows
+        );
     }
 
     #[test]
     fn other_browsers_and_unfinished_downloads_are_left_out() {
-        let files = [".cache/ms-playwright/firefox-1500/chrome", ".cache/ms-playwright/chromium-1260/chrome-linux64/x"];
+        let files = [
+            ".cache/ms-playwright/firefox-1500/chrome",
+            ".cache/ms-playwright/chromium-1260/chrome-linux64/x",
+        ];
         assert_eq!(found(Os::Linux, &[("HOME", "~")], &files), [""; 0]);
     }
 
@@ -187,6 +237,13 @@ mod tests {
             "links/chromium-1499/chrome-linux64/chrome",
             "links/.tabmux-origin=~/real",
         ];
-        assert_eq!(found(Os::Linux, &[("PLAYWRIGHT_BROWSERS_PATH", "~/links")], &files), files[..1]);
+        assert_eq!(
+            found(
+                Os::Linux,
+                &[("PLAYWRIGHT_BROWSERS_PATH", "~/links")],
+                &files
+            ),
+            files[..1]
+        );
     }
 }

@@ -20,7 +20,11 @@ struct Product {
 const PRODUCTS: [Product; 11] = [
     Product {
         name: "Google Chrome",
-        linux: &["google-chrome-stable", "google-chrome", "/opt/google/chrome/chrome"],
+        linux: &[
+            "google-chrome-stable",
+            "google-chrome",
+            "/opt/google/chrome/chrome",
+        ],
         windows: r"Google\Chrome\Application\chrome.exe",
     },
     Product {
@@ -36,12 +40,21 @@ const PRODUCTS: [Product; 11] = [
     },
     Product {
         name: "Microsoft Edge",
-        linux: &["microsoft-edge-stable", "microsoft-edge", "/opt/microsoft/msedge/msedge"],
+        linux: &[
+            "microsoft-edge-stable",
+            "microsoft-edge",
+            "/opt/microsoft/msedge/msedge",
+        ],
         windows: r"Microsoft\Edge\Application\msedge.exe",
     },
     Product {
         name: "Brave Browser",
-        linux: &["brave-browser", "brave", "/opt/brave.com/brave/brave", "/snap/bin/brave"],
+        linux: &[
+            "brave-browser",
+            "brave",
+            "/opt/brave.com/brave/brave",
+            "/snap/bin/brave",
+        ],
         windows: r"BraveSoftware\Brave-Browser\Application\brave.exe",
     },
     Product {
@@ -56,7 +69,10 @@ const PRODUCTS: [Product; 11] = [
     },
     Product {
         name: "Google Chrome Dev",
-        linux: &["google-chrome-unstable", "/opt/google/chrome-unstable/chrome"],
+        linux: &[
+            "google-chrome-unstable",
+            "/opt/google/chrome-unstable/chrome",
+        ],
         windows: r"Google\Chrome Dev\Application\chrome.exe",
     },
     Product {
@@ -74,7 +90,11 @@ const PRODUCTS: [Product; 11] = [
         linux: &["microsoft-edge-dev", "/opt/microsoft/msedge-dev/msedge"],
         windows: r"Microsoft\Edge Dev\Application\msedge.exe",
     },
-    Product { name: "Microsoft Edge Canary", linux: &[], windows: r"Microsoft\Edge SxS\Application\msedge.exe" },
+    Product {
+        name: "Microsoft Edge Canary",
+        linux: &[],
+        windows: r"Microsoft\Edge SxS\Application\msedge.exe",
+    },
 ];
 
 const FLATPAK_IDS: [&str; 6] = [
@@ -89,12 +109,20 @@ const FLATPAK_IDS: [&str; 6] = [
 /// Each product's name with each place where it may be, best first.
 pub(super) fn places(os: Os, env: &Env) -> Vec<(&'static str, String)> {
     let mut places = Vec::new();
-    for Product { name, linux, windows } in PRODUCTS {
+    for Product {
+        name,
+        linux,
+        windows,
+    } in PRODUCTS
+    {
         match os {
             Os::Linux => places.extend(linux.iter().map(|place| (name, (*place).to_owned()))),
             Os::MacOs => {
                 for root in [Some(""), variable(os, env, "HOME")].into_iter().flatten() {
-                    places.push((name, format!("{root}/Applications/{name}.app/Contents/MacOS/{name}")));
+                    places.push((
+                        name,
+                        format!("{root}/Applications/{name}.app/Contents/MacOS/{name}"),
+                    ));
                 }
             }
             Os::Windows => {
@@ -112,7 +140,9 @@ fn program_folders(env: &Env) -> Vec<String> {
     let named = |name| variable(Os::Windows, env, name).map(String::from);
     let drive = named("SystemDrive").unwrap_or_else(|| "C:".to_owned());
     let mut folders = vec![
-        named("ProgramW6432").or(named("ProgramFiles")).unwrap_or_else(|| format!(r"{drive}\Program Files")),
+        named("ProgramW6432")
+            .or(named("ProgramFiles"))
+            .unwrap_or_else(|| format!(r"{drive}\Program Files")),
         named("ProgramFiles(x86)").unwrap_or_else(|| format!(r"{drive}\Program Files (x86)")),
     ];
     folders.extend(named("LOCALAPPDATA"));
@@ -134,7 +164,11 @@ pub(super) fn flatpak_places(os: Os, env: &Env) -> Vec<PathBuf> {
 
     let mut places = Vec::new();
     for id in FLATPAK_IDS {
-        places.extend(roots.iter().map(|root| root.join("flatpak/exports/bin").join(id)));
+        places.extend(
+            roots
+                .iter()
+                .map(|root| root.join("flatpak/exports/bin").join(id)),
+        );
     }
     places
 }
@@ -145,25 +179,47 @@ mod tests {
     use crate::find::tests::env;
 
     fn paths(os: Os, pairs: &[(&str, &str)]) -> Vec<String> {
-        places(os, &env(pairs)).into_iter().map(|(_, place)| place).collect()
+        places(os, &env(pairs))
+            .into_iter()
+            .map(|(_, place)| place)
+            .collect()
     }
 
     #[test]
     fn chrome_anywhere_comes_before_other_browsers_and_channels() {
         let mac = paths(Os::MacOs, &[("HOME", "/Users/a")]);
-        assert_eq!(mac[1], "/Users/a/Applications/Google Chrome.app/Contents/MacOS/Google Chrome");
+        assert_eq!(
+            mac[1],
+            "/Users/a/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
+        );
         assert_eq!(mac[2], "/Applications/Chromium.app/Contents/MacOS/Chromium");
-        assert!(mac.contains(&"/Applications/Google Chrome Canary.app/Contents/MacOS/Google Chrome Canary".to_owned()));
+        assert!(
+            mac.contains(
+                &"/Applications/Google Chrome Canary.app/Contents/MacOS/Google Chrome Canary"
+                    .to_owned()
+            )
+        );
 
-        let windows = paths(Os::Windows, &[("ProgramFiles", r"C:\P"), ("LOCALAPPDATA", r"C:\L")]);
+        let windows = paths(
+            Os::Windows,
+            &[("ProgramFiles", r"C:\P"), ("LOCALAPPDATA", r"C:\L")],
+        );
         assert_eq!(windows[2], r"C:\L\Google\Chrome\Application\chrome.exe");
         assert_eq!(windows[6], r"C:\P\Microsoft\Edge\Application\msedge.exe");
     }
 
     #[test]
     fn windows_variables_count_in_any_case_and_may_be_missing() {
-        let usual = [("ProgramFiles", r"D:\P"), ("ProgramFiles(x86)", r"D:\X"), ("LOCALAPPDATA", r"D:\L")];
-        let other = [("PROGRAMFILES", r"D:\P"), ("PROGRAMFILES(X86)", r"D:\X"), ("LocalAppData", r"D:\L")];
+        let usual = [
+            ("ProgramFiles", r"D:\P"),
+            ("ProgramFiles(x86)", r"D:\X"),
+            ("LOCALAPPDATA", r"D:\L"),
+        ];
+        let other = [
+            ("PROGRAMFILES", r"D:\P"),
+            ("PROGRAMFILES(X86)", r"D:\X"),
+            ("LocalAppData", r"D:\L"),
+        ];
         assert_eq!(paths(Os::Windows, &usual), paths(Os::Windows, &other));
         assert_eq!(
             paths(Os::Windows, &[("SYSTEMDRIVE", "E:")])[..2],

@@ -37,7 +37,9 @@ impl Settings {
             "disable" => Some(format!("{domain}.enable")),
             "stopScreencast" => Some("Page.startScreencast".to_owned()),
             _ if is_switch_off(method, params) => Some(method.to_owned()),
-            _ => name.strip_prefix("clear").map(|what| format!("{domain}.set{what}")),
+            _ => name
+                .strip_prefix("clear")
+                .map(|what| format!("{domain}.set{what}")),
         };
         if let Some(undone) = undone {
             self.0.retain(|(known, _)| *known != undone);
@@ -48,8 +50,17 @@ impl Settings {
             && name != "setDocumentContent";
         let lasts = sets || name == "enable" || name == "startScreencast";
         let adds = CUMULATIVE.contains(&method)
-            && self.0.iter().map(|(_, params)| params.len() + 64).sum::<usize>() < MOST_BYTES;
-        match self.0.iter_mut().find(|(known, _)| lasts && known == method) {
+            && self
+                .0
+                .iter()
+                .map(|(_, params)| params.len() + 64)
+                .sum::<usize>()
+                < MOST_BYTES;
+        match self
+            .0
+            .iter_mut()
+            .find(|(known, _)| lasts && known == method)
+        {
             Some((_, old)) => *old = params.to_vec(),
             None if lasts || adds => {
                 self.0.push((method.to_owned(), params.to_vec()));
@@ -61,11 +72,16 @@ impl Settings {
     }
 
     pub(super) fn get(&self, method: &str) -> Option<&[u8]> {
-        self.0.iter().find(|(known, _)| known == method).map(|(_, params)| &params[..])
+        self.0
+            .iter()
+            .find(|(known, _)| known == method)
+            .map(|(_, params)| &params[..])
     }
 
     pub(super) fn domains(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(|(method, _)| method.strip_suffix(".enable"))
+        self.0
+            .iter()
+            .filter_map(|(method, _)| method.strip_suffix(".enable"))
     }
 
     pub(super) fn auto_attaches(&self) -> bool {

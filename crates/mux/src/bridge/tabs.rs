@@ -22,7 +22,11 @@ impl Real {
     /// An extension cannot see a tab's target, which Puppeteer needs. Its id is made from the page's.
     pub(super) fn target_id(&self, on_tab: bool) -> String {
         let id: String = self.info.get("targetId").unwrap_or_default();
-        if on_tab { id.chars().rev().collect() } else { id }
+        if on_tab {
+            id.chars().rev().collect()
+        } else {
+            id
+        }
     }
 
     pub(super) fn info(&self, on_tab: bool) -> Object {
@@ -39,11 +43,18 @@ impl Real {
 
 impl Bridge {
     pub(super) fn tab_of<'a>(&'a self, real: &'a CdpSessionId) -> &'a CdpSessionId {
-        self.reals.get(real).and_then(|real| real.parent.as_ref()).map_or(real, |parent| self.tab_of(parent))
+        self.reals
+            .get(real)
+            .and_then(|real| real.parent.as_ref())
+            .map_or(real, |parent| self.tab_of(parent))
     }
 
     pub(super) fn children(&self, parent: Option<&CdpSessionId>) -> Vec<CdpSessionId> {
-        self.reals.iter().filter(|(_, real)| real.parent.as_ref() == parent).map(|(id, _)| id.clone()).collect()
+        self.reals
+            .iter()
+            .filter(|(_, real)| real.parent.as_ref() == parent)
+            .map(|(id, _)| id.clone())
+            .collect()
     }
 
     /// Gives whether the multiplexer must see the message too.
@@ -52,7 +63,9 @@ impl Bridge {
             return true;
         }
         let params = message.params();
-        let tab = params.get::<CdpSessionId>("targetId").filter(|tab| self.reals.contains_key(tab));
+        let tab = params
+            .get::<CdpSessionId>("targetId")
+            .filter(|tab| self.reals.contains_key(tab));
         match (message.method(), tab) {
             ("Tabmux.tabs", _) => self.reconcile(params.get("tabs").unwrap_or_default()),
             ("Tabmux.tab", _) => self.add_tab(&params),
@@ -60,7 +73,9 @@ impl Bridge {
             ("Tabmux.moved", Some(tab)) => self.update(&tab, &params),
             ("Tabmux.attached", Some(tab)) => self.start_afresh(&tab),
             ("Tabmux.detached", Some(tab)) => {
-                self.reals.entry(tab).and_modify(|real| real.attached = false);
+                self.reals
+                    .entry(tab)
+                    .and_modify(|real| real.attached = false);
                 return true;
             }
             _ => return true,
@@ -70,10 +85,24 @@ impl Bridge {
 
     fn add_tab(&mut self, described: &Object) {
         let info: Object = described.get("targetInfo").unwrap_or_default();
-        let Some(id) = info.get::<CdpSessionId>("targetId").filter(|id| !self.reals.contains_key(id)) else { return };
-        let real = Real { info, parent: None, attached: true, contexts: Vec::new() };
+        let Some(id) = info
+            .get::<CdpSessionId>("targetId")
+            .filter(|id| !self.reals.contains_key(id))
+        else {
+            return;
+        };
+        let real = Real {
+            info,
+            parent: None,
+            attached: true,
+            contexts: Vec::new(),
+        };
         for on_tab in [true, false] {
-            self.emit(None, "Target.targetCreated", &object! {"targetInfo": real.info(on_tab)});
+            self.emit(
+                None,
+                "Target.targetCreated",
+                &object! {"targetInfo": real.info(on_tab)},
+            );
         }
         self.reals.insert(id, real);
         self.emit(None, "Tabmux.granted", described);
@@ -84,7 +113,9 @@ impl Bridge {
         let (held, mut gone) = (self.held.take(), self.children(None));
         for described in tabs {
             let info: Object = described.get("targetInfo").unwrap_or_default();
-            let Some(id) = info.get::<CdpSessionId>("targetId") else { continue };
+            let Some(id) = info.get::<CdpSessionId>("targetId") else {
+                continue;
+            };
             let known = gone.extract_if(.., |tab| *tab == id).count() > 0;
             self.add_tab(&described);
             self.update(&id, &info);
@@ -98,21 +129,42 @@ impl Bridge {
     }
 
     pub(super) fn update(&mut self, id: &CdpSessionId, news: &Object) {
-        let Some(real) = self.reals.get_mut(id) else { return };
+        let Some(real) = self.reals.get_mut(id) else {
+            return;
+        };
         for key in ["url", "title"] {
-            news.raw(key).iter().for_each(|value| real.info.set(key, value));
+            news.raw(key)
+                .iter()
+                .for_each(|value| real.info.set(key, value));
         }
         for info in [true, false].map(|on_tab| real.info(on_tab)) {
-            self.emit(None, "Target.targetInfoChanged", &object! {"targetInfo": info});
+            self.emit(
+                None,
+                "Target.targetInfoChanged",
+                &object! {"targetInfo": info},
+            );
         }
     }
 
     pub(super) fn remove(&mut self, id: &CdpSessionId) {
-        self.children(Some(id)).iter().for_each(|child| self.remove(child));
-        self.views_of(id, |_| true).iter().for_each(|view| self.drop_view(view));
-        let Some(real) = self.reals.remove(id) else { return };
-        for on_tab in [false].into_iter().chain(real.parent.is_none().then_some(true)) {
-            self.emit(None, "Target.targetDestroyed", &object! {"targetId": real.target_id(on_tab)});
+        self.children(Some(id))
+            .iter()
+            .for_each(|child| self.remove(child));
+        self.views_of(id, |_| true)
+            .iter()
+            .for_each(|view| self.drop_view(view));
+        let Some(real) = self.reals.remove(id) else {
+            return;
+        };
+        for on_tab in [false]
+            .into_iter()
+            .chain(real.parent.is_none().then_some(true))
+        {
+            self.emit(
+                None,
+                "Target.targetDestroyed",
+                &object! {"targetId": real.target_id(on_tab)},
+            );
         }
     }
 
@@ -124,33 +176,60 @@ impl Bridge {
 
     /// Has the extension start a new real session, with what the views have set.
     pub(super) fn reattach(&mut self, tab: &CdpSessionId) {
-        self.reals.entry(tab.clone()).and_modify(|real| real.attached = true);
-        let views = self.views.values().filter(|view| view.real == *tab && !view.on_tab);
+        self.reals
+            .entry(tab.clone())
+            .and_modify(|real| real.attached = true);
+        let views = self
+            .views
+            .values()
+            .filter(|view| view.real == *tab && !view.on_tab);
         let settings: Vec<_> = views.flat_map(|view| view.settings.replay()).collect();
-        self.ask(UNHEARD, None, "Tabmux.attach", &object! {"targetId": tab, "settings": settings}.to_vec());
+        self.ask(
+            UNHEARD,
+            None,
+            "Tabmux.attach",
+            &object! {"targetId": tab, "settings": settings}.to_vec(),
+        );
     }
 
     /// The new session is about to announce its contexts and children.
     fn start_afresh(&mut self, tab: &CdpSessionId) {
-        self.children(Some(tab)).iter().for_each(|child| self.remove(child));
-        self.reals.entry(tab.clone()).and_modify(|real| real.contexts.clear());
-        for view in self.views_of(tab, |view| view.settings.hears("Runtime.executionContextsCleared")) {
+        self.children(Some(tab))
+            .iter()
+            .for_each(|child| self.remove(child));
+        self.reals
+            .entry(tab.clone())
+            .and_modify(|real| real.contexts.clear());
+        for view in self.views_of(tab, |view| {
+            view.settings.hears("Runtime.executionContextsCleared")
+        }) {
             self.emit(Some(&view), "Runtime.executionContextsCleared", &object! {});
         }
     }
 
     pub(super) fn on_event(&mut self, id: &CdpSessionId, message: Message) {
-        let Some(real) = self.reals.get_mut(id) else { return };
+        let Some(real) = self.reals.get_mut(id) else {
+            return;
+        };
         match message.method() {
             "Target.attachedToTarget" => return self.on_child(id, &message.params()),
             "Target.detachedFromTarget" => {
-                return message.params().get("sessionId").iter().for_each(|child| self.remove(child));
+                return message
+                    .params()
+                    .get("sessionId")
+                    .iter()
+                    .for_each(|child| self.remove(child));
             }
             "Target.targetInfoChanged" => {
                 let info = message.params().get("targetInfo").unwrap_or_default();
-                return self.find(&info).iter().for_each(|(child, _)| self.update(child, &info));
+                return self
+                    .find(&info)
+                    .iter()
+                    .for_each(|(child, _)| self.update(child, &info));
             }
-            "Runtime.executionContextCreated" => real.contexts.extend(message.params().get("context")),
+            "Runtime.executionContextCreated" => {
+                real.contexts.extend(message.params().get("context"))
+            }
             "Runtime.executionContextsCleared" => real.contexts.clear(),
             "Runtime.executionContextDestroyed" => {
                 let ended = message.params().get::<i64>("executionContextId");
@@ -165,13 +244,25 @@ impl Bridge {
     }
 
     fn on_child(&mut self, parent: &CdpSessionId, params: &Object) {
-        let (Some(id), Some(info)) = (params.get::<CdpSessionId>("sessionId"), params.get::<Object>("targetInfo"))
-        else {
+        let (Some(id), Some(info)) = (
+            params.get::<CdpSessionId>("sessionId"),
+            params.get::<Object>("targetInfo"),
+        ) else {
             return;
         };
-        let info = info.with("browserContextId", &self.reals[parent].info.raw("browserContextId"));
-        self.reals
-            .insert(id.clone(), Real { info, parent: Some(parent.clone()), attached: true, contexts: Vec::new() });
+        let info = info.with(
+            "browserContextId",
+            &self.reals[parent].info.raw("browserContextId"),
+        );
+        self.reals.insert(
+            id.clone(),
+            Real {
+                info,
+                parent: Some(parent.clone()),
+                attached: true,
+                contexts: Vec::new(),
+            },
+        );
         let (waiting, views) = (
             params.get("waitingForDebugger") == Some(true),
             self.views_of(parent, |view| view.settings.auto_attaches()),

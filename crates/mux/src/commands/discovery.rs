@@ -28,17 +28,28 @@ pub(crate) fn browser_info() -> Object {
 
 impl Mux {
     fn matching(&self, lease: LeaseId, filter: &Filter) -> Vec<TargetId> {
-        self.targets_where(|target| target.leases.contains(&lease) && filter.admits(&target.type_name()))
+        self.targets_where(|target| {
+            target.leases.contains(&lease) && filter.admits(&target.type_name())
+        })
     }
 
     pub(crate) fn set_discover_targets(&mut self, call: Call) -> Result<(), CdpError> {
-        let wanted = call.params.required::<bool>("discover")?.then_some(Filter::of(&call.params)?);
+        let wanted = call
+            .params
+            .required::<bool>("discover")?
+            .then_some(Filter::of(&call.params)?);
         let id = &call.caller.session;
-        let Some(session) = self.sessions.get_mut(id) else { return Err(CdpError::no_session()) };
+        let Some(session) = self.sessions.get_mut(id) else {
+            return Err(CdpError::no_session());
+        };
         let before = std::mem::replace(&mut session.discover, wanted.clone());
         if let (None, Some(filter)) = (before, wanted) {
             if filter.admits("browser") {
-                self.emit(id, "Target.targetCreated", &object! {"targetInfo": browser_info()});
+                self.emit(
+                    id,
+                    "Target.targetCreated",
+                    &object! {"targetInfo": browser_info()},
+                );
             }
             for target in self.matching(call.caller.lease, &filter) {
                 self.emit(id, "Target.targetCreated", &self.info_event(&target));
@@ -54,7 +65,10 @@ impl Mux {
         let targets = self.matching(call.caller.lease, &filter);
         let refreshes: Vec<_> = targets.iter().map(|target| self.refresh(target)).collect();
         self.after(refreshes, move |mux| {
-            let infos: Vec<_> = targets.iter().filter_map(|id| Some(&mux.targets.get(id)?.info)).collect();
+            let infos: Vec<_> = targets
+                .iter()
+                .filter_map(|id| Some(&mux.targets.get(id)?.info))
+                .collect();
             let result = object! {"targetInfos": infos};
             mux.reply(&call.caller, Ok(result));
         });
@@ -68,15 +82,25 @@ impl Mux {
             return self.answer(&call, object! {"targetInfo": browser_info()});
         };
         self.owned(call.caller.lease, &id)?;
-        self.relay(call.caller, None, "Target.getTargetInfo", &object! {"targetId": id}.to_vec());
+        self.relay(
+            call.caller,
+            None,
+            "Target.getTargetInfo",
+            &object! {"targetId": id}.to_vec(),
+        );
         Ok(())
     }
 
     /// Chrome sends no event when a title changes, or a tab's address.
     fn refresh(&mut self, id: &TargetId) -> JobId {
-        self.call(None, "Target.getTargetInfo", object! {"targetId": id}, |mux, outcome| {
-            mux.update_target(&outcome.unwrap_or_default());
-        })
+        self.call(
+            None,
+            "Target.getTargetInfo",
+            object! {"targetId": id},
+            |mux, outcome| {
+                mux.update_target(&outcome.unwrap_or_default());
+            },
+        )
     }
 
     pub(crate) fn set_auto_attach(&mut self, call: Call) -> Result<(), CdpError> {
@@ -85,16 +109,26 @@ impl Mux {
             return Err(super::attaching::not_flat());
         }
         let id = call.caller.session.clone();
-        let Some(session) = self.sessions.get_mut(&id).filter(|session| session.target.is_none()) else {
+        let Some(session) = self
+            .sessions
+            .get_mut(&id)
+            .filter(|session| session.target.is_none())
+        else {
             return self.forward(call);
         };
-        let wanted =
-            AutoAttach { filter: Filter::of(&call.params)?, wait: call.params.flag("waitForDebuggerOnStart")? };
+        let wanted = AutoAttach {
+            filter: Filter::of(&call.params)?,
+            wait: call.params.flag("waitForDebuggerOnStart")?,
+        };
         session.auto_attach = on.then_some(wanted);
         if !on {
             let attached = std::mem::take(&mut session.auto_attached);
             let children = self.sessions_where(|child| {
-                child.parent.as_ref() == Some(&id) && child.target.as_ref().is_some_and(|id| attached.contains(id))
+                child.parent.as_ref() == Some(&id)
+                    && child
+                        .target
+                        .as_ref()
+                        .is_some_and(|id| attached.contains(id))
             });
             for child in children {
                 self.announce_detach(&child);
@@ -102,7 +136,10 @@ impl Mux {
             }
         }
         let targets = self.targets_where(|target| target.leases.contains(&call.caller.lease));
-        let attaches: Vec<_> = targets.iter().filter_map(|target| self.auto_attach(&id, target)).collect();
+        let attaches: Vec<_> = targets
+            .iter()
+            .filter_map(|target| self.auto_attach(&id, target))
+            .collect();
         self.after(attaches, move |mux| mux.reply(&call.caller, Ok(object! {})));
         Ok(())
     }
@@ -112,8 +149,13 @@ impl Mux {
         let (session, target) = (self.sessions.get_mut(id)?, self.targets.get(target_id)?);
         let wanted = session.auto_attach.as_ref()?;
         // Frames and dedicated workers are attached below their page, by Chrome.
-        let top_level = matches!(target.kind, Kind::Tab | Kind::Page | Kind::SharedWorker | Kind::ServiceWorker);
-        if !top_level || !wanted.filter.admits(&target.type_name()) || !session.auto_attached.insert(target_id.clone())
+        let top_level = matches!(
+            target.kind,
+            Kind::Tab | Kind::Page | Kind::SharedWorker | Kind::ServiceWorker
+        );
+        if !top_level
+            || !wanted.filter.admits(&target.type_name())
+            || !session.auto_attached.insert(target_id.clone())
         {
             return None;
         }

@@ -7,13 +7,17 @@ impl Mux {
     /// Makes a call that takes `browserContextId` on the root, in the context that the caller means.
     pub(crate) fn call_in_jar(&mut self, call: Call) -> Result<(), CdpError> {
         let context = self.context_named_in(&call)?;
-        self.in_context(call.caller.lease, context, move |mux, context| match context {
-            Ok(context) => {
-                let params = call.params.with("browserContextId", &context);
-                mux.relay(call.caller, None, &call.method, &params.to_vec());
-            }
-            Err(error) => mux.reply(&call.caller, Err(error)),
-        });
+        self.in_context(
+            call.caller.lease,
+            context,
+            move |mux, context| match context {
+                Ok(context) => {
+                    let params = call.params.with("browserContextId", &context);
+                    mux.relay(call.caller, None, &call.method, &params.to_vec());
+                }
+                Err(error) => mux.reply(&call.caller, Err(error)),
+            },
+        );
         Ok(())
     }
 
@@ -23,18 +27,31 @@ impl Mux {
     }
 
     pub(crate) fn forward_if_alone_in_jar(&mut self, call: Call) -> Result<(), CdpError> {
-        self.require_alone(&call, self.context_of_session(&call.caller.session), |_| true)?;
+        self.require_alone(&call, self.context_of_session(&call.caller.session), |_| {
+            true
+        })?;
         self.forward(call)
     }
 
     /// One site's data may be cleared unless another lease has that site open. Chrome takes anything that is no
     /// origin, such as `*`, to mean all of them.
     pub(crate) fn clear_origin(&mut self, call: Call) -> Result<(), CdpError> {
-        let key = if call.method == "Storage.clearDataForOrigin" { "origin" } else { "storageKey" };
+        let key = if call.method == "Storage.clearDataForOrigin" {
+            "origin"
+        } else {
+            "storageKey"
+        };
         let host = host_of(&call.params.required::<String>(key)?);
-        self.require_alone(&call, self.context_of_session(&call.caller.session), |other| {
-            host.is_none() || self.targets_of(other).any(|(_, tab)| self.is_shared(tab) && host_of(&tab.url()) == host)
-        })?;
+        self.require_alone(
+            &call,
+            self.context_of_session(&call.caller.session),
+            |other| {
+                host.is_none()
+                    || self
+                        .targets_of(other)
+                        .any(|(_, tab)| self.is_shared(tab) && host_of(&tab.url()) == host)
+            },
+        )?;
         self.forward(call)
     }
 
@@ -45,7 +62,11 @@ impl Mux {
         context: Option<ContextId>,
         harms: impl Fn(LeaseId) -> bool,
     ) -> Result<(), CdpError> {
-        let sharing = || self.leases.iter().filter(|(_, lease)| lease.terms.jar == Jar::Shared && !lease.ending);
+        let sharing = || {
+            self.leases
+                .iter()
+                .filter(|(_, lease)| lease.terms.jar == Jar::Shared && !lease.ending)
+        };
         let caller = call.caller.lease;
         let in_shared_jar = context.is_none() && sharing().any(|(id, _)| *id == caller);
         if in_shared_jar && sharing().any(|(id, _)| *id != caller && harms(*id)) {

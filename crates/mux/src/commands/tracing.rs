@@ -23,7 +23,8 @@ pub(crate) struct Trace {
     released: bool,
 }
 
-const NEXT_STEP: &str = "Use a browser of your own for it: `tabmux up --browser trace` or `tabmux run --browser trace`";
+const NEXT_STEP: &str =
+    "Use a browser of your own for it: `tabmux up --browser trace` or `tabmux run --browser trace`";
 
 impl Mux {
     fn shows_others(&self, lease: LeaseId) -> bool {
@@ -31,7 +32,9 @@ impl Mux {
             // A blank tab of another lease counts too, as its client may be about to load something.
             let nobodys = page.owner().is_none_or(|owner| owner == SPARES);
             let undecided = page.hold.as_ref().is_some_and(|hold| !hold.decided);
-            let idle = nobodys && (undecided || ["", BLANK, &self.settings.card_url].contains(&page.url().as_str()));
+            let idle = nobodys
+                && (undecided
+                    || ["", BLANK, &self.settings.card_url].contains(&page.url().as_str()));
             page.kind == Kind::Page && !page.leases.contains(&lease) && !idle
         })
     }
@@ -44,17 +47,35 @@ impl Mux {
             )));
         }
         if self.trace.is_some() {
-            return Err(CdpError::new(-32000, "Tracing has already been started (possibly in another tab)."));
+            return Err(CdpError::new(
+                -32000,
+                "Tracing has already been started (possibly in another tab).",
+            ));
         }
-        let hub = self.root.hub.clone().filter(|_| self.sessions[&client].target.is_none());
+        let hub = self
+            .root
+            .hub
+            .clone()
+            .filter(|_| self.sessions[&client].target.is_none());
         let source = hub.unwrap_or(client.clone());
         self.wake(&client);
-        self.trace =
-            Some(Trace { client: Some(client), source: source.clone(), lease, spoiled: false, released: false });
-        self.call(Some(&source.clone()), &call.method, call.params, move |mux, outcome| {
-            mux.trace.take_if(|trace| trace.source == source && outcome.is_err());
-            mux.reply(&call.caller, outcome);
+        self.trace = Some(Trace {
+            client: Some(client),
+            source: source.clone(),
+            lease,
+            spoiled: false,
+            released: false,
         });
+        self.call(
+            Some(&source.clone()),
+            &call.method,
+            call.params,
+            move |mux, outcome| {
+                mux.trace
+                    .take_if(|trace| trace.source == source && outcome.is_err());
+                mux.reply(&call.caller, outcome);
+            },
+        );
         Ok(())
     }
 
@@ -73,19 +94,32 @@ impl Mux {
 
     pub(crate) fn forward_if_tracing(&mut self, call: Call) -> Result<(), CdpError> {
         let source = self.own_trace(&call)?.source.clone();
-        self.relay(call.caller, Some(&source), &call.method, &call.params.to_vec());
+        self.relay(
+            call.caller,
+            Some(&source),
+            &call.method,
+            &call.params.to_vec(),
+        );
         Ok(())
     }
 
     fn own_trace(&mut self, call: &Call) -> Result<&mut Trace, CdpError> {
-        let trace = self.trace.as_mut().filter(|trace| trace.client.as_ref() == Some(&call.caller.session));
+        let trace = self
+            .trace
+            .as_mut()
+            .filter(|trace| trace.client.as_ref() == Some(&call.caller.session));
         trace.ok_or_else(|| CdpError::new(-32000, "Tracing is not started"))
     }
 
     /// A `Tracing` event on a session in Chrome. Data goes on only if the client was promised it.
     pub(crate) fn on_trace_event(&mut self, source: &CdpSessionId, message: Message) {
-        let Some(trace) = self.trace.as_ref().filter(|trace| trace.source == *source) else { return };
-        let client = trace.client.clone().filter(|_| trace.released || message.method() == "Tracing.bufferUsage");
+        let Some(trace) = self.trace.as_ref().filter(|trace| trace.source == *source) else {
+            return;
+        };
+        let client = trace
+            .client
+            .clone()
+            .filter(|_| trace.released || message.method() == "Tracing.bufferUsage");
         if message.method() != "Tracing.tracingComplete" {
             if let Some(client) = client {
                 self.pass_event(&client, message);
@@ -99,21 +133,31 @@ impl Mux {
                 let params = self.lend_stream(&client, source, message.params());
                 self.emit(&client, message.method(), &params);
             }
-            (None, Some(handle)) => _ = self.tell(Some(source), "IO.close", object! {"handle": handle}),
+            (None, Some(handle)) => {
+                _ = self.tell(Some(source), "IO.close", object! {"handle": handle})
+            }
             (None, None) => {}
         }
     }
 
     /// Call when a lease is getting a tab.
     pub(crate) fn spoil_trace_unless(&mut self, lease: LeaseId) {
-        if let Some(trace) = self.trace.as_mut().filter(|trace| ![trace.lease, SPARES].contains(&lease)) {
+        if let Some(trace) = self
+            .trace
+            .as_mut()
+            .filter(|trace| ![trace.lease, SPARES].contains(&lease))
+        {
             trace.spoiled = true;
         }
     }
 
     /// Call when it is known that a page is no lease's, and when any page has moved.
     pub(crate) fn spoil_trace_if_others_show(&mut self) {
-        if self.trace.as_ref().is_some_and(|trace| self.shows_others(trace.lease)) {
+        if self
+            .trace
+            .as_ref()
+            .is_some_and(|trace| self.shows_others(trace.lease))
+        {
             self.trace.iter_mut().for_each(|trace| trace.spoiled = true);
         }
     }
@@ -121,7 +165,11 @@ impl Mux {
     /// Chrome ends a trace with its session, but the hub stays.
     pub(crate) fn drop_trace_of(&mut self, session: &CdpSessionId) {
         self.trace.take_if(|trace| trace.source == *session);
-        if let Some(trace) = self.trace.as_mut().filter(|trace| trace.client.as_ref() == Some(session)) {
+        if let Some(trace) = self
+            .trace
+            .as_mut()
+            .filter(|trace| trace.client.as_ref() == Some(session))
+        {
             trace.client = None;
             let source = trace.source.clone();
             self.tell(Some(&source), "Tracing.end", object! {});

@@ -15,7 +15,9 @@ impl Mux {
     pub(crate) fn forward_drag(&mut self, call: Call) -> Result<(), CdpError> {
         let data: Object = call.params.required("data")?;
         let paths = data.optional("files")?.unwrap_or_default();
-        self.with_files(call, paths, |params, paths| params.with("data", &data.with("files", paths)))
+        self.with_files(call, paths, |params, paths| {
+            params.with("data", &data.with("files", paths))
+        })
     }
 
     fn with_files(
@@ -29,17 +31,33 @@ impl Mux {
             return Err(CdpError::refused("in `mine` no file is read by its path"));
         }
         if paths.is_empty() || !self.is_linked(lease) {
-            paths.first().map(|_| self.require_local(lease, "a file's path")).transpose()?;
-            return self.forward(Call { params: fill(call.params, &paths), ..call });
+            paths
+                .first()
+                .map(|_| self.require_local(lease, "a file's path"))
+                .transpose()?;
+            return self.forward(Call {
+                params: fill(call.params, &paths),
+                ..call
+            });
         }
-        let ticket = self.await_host(move |mux, outcome| match outcome.and_then(|result| result.required("files")) {
-            Ok(_) if !mux.sessions.contains_key(&call.caller.session) => {
-                mux.reply(&call.caller, Err(CdpError::no_session()))
+        let ticket = self.await_host(move |mux, outcome| {
+            match outcome.and_then(|result| result.required("files")) {
+                Ok(_) if !mux.sessions.contains_key(&call.caller.session) => {
+                    mux.reply(&call.caller, Err(CdpError::no_session()))
+                }
+                Ok(here) => mux.forward_raw(
+                    call.caller,
+                    &call.method,
+                    &fill(call.params, &here).to_vec(),
+                ),
+                Err(error) => mux.reply(&call.caller, Err(error)),
             }
-            Ok(here) => mux.forward_raw(call.caller, &call.method, &fill(call.params, &here).to_vec()),
-            Err(error) => mux.reply(&call.caller, Err(error)),
         });
-        self.actions.push_back(Action::Fetch { ticket, lease, paths });
+        self.actions.push_back(Action::Fetch {
+            ticket,
+            lease,
+            paths,
+        });
         Ok(())
     }
 }

@@ -12,7 +12,9 @@ use crate::{
 };
 
 fn matches(page: &Target, part: &str) -> bool {
-    page.kind == Kind::Page && page.url().starts_with("http") && page.url().to_lowercase().contains(part)
+    page.kind == Kind::Page
+        && page.url().starts_with("http")
+        && page.url().to_lowercase().contains(part)
 }
 
 impl Mux {
@@ -20,13 +22,23 @@ impl Mux {
     pub fn claim(&mut self, lease: LeaseId, part: &str) -> Ticket {
         let (ticket, part) = (self.ticket(), part.to_lowercase());
         let finish = move |mux: &mut Mux, outcome: Outcome| {
-            mux.after(mux.clues.linking.clone(), move |mux| mux.answer_host(ticket, outcome));
+            mux.after(mux.clues.linking.clone(), move |mux| {
+                mux.answer_host(ticket, outcome)
+            });
         };
-        if self.targets_of(lease).any(|(_, page)| page.lent && matches(page, &part)) {
+        if self
+            .targets_of(lease)
+            .any(|(_, page)| page.lent && matches(page, &part))
+        {
             finish(self, Ok(object! {}));
         } else if self.bridge.is_some() {
-            self.call(None, "Tabmux.find", object! {"part": part}, move |mux, found| {
-                match found.and_then(|found| mux.check_claim(lease, found.get("url"))) {
+            self.call(
+                None,
+                "Tabmux.find",
+                object! {"part": part},
+                move |mux, found| match found
+                    .and_then(|found| mux.check_claim(lease, found.get("url")))
+                {
                     Ok(url) => {
                         _ = mux.call(
                             None,
@@ -36,48 +48,76 @@ impl Mux {
                         )
                     }
                     Err(error) => finish(mux, Err(error)),
-                }
-            });
+                },
+            );
         } else {
-            self.call(None, "Target.getTargets", object! {"filter": [object! {}]}, move |mux, all| {
-                for info in all.unwrap_or_default().get::<Vec<Object>>("targetInfos").unwrap_or_default() {
-                    mux.update_target(&object! {"targetInfo": info});
-                }
-                let page = mux
-                    .targets_where(|page| page.leases.is_empty() && mux.is_shared(page) && matches(page, &part))
-                    .into_iter()
-                    .next();
-                let checked = mux.check_claim(lease, page.as_ref().map(|page| mux.targets[page].url()));
-                if let (Some(page), Ok(_)) = (&page, &checked) {
-                    mux.targets.entry(page.clone()).and_modify(|page| page.lent = true);
-                    mux.grant(page, lease);
-                }
-                finish(mux, checked.map(|_| object! {}));
-            });
+            self.call(
+                None,
+                "Target.getTargets",
+                object! {"filter": [object! {}]},
+                move |mux, all| {
+                    for info in all
+                        .unwrap_or_default()
+                        .get::<Vec<Object>>("targetInfos")
+                        .unwrap_or_default()
+                    {
+                        mux.update_target(&object! {"targetInfo": info});
+                    }
+                    let page = mux
+                        .targets_where(|page| {
+                            page.leases.is_empty() && mux.is_shared(page) && matches(page, &part)
+                        })
+                        .into_iter()
+                        .next();
+                    let checked =
+                        mux.check_claim(lease, page.as_ref().map(|page| mux.targets[page].url()));
+                    if let (Some(page), Ok(_)) = (&page, &checked) {
+                        mux.targets
+                            .entry(page.clone())
+                            .and_modify(|page| page.lent = true);
+                        mux.grant(page, lease);
+                    }
+                    finish(mux, checked.map(|_| object! {}));
+                },
+            );
         }
         ticket
     }
 
     fn check_claim(&self, lease: LeaseId, url: Option<String>) -> Result<String, CdpError> {
-        let url = url.ok_or_else(|| CdpError::new(-32000, "no free tab has that in its address"))?;
-        self.objection_in_mine(lease, &url).map_or(Ok(url), |why| Err(CdpError::new(-32000, why)))
+        let url =
+            url.ok_or_else(|| CdpError::new(-32000, "no free tab has that in its address"))?;
+        self.objection_in_mine(lease, &url)
+            .map_or(Ok(url), |why| Err(CdpError::new(-32000, why)))
     }
 
     /// Adds what the extension must know of the lease that a tab is for.
     pub(crate) fn for_lease(&self, id: LeaseId, params: Object) -> Object {
         match self.leases.get(&id).filter(|_| self.bridge.is_some()) {
-            Some(lease) => params.with("lease", &id.0).with("title", &lease.terms.title),
+            Some(lease) => params
+                .with("lease", &id.0)
+                .with("title", &lease.terms.title),
             None => params,
         }
     }
 
     /// The extension says whose a tab is.
     pub(super) fn on_granted(&mut self, params: &Object) {
-        let (Some(page), Some(lease)) = (self.learn_target(params), params.get("lease").map(LeaseId)) else { return };
-        self.targets.entry(page.clone()).and_modify(|page| page.lent = params.get("lent") == Some(true));
+        let (Some(page), Some(lease)) =
+            (self.learn_target(params), params.get("lease").map(LeaseId))
+        else {
+            return;
+        };
+        self.targets
+            .entry(page.clone())
+            .and_modify(|page| page.lent = params.get("lent") == Some(true));
         if !self.leases.contains_key(&lease) {
             self.close_page(&page);
-        } else if self.targets[&page].lent && self.objection_in_mine(lease, &self.targets[&page].url()).is_some() {
+        } else if self.targets[&page].lent
+            && self
+                .objection_in_mine(lease, &self.targets[&page].url())
+                .is_some()
+        {
             self.take_back(&page);
         } else {
             self.grant(&page, lease);
@@ -99,27 +139,51 @@ impl Mux {
             return;
         }
         let lease = self.targets.get(page).and_then(Target::owner);
-        let parts: Vec<_> = self.targets.keys().filter(|id| self.page_of(id).as_ref() == Some(page)).cloned().collect();
-        for id in self.sessions_where(|session| session.target.as_ref().is_some_and(|target| parts.contains(target))) {
-            let root_of =
-                self.sessions.get(&id).filter(|session| session.parent.is_none()).map(|session| session.connection);
+        let parts: Vec<_> = self
+            .targets
+            .keys()
+            .filter(|id| self.page_of(id).as_ref() == Some(page))
+            .cloned()
+            .collect();
+        for id in self.sessions_where(|session| {
+            session
+                .target
+                .as_ref()
+                .is_some_and(|target| parts.contains(target))
+        }) {
+            let root_of = self
+                .sessions
+                .get(&id)
+                .filter(|session| session.parent.is_none())
+                .map(|session| session.connection);
             self.announce_detach(&id);
             self.end_session(&id);
-            root_of.into_iter().for_each(|connection| self.close(connection, CloseReason::PageGone));
+            root_of
+                .into_iter()
+                .for_each(|connection| self.close(connection, CloseReason::PageGone));
         }
         for id in &parts {
             self.tell_discoverers(id, "Target.targetDestroyed", &object! {"targetId": id});
-            self.sessions.values_mut().for_each(|session| _ = session.auto_attached.remove(id));
+            self.sessions
+                .values_mut()
+                .for_each(|session| _ = session.auto_attached.remove(id));
             if let Some(watch) = self.targets.get(id).and_then(|target| target.watch.clone()) {
                 self.forget_helper(&watch);
                 self.detach(&watch);
             }
             if let Some(target) = self.targets.get_mut(id) {
                 target.leases.clear();
-                (target.lent, target.awake, target.responsive, target.out_of_bounds) = (false, None, false, None);
+                (
+                    target.lent,
+                    target.awake,
+                    target.responsive,
+                    target.out_of_bounds,
+                ) = (false, None, false, None);
             }
         }
         self.actions.push_back(Action::Forget(page.to_string()));
-        lease.into_iter().for_each(|lease| self.forget_if_cleared(lease));
+        lease
+            .into_iter()
+            .for_each(|lease| self.forget_if_cleared(lease));
     }
 }

@@ -5,18 +5,25 @@ use serde_json::value::{RawValue, to_raw_value};
 use crate::wire::{message::Message, object::Object};
 
 fn is_cookie_header(name: &str) -> bool {
-    ["cookie", "set-cookie"].iter().any(|header| name.trim().eq_ignore_ascii_case(header))
+    ["cookie", "set-cookie"]
+        .iter()
+        .any(|header| name.trim().eq_ignore_ascii_case(header))
 }
 
 /// Whether a `HeaderEntry` is a cookie's.
 pub(super) fn names_cookie(entry: &Object) -> bool {
-    entry.get::<String>("name").is_some_and(|name| is_cookie_header(&name))
+    entry
+        .get::<String>("name")
+        .is_some_and(|name| is_cookie_header(&name))
 }
 
 /// The event's params without cookies, if it may have any.
 pub(crate) fn scrubbed(event: &Message) -> Option<Object> {
-    let of_network = ["Network.", "Fetch.", "Audits."].iter().any(|domain| event.method().starts_with(domain));
-    (of_network && (event.mentions("ookie") || event.mentions("OOKIE"))).then(|| scrub(event.params()))
+    let of_network = ["Network.", "Fetch.", "Audits."]
+        .iter()
+        .any(|domain| event.method().starts_with(domain));
+    (of_network && (event.mentions("ookie") || event.mentions("OOKIE")))
+        .then(|| scrub(event.params()))
 }
 
 fn scrub(mut object: Object) -> Object {
@@ -34,10 +41,20 @@ fn scrub(mut object: Object) -> Object {
 
 fn scrub_inside(value: &RawValue) -> Option<Box<RawValue>> {
     match value.get().as_bytes().first()? {
-        b'{' => to_raw_value(&scrub(serde_json::from_str(value.get()).unwrap_or_default())).ok(),
+        b'{' => to_raw_value(&scrub(
+            serde_json::from_str(value.get()).unwrap_or_default(),
+        ))
+        .ok(),
         b'[' => {
             let items = serde_json::from_str::<Vec<Object>>(value.get()).ok()?;
-            to_raw_value(&items.into_iter().filter(|item| !names_cookie(item)).map(scrub).collect::<Vec<_>>()).ok()
+            to_raw_value(
+                &items
+                    .into_iter()
+                    .filter(|item| !names_cookie(item))
+                    .map(scrub)
+                    .collect::<Vec<_>>(),
+            )
+            .ok()
         }
         _ => None,
     }

@@ -42,7 +42,9 @@ const NOT_HERE: &str = "`mine` is the person's own Chrome, and this would reach 
 pub(super) fn rule(method: &str, on_browser: bool) -> Rule {
     let (domain, name) = method.split_once('.').unwrap_or_default();
     match method {
-        "Storage.getCookies" | "Network.getAllCookies" | "Network.getCookies" => Scoped(Mux::get_own_cookies),
+        "Storage.getCookies" | "Network.getAllCookies" | "Network.getCookies" => {
+            Scoped(Mux::get_own_cookies)
+        }
         "Browser.resetPermissions" | "Security.enable" | "Security.disable" => Absorbed,
         "Target.createBrowserContext" => Refused(NOT_HERE),
         _ if on_browser && domain == "Fetch" => Refused("in `mine`, intercept on a page's session"),
@@ -51,12 +53,20 @@ pub(super) fn rule(method: &str, on_browser: bool) -> Rule {
         ),
         "Target.setAutoAttach" if !on_browser => Scoped(Mux::auto_attach_within_page),
         "Page.close" if !on_browser => Scoped(Mux::close_own_page),
-        "Input.dispatchKeyEvent" | "Input.dispatchMouseEvent" | "Input.emulateTouchFromMouseEvent" if !on_browser => {
+        "Input.dispatchKeyEvent"
+        | "Input.dispatchMouseEvent"
+        | "Input.emulateTouchFromMouseEvent"
+            if !on_browser =>
+        {
             Scoped(Mux::forward_unless_clipboard)
         }
-        "Fetch.fulfillRequest" | "Fetch.continueResponse" => Scoped(Mux::forward_unless_setting_cookies),
+        "Fetch.fulfillRequest" | "Fetch.continueResponse" => {
+            Scoped(Mux::forward_unless_setting_cookies)
+        }
         _ if DOMAINS.contains(&domain)
-            || METHODS.iter().any(|(its, names)| *its == domain && names.contains(&name)) =>
+            || METHODS
+                .iter()
+                .any(|(its, names)| *its == domain && names.contains(&name)) =>
         {
             super::rule(method, on_browser)
         }

@@ -44,14 +44,23 @@ mod tests {
 
     fn admitted(params: &str) -> Vec<&'static str> {
         let filter = Filter::of(&serde_json::from_str(params).unwrap()).unwrap();
-        ["browser", "tab", "page", "worker"].into_iter().filter(|kind| filter.admits(kind)).collect()
+        ["browser", "tab", "page", "worker"]
+            .into_iter()
+            .filter(|kind| filter.admits(kind))
+            .collect()
     }
 
     #[test]
     fn first_matching_entry_decides() {
         assert_eq!(admitted("{}"), ["page", "worker"]);
-        assert_eq!(admitted(r#"{"filter":[{}]}"#), ["browser", "tab", "page", "worker"]);
-        assert_eq!(admitted(r#"{"filter":[{"type":"page","exclude":true},{}]}"#), ["browser", "tab", "worker"]);
+        assert_eq!(
+            admitted(r#"{"filter":[{}]}"#),
+            ["browser", "tab", "page", "worker"]
+        );
+        assert_eq!(
+            admitted(r#"{"filter":[{"type":"page","exclude":true},{}]}"#),
+            ["browser", "tab", "worker"]
+        );
         assert_eq!(admitted(r#"{"filter":[{"type":"page"}]}"#), ["page"]);
         assert!(admitted(r#"{"filter":[]}"#).is_empty());
     }

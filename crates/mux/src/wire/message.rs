@@ -28,14 +28,19 @@ pub(crate) struct Message {
 impl Message {
     /// Gives `None` for anything with neither id nor method, such as the torn first message after a restart.
     pub(crate) fn parse(bytes: BytesMut) -> Option<Self> {
-        Self::from_ends(bytes).or_else(|bytes| Self::from_ends(reorder(&bytes).ok_or(bytes)?)).ok()
+        Self::from_ends(bytes)
+            .or_else(|bytes| Self::from_ends(reorder(&bytes).ok_or(bytes)?))
+            .ok()
     }
 
     fn from_ends(bytes: BytesMut) -> Result<Self, BytesMut> {
         match (head(&bytes), body_end(&bytes)) {
-            (Some((id, head_end)), Some(body_end)) if head_end <= body_end => {
-                Ok(Self { bytes, id, head_end, body_end })
-            }
+            (Some((id, head_end)), Some(body_end)) if head_end <= body_end => Ok(Self {
+                bytes,
+                id,
+                head_end,
+                body_end,
+            }),
             _ => Err(bytes),
         }
     }
@@ -77,8 +82,13 @@ impl Message {
     /// Parses a reply.
     pub(crate) fn outcome(&self) -> Result<Object, CdpError> {
         match self.body() {
-            Some(Body { error: Some(error), .. }) => Err(error),
-            Some(Body { result: Some(result), .. }) => Ok(result),
+            Some(Body {
+                error: Some(error), ..
+            }) => Err(error),
+            Some(Body {
+                result: Some(result),
+                ..
+            }) => Ok(result),
             _ => Err(CdpError::refused("Chrome's reply could not be read")),
         }
     }
@@ -90,7 +100,12 @@ impl Message {
     /// The message with another id (for a reply) and another session, rewritten in place where it fits.
     pub(crate) fn readdress(self, id: Option<i32>, session: Option<&CdpSessionId>) -> Bytes {
         let same_session = self.session() == session.map(CdpSessionId::as_str);
-        let Self { mut bytes, head_end, body_end, .. } = self;
+        let Self {
+            mut bytes,
+            head_end,
+            body_end,
+            ..
+        } = self;
         if !same_session {
             bytes.truncate(body_end);
             bytes.extend_from_slice(&tail(session));
@@ -119,7 +134,9 @@ fn head(bytes: &[u8]) -> Option<(Option<i32>, usize)> {
     if let Some(digits) = bytes[..comma].strip_prefix(br#"{"id":"#) {
         return Some((Some(str::from_utf8(digits).ok()?.parse().ok()?), comma));
     }
-    bytes[..comma].strip_prefix(br#"{"method":""#)?.strip_suffix(b"\"")?;
+    bytes[..comma]
+        .strip_prefix(br#"{"method":""#)?
+        .strip_suffix(b"\"")?;
     Some((None, comma))
 }
 
@@ -127,8 +144,12 @@ fn body_end(bytes: &[u8]) -> Option<usize> {
     if bytes.ends_with(b"}}") {
         return Some(bytes.len() - 1);
     }
-    let start = bytes.len().checked_sub(SESSION_KEY.len() + SESSION_ID_LEN + 2)?;
-    let id = bytes[start..].strip_prefix(SESSION_KEY)?.strip_suffix(b"\"}")?;
+    let start = bytes
+        .len()
+        .checked_sub(SESSION_KEY.len() + SESSION_ID_LEN + 2)?;
+    let id = bytes[start..]
+        .strip_prefix(SESSION_KEY)?
+        .strip_suffix(b"\"}")?;
     id.iter().all(u8::is_ascii_alphanumeric).then_some(start)
 }
 
@@ -159,19 +180,40 @@ fn envelope(head: std::fmt::Arguments<'_>, body: &[u8], session: Option<&CdpSess
 }
 
 /// `method` must need no escaping, and `params` must be valid JSON.
-pub(crate) fn command(id: i32, method: &str, params: &[u8], session: Option<&CdpSessionId>) -> Vec<u8> {
-    envelope(format_args!(r#"{{"id":{id},"method":"{method}","params":"#), params, session)
+pub(crate) fn command(
+    id: i32,
+    method: &str,
+    params: &[u8],
+    session: Option<&CdpSessionId>,
+) -> Vec<u8> {
+    envelope(
+        format_args!(r#"{{"id":{id},"method":"{method}","params":"#),
+        params,
+        session,
+    )
 }
 
 pub(crate) fn event(method: &str, params: &Object, session: Option<&CdpSessionId>) -> Bytes {
-    envelope(format_args!(r#"{{"method":"{method}","params":"#), &params.to_vec(), session).into()
+    envelope(
+        format_args!(r#"{{"method":"{method}","params":"#),
+        &params.to_vec(),
+        session,
+    )
+    .into()
 }
 
-pub(crate) fn reply(id: Option<i32>, outcome: &Result<Object, CdpError>, session: Option<&CdpSessionId>) -> Bytes {
+pub(crate) fn reply(
+    id: Option<i32>,
+    outcome: &Result<Object, CdpError>,
+    session: Option<&CdpSessionId>,
+) -> Bytes {
     let id = id.map(|id| format!(r#""id":{id},"#)).unwrap_or_default();
     let (key, body) = match outcome {
         Ok(result) => ("result", result.to_vec()),
-        Err(error) => ("error", serde_json::to_vec(error).expect("an error is plain data")),
+        Err(error) => (
+            "error",
+            serde_json::to_vec(error).expect("an error is plain data"),
+        ),
     };
     envelope(format_args!(r#"{{{id}"{key}":"#), &body, session).into()
 }

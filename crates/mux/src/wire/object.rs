@@ -64,12 +64,16 @@ impl Object {
 
     /// A member of a client's params, for which the wrong type is an error.
     pub(crate) fn optional<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, CdpError> {
-        let Some(raw) = self.raw(key) else { return Ok(None) };
-        serde_json::from_str(raw.get()).map_err(|error| CdpError::invalid_params(format!("{key}: {error}")))
+        let Some(raw) = self.raw(key) else {
+            return Ok(None);
+        };
+        serde_json::from_str(raw.get())
+            .map_err(|error| CdpError::invalid_params(format!("{key}: {error}")))
     }
 
     pub(crate) fn required<T: DeserializeOwned>(&self, key: &str) -> Result<T, CdpError> {
-        self.optional(key)?.ok_or_else(|| CdpError::invalid_params(format!("{key} is missing")))
+        self.optional(key)?
+            .ok_or_else(|| CdpError::invalid_params(format!("{key} is missing")))
     }
 
     pub(crate) fn flag(&self, key: &str) -> Result<bool, CdpError> {

@@ -49,24 +49,42 @@ impl Request {
     /// Takes time in proportion to the message, so a host parses large ones away from the thread that routes.
     pub fn parse(message: &Bytes) -> Result<Self, BadRequest> {
         if message.len() > MAX_REQUEST_BYTES {
-            let error = CdpError::refused("the message is over Chrome's limit of 100 MiB; send it in parts");
+            let error = CdpError::refused(
+                "the message is over Chrome's limit of 100 MiB; send it in parts",
+            );
             return Err(BadRequest { id: None, error });
         }
         // serde would also read a struct from an array.
         if !message.trim_ascii_start().starts_with(b"{") {
-            return Err(BadRequest { id: None, error: CdpError::new(-32700, "Message must be a JSON object") });
+            return Err(BadRequest {
+                id: None,
+                error: CdpError::new(-32700, "Message must be a JSON object"),
+            });
         }
         let envelope: Envelope = serde_json::from_slice(message).map_err(|error| BadRequest {
             id: id_alone(message),
-            error: CdpError::new(if error.is_data() { -32600 } else { -32700 }, format!("Invalid message: {error}")),
+            error: CdpError::new(
+                if error.is_data() { -32600 } else { -32700 },
+                format!("Invalid message: {error}"),
+            ),
         })?;
-        let bad = |error| BadRequest { id: Some(envelope.id), error };
+        let bad = |error| BadRequest {
+            id: Some(envelope.id),
+            error,
+        };
 
         let method = plain_word(envelope.method).ok_or_else(|| {
-            bad(CdpError::new(-32600, "Invalid message: method must be a name like Page.navigate, without escapes"))
+            bad(CdpError::new(
+                -32600,
+                "Invalid message: method must be a name like Page.navigate, without escapes",
+            ))
         })?;
         let session = match envelope.session_id {
-            Some(raw) => Some(plain_word(raw).ok_or_else(|| bad(CdpError::no_session()))?.into()),
+            Some(raw) => Some(
+                plain_word(raw)
+                    .ok_or_else(|| bad(CdpError::no_session()))?
+                    .into(),
+            ),
             None => None,
         };
         let params = match envelope.params {
@@ -76,7 +94,12 @@ impl Request {
             }
             None => Bytes::from_static(b"{}"),
         };
-        Ok(Self { id: envelope.id, method: method.to_owned(), session, params })
+        Ok(Self {
+            id: envelope.id,
+            method: method.to_owned(),
+            session,
+            params,
+        })
     }
 
     pub(crate) fn object(&self) -> Result<Object, CdpError> {
@@ -89,13 +112,17 @@ fn id_alone(message: &[u8]) -> Option<i32> {
     struct Id {
         id: i32,
     }
-    serde_json::from_slice::<Id>(message).ok().map(|found| found.id)
+    serde_json::from_slice::<Id>(message)
+        .ok()
+        .map(|found| found.id)
 }
 
 /// The content of a short JSON string of letters, digits and dots, which can go into an envelope as it is.
 fn plain_word(raw: &RawValue) -> Option<&str> {
     let word = raw.get().strip_prefix('"')?.strip_suffix('"')?;
-    let plain = word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'.');
+    let plain = word
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'.');
     (plain && (1..=128).contains(&word.len())).then_some(word)
 }
 
@@ -109,7 +136,9 @@ fn check_params(json: &str) -> Result<(), &'static str> {
     while let Some(&byte) = bytes.get(at) {
         at += 1;
         match byte {
-            b'{' | b'[' if depth == MAX_PARAMS_DEPTH => return Err("params are nested too deeply for Chrome"),
+            b'{' | b'[' if depth == MAX_PARAMS_DEPTH => {
+                return Err("params are nested too deeply for Chrome");
+            }
             b'{' | b'[' => depth += 1,
             b'}' | b']' => depth -= 1,
             b'"' => {
@@ -123,7 +152,10 @@ fn check_params(json: &str) -> Result<(), &'static str> {
             }
             b'0'..=b'9' => {
                 let start = at - 1;
-                at += bytes[at..].iter().take_while(|byte| b"0123456789.eE+-".contains(byte)).count();
+                at += bytes[at..]
+                    .iter()
+                    .take_while(|byte| b"0123456789.eE+-".contains(byte))
+                    .count();
                 if !json[start..at].parse().is_ok_and(f64::is_finite) {
                     return Err("a number is out of range");
                 }
@@ -146,20 +178,36 @@ mod tests {
 
     #[test]
     fn refuses_what_chrome_would_misread() {
-        let deep = format!(r#"{{"id":1,"method":"A.b","params":{{"a":{}{}}}}}"#, "[".repeat(299), "]".repeat(299));
+        let deep = format!(
+            r#"{{"id":1,"method":"A.b","params":{{"a":{}{}}}}}"#,
+            "[".repeat(299),
+            "]".repeat(299)
+        );
         for (text, id) in [
             ("", None),
             ("{", None),
             (r#"[1,"A.b",null,null]"#, None),
-            ("{\"id\":1,\"method\":\"A.b\"}\0{\"id\":2,\"method\":\"Browser.close\"}", None),
-            ("{\"id\":1,\"method\":\"A.b\",\"params\":{\"a\":\"\0\"}}", None),
+            (
+                "{\"id\":1,\"method\":\"A.b\"}\0{\"id\":2,\"method\":\"Browser.close\"}",
+                None,
+            ),
+            (
+                "{\"id\":1,\"method\":\"A.b\",\"params\":{\"a\":\"\0\"}}",
+                None,
+            ),
             (r#"{"id":2147483648,"method":"A.b"}"#, None),
             (r#"{"id":1,"id":2,"method":"A.b"}"#, None),
             (r#"{"id":1}"#, Some(1)),
-            (r#"{"id":1,"method":"A.b","method":"Browser.close"}"#, Some(1)),
+            (
+                r#"{"id":1,"method":"A.b","method":"Browser.close"}"#,
+                Some(1),
+            ),
             (r#"{"id":1,"method":"\u0042rowser.close"}"#, Some(1)),
             (r#"{"id":1,"method":"A.b","sessionId":""}"#, Some(1)),
-            (r#"{"id":1,"method":"A.b","sessionId":"A","session\u0049d":"B"}"#, Some(1)),
+            (
+                r#"{"id":1,"method":"A.b","sessionId":"A","session\u0049d":"B"}"#,
+                Some(1),
+            ),
             (r#"{"id":1,"method":"A.b","extra":1}"#, Some(1)),
             (r#"{"id":1,"method":"A.b","params":[]}"#, Some(1)),
             (r#"{"id":1,"method":"A.b","params":{"a":-1e999}}"#, Some(1)),
@@ -172,15 +220,25 @@ mod tests {
     #[test]
     fn keeps_params_byte_for_byte() {
         let params = r#"{ "a" : "\ud800 [[[ 1e999 \\\" ", "b":[1.50, -0, 1e-999] }"#;
-        let request = parse(&format!(r#"{{"sessionId":"AB","params":{params},"method":"A.b","id":-7}}"#)).unwrap();
+        let request = parse(&format!(
+            r#"{{"sessionId":"AB","params":{params},"method":"A.b","id":-7}}"#
+        ))
+        .unwrap();
         assert_eq!((request.id, request.method.as_str()), (-7, "A.b"));
         assert_eq!(request.params, params);
     }
 
     #[test]
     fn inspected_params_may_not_repeat_a_key() {
-        let request = parse(r#"{"id":1,"method":"A.b","params":{"url":"a","\u0075rl":"b"}}"#).unwrap();
-        assert!(request.object().unwrap_err().message.contains("duplicate key"));
+        let request =
+            parse(r#"{"id":1,"method":"A.b","params":{"url":"a","\u0075rl":"b"}}"#).unwrap();
+        assert!(
+            request
+                .object()
+                .unwrap_err()
+                .message
+                .contains("duplicate key")
+        );
     }
 
     proptest! {

@@ -36,10 +36,16 @@ impl Referee {
 
     pub fn claim(&mut self, id: &str, lease: i64) {
         if id == DEFAULT_CONTEXT {
-            return assert!(self.sharing.contains(&lease), "private lease {lease} reached the shared jar");
+            return assert!(
+                self.sharing.contains(&lease),
+                "private lease {lease} reached the shared jar"
+            );
         }
         let owner = *self.owners.entry(self.key(id).to_owned()).or_insert(lease);
-        assert_eq!(owner, lease, "lease {lease} reached {id}, which is {owner}'s");
+        assert_eq!(
+            owner, lease,
+            "lease {lease} reached {id}, which is {owner}'s"
+        );
     }
 
     /// Call after anything has happened in Chrome.
@@ -52,15 +58,23 @@ impl Referee {
         for effect in chrome.effects.drain(..).collect::<Vec<_>>() {
             match effect {
                 Effect::Created { page, url } => {
-                    if let Some((owner, _)) = url.strip_prefix("http://").and_then(|rest| rest.split_once('.')) {
+                    if let Some((owner, _)) = url
+                        .strip_prefix("http://")
+                        .and_then(|rest| rest.split_once('.'))
+                    {
                         self.claim(&page, owner.parse().unwrap());
                         self.claim(&chrome.targets[&page].context, owner.parse().unwrap());
                     }
                 }
                 Effect::Touched { id, by } => self.claim(&id, by),
                 Effect::Removed(id) => {
-                    let allowed = self.owner(&id).is_none_or(|owner| self.ended.contains(&owner));
-                    assert!(allowed || self.doomed.contains(&id), "{id} was removed behind its owner's back");
+                    let allowed = self
+                        .owner(&id)
+                        .is_none_or(|owner| self.ended.contains(&owner));
+                    assert!(
+                        allowed || self.doomed.contains(&id),
+                        "{id} was removed behind its owner's back"
+                    );
                 }
             }
         }
@@ -69,7 +83,12 @@ impl Referee {
     /// Checks a message to a client, and gives the targets and contexts that it names.
     pub fn overhear(&mut self, lease: i64, message: &Value) -> Vec<String> {
         let text = message.to_string();
-        let words = text.split(['"', '/']).filter(|word| word.starts_with("tgt-") || word.starts_with("ctx-"));
-        words.inspect(|id| self.claim(id, lease)).map(str::to_owned).collect()
+        let words = text
+            .split(['"', '/'])
+            .filter(|word| word.starts_with("tgt-") || word.starts_with("ctx-"));
+        words
+            .inspect(|id| self.claim(id, lease))
+            .map(str::to_owned)
+            .collect()
     }
 }

@@ -5,7 +5,8 @@ use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use windows_sys::Win32::{
     Foundation::{FILETIME, WAIT_TIMEOUT},
     System::Threading::{
-        GetProcessTimes, OpenProcess, PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_SYNCHRONIZE, WaitForSingleObject,
+        GetProcessTimes, OpenProcess, PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_SYNCHRONIZE,
+        WaitForSingleObject,
     },
 };
 
@@ -17,7 +18,13 @@ const SECONDS_FROM_1601_TO_1970: u64 = 11_644_473_600;
 /// The live process with this pid, with its start time in sysinfo's unit. `None` too if it may not be opened.
 pub(super) fn identity(pid: u32) -> Option<Process> {
     // SAFETY: the call takes no pointers.
-    let handle = unsafe { OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_SYNCHRONIZE, 0, pid) };
+    let handle = unsafe {
+        OpenProcess(
+            PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_SYNCHRONIZE,
+            0,
+            pid,
+        )
+    };
     if handle.is_null() {
         return None;
     }
@@ -30,9 +37,21 @@ pub(super) fn identity(pid: u32) -> Option<Process> {
     }
     let [mut created, mut exited, mut kernel, mut user] = [FILETIME::default(); 4];
     // SAFETY: the handle is open, and each pointer leads to a live value.
-    if unsafe { GetProcessTimes(handle.as_raw_handle(), &mut created, &mut exited, &mut kernel, &mut user) } == 0 {
+    if unsafe {
+        GetProcessTimes(
+            handle.as_raw_handle(),
+            &mut created,
+            &mut exited,
+            &mut kernel,
+            &mut user,
+        )
+    } == 0
+    {
         return None;
     }
     let ticks = u64::from(created.dwHighDateTime) << 32 | u64::from(created.dwLowDateTime);
-    Some(Process { pid, started: (ticks / TICKS_PER_SECOND).saturating_sub(SECONDS_FROM_1601_TO_1970) })
+    Some(Process {
+        pid,
+        started: (ticks / TICKS_PER_SECOND).saturating_sub(SECONDS_FROM_1601_TO_1970),
+    })
 }

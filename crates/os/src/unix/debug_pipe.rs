@@ -37,11 +37,21 @@ pub fn spawn_with_debug_pipe(
         }
         let both_ends = File::options().read(true).write(true).open(&path)?;
         // While both ends are open, opening one does not block.
-        let given = if outlives_us || child_fd == 4 { both_ends } else { File::open(&path)? };
-        mappings.push(FdMapping { parent_fd: given.into(), child_fd });
+        let given = if outlives_us || child_fd == 4 {
+            both_ends
+        } else {
+            File::open(&path)?
+        };
+        mappings.push(FdMapping {
+            parent_fd: given.into(),
+            child_fd,
+        });
     }
     let (reader, writer) = reopen_debug_pipe(dir)?;
-    command.arg("--remote-debugging-pipe").fd_mappings(mappings).map_err(io::Error::other)?;
+    command
+        .arg("--remote-debugging-pipe")
+        .fd_mappings(mappings)
+        .map_err(io::Error::other)?;
     // SAFETY: setsid is async-signal-safe, and the closure allocates nothing.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
     Ok((command.spawn()?, reader, writer))

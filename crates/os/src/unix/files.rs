@@ -8,7 +8,10 @@ use std::{
 
 /// Creates the folder and its missing parents. One that exists is left as it is.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
 }
 
 /// Options under which a created file is private.
@@ -29,7 +32,11 @@ pub fn short_alias(dir: &Path, id: &str) -> io::Result<PathBuf> {
 }
 
 pub fn remove_short_alias(dir: &Path, id: &str) -> io::Result<()> {
-    if fs::read_link(alias(id)).is_ok_and(|target| target == dir) { fs::remove_file(alias(id)) } else { Ok(()) }
+    if fs::read_link(alias(id)).is_ok_and(|target| target == dir) {
+        fs::remove_file(alias(id))
+    } else {
+        Ok(())
+    }
 }
 
 fn alias(id: &str) -> PathBuf {

@@ -49,7 +49,9 @@ pub fn leave_process_group(command: &mut Command) {
 pub fn prepare_daemon_process(detached: bool) {
     if detached {
         let entries = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-        let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        let open: Vec<i32> = entries
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .collect();
         for fd in open.into_iter().filter(|fd| *fd > 2) {
             // SAFETY: nothing in this process owns a descriptor yet.
             unsafe { libc::close(fd) };
@@ -59,7 +61,13 @@ pub fn prepare_daemon_process(detached: bool) {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
     if limit.current.is_some_and(|current| current < wanted) {
-        _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+        _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: Some(wanted),
+                ..limit
+            },
+        );
     }
     // Left alone, glibc raises this threshold after the first large message and then keeps their memory.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -84,7 +92,10 @@ pub fn shell(line: &str) -> Command {
 
 /// Catches the requests to terminate from now on, and resolves at the first.
 pub fn termination() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -13,21 +13,43 @@ use std::{
 /// Makes `path` a program that runs `program` with `subcommand`, its own arguments, and these variables.
 ///
 /// It is a script, since some launchers resolve a link before they run it, and some clear the environment.
-pub fn write_stand_in(path: &Path, program: &Path, subcommand: &str, variables: &[(&str, &Path)]) -> io::Result<()> {
+pub fn write_stand_in(
+    path: &Path,
+    program: &Path,
+    subcommand: &str,
+    variables: &[(&str, &Path)],
+) -> io::Result<()> {
     let quoted = |path: &Path| {
-        let parts: Vec<_> = path.as_os_str().as_bytes().split(|byte| *byte == b'\'').collect();
+        let parts: Vec<_> = path
+            .as_os_str()
+            .as_bytes()
+            .split(|byte| *byte == b'\'')
+            .collect();
         [b"'", parts.join(&br"'\''"[..]).as_slice(), b"'"].concat()
     };
     let mut script = b"#!/bin/sh\n".to_vec();
     for (name, value) in variables {
         script.extend([format!("export {name}=").as_bytes(), &quoted(value), b"\n"].concat());
     }
-    script.extend([b"exec ", quoted(program).as_slice(), format!(" {subcommand} \"$@\"\n").as_bytes()].concat());
+    script.extend(
+        [
+            b"exec ",
+            quoted(program).as_slice(),
+            format!(" {subcommand} \"$@\"\n").as_bytes(),
+        ]
+        .concat(),
+    );
     if fs::read(path).is_ok_and(|present| present == script) {
         return Ok(());
     }
     let draft = path.with_extension(std::process::id().to_string());
-    File::options().write(true).create(true).truncate(true).mode(0o700).open(&draft)?.write_all(&script)?;
+    File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o700)
+        .open(&draft)?
+        .write_all(&script)?;
     fs::rename(draft, path)
 }
 

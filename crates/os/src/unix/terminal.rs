@@ -13,7 +13,11 @@ pub fn terminal_name() -> Option<String> {
     let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
     let mut streams = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()].into_iter();
     let path = streams.find_map(|fd| rustix::termios::ttyname(fd, Vec::new()).ok())?;
-    Some(path.to_string_lossy().trim_start_matches("/dev/").to_owned())
+    Some(
+        path.to_string_lossy()
+            .trim_start_matches("/dev/")
+            .to_owned(),
+    )
 }
 
 /// A number that the commands of one terminal or one script have in common.
@@ -23,7 +27,10 @@ pub fn shell_id() -> u32 {
 }
 
 pub fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+    rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// Call it on one thread only.
@@ -38,9 +45,17 @@ pub fn user_name() -> Option<String> {
 
 /// Stdin and stdout, which must be pipes or sockets, with no thread between them and the runtime.
 pub fn stdio() -> io::Result<(pipe::Receiver, pipe::Sender)> {
-    let (input, output) = (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
-    [&input, &output].into_iter().try_for_each(|fd| rustix::io::ioctl_fionbio(fd, true))?;
-    Ok((pipe::Receiver::from_owned_fd_unchecked(input)?, pipe::Sender::from_owned_fd_unchecked(output)?))
+    let (input, output) = (
+        io::stdin().as_fd().try_clone_to_owned()?,
+        io::stdout().as_fd().try_clone_to_owned()?,
+    );
+    [&input, &output]
+        .into_iter()
+        .try_for_each(|fd| rustix::io::ioctl_fionbio(fd, true))?;
+    Ok((
+        pipe::Receiver::from_owned_fd_unchecked(input)?,
+        pipe::Sender::from_owned_fd_unchecked(output)?,
+    ))
 }
 
 /// Internal to tabmux.

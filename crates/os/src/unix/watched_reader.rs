@@ -64,8 +64,17 @@ impl WatchedReader {
             nudge,
             drained: wait_until_drained,
         };
-        std::thread::Builder::new().name("pipe-watcher".to_owned()).spawn(move || watcher.run())?;
-        Ok(Self { fifo, runtime_delivered, nudges, is_nudged: false, drained, _stop: stop_writer })
+        std::thread::Builder::new()
+            .name("pipe-watcher".to_owned())
+            .spawn(move || watcher.run())?;
+        Ok(Self {
+            fifo,
+            runtime_delivered,
+            nudges,
+            is_nudged: false,
+            drained,
+            _stop: stop_writer,
+        })
     }
 
     /// Reads whatever the runtime believes. Gives `false` if the FIFO is empty and still has a writer.
@@ -85,7 +94,11 @@ impl WatchedReader {
 }
 
 impl AsyncRead for WatchedReader {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         loop {
             if self.is_nudged {
                 let budget = ready!(tokio::task::coop::poll_proceed(cx));
@@ -171,7 +184,8 @@ mod tests {
         #[cfg(target_os = "linux")]
         rustix::pipe::fcntl_setpipe_size(&read_end, 4096).unwrap();
         let entered = deaf.enter();
-        let reader = WatchedReader::new(PipeReader::from_owned_fd(read_end.into()).unwrap()).unwrap();
+        let reader =
+            WatchedReader::new(PipeReader::from_owned_fd(read_end.into()).unwrap()).unwrap();
         drop(entered);
         (reader, write_end, deaf)
     }
@@ -179,12 +193,17 @@ mod tests {
     #[tokio::test]
     async fn ten_megabytes_and_the_end_arrive_through_a_small_buffer_with_no_event() {
         let (mut reader, mut writer, deaf) = reader_with_a_deaf_runtime();
-        let sent: Vec<u8> = (0..10_000_000_u32).map(|index| (index % 251) as u8).collect();
+        let sent: Vec<u8> = (0..10_000_000_u32)
+            .map(|index| (index % 251) as u8)
+            .collect();
         let copy = sent.clone();
         std::thread::spawn(move || writer.write_all(&copy));
 
         let mut received = Vec::new();
-        tokio::time::timeout(Duration::from_secs(60), reader.read_to_end(&mut received)).await.unwrap().unwrap();
+        tokio::time::timeout(Duration::from_secs(60), reader.read_to_end(&mut received))
+            .await
+            .unwrap()
+            .unwrap();
         assert!(received == sent);
         deaf.shutdown_background();
     }
@@ -193,8 +212,12 @@ mod tests {
     async fn dropping_the_reader_closes_the_threads_copy_of_the_pipe() {
         let (reader, mut writer, deaf) = reader_with_a_deaf_runtime();
         drop(reader);
-        let writing = tokio::task::spawn_blocking(move || io::copy(&mut io::repeat(1), &mut writer));
-        let outcome = tokio::time::timeout(Duration::from_secs(60), writing).await.unwrap().unwrap();
+        let writing =
+            tokio::task::spawn_blocking(move || io::copy(&mut io::repeat(1), &mut writer));
+        let outcome = tokio::time::timeout(Duration::from_secs(60), writing)
+            .await
+            .unwrap()
+            .unwrap();
         assert_eq!(outcome.unwrap_err().kind(), io::ErrorKind::BrokenPipe);
         deaf.shutdown_background();
     }

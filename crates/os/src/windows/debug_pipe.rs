@@ -31,10 +31,21 @@ pub fn spawn_with_debug_pipe(
     let _alone = SPAWNING.lock().unwrap_or_else(PoisonError::into_inner);
     let (writer, chrome_reads) = pipe()?;
     let (reader, chrome_writes) = pipe()?;
-    let (read, write) = (chrome_reads.as_raw_handle().addr(), chrome_writes.as_raw_handle().addr());
-    command.arg("--remote-debugging-pipe").arg(format!("--remote-debugging-io-pipes={read},{write}"));
+    let (read, write) = (
+        chrome_reads.as_raw_handle().addr(),
+        chrome_writes.as_raw_handle().addr(),
+    );
+    command
+        .arg("--remote-debugging-pipe")
+        .arg(format!("--remote-debugging-io-pipes={read},{write}"));
     // The headless shell is a console program, and would get a console window. Chrome's own windows are not affected.
-    Ok((command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW).spawn()?, reader, writer))
+    Ok((
+        command
+            .creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW)
+            .spawn()?,
+        reader,
+        writer,
+    ))
 }
 
 /// Named, because an anonymous pipe cannot be read without blocking.
@@ -43,14 +54,25 @@ fn pipe() -> io::Result<(NamedPipeServer, File)> {
     let ours = create_pipe(&name, true)?;
     let theirs = File::options().read(true).write(true).open(&name)?;
     // SAFETY: the handle is open for as long as `theirs` lives.
-    if unsafe { SetHandleInformation(theirs.as_raw_handle(), HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT) } == 0 {
+    if unsafe {
+        SetHandleInformation(
+            theirs.as_raw_handle(),
+            HANDLE_FLAG_INHERIT,
+            HANDLE_FLAG_INHERIT,
+        )
+    } == 0
+    {
         return Err(io::Error::last_os_error());
     }
     // The client is there already, so this completes at once; it is what starts tokio's reading.
-    _ = std::pin::pin!(ours.connect()).poll(&mut std::task::Context::from_waker(std::task::Waker::noop()));
+    _ = std::pin::pin!(ours.connect())
+        .poll(&mut std::task::Context::from_waker(std::task::Waker::noop()));
     Ok((ours, theirs))
 }
 
 pub fn reopen_debug_pipe(_dir: &Path) -> io::Result<(PipeReader, PipeWriter)> {
-    Err(io::Error::new(io::ErrorKind::Unsupported, "on Windows, Chrome exits with the daemon that started it"))
+    Err(io::Error::new(
+        io::ErrorKind::Unsupported,
+        "on Windows, Chrome exits with the daemon that started it",
+    ))
 }

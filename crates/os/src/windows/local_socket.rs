@@ -17,7 +17,8 @@ use windows_sys::Win32::{
     Foundation::{ERROR_PIPE_BUSY, LocalFree},
     Security::{
         Authorization::{
-            ConvertSidToStringSidA, ConvertStringSecurityDescriptorToSecurityDescriptorA, SDDL_REVISION_1,
+            ConvertSidToStringSidA, ConvertStringSecurityDescriptorToSecurityDescriptorA,
+            SDDL_REVISION_1,
         },
         GetTokenInformation, SECURITY_ATTRIBUTES, TOKEN_QUERY, TOKEN_USER, TokenUser,
     },
@@ -40,12 +41,19 @@ impl LocalListener {
         let name = random_pipe_name()?;
         let next = create_pipe(&name, true)?;
         fs::write(path, &name)?;
-        Ok(Self { name, next, path: path.to_owned() })
+        Ok(Self {
+            name,
+            next,
+            path: path.to_owned(),
+        })
     }
 
     pub async fn accept(&mut self) -> io::Result<LocalStream> {
         self.next.connect().await?;
-        Ok(Box::new(std::mem::replace(&mut self.next, create_pipe(&self.name, false)?)))
+        Ok(Box::new(std::mem::replace(
+            &mut self.next,
+            create_pipe(&self.name, false)?,
+        )))
     }
 }
 
@@ -73,7 +81,11 @@ pub fn check_socket_path(_path: &Path) -> io::Result<()> {
 
 pub(super) fn random_pipe_name() -> io::Result<String> {
     let random = || getrandom::u64().map_err(io::Error::other);
-    Ok(format!(r"\\.\pipe\tabmux-{:016x}{:016x}", random()?, random()?))
+    Ok(format!(
+        r"\\.\pipe\tabmux-{:016x}{:016x}",
+        random()?,
+        random()?
+    ))
 }
 
 pub(super) fn create_pipe(name: &str, first: bool) -> io::Result<NamedPipeServer> {
@@ -106,7 +118,11 @@ fn user_sid() -> io::Result<String> {
     let (mut token, mut length, mut text) = (ptr::null_mut(), 0, ptr::null_mut());
     // SAFETY: every out-pointer is valid, each result is checked before it is read, and the SID points into `buffer`.
     unsafe {
-        check(OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &raw mut token))?;
+        check(OpenProcessToken(
+            GetCurrentProcess(),
+            TOKEN_QUERY,
+            &raw mut token,
+        ))?;
         let token = OwnedHandle::from_raw_handle(token);
         let size = size_of_val(&buffer) as u32;
         check(GetTokenInformation(
@@ -116,13 +132,22 @@ fn user_sid() -> io::Result<String> {
             size,
             &raw mut length,
         ))?;
-        check(ConvertSidToStringSidA((*buffer.as_ptr().cast::<TOKEN_USER>()).User.Sid, &raw mut text))?;
-        let sid = std::ffi::CStr::from_ptr(text.cast()).to_string_lossy().into_owned();
+        check(ConvertSidToStringSidA(
+            (*buffer.as_ptr().cast::<TOKEN_USER>()).User.Sid,
+            &raw mut text,
+        ))?;
+        let sid = std::ffi::CStr::from_ptr(text.cast())
+            .to_string_lossy()
+            .into_owned();
         LocalFree(text.cast());
         Ok(sid)
     }
 }
 
 fn check(result: i32) -> io::Result<()> {
-    if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if result == 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }

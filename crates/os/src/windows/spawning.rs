@@ -12,10 +12,13 @@ use windows_sys::Win32::{
     System::{
         Console::SetConsoleCtrlHandler,
         JobObjects::{
-            JOB_OBJECT_LIMIT_BREAKAWAY_OK, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE, JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK,
-            JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectExtendedLimitInformation, QueryInformationJobObject,
+            JOB_OBJECT_LIMIT_BREAKAWAY_OK, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
+            JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
+            JobObjectExtendedLimitInformation, QueryInformationJobObject,
         },
-        Threading::{CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, DETACHED_PROCESS},
+        Threading::{
+            CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, DETACHED_PROCESS,
+        },
     },
 };
 
@@ -23,8 +26,13 @@ use windows_sys::Win32::{
 pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
     let withheld = withhold_inheritable_handles();
     let detached = DETACHED_PROCESS | CREATE_NEW_PROCESS_GROUP;
-    let spawned = match command.creation_flags(detached | CREATE_BREAKAWAY_FROM_JOB).spawn() {
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => command.creation_flags(detached).spawn(),
+    let spawned = match command
+        .creation_flags(detached | CREATE_BREAKAWAY_FROM_JOB)
+        .spawn()
+    {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            command.creation_flags(detached).spawn()
+        }
         spawned => spawned,
     };
     // A command that we run later may need them, as Chrome needs its launcher's debugging pipes.
@@ -50,7 +58,8 @@ pub fn children_die_with_our_job() -> bool {
         )
     } != 0;
     let flags = limits.BasicLimitInformation.LimitFlags;
-    let may_leave = flags & (JOB_OBJECT_LIMIT_BREAKAWAY_OK | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK) != 0;
+    let may_leave =
+        flags & (JOB_OBJECT_LIMIT_BREAKAWAY_OK | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK) != 0;
     is_in_job && flags & JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE != 0 && !may_leave
 }
 
@@ -92,7 +101,11 @@ fn withhold_inheritable_handles() -> Vec<HANDLE> {
 }
 
 fn set_inheritable(handle: HANDLE, is_inheritable: bool) {
-    let flags = if is_inheritable { HANDLE_FLAG_INHERIT } else { 0 };
+    let flags = if is_inheritable {
+        HANDLE_FLAG_INHERIT
+    } else {
+        0
+    };
     // SAFETY: the call only changes a flag, and fails harmlessly on a handle that is not open.
     unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, flags) };
 }

@@ -4,8 +4,17 @@ use std::{fs::File, io, os::windows::io::FromRawHandle, path::Path};
 
 /// Launchers run only real executables here, so this is a copy of `program`, which knows its job by its name and
 /// takes its variables from the launcher.
-pub fn write_stand_in(path: &Path, program: &Path, _subcommand: &str, _variables: &[(&str, &Path)]) -> io::Result<()> {
-    if crate::is_copy_of(path, program) { Ok(()) } else { crate::copy_program(program, path) }
+pub fn write_stand_in(
+    path: &Path,
+    program: &Path,
+    _subcommand: &str,
+    _variables: &[(&str, &Path)],
+) -> io::Result<()> {
+    if crate::is_copy_of(path, program) {
+        Ok(())
+    } else {
+        crate::copy_program(program, path)
+    }
 }
 
 /// The debugging pipe that a launcher passed, as the C runtime's descriptors 3 and 4. Call it once.
@@ -29,5 +38,9 @@ pub fn link_path(original: &Path, link: &Path) -> io::Result<()> {
         return Err(io::ErrorKind::AlreadyExists.into());
     }
     let original = link.with_file_name("").join(original);
-    if original.is_dir() { junction::create(original, link) } else { std::fs::hard_link(original, link) }
+    if original.is_dir() {
+        junction::create(original, link)
+    } else {
+        std::fs::hard_link(original, link)
+    }
 }

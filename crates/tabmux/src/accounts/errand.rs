@@ -31,14 +31,25 @@ impl Errand {
     pub(super) fn start(templates: &Templates, profile: &Path) -> Result<Self> {
         let (mut launch, scratch) = (templates.launch()?, templates.scratch()?);
         // With the base's extensions off, Claude's cannot pair before the person asks it to.
-        launch.flags.retain(|flag| flags::name(flag) != "--load-extension");
-        launch.flags.extend(["--headless=new", "--disable-extensions"].map(String::from));
+        launch
+            .flags
+            .retain(|flag| flags::name(flag) != "--load-extension");
+        launch
+            .flags
+            .extend(["--headless=new", "--disable-extensions"].map(String::from));
         launch.flags.extend(flags::against_downloads(true));
         let instance = Instance::at(scratch.dir.path().join(crate::daemon::random_hex::<6>()));
         let (child, pipe) = instance.start(&launch, profile, false).map_err(failed)?;
-        let chrome = Started { child, instance, _scratch: scratch };
+        let chrome = Started {
+            child,
+            instance,
+            _scratch: scratch,
+        };
         let reader = WatchedReader::new(pipe.reader).map_err(failed)?;
-        Ok(Self { cdp: Cdp::new(reader, pipe.writer), chrome })
+        Ok(Self {
+            cdp: Cdp::new(reader, pipe.writer),
+            chrome,
+        })
     }
 
     /// False if Chrome answers with an error.
@@ -48,7 +59,9 @@ impl Errand {
             Ok(Err(CdpError::Refused(_))) => Ok(false),
             Ok(Err(CdpError::Closed)) | Err(_) => {
                 let last_words = self.chrome.instance.last_words().join("\n");
-                Err(failed(format!("it did not answer. The end of its stderr:\n{last_words}")))
+                Err(failed(format!(
+                    "it did not answer. The end of its stderr:\n{last_words}"
+                )))
             }
         }
     }
@@ -56,7 +69,8 @@ impl Errand {
     /// Writes the cookies into the profile, less any that Chrome rejects.
     pub(super) async fn store_cookies(mut self, cookies: &[Cookie]) -> Result<()> {
         for cookie in cookies {
-            self.call("Storage.setCookies", json!({"cookies": [cookie]})).await?;
+            self.call("Storage.setCookies", json!({"cookies": [cookie]}))
+                .await?;
         }
         self.finish().await
     }
@@ -64,7 +78,9 @@ impl Errand {
     /// Has Chrome save the profile and exit.
     pub(super) async fn finish(mut self) -> Result<()> {
         _ = self.call("Browser.close", json!({})).await;
-        tokio::task::spawn_blocking(move || drop(self)).await.map_err(failed)
+        tokio::task::spawn_blocking(move || drop(self))
+            .await
+            .map_err(failed)
     }
 }
 

@@ -23,7 +23,9 @@ impl Templates {
     }
 
     pub(super) fn storage_in(&self, profile: &Path) -> PathBuf {
-        profile.join("Default/Local Extension Settings").join(self.config.extension_id.as_str())
+        profile
+            .join("Default/Local Extension Settings")
+            .join(self.config.extension_id.as_str())
     }
 
     /// Reads that one key of an extension's storage, from a copy: opening a LevelDB writes to it.
@@ -31,13 +33,22 @@ impl Templates {
         if !storage.join("CURRENT").exists() {
             return Ok(None);
         }
-        let (scratch, what) =
-            (self.scratch()?, format!("cannot read the extension's storage in {}", storage.display()));
+        let (scratch, what) = (
+            self.scratch()?,
+            format!(
+                "cannot read the extension's storage in {}",
+                storage.display()
+            ),
+        );
         let copy = scratch.dir.path().join("storage");
-        files::clone_tree(storage, &copy, &|path| path.ends_with("LOCK")).or_explain(&what, WRITABLE)?;
-        let options = rusty_leveldb::Options { create_if_missing: false, ..Default::default() };
-        let mut storage =
-            rusty_leveldb::DB::open(copy, options).or_explain(what, "Pair again with `tabmux template pair`.")?;
+        files::clone_tree(storage, &copy, &|path| path.ends_with("LOCK"))
+            .or_explain(&what, WRITABLE)?;
+        let options = rusty_leveldb::Options {
+            create_if_missing: false,
+            ..Default::default()
+        };
+        let mut storage = rusty_leveldb::DB::open(copy, options)
+            .or_explain(what, "Pair again with `tabmux template pair`.")?;
         let id = storage
             .get(self.config.device_id_key.as_bytes())
             .and_then(|value| serde_json::from_slice::<String>(&value).ok());
@@ -47,7 +58,8 @@ impl Templates {
     /// `None` if the account is not paired.
     pub fn device_id(&self, account: &Name) -> Result<Option<String>> {
         let _lock = self.lock_contents()?;
-        files::recover(&self.pairing_dir(account)).or_explain("cannot restore the pairing", WRITABLE)?;
+        files::recover(&self.pairing_dir(account))
+            .or_explain("cannot restore the pairing", WRITABLE)?;
         self.device_id_in(&self.pairing_dir(account))
     }
 
@@ -57,7 +69,11 @@ impl Templates {
         self.require_base()?;
         self.device_id(account)?.ok_or_else(|| {
             let next = format!("A person must run `tabmux template pair {account}`.");
-            Problem::new(Code::NeedsPerson, format!("account {account} is not paired"), next)
+            Problem::new(
+                Code::NeedsPerson,
+                format!("account {account} is not paired"),
+                next,
+            )
         })
     }
 
@@ -74,20 +90,36 @@ impl Templates {
     pub async fn pair(&self, account: &Name, limit: Duration) -> Result<String> {
         self.account(account)?;
         self.require_base()?;
-        let _claim = self.claim(&format!("pairing-{}", account.folded()), &format!("the pairing of {account}"))?;
+        let _claim = self.claim(
+            &format!("pairing-{}", account.folded()),
+            &format!("the pairing of {account}"),
+        )?;
         let login = self.claude_login_here(account).await?;
         let scratch = self.scratch()?;
         let profile = scratch.dir.path().join("profile");
         self.clone_base(&profile)?;
-        Errand::start(self, &profile)?.store_cookies(&login.cookies).await?;
+        Errand::start(self, &profile)?
+            .store_cookies(&login.cookies)
+            .await?;
 
         let task = format!(
             "It is signed in to claude.ai as {account}. Click the Claude icon in its toolbar. It closes once it is paired."
         );
         let (storage, mut paired) = (self.storage_in(&profile), None::<Instant>);
-        let window = Window::open(self, account, &profile, std::slice::from_ref(&self.config.claude_url), &task)?;
+        let window = Window::open(
+            self,
+            account,
+            &profile,
+            std::slice::from_ref(&self.config.claude_url),
+            &task,
+        )?;
         let settled = || {
-            paired = paired.or_else(|| self.device_id_in(&storage).ok().flatten().map(|_| Instant::now()));
+            paired = paired.or_else(|| {
+                self.device_id_in(&storage)
+                    .ok()
+                    .flatten()
+                    .map(|_| Instant::now())
+            });
             paired.is_some_and(|since| since.elapsed() > SETTLING)
         };
         window.wait(limit, settled).await?;

@@ -32,7 +32,9 @@ impl Window {
         urls: &[String],
         task: &str,
     ) -> Result<Self> {
-        if Os::CURRENT == Os::Linux && !tabmux_chrome::has_display(Os::CURRENT, &tabmux_chrome::own_env()) {
+        if Os::CURRENT == Os::Linux
+            && !tabmux_chrome::has_display(Os::CURRENT, &tabmux_chrome::own_env())
+        {
             return Err(Problem::invalid(
                 "this step opens a window, and there is no display",
                 "Run it on your desktop.",
@@ -56,18 +58,38 @@ impl Window {
     }
 
     /// Waits until `done`, or until the person quits Chrome. Either way it is closed afterwards.
-    pub(super) async fn wait(mut self, limit: Duration, mut done: impl FnMut() -> bool) -> Result<()> {
+    pub(super) async fn wait(
+        mut self,
+        limit: Duration,
+        mut done: impl FnMut() -> bool,
+    ) -> Result<()> {
         let start = Instant::now();
         while !done() {
-            match self.chrome.try_wait().or_explain("cannot wait for Chrome", "Try again.")? {
+            match self
+                .chrome
+                .try_wait()
+                .or_explain("cannot wait for Chrome", "Try again.")?
+            {
                 Some(status) if status.success() => break,
                 Some(status) => {
-                    let next = "Check `chrome` and `chrome_args` with `tabmux config`, and the display.";
-                    return Err(Problem::new(Code::ChromeFailed, format!("Chrome ended badly ({status})"), next));
+                    let next =
+                        "Check `chrome` and `chrome_args` with `tabmux config`, and the display.";
+                    return Err(Problem::new(
+                        Code::ChromeFailed,
+                        format!("Chrome ended badly ({status})"),
+                        next,
+                    ));
                 }
                 None if start.elapsed() > limit => {
-                    let error = format!("nobody finished this step within {} seconds", limit.as_secs());
-                    return Err(Problem::new(Code::NeedsPerson, error, "Run it again; --wait allows more time."));
+                    let error = format!(
+                        "nobody finished this step within {} seconds",
+                        limit.as_secs()
+                    );
+                    return Err(Problem::new(
+                        Code::NeedsPerson,
+                        error,
+                        "Run it again; --wait allows more time.",
+                    ));
                 }
                 None => tokio::time::sleep(LOOK_INTERVAL).await,
             }
@@ -79,7 +101,9 @@ impl Window {
 impl Drop for Window {
     fn drop(&mut self) {
         if let Ok(None) = self.chrome.try_wait() {
-            Process::of(self.chrome.id()).into_iter().for_each(Process::interrupt);
+            Process::of(self.chrome.id())
+                .into_iter()
+                .for_each(Process::interrupt);
         }
         let start = Instant::now();
         while matches!(self.chrome.try_wait(), Ok(None)) && start.elapsed() < EXIT_GRACE {

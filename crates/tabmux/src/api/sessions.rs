@@ -40,15 +40,26 @@ pub async fn create(
     Valid(Create { name, who }): Valid<Create>,
 ) -> Result<Json<SessionView>> {
     to_the_end(async move {
-        daemon.open_named(caller.principal.clone(), name.clone(), who, None).await?;
-        daemon.named_browser(&caller.principal, &name, &caller.bases.cdp).map(Json)
+        daemon
+            .open_named(caller.principal.clone(), name.clone(), who, None)
+            .await?;
+        daemon
+            .named_browser(&caller.principal, &name, &caller.bases.cdp)
+            .map(Json)
     })
     .await
 }
 
-pub async fn show(State(daemon): Shared, who: Who, name: InPath<Name>) -> Result<Json<SessionView>> {
+pub async fn show(
+    State(daemon): Shared,
+    who: Who,
+    name: InPath<Name>,
+) -> Result<Json<SessionView>> {
     let view = daemon.named_browser(&who.principal, &name?.0, &who.bases.cdp)?;
-    Ok(Json(SessionView { log: Some(daemon.command_log(&who.principal, &view.name, 0).entries), ..view }))
+    Ok(Json(SessionView {
+        log: Some(daemon.command_log(&who.principal, &view.name, 0).entries),
+        ..view
+    }))
 }
 
 pub async fn terminate(
@@ -57,14 +68,27 @@ pub async fn terminate(
     name: InPath<Name>,
     query: InQuery<Terminate>,
 ) -> Result<Json<Value>> {
-    let keep = match query?.0.keep_profile.map(|text| text.trim().to_lowercase()).as_deref() {
+    let keep = match query?
+        .0
+        .keep_profile
+        .map(|text| text.trim().to_lowercase())
+        .as_deref()
+    {
         None | Some("true" | "1") => true,
         Some("false" | "0") => false,
-        Some(_) => return Err(Problem::invalid("keepProfile is neither true nor false", "Give one of those.")),
+        Some(_) => {
+            return Err(Problem::invalid(
+                "keepProfile is neither true nor false",
+                "Give one of those.",
+            ));
+        }
     };
     let name = name?.0;
     to_the_end(async move {
-        daemon.terminate(&who.principal, &name, keep).await.map(|()| Json(json!({"name": name, "profile_kept": keep})))
+        daemon
+            .terminate(&who.principal, &name, keep)
+            .await
+            .map(|()| Json(json!({"name": name, "profile_kept": keep})))
     })
     .await
 }
@@ -76,7 +100,11 @@ pub async fn log(
     query: InQuery<Since>,
 ) -> Result<Json<CommandLog>> {
     let name = daemon.named_browser(&who.principal, &name?.0, "")?.name;
-    Ok(Json(daemon.command_log(&who.principal, &name, query?.since.unwrap_or(0))))
+    Ok(Json(daemon.command_log(
+        &who.principal,
+        &name,
+        query?.since.unwrap_or(0),
+    )))
 }
 
 pub async fn log_of_any(
@@ -86,8 +114,17 @@ pub async fn log_of_any(
     query: InQuery<Since>,
 ) -> Result<Json<CommandLog>> {
     let name = name?.0;
-    if daemon.list(&who.principal).browsers.iter().all(|browser| browser.name != name) {
+    if daemon
+        .list(&who.principal)
+        .browsers
+        .iter()
+        .all(|browser| browser.name != name)
+    {
         daemon.named_browser(&who.principal, &name, "")?;
     }
-    Ok(Json(daemon.command_log(&who.principal, &name, query?.since.unwrap_or(0))))
+    Ok(Json(daemon.command_log(
+        &who.principal,
+        &name,
+        query?.since.unwrap_or(0),
+    )))
 }

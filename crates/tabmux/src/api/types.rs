@@ -70,7 +70,8 @@ pub struct LeaseRequest {
 impl LeaseRequest {
     /// A request with no wishes.
     pub fn new(kind: LeaseKind, session: Name) -> Self {
-        serde_json::from_value(serde_json::json!({"kind": kind, "session": session})).expect("all else is optional")
+        serde_json::from_value(serde_json::json!({"kind": kind, "session": session}))
+            .expect("all else is optional")
     }
 }
 
@@ -177,7 +178,10 @@ impl LeaseGrant {
     /// Sets its URLs. `base` starts with http or https.
     pub fn locate(&mut self, base: &str) {
         let secret = self.secret().to_owned();
-        self.cdp_ws = format!("ws{}/devtools/browser/{secret}", base.trim_start_matches("http"));
+        self.cdp_ws = format!(
+            "ws{}/devtools/browser/{secret}",
+            base.trim_start_matches("http")
+        );
         self.cdp_http = format!("{base}/l/{secret}");
     }
 
@@ -336,9 +340,13 @@ impl ProfileState {
     pub fn describe(self) -> &'static str {
         match self {
             Self::Connected => "connected",
-            Self::Waiting => "waiting for you to click Allow in Chrome's \"Allow remote debugging?\" box",
+            Self::Waiting => {
+                "waiting for you to click Allow in Chrome's \"Allow remote debugging?\" box"
+            }
             Self::Denied => "remote debugging was not allowed",
-            Self::Stale => "its tabmux extension is stale: it speaks another version of the protocol",
+            Self::Stale => {
+                "its tabmux extension is stale: it speaks another version of the protocol"
+            }
         }
     }
 }

@@ -26,7 +26,13 @@ fn switch<F: Future<Output: Send> + Send>(
             serve(TokioIo::new(stream)).await;
         }
     });
-    (StatusCode::SWITCHING_PROTOCOLS, [(header::CONNECTION, "Upgrade"), (header::UPGRADE, PIPE_PROTOCOL)])
+    (
+        StatusCode::SWITCHING_PROTOCOLS,
+        [
+            (header::CONNECTION, "Upgrade"),
+            (header::UPGRADE, PIPE_PROTOCOL),
+        ],
+    )
 }
 
 /// NUL-separated CDP for a lease.
@@ -37,17 +43,29 @@ pub async fn open_pipe(State(daemon): Shared, request: Request) -> Result<impl I
         .and_then(|secret| daemon.lease_by_secret(secret.to_str().ok()?))
         .ok_or_else(lease_ended)?;
     let connection = daemon.connect(&lease, Entry::Browser).await?;
-    Ok(switch(request, async move |pipe| daemon.serve_pipe(&lease, connection, pipe).await))
+    Ok(switch(request, async move |pipe| {
+        daemon.serve_pipe(&lease, connection, pipe).await
+    }))
 }
 
 pub async fn greet_extension(State(daemon): Shared, request: Request) -> impl IntoResponse {
     switch(request, |stream| daemon.serve_extension(stream))
 }
 
-pub async fn open_link(State(daemon): Shared, Extension(who): Who, request: Request) -> Result<impl IntoResponse> {
-    let wanted = request.headers().get(MARK).and_then(|text| serde_json::from_slice(&hex::decode(text).ok()?).ok());
-    let wanted: LinkRequest =
-        wanted.ok_or_else(|| Problem::invalid("this route is for links", "Use `tabmux link connect URL`."))?;
+pub async fn open_link(
+    State(daemon): Shared,
+    Extension(who): Who,
+    request: Request,
+) -> Result<impl IntoResponse> {
+    let wanted = request
+        .headers()
+        .get(MARK)
+        .and_then(|text| serde_json::from_slice(&hex::decode(text).ok()?).ok());
+    let wanted: LinkRequest = wanted.ok_or_else(|| {
+        Problem::invalid("this route is for links", "Use `tabmux link connect URL`.")
+    })?;
     let terms = daemon.admit_link(&who.principal, &wanted)?;
-    Ok(switch(request, |stream| daemon.serve_link(terms, wanted.hello, who.secret, stream)))
+    Ok(switch(request, |stream| {
+        daemon.serve_link(terms, wanted.hello, who.secret, stream)
+    }))
 }

@@ -25,7 +25,11 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(4);
 
 fn no_answer() -> Problem {
-    Problem::new(Code::NotFound, "the lease has no such tab, or it shows nothing now", "Try again.")
+    Problem::new(
+        Code::NotFound,
+        "the lease has no such tab, or it shows nothing now",
+        "Try again.",
+    )
 }
 
 /// Chrome's list, as it is: a title may hold what no Rust string can.
@@ -34,20 +38,43 @@ pub async fn tabs(State(daemon): Shared, who: Who, id: InPath<i64>) -> Result<Re
     struct Reply {
         result: Box<serde_json::value::RawValue>,
     }
-    let mut viewer = daemon.connect(&daemon.lease_for(&who.principal, id?.0)?, Entry::Viewer).await?;
-    let reply =
-        tokio::time::timeout(PATIENCE, viewer.call("Target.getTargets", json!({"filter": [{"type": "page"}]}))).await;
-    let reply: Reply =
-        reply.ok().flatten().and_then(|reply| serde_json::from_slice(&reply).ok()).ok_or_else(no_answer)?;
+    let mut viewer = daemon
+        .connect(&daemon.lease_for(&who.principal, id?.0)?, Entry::Viewer)
+        .await?;
+    let reply = tokio::time::timeout(
+        PATIENCE,
+        viewer.call("Target.getTargets", json!({"filter": [{"type": "page"}]})),
+    )
+    .await;
+    let reply: Reply = reply
+        .ok()
+        .flatten()
+        .and_then(|reply| serde_json::from_slice(&reply).ok())
+        .ok_or_else(no_answer)?;
     Ok(Json(reply.result).into_response())
 }
 
-pub async fn thumbnail(State(daemon): Shared, who: Who, path: InPath<(i64, String)>) -> Result<impl IntoResponse> {
+pub async fn thumbnail(
+    State(daemon): Shared,
+    who: Who,
+    path: InPath<(i64, String)>,
+) -> Result<impl IntoResponse> {
     let (id, tab) = path?.0;
-    let mut viewer = daemon.connect(&daemon.lease_for(&who.principal, id)?, Entry::Viewer).await?;
-    let image =
-        tokio::time::timeout(PATIENCE, first_frame(&mut viewer, &tab)).await.ok().flatten().ok_or_else(no_answer)?;
-    Ok(([(header::CONTENT_TYPE, "image/jpeg"), (header::CACHE_CONTROL, "no-store")], image))
+    let mut viewer = daemon
+        .connect(&daemon.lease_for(&who.principal, id)?, Entry::Viewer)
+        .await?;
+    let image = tokio::time::timeout(PATIENCE, first_frame(&mut viewer, &tab))
+        .await
+        .ok()
+        .flatten()
+        .ok_or_else(no_answer)?;
+    Ok((
+        [
+            (header::CONTENT_TYPE, "image/jpeg"),
+            (header::CACHE_CONTROL, "no-store"),
+        ],
+        image,
+    ))
 }
 
 /// A scaled screenshot would resize the page under its agent. A screencast does not.
@@ -58,22 +85,28 @@ async fn first_frame(viewer: &mut Connection, tab: &str) -> Option<Vec<u8>> {
     loop {
         let message: Value = serde_json::from_slice(&viewer.next().await?).unwrap_or_default();
         if message["id"] == 1 {
-            let params = json!({"format": "jpeg", "quality": 60, "maxWidth": 480, "maxHeight": 480});
+            let params =
+                json!({"format": "jpeg", "quality": 60, "maxWidth": 480, "maxHeight": 480});
             viewer.send(json!({"id": 2, "method": "Page.startScreencast", "params": params, "sessionId": message["result"]["sessionId"].as_str()?})).await;
         } else if message["method"] == "Page.screencastFrame" {
             viewer.send(json!({"id": 3, "method": "Page.stopScreencast", "sessionId": message["sessionId"]})).await;
-            return base64::engine::general_purpose::STANDARD.decode(message["params"]["data"].as_str()?).ok();
+            return base64::engine::general_purpose::STANDARD
+                .decode(message["params"]["data"].as_str()?)
+                .ok();
         }
     }
 }
 
-pub async fn view(State(daemon): Shared, Extension(who): Who, id: InPath<i64>, request: Request) -> Result<Response> {
+pub async fn view(
+    State(daemon): Shared,
+    Extension(who): Who,
+    id: InPath<i64>,
+    request: Request,
+) -> Result<Response> {
     let (lease, watcher) = (daemon.lease_for(&who.principal, id?.0)?, daemon.clone());
-    websocket::upgrade(
-        daemon.connect(&lease, Entry::Viewer),
-        request,
-        async move { watcher.revocation(who.secret).await },
-    )
+    websocket::upgrade(daemon.connect(&lease, Entry::Viewer), request, async move {
+        watcher.revocation(who.secret).await
+    })
     .await
 }
 
@@ -84,7 +117,9 @@ pub async fn ask(
     Valid(request): Valid<AskRequest>,
 ) -> Result<Json<AskView>> {
     daemon.grant_of(&who.principal)?;
-    daemon.ask(&daemon.lease_for(&who.principal, id?.0)?, request).map(Json)
+    daemon
+        .ask(&daemon.lease_for(&who.principal, id?.0)?, request)
+        .map(Json)
 }
 
 pub async fn await_answer(
@@ -94,8 +129,13 @@ pub async fn await_answer(
     RawQuery(query): RawQuery,
 ) -> Result<Json<Answer>> {
     let lease = daemon.lease_for(&who.principal, id?.0)?;
-    if lease.ask_view().is_some() && !query.is_some_and(|query| query.split(['&', '=']).any(|word| word == "wait")) {
-        return Err(Problem::conflict("there is no answer yet", "Add ?wait to wait for it."));
+    if lease.ask_view().is_some()
+        && !query.is_some_and(|query| query.split(['&', '=']).any(|word| word == "wait"))
+    {
+        return Err(Problem::conflict(
+            "there is no answer yet",
+            "Add ?wait to wait for it.",
+        ));
     }
     lease.await_answer().await.map(Json)
 }
@@ -110,7 +150,13 @@ pub async fn answer(
         who.principal.require_person()?;
     }
     if ![Outcome::Done, Outcome::Declined].contains(&answer.outcome) {
-        return Err(Problem::invalid("a person's answer is done or declined", "Give one of those."));
+        return Err(Problem::invalid(
+            "a person's answer is done or declined",
+            "Give one of those.",
+        ));
     }
-    daemon.lease_for(&who.principal, id?.0)?.answer(answer.clone()).map(|()| Json(answer))
+    daemon
+        .lease_for(&who.principal, id?.0)?
+        .answer(answer.clone())
+        .map(|()| Json(answer))
 }

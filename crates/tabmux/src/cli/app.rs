@@ -26,10 +26,18 @@ pub enum Args {
 }
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
-    let templates = Templates { home: home.clone(), config: load_config(home)? };
-    let chrome = templates.config.find_chrome(&tabmux_chrome::own_env(), home, Purpose::FullBrowser)?;
+    let templates = Templates {
+        home: home.clone(),
+        config: load_config(home)?,
+    };
+    let chrome =
+        templates
+            .config
+            .find_chrome(&tabmux_chrome::own_env(), home, Purpose::FullBrowser)?;
     let accounts = match &args {
-        Args::Build { account: Some(one), .. } => templates.account(one).map(|_| vec![one.clone()])?,
+        Args::Build {
+            account: Some(one), ..
+        } => templates.account(one).map(|_| vec![one.clone()])?,
         _ => templates.accounts()?.into_keys().collect(),
     };
     if accounts.is_empty() {
@@ -41,7 +49,11 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         if let Args::Build { .. } = args {
             badge.build(&chrome)?;
         }
-        let state = if badge.is_current(&chrome) { "is current" } else { "is missing or out of date" };
+        let state = if badge.is_current(&chrome) {
+            "is current"
+        } else {
+            "is missing or out of date"
+        };
         all_current &= badge.is_current(&chrome);
         say(match badge.app() {
             Some(app) => format!("{account}: {} {state}", app.display()),

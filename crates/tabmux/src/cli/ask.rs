@@ -32,7 +32,11 @@ pub struct Args {
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
-    let WhichLease { session, label, browser: named } = args.lease;
+    let WhichLease {
+        session,
+        label,
+        browser: named,
+    } = args.lease;
     let session = caller::session(session, caller::agent(&load_config(home)?))?;
     let leases = (list::fetch(home).await?.browsers.into_iter())
         .filter(|browser| named.as_ref().is_none_or(|name| *name == browser.name))
@@ -40,17 +44,40 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         .filter(|lease| lease.session == session && lease.label == label)
         .collect();
     // A session often has an MCP server's lease, or a run's, that it is not using.
-    let lease =
-        the_lease::<LeaseView>(&session, leases, &[|lease| lease.tabs > 0, |lease| lease.kind != LeaseKind::Run])?;
-    let (client, request) =
-        (Client { home, start: Start::Always }, AskRequest { message: args.message, timeout_seconds: args.timeout });
-    let asked: AskView = answered(client.post(&format!("leases/{}/ask", lease.id), &request).await)?;
+    let lease = the_lease::<LeaseView>(
+        &session,
+        leases,
+        &[|lease| lease.tabs > 0, |lease| lease.kind != LeaseKind::Run],
+    )?;
+    let (client, request) = (
+        Client {
+            home,
+            start: Start::Always,
+        },
+        AskRequest {
+            message: args.message,
+            timeout_seconds: args.timeout,
+        },
+    );
+    let asked: AskView = answered(
+        client
+            .post(&format!("leases/{}/ask", lease.id), &request)
+            .await,
+    )?;
     output::note(format!(
         "waiting for the person, who can answer in `tabmux dashboard` or at {}",
         asked.link.unwrap_or_default()
     ));
-    let answer: Answer = answered(client.get(&format!("leases/{}/answer?wait", lease.id)).await)?;
-    let note = if answer.note.is_empty() { String::new() } else { format!(": {}", printable(&answer.note)) };
+    let answer: Answer = answered(
+        client
+            .get(&format!("leases/{}/answer?wait", lease.id))
+            .await,
+    )?;
+    let note = if answer.note.is_empty() {
+        String::new()
+    } else {
+        format!(": {}", printable(&answer.note))
+    };
     if args.json {
         output::json(&answer);
     } else if answer.outcome == Outcome::Done {
@@ -62,5 +89,9 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         Outcome::Timeout => "nobody answered before the timeout".to_owned(),
         Outcome::Withdrawn => "the lease ended before anybody answered".to_owned(),
     };
-    Err(Problem::new(Code::NeedsPerson, why, "Go on without it, or tell the user what you need."))
+    Err(Problem::new(
+        Code::NeedsPerson,
+        why,
+        "Go on without it, or tell the user what you need.",
+    ))
 }

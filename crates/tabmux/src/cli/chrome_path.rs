@@ -19,7 +19,15 @@ pub fn install(home: &Home) -> Result<PathBuf> {
     home.create()?;
     let path = home.stand_in();
     let chosen_home = variable("TABMUX_HOME").map(|_| ("TABMUX_HOME", home.dir.as_path()));
-    let written = tabmux_os::write_stand_in(&path, &program::install(home)?, stand_in::COMMAND, chosen_home.as_slice());
-    written.or_explain(format!("cannot write {}", path.display()), "Set TABMUX_HOME to a folder you can write.")?;
+    let written = tabmux_os::write_stand_in(
+        &path,
+        &program::install(home)?,
+        stand_in::COMMAND,
+        chosen_home.as_slice(),
+    );
+    written.or_explain(
+        format!("cannot write {}", path.display()),
+        "Set TABMUX_HOME to a folder you can write.",
+    )?;
     Ok(path)
 }

@@ -24,7 +24,9 @@ pub fn state_file() -> PathBuf {
 
 pub fn run(Args { mut command }: Args) -> Result<()> {
     let change = json_file::plan(state_file(), false, |root| {
-        let features = root.object_value_or_create(FEATURES).ok_or(format!("its {FEATURES} is not an object"))?;
+        let features = root
+            .object_value_or_create(FEATURES)
+            .ok_or(format!("its {FEATURES} is not an object"))?;
         match features.get(FLAG) {
             Some(flag) => flag.set_value(false.into()),
             None => _ = features.append(FLAG, false.into()),
@@ -32,11 +34,21 @@ pub fn run(Args { mut command }: Args) -> Result<()> {
         Ok(())
     })?;
     // Claude Code sets it back at every start, so a backup each time would pile up.
-    Some(Change { foreign: false, ..change }).filter(Change::is_needed).map(|change| change.apply()).transpose()?;
-    if command.first().is_none_or(|first| first.as_encoded_bytes().starts_with(b"-")) {
+    Some(Change {
+        foreign: false,
+        ..change
+    })
+    .filter(Change::is_needed)
+    .map(|change| change.apply())
+    .transpose()?;
+    if command
+        .first()
+        .is_none_or(|first| first.as_encoded_bytes().starts_with(b"-"))
+    {
         command.insert(0, "claude".into());
     }
-    let mut program = Command::new(which::which(&command[0]).map_or(command[0].clone(), Into::into));
+    let mut program =
+        Command::new(which::which(&command[0]).map_or(command[0].clone(), Into::into));
     program.args(&command[1..]);
     let error = tabmux_os::become_command(program);
     Err(Problem::invalid(

@@ -40,19 +40,29 @@ enum Action {
 
 fn import(home: &Home, file: Option<String>, force: bool, json: bool) -> Result<()> {
     let usual = [
-        variable("CLAUDE_BROWSER_CONFIG").unwrap_or("~/.config/claude-browser/config.json".to_owned()),
+        variable("CLAUDE_BROWSER_CONFIG")
+            .unwrap_or("~/.config/claude-browser/config.json".to_owned()),
         "~/.config/dbr/config.toml".to_owned(),
     ];
     // A file that tabmux may not look for stays in the list, so that reading it reports the refusal.
-    let mut files: Vec<_> =
-        usual.iter().map(|file| expand_tilde(file)).filter(|file| refusal::may_exist(file)).collect();
+    let mut files: Vec<_> = usual
+        .iter()
+        .map(|file| expand_tilde(file))
+        .filter(|file| refusal::may_exist(file))
+        .collect();
     if file.is_some() || files.is_empty() {
         files = vec![expand_tilde(file.as_ref().unwrap_or(&usual[0]).trim())];
     }
     let mut done = Imported::default();
     for file in files {
-        let is_dbrs = file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
-        let more = if is_dbrs { import_dbr(home, &file, force) } else { accounts::import::import(home, &file, force) }?;
+        let is_dbrs = file
+            .extension()
+            .is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
+        let more = if is_dbrs {
+            import_dbr(home, &file, force)
+        } else {
+            accounts::import::import(home, &file, force)
+        }?;
         done.copied.extend(more.copied);
         done.kept.extend(more.kept);
         done.left_out.extend(more.left_out);
@@ -61,11 +71,16 @@ fn import(home: &Home, file: Option<String>, force: bool, json: bool) -> Result<
         output::json(&done);
         return Ok(());
     }
-    let groups =
-        [("Copied:", done.copied), ("Kept as it is; --force replaces it:", done.kept), ("Left out:", done.left_out)];
+    let groups = [
+        ("Copied:", done.copied),
+        ("Kept as it is; --force replaces it:", done.kept),
+        ("Left out:", done.left_out),
+    ];
     for (heading, lines) in groups.iter().filter(|(_, lines)| !lines.is_empty()) {
         say(heading);
-        lines.iter().for_each(|line| say(format!("  {}", output::printable(line))));
+        lines
+            .iter()
+            .for_each(|line| say(format!("  {}", output::printable(line))));
     }
     say(format!(
         "The config is {}. `tabmux template list` shows which accounts are ready.",
@@ -85,20 +100,34 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         Ok(found) => config.chrome = Some(found),
         Err(problem) => output::note(format!("warning: {problem}")),
     }
-    config.headless.get_or_insert_with(|| !tabmux_chrome::has_display(Os::CURRENT, &env));
+    config
+        .headless
+        .get_or_insert_with(|| !tabmux_chrome::has_display(Os::CURRENT, &env));
     let mut entries = config.entries();
     if args.json {
-        entries.insert("config_file".to_owned(), home.config_file.to_string_lossy().into());
+        entries.insert(
+            "config_file".to_owned(),
+            home.config_file.to_string_lossy().into(),
+        );
         entries.insert("home".to_owned(), home.dir.to_string_lossy().into());
         output::json(&entries);
         return Ok(());
     }
-    let missing = if home.config_file.exists() { "" } else { " (not there, so these are the defaults)" };
-    say(format!("# Config file: {}{missing}", home.config_file.display()));
+    let missing = if home.config_file.exists() {
+        ""
+    } else {
+        " (not there, so these are the defaults)"
+    };
+    say(format!(
+        "# Config file: {}{missing}",
+        home.config_file.display()
+    ));
     say(format!("# State and profiles: {}", home.dir.display()));
     for (key, value) in entries {
-        say(toml::Value::try_from(value)
-            .map_or_else(|_| format!("# {key} is not set"), |value| format!("{key} = {value}")));
+        say(toml::Value::try_from(value).map_or_else(
+            |_| format!("# {key} is not set"),
+            |value| format!("{key} = {value}"),
+        ));
     }
     Ok(())
 }

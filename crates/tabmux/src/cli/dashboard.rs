@@ -25,7 +25,14 @@ pub struct Args {
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
-    let entry: Value = answered(Client { home, start: Start::Always }.post("dashboard", &()).await)?;
+    let entry: Value = answered(
+        Client {
+            home,
+            start: Start::Always,
+        }
+        .post("dashboard", &())
+        .await,
+    )?;
     let url = entry["url"].as_str().unwrap_or_default();
     if args.json {
         output::json(&entry);
@@ -37,10 +44,20 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         // Other users can read a program's arguments, so the URL goes by way of a file.
         let file = home.dir.join("dashboard.html");
         let mut command = dialog::opener(Os::CURRENT, &file.to_string_lossy());
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        let page = format!("<meta http-equiv=refresh content=\"0;url={}\">", xml(url).replace('"', "%22"));
-        if let Err(error) = files::write_whole(&file, page).and_then(|()| tabmux_os::spawn_detached(command)) {
-            output::note(format!("cannot open a browser ({error}). Open the URL yourself."));
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        let page = format!(
+            "<meta http-equiv=refresh content=\"0;url={}\">",
+            xml(url).replace('"', "%22")
+        );
+        if let Err(error) =
+            files::write_whole(&file, page).and_then(|()| tabmux_os::spawn_detached(command))
+        {
+            output::note(format!(
+                "cannot open a browser ({error}). Open the URL yourself."
+            ));
         }
     }
     Ok(())

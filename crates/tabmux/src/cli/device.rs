@@ -41,13 +41,23 @@ pub struct ResolveArgs {
 
 fn is_meant(id: Option<&String>, typed: &str) -> bool {
     let typed = typed.trim().to_lowercase();
-    id.map(|id| id.to_lowercase()).is_some_and(|id| id == typed || typed.len() >= 8 && id.starts_with(&typed))
+    id.map(|id| id.to_lowercase())
+        .is_some_and(|id| id == typed || typed.len() >= 8 && id.starts_with(&typed))
 }
 
-pub async fn attach(home: &Home, AttachArgs { device_id, session, purpose, json }: AttachArgs) -> Result<()> {
+pub async fn attach(
+    home: &Home,
+    AttachArgs {
+        device_id,
+        session,
+        purpose,
+        json,
+    }: AttachArgs,
+) -> Result<()> {
     let browsers = list::fetch(home).await?.browsers;
-    let browser =
-        browsers.into_iter().find(|browser| browser.pid.is_some() && is_meant(browser.device_id.as_ref(), &device_id));
+    let browser = browsers
+        .into_iter()
+        .find(|browser| browser.pid.is_some() && is_meant(browser.device_id.as_ref(), &device_id));
     let account = browser.and_then(|browser| browser.account).ok_or_else(|| {
         let error = format!("no running browser of tabmux's has the device id {device_id:?}");
         Problem::new(
@@ -56,16 +66,34 @@ pub async fn attach(home: &Home, AttachArgs { device_id, session, purpose, json 
             "`tabmux resolve` tells whose it is, and `tabmux up --account` starts a browser.",
         )
     })?;
-    let args = LeaseArgs { session, purpose, account: Some(account), no_graft: true, ..LeaseArgs::default() };
-    up::present(&lease_args::take(home, &args.request(home, LeaseKind::Up).await?).await?, json);
+    let args = LeaseArgs {
+        session,
+        purpose,
+        account: Some(account),
+        no_graft: true,
+        ..LeaseArgs::default()
+    };
+    up::present(
+        &lease_args::take(home, &args.request(home, LeaseKind::Up).await?).await?,
+        json,
+    );
     Ok(())
 }
 
 pub async fn resolve(home: &Home, ResolveArgs { device_id, json }: ResolveArgs) -> Result<()> {
     let browsers = list::fetch(home).await?.browsers;
-    let browser = browsers.into_iter().find(|browser| is_meant(browser.device_id.as_ref(), &device_id));
-    let templates = Templates { home: home.clone(), config: load_config(home)? };
-    let paired = |name: &Name| templates.device_id(name).is_ok_and(|id| is_meant(id.as_ref(), &device_id));
+    let browser = browsers
+        .into_iter()
+        .find(|browser| is_meant(browser.device_id.as_ref(), &device_id));
+    let templates = Templates {
+        home: home.clone(),
+        config: load_config(home)?,
+    };
+    let paired = |name: &Name| {
+        templates
+            .device_id(name)
+            .is_ok_and(|id| is_meant(id.as_ref(), &device_id))
+    };
     let account = match browser.as_ref().and_then(|browser| browser.account.clone()) {
         Some(account) => account,
         None => templates.accounts()?.into_keys().find(paired).ok_or_else(|| {
@@ -76,7 +104,9 @@ pub async fn resolve(home: &Home, ResolveArgs { device_id, json }: ResolveArgs) 
     match browser {
         _ if json => output::json(&serde_json::json!({"account": account, "browser": browser})),
         Some(browser) => list::print(&browser),
-        None => say(format!("It is account {account}'s, whose browser is not running.")),
+        None => say(format!(
+            "It is account {account}'s, whose browser is not running."
+        )),
     }
     Ok(())
 }

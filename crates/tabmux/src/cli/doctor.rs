@@ -21,15 +21,28 @@ pub struct Args {
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
-    let mut doctor = Doctor { home, fix: args.fix, checks: Vec::new() };
+    let mut doctor = Doctor {
+        home,
+        fix: args.fix,
+        checks: Vec::new(),
+    };
     doctor.examine(args.deep).await?;
-    let failed = doctor.checks.iter().filter(|check| check.status == Verdict::Fail).count();
+    let failed = doctor
+        .checks
+        .iter()
+        .filter(|check| check.status == Verdict::Fail)
+        .count();
     if args.json {
         output::json(&serde_json::json!({"ok": failed == 0, "checks": doctor.checks}));
     }
     for check in doctor.checks.iter().filter(|_| !args.json) {
         let detail: Vec<_> = check.detail.lines().map(printable).collect();
-        say(format!("{:5}  {}: {}", word(&check.status), check.name, detail.join("\n       ")));
+        say(format!(
+            "{:5}  {}: {}",
+            word(&check.status),
+            check.name,
+            detail.join("\n       ")
+        ));
         for line in check.remedy.iter().flat_map(|remedy| remedy.lines()) {
             say(format!("       {}", printable(line)));
         }
@@ -37,6 +50,9 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     if failed == 0 {
         Ok(())
     } else {
-        Err(Problem::invalid(format!("{} failed", count(failed, "check")), "Each has its remedy beside it."))
+        Err(Problem::invalid(
+            format!("{} failed", count(failed, "check")),
+            "Each has its remedy beside it.",
+        ))
     }
 }

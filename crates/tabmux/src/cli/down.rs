@@ -35,10 +35,19 @@ pub struct Args {
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
-    let Args { name, mut session, browser, label, all, json } = args;
+    let Args {
+        name,
+        mut session,
+        browser,
+        label,
+        all,
+        json,
+    } = args;
     if name.is_none() && browser.is_none() && !all {
         // A broken config file must not keep anybody from cleaning up.
-        let config = Config::load(home).map(|(config, _)| config).unwrap_or_default();
+        let config = Config::load(home)
+            .map(|(config, _)| config)
+            .unwrap_or_default();
         session = Some(caller::session(session, caller::agent(&config))?);
     }
     // An agent that tidies up after `up` does not mean to cut off its own MCP server.
@@ -51,11 +60,24 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         label,
         all,
     };
-    let done: Cleanup = Client { home, start: Start::ToAdopt }.post("down", &request).await?.unwrap_or_default();
+    let done: Cleanup = Client {
+        home,
+        start: Start::ToAdopt,
+    }
+    .post("down", &request)
+    .await?
+    .unwrap_or_default();
 
-    let whose = [&request.name, &request.session, &request.browser].into_iter().flatten().next();
-    let whose = whose.map(|name| format!(" for {}", output::lease_name(name, request.label.as_ref())));
-    let nothing = format!("No lease to end{}. `tabmux list` shows what there is.", whose.unwrap_or_default());
+    let whose = [&request.name, &request.session, &request.browser]
+        .into_iter()
+        .flatten()
+        .next();
+    let whose =
+        whose.map(|name| format!(" for {}", output::lease_name(name, request.label.as_ref())));
+    let nothing = format!(
+        "No lease to end{}. `tabmux list` shows what there is.",
+        whose.unwrap_or_default()
+    );
     output::cleanup(&done, json, if done.spared > 0 { "" } else { &nothing });
     if let (Some(session), 1.., false) = (&request.session, done.spared, json) {
         let spared = output::count(done.spared, "lease");

@@ -32,19 +32,32 @@ pub struct Args {
 }
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
-    let (file, since) = (home.events_file(), args.since.map(|hours| Timestamp::now() - hours.hours()));
+    let (file, since) = (
+        home.events_file(),
+        args.since.map(|hours| Timestamp::now() - hours.hours()),
+    );
     if variable("TABMUX_URL").is_some() {
-        note("these are this machine's events. Those of the daemon at TABMUX_URL are in `tabmux dashboard`.");
+        note(
+            "these are this machine's events. Those of the daemon at TABMUX_URL are in `tabmux dashboard`.",
+        );
     }
     let (mut offset, mut any) = (None, false);
     loop {
         let mut show = |line: &str| {
             // A torn line is passed over.
-            let Ok(mut row) = serde_json::from_str::<Map<String, Value>>(line) else { return };
-            let time = row.remove("time").and_then(|time| serde_json::from_value::<Timestamp>(time).ok());
+            let Ok(mut row) = serde_json::from_str::<Map<String, Value>>(line) else {
+                return;
+            };
+            let time = row
+                .remove("time")
+                .and_then(|time| serde_json::from_value::<Timestamp>(time).ok());
             if time >= since {
                 any = true;
-                say(if args.json { line.to_owned() } else { describe(time, row) });
+                say(if args.json {
+                    line.to_owned()
+                } else {
+                    describe(time, row)
+                });
             }
         };
         let mut read = || {
@@ -54,7 +67,10 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
             }
             read_from(&file, offset.unwrap_or(0), &mut show)
         };
-        offset = Some(read().or_explain(format!("cannot read {}", file.display()), "Check its permissions.")?);
+        offset = Some(read().or_explain(
+            format!("cannot read {}", file.display()),
+            "Check its permissions.",
+        )?);
         if !args.follow {
             if !any && !args.json {
                 say("No events.");
@@ -81,16 +97,34 @@ fn read_from(path: &Path, offset: u64, each: &mut impl FnMut(&str)) -> io::Resul
 }
 
 fn describe(time: Option<Timestamp>, mut row: Map<String, Value>) -> String {
-    let time =
-        time.map(|time| time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()).unwrap_or_default();
-    let event = row.remove("event").map(|event| word(&event)).unwrap_or_default();
+    let time = time
+        .map(|time| {
+            time.to_zoned_datetime(TimeZone::system())
+                .strftime("%F %T")
+                .to_string()
+        })
+        .unwrap_or_default();
+    let event = row
+        .remove("event")
+        .map(|event| word(&event))
+        .unwrap_or_default();
     // Other tools append rows too, and some say who acted as `label : email uuid`.
     if let Some(Value::String(who)) = row.get_mut("whoami") {
-        *who = who.split_whitespace().find(|word| word.contains('@')).unwrap_or(who).to_owned();
+        *who = who
+            .split_whitespace()
+            .find(|word| word.contains('@'))
+            .unwrap_or(who)
+            .to_owned();
     }
-    let details = row.iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| match word(value) {
-        spaced if spaced.contains(' ') => format!(" {key}={value}"),
-        plain => format!(" {key}={plain}"),
-    });
-    printable(&format!("{time:19}  {event:13}{}", details.collect::<String>()))
+    let details = row
+        .iter()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(key, value)| match word(value) {
+            spaced if spaced.contains(' ') => format!(" {key}={value}"),
+            plain => format!(" {key}={plain}"),
+        });
+    printable(&format!(
+        "{time:19}  {event:13}{}",
+        details.collect::<String>()
+    ))
 }

@@ -23,11 +23,20 @@ pub struct Args {
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
-    let request = GcRequest { older_than_hours: args.older_than };
-    let client = Client { home, start: Start::ToAdopt };
-    let done: Option<Cleanup> = output::waiting("tabs and browsers to close", client.post("gc", &request)).await?;
+    let request = GcRequest {
+        older_than_hours: args.older_than,
+    };
+    let client = Client {
+        home,
+        start: Start::ToAdopt,
+    };
+    let done: Option<Cleanup> =
+        output::waiting("tabs and browsers to close", client.post("gc", &request)).await?;
     let mut done = done.unwrap_or_default();
-    let templates = Templates { home: home.clone(), config: load_config(home)? };
+    let templates = Templates {
+        home: home.clone(),
+        config: load_config(home)?,
+    };
     templates.sweep();
     if let Some(account) = templates.due()? {
         output::note(format!(

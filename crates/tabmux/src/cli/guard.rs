@@ -25,19 +25,54 @@ pub enum Args {
 }
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
-    let Args::Explain { powershell, command } = args else {
+    let Args::Explain {
+        powershell,
+        command,
+    } = args
+    else {
         say(BUNDLED.trim_end());
         return Ok(());
     };
-    let scratch = tempfile::tempdir().or_explain("cannot make a folder to work in", "Check TMPDIR.")?;
+    let scratch =
+        tempfile::tempdir().or_explain("cannot make a folder to work in", "Check TMPDIR.")?;
     let (patterns, line) = (guarding::patterns(home), command.join(" "));
-    patterns.complaints.iter().for_each(|complaint| output::note(format!("warning: {complaint}")));
-    let act = Act::Run(&line, if powershell { Dialect::PowerShell } else { Dialect::Posix });
+    patterns
+        .complaints
+        .iter()
+        .for_each(|complaint| output::note(format!("warning: {complaint}")));
+    let act = Act::Run(
+        &line,
+        if powershell {
+            Dialect::PowerShell
+        } else {
+            Dialect::Posix
+        },
+    );
     let cwd = std::env::current_dir().unwrap_or_default();
-    let verdict = guarding::judge(&patterns, &Memory::of(scratch.path(), "explain"), &[act], &cwd, None);
-    let topics: Vec<_> = verdict.notices.iter().map(|notice| notice.topic.name()).collect();
-    say(if topics.is_empty() { "Silent.".to_owned() } else { format!("Notice: {}.", topics.join(" and ")) });
-    verdict.reasons.iter().for_each(|reason| say(format!("  {}", printable(reason))));
-    verdict.notices.iter().for_each(|notice| say(format!("\n{}", notice.context)));
+    let verdict = guarding::judge(
+        &patterns,
+        &Memory::of(scratch.path(), "explain"),
+        &[act],
+        &cwd,
+        None,
+    );
+    let topics: Vec<_> = verdict
+        .notices
+        .iter()
+        .map(|notice| notice.topic.name())
+        .collect();
+    say(if topics.is_empty() {
+        "Silent.".to_owned()
+    } else {
+        format!("Notice: {}.", topics.join(" and "))
+    });
+    verdict
+        .reasons
+        .iter()
+        .for_each(|reason| say(format!("  {}", printable(reason))));
+    verdict
+        .notices
+        .iter()
+        .for_each(|notice| say(format!("\n{}", notice.context)));
     Ok(())
 }

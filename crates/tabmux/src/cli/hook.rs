@@ -19,7 +19,9 @@ const DEADLINE: Duration = Duration::from_secs(3);
 
 /// What follows `hook`, unless that asks for help.
 pub fn event_named() -> Option<String> {
-    let mut args = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned());
+    let mut args = std::env::args_os()
+        .skip(1)
+        .map(|arg| arg.to_string_lossy().into_owned());
     args.next().filter(|first| first == "hook")?;
     Some(args.next().unwrap_or_default()).filter(|event| event != "--help" && event != "-h")
 }
@@ -46,19 +48,32 @@ pub fn run(event: &str) -> ! {
 fn answer(event: &str) -> Result<Option<serde_json::Value>> {
     let mut input = Vec::new();
     let next = "An agent runs this, with its JSON on stdin; see `tabmux setup`.";
-    io::stdin().take(LARGEST_INPUT).read_to_end(&mut input).or_explain("cannot read stdin", next)?;
+    io::stdin()
+        .take(LARGEST_INPUT)
+        .read_to_end(&mut input)
+        .or_explain("cannot read stdin", next)?;
     // The host may take a closed pipe for a failure.
     if io::copy(&mut io::stdin(), &mut io::sink()).is_ok_and(|more| more > 0) {
-        return Err(Problem::invalid("the hook's input is over 32 MB", "The call goes on unchecked."));
+        return Err(Problem::invalid(
+            "the hook's input is over 32 MB",
+            "The call goes on unchecked.",
+        ));
     }
-    let event =
-        Event::ALL.into_iter().find(|known| known.name().eq_ignore_ascii_case(event.trim())).ok_or_else(|| {
+    let event = Event::ALL
+        .into_iter()
+        .find(|known| known.name().eq_ignore_ascii_case(event.trim()))
+        .ok_or_else(|| {
             Problem::invalid(
                 format!("there is no hook {event:?}"),
                 format!("Use {}.", Event::ALL.map(Event::name).join(", ")),
             )
         })?;
     let text = String::from_utf8_lossy(&input);
-    let payload = serde_json::from_str(text.trim_start_matches('\u{feff}')).or_explain("bad input for a hook", next)?;
-    Ok(hooks::answer(&Home::locate()?, event, &hooks::Payload(payload)))
+    let payload = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .or_explain("bad input for a hook", next)?;
+    Ok(hooks::answer(
+        &Home::locate()?,
+        event,
+        &hooks::Payload(payload),
+    ))
 }

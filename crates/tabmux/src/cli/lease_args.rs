@@ -22,8 +22,14 @@ use crate::{
 };
 
 /// What Chrome needs in order to appear on the caller's desktop.
-const DESKTOP_VARIABLES: [&str; 6] =
-    ["DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "XDG_CURRENT_DESKTOP", "DBUS_SESSION_BUS_ADDRESS"];
+const DESKTOP_VARIABLES: [&str; 6] = [
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "XDG_RUNTIME_DIR",
+    "XDG_CURRENT_DESKTOP",
+    "DBUS_SESSION_BUS_ADDRESS",
+];
 
 /// What Chrome reads from its environment that a page could notice.
 #[rustfmt::skip]
@@ -125,7 +131,12 @@ impl Sites {
     /// Each site once, in the order given.
     pub fn flatten(lists: &[Self]) -> Vec<Site> {
         let mut seen = BTreeSet::new();
-        lists.iter().flat_map(|list| &list.0).filter(|site| seen.insert(*site)).cloned().collect()
+        lists
+            .iter()
+            .flat_map(|list| &list.0)
+            .filter(|site| seen.insert(*site))
+            .cloned()
+            .collect()
     }
 }
 
@@ -133,15 +144,25 @@ impl FromStr for Sites {
     type Err = BadSite;
 
     fn from_str(text: &str) -> Result<Self, BadSite> {
-        let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
+        let words = text
+            .split(|c: char| c == ',' || c.is_whitespace())
+            .filter(|word| !word.is_empty());
         let sites = words.map(str::parse).collect::<Result<Vec<_>, _>>()?;
-        if sites.is_empty() { Err(BadSite::NoHost(text.to_owned())) } else { Ok(Self(sites)) }
+        if sites.is_empty() {
+            Err(BadSite::NoHost(text.to_owned()))
+        } else {
+            Ok(Self(sites))
+        }
     }
 }
 
 /// Takes a pasted address too.
 fn port(text: &str) -> Result<u16, &'static str> {
-    let digits = text.trim().rsplit(':').next().and_then(|rest| rest.split('/').next());
+    let digits = text
+        .trim()
+        .rsplit(':')
+        .next()
+        .and_then(|rest| rest.split('/').next());
     digits
         .and_then(|digits| digits.parse().ok())
         .filter(|port| *port > 0)
@@ -150,21 +171,29 @@ fn port(text: &str) -> Result<u16, &'static str> {
 
 /// A `--from` as the daemon, which works in another folder, must get it.
 pub fn source_from_here(text: &str) -> String {
-    let path = Some(text.trim()).filter(|text| text.starts_with('.') || text.contains('/') && !text.starts_with('~'));
+    let path = Some(text.trim())
+        .filter(|text| text.starts_with('.') || text.contains('/') && !text.starts_with('~'));
     let path = path
         .and_then(|path| std::path::absolute(path).ok())
         .filter(|path| path.is_dir() || refusal::exists(path).is_err());
-    path.map_or_else(|| text.to_owned(), |path| path.to_string_lossy().into_owned())
+    path.map_or_else(
+        || text.to_owned(),
+        |path| path.to_string_lossy().into_owned(),
+    )
 }
 
 pub fn desktop() -> Env {
     let names = DESKTOP_VARIABLES.iter().chain(&SEARCH_VARIABLES);
-    names.filter_map(|name| Some(((*name).to_owned(), variable(name)?))).collect()
+    names
+        .filter_map(|name| Some(((*name).to_owned(), variable(name)?)))
+        .collect()
 }
 
 /// One that is not set is empty.
 pub fn chrome_variables() -> Env {
-    CHROME_VARIABLES.map(|name| (name.to_owned(), variable(name).unwrap_or_default())).into()
+    CHROME_VARIABLES
+        .map(|name| (name.to_owned(), variable(name).unwrap_or_default()))
+        .into()
 }
 
 impl LeaseArgs {
@@ -172,17 +201,34 @@ impl LeaseArgs {
         let config = load_config(home)?;
         let owner = match self.owner {
             Some(pid) => Some(Process::of(pid).ok_or_else(|| {
-                Problem::invalid(format!("--owner {pid}: no such process is running"), "Give the pid of the agent.")
+                Problem::invalid(
+                    format!("--owner {pid}: no such process is running"),
+                    "Give the pid of the agent.",
+                )
             })?),
             None => caller::agent(&config),
         };
-        let text =
-            |text: &Option<String>| text.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(String::from);
+        let text = |text: &Option<String>| {
+            text.as_deref()
+                .map(str::trim)
+                .filter(|text| !text.is_empty())
+                .map(String::from)
+        };
         let session = caller::session(self.session.clone(), owner)?;
-        let in_mine = self.browser.as_ref().and_then(Name::profile_of_mine).is_some();
-        let chosen = self.browser.is_some() || self.keep || self.private || self.shared || !self.only.is_empty();
+        let in_mine = self
+            .browser
+            .as_ref()
+            .and_then(Name::profile_of_mine)
+            .is_some();
+        let chosen = self.browser.is_some()
+            || self.keep
+            || self.private
+            || self.shared
+            || !self.only.is_empty();
         let account = match &self.account {
-            None if kind == LeaseKind::Up && !chosen => caller::account(home, &session, &config).await?,
+            None if kind == LeaseKind::Up && !chosen => {
+                caller::account(home, &session, &config).await?
+            }
             named => named.clone(),
         };
         Ok(LeaseRequest {
@@ -190,13 +236,20 @@ impl LeaseArgs {
             label: self.label.clone(),
             purpose: text(&self.purpose),
             origin: caller::origin(text(&self.origin), &config).await,
-            owner: if kind == LeaseKind::Up { owner } else { Process::current() },
+            owner: if kind == LeaseKind::Up {
+                owner
+            } else {
+                Process::current()
+            },
             hold_minutes: self.hold,
             wait_seconds: self.wait,
             browser: self.browser.clone(),
             keep: self.keep,
             headless: (self.headless || self.headed).then_some(self.headless),
-            jar: self.private.then_some(Jar::Private).or(self.shared.then_some(Jar::Shared)),
+            jar: self
+                .private
+                .then_some(Jar::Private)
+                .or(self.shared.then_some(Jar::Shared)),
             port: self.port,
             config_file: home.named_config(),
             launch: None,
@@ -209,7 +262,10 @@ impl LeaseArgs {
             is_open: false,
             only: Sites::flatten(&self.only),
             resume: caller::resume(&session, account.is_some()),
-            claim: self.claim.clone().or_else(|| std::env::var("CLAIM_URL").ok().filter(|_| in_mine)),
+            claim: self
+                .claim
+                .clone()
+                .or_else(|| std::env::var("CLAIM_URL").ok().filter(|_| in_mine)),
             account,
             session,
         })
@@ -217,16 +273,30 @@ impl LeaseArgs {
 }
 
 pub async fn take(home: &Home, request: &LeaseRequest) -> Result<LeaseGrant> {
-    let client = Client { home, start: Start::Always };
+    let client = Client {
+        home,
+        start: Start::Always,
+    };
     let taking = client.post("leases", request);
-    let grant: LeaseGrant = answered(output::with_progress(taking, async || progress(home, request).await).await)?;
+    let grant: LeaseGrant =
+        answered(output::with_progress(taking, async || progress(home, request).await).await)?;
     grant.notices.iter().for_each(output::note);
-    logins::warn(if request.launch.is_none() { &grant.logins } else { &[] });
+    logins::warn(if request.launch.is_none() {
+        &grant.logins
+    } else {
+        &[]
+    });
     Ok(grant)
 }
 
 /// What the daemon says that a slow request like this one is waiting for.
 pub async fn progress(home: &Home, request: &LeaseRequest) -> Option<String> {
-    let client = Client { home, start: Start::Never };
-    client.post::<Option<String>>("progress", request).await.ok()??
+    let client = Client {
+        home,
+        start: Start::Never,
+    };
+    client
+        .post::<Option<String>>("progress", request)
+        .await
+        .ok()??
 }

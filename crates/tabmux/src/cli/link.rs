@@ -62,8 +62,15 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     let ended = tabmux_os::termination().or_explain("cannot catch signals", "Try again.")?;
     let work = async {
         match args {
-            Args::Exec { name, grant, command } => {
-                keep_up(false, async |up| exec(home, &command, name.clone(), grant.grant(true), up).await).await
+            Args::Exec {
+                name,
+                grant,
+                command,
+            } => {
+                keep_up(false, async |up| {
+                    exec(home, &command, name.clone(), grant.grant(true), up).await
+                })
+                .await
             }
             Args::Connect { url } => {
                 let remote = Remote::parse(&url)?;
@@ -80,21 +87,36 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
 }
 
 /// Tries again and again, but not after a refusal. Unless `patient`, a first attempt that fails is final too.
-async fn keep_up(mut patient: bool, mut attempt: impl AsyncFnMut(&mut bool) -> Result<()>) -> Result<()> {
+async fn keep_up(
+    mut patient: bool,
+    mut attempt: impl AsyncFnMut(&mut bool) -> Result<()>,
+) -> Result<()> {
     let mut pause = FIRST_PAUSE;
     loop {
         let (began, mut up) = (Instant::now(), false);
         let outcome = attempt(&mut up).await;
         patient |= up;
-        pause = if up && began.elapsed() > Duration::from_secs(2) { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+        pause = if up && began.elapsed() > Duration::from_secs(2) {
+            FIRST_PAUSE
+        } else {
+            LONGEST_PAUSE.min(pause * 2)
+        };
         let why = match outcome {
             Err(problem)
                 if !patient
-                    || [Code::Unauthorized, Code::Forbidden, Code::Invalid, Code::NotFound].contains(&problem.code) =>
+                    || [
+                        Code::Unauthorized,
+                        Code::Forbidden,
+                        Code::Invalid,
+                        Code::NotFound,
+                    ]
+                    .contains(&problem.code) =>
             {
                 return Err(problem);
             }
-            Err(problem) if problem.code == Code::Conflict => format!("{}. {}", problem.error, problem.next),
+            Err(problem) if problem.code == Code::Conflict => {
+                format!("{}. {}", problem.error, problem.next)
+            }
             Err(problem) => format!("{}.", problem.error),
             Ok(()) => "the link broke.".to_owned(),
         };
@@ -107,7 +129,13 @@ fn header(request: &LinkRequest) -> String {
     hex::encode(output::word(request))
 }
 
-async fn exec(home: &Home, command: &[OsString], name: Option<Name>, grant: Grant, up: &mut bool) -> Result<()> {
+async fn exec(
+    home: &Home,
+    command: &[OsString],
+    name: Option<Name>,
+    grant: Grant,
+    up: &mut bool,
+) -> Result<()> {
     let next = "The command must run `tabmux link stdio` on the far side, with stdin open and no terminal: `docker exec -i`, `ssh -T`.";
     let child = tokio::process::Command::new(&command[0])
         .args(&command[1..])
@@ -116,36 +144,59 @@ async fn exec(home: &Home, command: &[OsString], name: Option<Name>, grant: Gran
         .kill_on_drop(true)
         .spawn();
     let mut child = child.or_explain(format!("cannot run {}", command[0].display()), next)?;
-    let (mut from_far, mut to_far) =
-        child.stdout.take().map(BufReader::new).zip(child.stdin.take()).expect("both are piped");
+    let (mut from_far, mut to_far) = child
+        .stdout
+        .take()
+        .map(BufReader::new)
+        .zip(child.stdin.take())
+        .expect("both are piped");
     let greeting = async {
         // A login shell may print something first.
         let mut start = (&mut from_far).take(64 * 1024).split(b'\n');
         loop {
-            if let Some((_, hello)) =
-                String::from_utf8_lossy(&start.next_segment().await.ok()??).split_once(&format!("{MARK} {{"))
+            if let Some((_, hello)) = String::from_utf8_lossy(&start.next_segment().await.ok()??)
+                .split_once(&format!("{MARK} {{"))
             {
                 return serde_json::from_str::<Hello>(&format!("{{{hello}")).ok();
             }
         }
     };
-    let hello = output::waiting("the far side to answer", tokio::time::timeout(GREETING_TIMEOUT, greeting))
-        .await
-        .ok()
-        .flatten();
-    let hello = hello.ok_or_else(|| Problem::new(Code::Failed, "no tabmux answered on the far side", next))?;
+    let hello = output::waiting(
+        "the far side to answer",
+        tokio::time::timeout(GREETING_TIMEOUT, greeting),
+    )
+    .await
+    .ok()
+    .flatten();
+    let hello = hello
+        .ok_or_else(|| Problem::new(Code::Failed, "no tabmux answered on the far side", next))?;
     // The command is in it, so that no far side can pose as another.
-    let digest = sha1_smol::Sha1::from(format!("{command:?}{}", hello.id)).digest().to_string();
+    let digest = sha1_smol::Sha1::from(format!("{command:?}{}", hello.id))
+        .digest()
+        .to_string();
     let host: String = slug(&hello.host).chars().filter(char::is_ascii).collect();
-    let name = name.or(format!("{host}-{}", &digest[..6]).trim_start_matches('-').parse().ok()).expect("a valid name");
+    let name = name
+        .or(format!("{host}-{}", &digest[..6])
+            .trim_start_matches('-')
+            .parse()
+            .ok())
+        .expect("a valid name");
     let news = format!(
         "link {name} is up, to {}@{}, and is granted: {}.",
         printable(&hello.user),
         printable(&hello.host),
         token::describe(&grant)
     );
-    let request = LinkRequest { hello, terms: Some((name, grant)) };
-    let daemon = Client { home, start: Start::Always }.upgrade("link", (MARK, &header(&request))).await?;
+    let request = LinkRequest {
+        hello,
+        terms: Some((name, grant)),
+    };
+    let daemon = Client {
+        home,
+        start: Start::Always,
+    }
+    .upgrade("link", (MARK, &header(&request)))
+    .await?;
     output::note(news);
     *up = true;
     let (from_daemon, mut to_daemon) = tokio::io::split(daemon);
@@ -168,17 +219,32 @@ async fn stdio(home: &Home) -> Result<()> {
         ));
     }
     let far = Far::prepare(home).await?;
-    let (what, next) = ("cannot use stdio", "Run this through `tabmux link exec`, with stdin open.");
+    let (what, next) = (
+        "cannot use stdio",
+        "Run this through `tabmux link exec`, with stdin open.",
+    );
     let (input, mut output) = tabmux_os::stdio().or_explain(what, next)?;
-    output.write_all(format!("{MARK} {}\n", output::word(&far.hello)).as_bytes()).await.or_explain(what, next)?;
+    output
+        .write_all(format!("{MARK} {}\n", output::word(&far.hello)).as_bytes())
+        .await
+        .or_explain(what, next)?;
     output.flush().await.or_explain(what, next)?;
     far.serve(tokio::io::join(input, output)).await
 }
 
 async fn connect(home: &Home, remote: &Remote, up: &mut bool) -> Result<()> {
     let far = output::waiting("this side's daemon to make way", Far::prepare(home)).await?;
-    let request = LinkRequest { hello: far.hello.clone(), terms: None };
-    let dial = async { client::upgrade(remote.dial("/api/v1/link").await?, (MARK, &header(&request))).await };
+    let request = LinkRequest {
+        hello: far.hello.clone(),
+        terms: None,
+    };
+    let dial = async {
+        client::upgrade(
+            remote.dial("/api/v1/link").await?,
+            (MARK, &header(&request)),
+        )
+        .await
+    };
     let desktop = output::waiting("the desktop to answer", dial).await?;
     output::note("the link is up. `tabmux up` here now gets a lease on the desktop.");
     *up = true;
@@ -186,7 +252,13 @@ async fn connect(home: &Home, remote: &Remote, up: &mut bool) -> Result<()> {
 }
 
 async fn list(home: &Home, json: bool) -> Result<()> {
-    let links: Vec<LinkView> = Client { home, start: Start::Never }.get("links").await?.unwrap_or_default();
+    let links: Vec<LinkView> = Client {
+        home,
+        start: Start::Never,
+    }
+    .get("links")
+    .await?
+    .unwrap_or_default();
     if json {
         output::json(&serde_json::json!({"links": links}));
     } else if links.is_empty() {
@@ -203,8 +275,16 @@ async fn list(home: &Home, json: bool) -> Result<()> {
             token::describe(&link.grant)
         ));
         for mirror in &link.sockets {
-            let why = mirror.error.as_ref().map(|why| format!(" (not mirrored: {why})")).unwrap_or_default();
-            say(printable(&format!("  {} -> {}{why}", mirror.host_path.display(), mirror.far_path.display())));
+            let why = mirror
+                .error
+                .as_ref()
+                .map(|why| format!(" (not mirrored: {why})"))
+                .unwrap_or_default();
+            say(printable(&format!(
+                "  {} -> {}{why}",
+                mirror.host_path.display(),
+                mirror.far_path.display()
+            )));
         }
     }
     Ok(())

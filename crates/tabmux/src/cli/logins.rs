@@ -70,15 +70,33 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
                 ));
                 return Ok(());
             }
-            let rows = all
-                .iter()
-                .map(|it| [it.from.clone(), printable(&it.profile.name), it.profile.path.display().to_string()]);
+            let rows = all.iter().map(|it| {
+                [
+                    it.from.clone(),
+                    printable(&it.profile.name),
+                    it.profile.path.display().to_string(),
+                ]
+            });
             output::table(
                 "",
-                &[["--from", "NAME", "FOLDER"].map(String::from)].into_iter().chain(rows).collect::<Vec<_>>(),
+                &[["--from", "NAME", "FOLDER"].map(String::from)]
+                    .into_iter()
+                    .chain(rows)
+                    .collect::<Vec<_>>(),
             );
         }
-        Args::Add { named, sites, from, lease: WhichLease { session, label, browser }, json } => {
+        Args::Add {
+            named,
+            sites,
+            from,
+            lease:
+                WhichLease {
+                    session,
+                    label,
+                    browser,
+                },
+            json,
+        } => {
             let request = LoginsRequest {
                 session: caller::session(session, caller::agent(&config))?,
                 label,
@@ -92,12 +110,18 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
                 sites: request.sites.clone(),
                 ..LeaseRequest::new(LeaseKind::Up, request.session.clone())
             };
-            let client = Client { home, start: Start::ToAdopt };
+            let client = Client {
+                home,
+                start: Start::ToAdopt,
+            };
             let adding = client.post("logins", &request);
             let added: Option<LoginsAdded> =
                 output::with_progress(adding, async || progress(home, &similar).await).await?;
             let added = added.ok_or_else(|| {
-                Problem::invalid("there is no lease to add logins to", "`tabmux up --sites` takes one.")
+                Problem::invalid(
+                    "there is no lease to add logins to",
+                    "`tabmux up --sites` takes one.",
+                )
             })?;
             warn(&added.logins);
             if json {
@@ -112,14 +136,33 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
 
 pub fn warn(logins: &[LoginReport]) {
     for LoginReport { site, warning, .. } in logins {
-        warning.iter().for_each(|warning| output::note(format!("warning: cookies of {site}: {warning}")));
+        warning
+            .iter()
+            .for_each(|warning| output::note(format!("warning: cookies of {site}: {warning}")));
     }
 }
 
 pub fn explain(logins: &[LoginReport], jar: Jar) {
-    for LoginReport { site, copied, skipped, .. } in logins {
-        let skipped = if skipped.is_empty() { String::new() } else { format!("; skipped {}", describe_skips(skipped)) };
-        let shared = if jar == Jar::Shared { " into the jar that this browser's leases share" } else { "" };
-        say(format!("{site}: copied {}{shared}{skipped}", count(*copied, "cookie")));
+    for LoginReport {
+        site,
+        copied,
+        skipped,
+        ..
+    } in logins
+    {
+        let skipped = if skipped.is_empty() {
+            String::new()
+        } else {
+            format!("; skipped {}", describe_skips(skipped))
+        };
+        let shared = if jar == Jar::Shared {
+            " into the jar that this browser's leases share"
+        } else {
+            ""
+        };
+        say(format!(
+            "{site}: copied {}{shared}{skipped}",
+            count(*copied, "cookie")
+        ));
     }
 }

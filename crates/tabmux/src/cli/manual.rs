@@ -15,12 +15,16 @@ pub fn completions(shell: clap_complete::Shell) -> Result<()> {
 /// One page, with a section for each command.
 pub fn man() -> Result<()> {
     fn sections(command: &clap::Command, above: &str, page: &mut Vec<u8>) {
-        for command in
-            command.get_subcommands().filter(|command| !command.is_hide_set() && command.get_name() != "help")
+        for command in command
+            .get_subcommands()
+            .filter(|command| !command.is_hide_set() && command.get_name() != "help")
         {
             let (name, mut options) = (format!("{above} {}", command.get_name()), Vec::new());
             _ = clap_mangen::Man::new(command.clone()).render_options_section(&mut options);
-            let about = command.get_about().map(|about| about.to_string().replace('\\', "\\e")).unwrap_or_default();
+            let about = command
+                .get_about()
+                .map(|about| about.to_string().replace('\\', "\\e"))
+                .unwrap_or_default();
             page.extend(
                 String::from_utf8_lossy(&options)
                     .replace(".SH OPTIONS", &format!(".SH \"{name}\"\n{about}"))

@@ -44,19 +44,25 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
             };
             return Err(Problem::new(
                 Code::Conflict,
-                format!("your Chrome is running already (pid {})", chrome.process.pid),
+                format!(
+                    "your Chrome is running already (pid {})",
+                    chrome.process.pid
+                ),
                 next,
             ));
         }
         (Args::Start { urls } | Args::Open { urls }, _) => {
             everyday::start(home, &config, &[vec!["--".to_owned()], urls].concat())?
         }
-        (Args::Offer, None | Some(Everyday { is_silent: true, .. })) => {
-            say("No Chrome of yours is running with the debugging bar.")
-        }
+        (
+            Args::Offer,
+            None
+            | Some(Everyday {
+                is_silent: true, ..
+            }),
+        ) => say("No Chrome of yours is running with the debugging bar."),
         (Args::Offer, Some(chrome)) => {
-            let text =
-                "Chrome shows a debugging bar while agents work in it. Restart it without that? Your tabs come back.";
+            let text = "Chrome shows a debugging bar while agents work in it. Restart it without that? Your tabs come back.";
             let answer = dialog::question(Os::CURRENT, text)
                 .status()
                 .or_explain("cannot show the question", "Install zenity or kdialog.")?;
@@ -78,14 +84,25 @@ pub fn watch(home: &Home, chrome: &Everyday) {
     if chrome.is_silent || !watch_file(home).exists() {
         return;
     }
-    let (dir, name) = (home.dir.join("offered"), hex::encode(super::output::word(&chrome.process)));
-    let older = fs::read_dir(&dir).into_iter().flatten().flatten().filter(|entry| entry.file_name() != *name);
+    let (dir, name) = (
+        home.dir.join("offered"),
+        hex::encode(super::output::word(&chrome.process)),
+    );
+    let older = fs::read_dir(&dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|entry| entry.file_name() != *name);
     older.for_each(|entry| _ = fs::remove_file(entry.path()));
-    if let (Ok(_), Ok(program)) =
-        (fs::create_dir_all(&dir).and_then(|()| fs::File::create_new(dir.join(&name))), std::env::current_exe())
-    {
+    if let (Ok(_), Ok(program)) = (
+        fs::create_dir_all(&dir).and_then(|()| fs::File::create_new(dir.join(&name))),
+        std::env::current_exe(),
+    ) {
         let mut command = Command::new(program);
-        command.args(["mine", "offer"]).stdin(Stdio::null()).stdout(Stdio::null());
+        command
+            .args(["mine", "offer"])
+            .stdin(Stdio::null())
+            .stdout(Stdio::null());
         _ = tabmux_os::spawn_detached(command);
     }
 }

@@ -57,38 +57,68 @@ pub enum Args {
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
-    let client = Client { home, start: Start::Always };
+    let client = Client {
+        home,
+        start: Start::Always,
+    };
     match args {
         Args::New { name, who, json } => {
             let who = who.unwrap_or_else(|| {
-                format!("{}@{}", tabmux_os::user_name().unwrap_or_default(), tabmux_os::host_name())
+                format!(
+                    "{}@{}",
+                    tabmux_os::user_name().unwrap_or_default(),
+                    tabmux_os::host_name()
+                )
             });
             let made: SessionView = answered(
-                output::waiting("Chrome to start", client.post("/api/sessions", &json!({"name": name, "who": who})))
-                    .await,
+                output::waiting(
+                    "Chrome to start",
+                    client.post("/api/sessions", &json!({"name": name, "who": who})),
+                )
+                .await,
             )?;
             if json {
                 output::json(&made)
             } else {
-                say(format!("Browser {} is running. Add &token=TOKEN to its URL:\n  {}", made.name, made.dial_url))
+                say(format!(
+                    "Browser {} is running. Add &token=TOKEN to its URL:\n  {}",
+                    made.name, made.dial_url
+                ))
             }
         }
-        Args::Rm { name, delete_profile } => {
+        Args::Rm {
+            name,
+            delete_profile,
+        } => {
             let route = format!("/api/sessions/{name}?keepProfile={}", !delete_profile);
             output::waiting("Chrome to close", client.delete::<Value>(&route)).await?;
-            say(format!("Closed browser {name} and {} its profile.", if delete_profile { "deleted" } else { "kept" }));
+            say(format!(
+                "Closed browser {name} and {} its profile.",
+                if delete_profile { "deleted" } else { "kept" }
+            ));
         }
         Args::Log { name, follow, json } => {
             let mut since = 0;
             loop {
-                let log: CommandLog = answered(client.get(&format!("browsers/{name}/log?since={since}")).await)?;
+                let log: CommandLog = answered(
+                    client
+                        .get(&format!("browsers/{name}/log?since={since}"))
+                        .await,
+                )?;
                 for call in &log.entries {
-                    let (time, failed) =
-                        (call.time.to_zoned_datetime(TimeZone::system()), if call.failed { "  failed" } else { "" });
+                    let (time, failed) = (
+                        call.time.to_zoned_datetime(TimeZone::system()),
+                        if call.failed { "  failed" } else { "" },
+                    );
                     if json {
                         output::json(call)
                     } else {
-                        say(format!("{}  {:8.1} ms  {}{failed}", time.strftime("%T"), call.ms, printable(&call.method)))
+                        say(format!(
+                            "{}  {:8.1} ms  {}{failed}",
+                            time.strftime("%T"),
+                            call.ms,
+                            printable(&call.method)
+                        ))
                     }
                 }
                 if !follow {
@@ -103,15 +133,27 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         }
         Args::Health { json } => {
             let health: Health = answered(client.get("/api/health").await)?;
-            let chrome = health.chrome.as_ref().map_or("no Chrome".into(), |path| path.to_string_lossy());
+            let chrome = health
+                .chrome
+                .as_ref()
+                .map_or("no Chrome".into(), |path| path.to_string_lossy());
             if json {
                 output::json(&health)
             } else {
-                say(format!("tabmux {} is running, with {chrome}.", health.version))
+                say(format!(
+                    "tabmux {} is running, with {chrome}.",
+                    health.version
+                ))
             }
-            health.warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
+            health
+                .warnings
+                .iter()
+                .for_each(|warning| output::note(format!("warning: {warning}")));
             health.ok.then_some(()).ok_or_else(|| {
-                Problem::invalid("the daemon cannot start a browser", "Run `tabmux doctor` on its machine.")
+                Problem::invalid(
+                    "the daemon cannot start a browser",
+                    "Run `tabmux doctor` on its machine.",
+                )
             })?;
         }
     }

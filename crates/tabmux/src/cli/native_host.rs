@@ -23,30 +23,41 @@ const RETRY: Duration = Duration::from_millis(250);
 pub async fn run(home: &Home) -> Result<()> {
     let chrome = Everyday::above();
     chrome.iter().for_each(|chrome| mine::watch(home, chrome));
-    let greeting =
-        format!("{}\0", json!({"method": "Tabmux.host", "params": chrome.and_then(|chrome| chrome.data_dir)}));
+    let greeting = format!(
+        "{}\0",
+        json!({"method": "Tabmux.host", "params": chrome.and_then(|chrome| chrome.data_dir)})
+    );
     let (sender, mut from_chrome) = mpsc::channel(16);
     std::thread::spawn(move || {
-        while native::decode(&mut io::stdin().lock()).is_ok_and(|message| sender.blocking_send(message + "\0").is_ok())
-        {
-        }
+        while native::decode(&mut io::stdin().lock())
+            .is_ok_and(|message| sender.blocking_send(message + "\0").is_ok())
+        {}
         std::process::exit(0)
     });
     let mut start = Start::Always;
     loop {
-        if let Ok(stream) = (Client { home, start }).upgrade("extension", (crate::api::LEASE_HEADER, "")).await {
+        if let Ok(stream) = (Client { home, start })
+            .upgrade("extension", (crate::api::LEASE_HEADER, ""))
+            .await
+        {
             let (reader, mut writer) = tokio::io::split(stream);
             let upward = async {
                 writer.write_all(greeting.as_bytes()).await.ok()?;
                 loop {
-                    writer.write_all(from_chrome.recv().await?.as_bytes()).await.ok()?;
+                    writer
+                        .write_all(from_chrome.recv().await?.as_bytes())
+                        .await
+                        .ok()?;
                 }
             };
             let downward = async {
                 let (mut frames, mut stdout) = (FrameReader::new(reader, usize::MAX), io::stdout());
                 loop {
                     let message = native::encode(str::from_utf8(&frames.next().await.ok()??).ok()?);
-                    stdout.write_all(&message).and_then(|()| stdout.flush()).ok()?;
+                    stdout
+                        .write_all(&message)
+                        .and_then(|()| stdout.flush())
+                        .ok()?;
                 }
             };
             let _: Option<()> = tokio::select! {
@@ -55,7 +66,11 @@ pub async fn run(home: &Home) -> Result<()> {
             };
             tokio::time::sleep(RETRY).await;
             // A daemon that was stopped on purpose has removed its socket, and stays stopped.
-            start = if home.socket()?.exists() { Start::Always } else { Start::Never };
+            start = if home.socket()?.exists() {
+                Start::Always
+            } else {
+                Start::Never
+            };
         } else {
             start = Start::Never;
             tokio::time::sleep(RETRY).await;

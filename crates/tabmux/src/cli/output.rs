@@ -40,12 +40,17 @@ pub fn word(value: &impl Serialize) -> String {
 
 fn word_or_json(value: &impl Serialize, bare: bool) -> String {
     let text = serde_json::to_string(value).unwrap_or_default();
-    serde_json::from_str(&text).ok().filter(|_| bare).unwrap_or(text)
+    serde_json::from_str(&text)
+        .ok()
+        .filter(|_| bare)
+        .unwrap_or(text)
 }
 
 /// Somebody else's text, made safe for a terminal.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+    text.chars()
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect()
 }
 
 pub fn count(number: usize, thing: &str) -> String {
@@ -57,15 +62,25 @@ pub fn sites(sites: &[Site]) -> String {
 }
 
 pub fn lease_name(session: &Name, label: Option<&Name>) -> String {
-    label.map_or_else(|| session.to_string(), |label| format!("{session} ({label})"))
+    label.map_or_else(
+        || session.to_string(),
+        |label| format!("{session} ({label})"),
+    )
 }
 
 /// Prints rows in aligned columns.
 pub fn table<const N: usize>(indent: &str, rows: &[[String; N]]) {
-    let widths: [_; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max());
+    let widths: [_; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max());
     for row in rows {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:0$}", width.unwrap_or(0)));
-        say(format!("{indent}{}", cells.collect::<Vec<_>>().join("  ").trim_end()));
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:0$}", width.unwrap_or(0)));
+        say(format!(
+            "{indent}{}",
+            cells.collect::<Vec<_>>().join("  ").trim_end()
+        ));
     }
 }
 
@@ -87,13 +102,25 @@ pub fn cleanup(done: &Cleanup, as_json: bool, otherwise: &str) {
         ));
     }
     for browser in &done.closed {
-        let profile = if browser.kind == BrowserKind::Kept { "kept" } else { "removed" };
-        say(format!("Closed browser {} and {profile} its profile.", browser.name));
+        let profile = if browser.kind == BrowserKind::Kept {
+            "kept"
+        } else {
+            "removed"
+        };
+        say(format!(
+            "Closed browser {} and {profile} its profile.",
+            browser.name
+        ));
     }
     if done.leftovers > 0 {
-        say(format!("Removed {} that an earlier daemon left.", count(done.leftovers, "browser folder")));
+        say(format!(
+            "Removed {} that an earlier daemon left.",
+            count(done.leftovers, "browser folder")
+        ));
     }
-    done.refreshed.iter().for_each(|account| say(format!("Refreshed the identity of {account}.")));
+    done.refreshed
+        .iter()
+        .for_each(|account| say(format!("Refreshed the identity of {account}.")));
     if done.refreshed.is_none()
         && done.ended.is_empty()
         && done.closed.is_empty()
@@ -115,7 +142,10 @@ pub async fn waiting<T>(what: &str, work: impl Future<Output = T>) -> T {
 }
 
 /// Asks `progress` at intervals while `work` runs, and says each new thing that it is waiting for.
-pub async fn with_progress<T>(work: impl Future<Output = T>, progress: impl AsyncFn() -> Option<String>) -> T {
+pub async fn with_progress<T>(
+    work: impl Future<Output = T>,
+    progress: impl AsyncFn() -> Option<String>,
+) -> T {
     let report = async {
         let mut said = None;
         loop {

@@ -45,7 +45,11 @@ const EXECUTABLES: [&str; 17] = [
 /// Brings the folder of links up to date, and gives it.
 pub fn browsers_folder(home: &Home, stand_in: &Path) -> io::Result<PathBuf> {
     let installed = match variable(VARIABLE).as_deref() {
-        Some("0") => return Err(io::Error::other(format!("{VARIABLE}=0 hides where its other browsers are"))),
+        Some("0") => {
+            return Err(io::Error::other(format!(
+                "{VARIABLE}=0 hides where its other browsers are"
+            )));
+        }
         Some(path) => std::path::absolute(path)?,
         None => dirs::cache_dir().unwrap_or_default().join("ms-playwright"),
     };
@@ -56,7 +60,9 @@ pub fn browsers_folder(home: &Home, stand_in: &Path) -> io::Result<PathBuf> {
     if installed.starts_with(&ours) {
         return Ok(installed);
     }
-    let digest = sha1_smol::Sha1::from(installed.as_os_str().as_encoded_bytes()).digest().to_string();
+    let digest = sha1_smol::Sha1::from(installed.as_os_str().as_encoded_bytes())
+        .digest()
+        .to_string();
     let (folder, chromium) = (ours.join(&digest[..8]), ours.join("chromium"));
     tabmux_os::create_private_dir(&folder)?;
 
@@ -86,7 +92,9 @@ pub fn browsers_folder(home: &Home, stand_in: &Path) -> io::Result<PathBuf> {
         }
     }
     // `.links` is how `playwright install` decides what to delete, which it must not do on our word.
-    let mut others = names_in(&installed).into_iter().filter(|name| !name.starts_with(['.', '_']));
+    let mut others = names_in(&installed)
+        .into_iter()
+        .filter(|name| !name.starts_with(['.', '_']));
     others.try_for_each(|name| link(&installed.join(&name), &folder.join(name)))?;
     Ok(folder)
 }

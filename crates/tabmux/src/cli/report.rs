@@ -18,7 +18,11 @@ pub struct Args {
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
-    let mut doctor = Doctor { home, fix: false, checks: Vec::new() };
+    let mut doctor = Doctor {
+        home,
+        fix: false,
+        checks: Vec::new(),
+    };
     // A report is wanted most when something is broken, so no failure keeps it from being written.
     if let Err(problem) = output::waiting("the checks", doctor.examine(false)).await {
         doctor.outcome("the remaining checks", Err(problem));
@@ -28,8 +32,13 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         say(text.trim_end());
         return Ok(());
     };
-    fs::write(&file, text)
-        .or_explain(format!("cannot write {}", file.display()), "Name a file in a folder you can write.")?;
-    say(format!("Wrote {}. Read it over before you share it.", file.display()));
+    fs::write(&file, text).or_explain(
+        format!("cannot write {}", file.display()),
+        "Name a file in a folder you can write.",
+    )?;
+    say(format!(
+        "Wrote {}. Read it over before you share it.",
+        file.display()
+    ));
     Ok(())
 }

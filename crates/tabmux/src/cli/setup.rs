@@ -60,16 +60,24 @@ enum Part {
 impl Part {
     fn plan(&self, home: &Home, remove: bool) -> Result<Vec<Plan>> {
         let (os, program) = (Os::CURRENT, program::lasting_path(home)?);
-        let hooks =
-            |agent: Agent| Ok(Plan { changes: vec![agent.plan((!remove).then_some(&program))?], ..Plan::default() });
+        let hooks = |agent: Agent| {
+            Ok(Plan {
+                changes: vec![agent.plan((!remove).then_some(&program))?],
+                ..Plan::default()
+            })
+        };
         let plan = match self {
             Self::Claude => hooks(Agent::Claude),
             Self::Codex => hooks(Agent::Codex),
             Self::Gemini => hooks(Agent::Gemini),
             Self::Cursor => hooks(Agent::Cursor),
-            Self::Extension { user_data_dir } => {
-                extension::plan(os, home, &load_config(home)?, user_data_dir.as_deref(), remove)
-            }
+            Self::Extension { user_data_dir } => extension::plan(
+                os,
+                home,
+                &load_config(home)?,
+                user_data_dir.as_deref(),
+                remove,
+            ),
             Self::Service => service::plan(os, home, &program, remove),
             Self::Launcher => desktop::launcher(os, home, &program, remove),
             Self::Watch => desktop::watch(home, remove),
@@ -78,7 +86,9 @@ impl Part {
                 "Add --remove, or name the part to install.",
             )),
             Self::All => {
-                let extension = Self::Extension { user_data_dir: None };
+                let extension = Self::Extension {
+                    user_data_dir: None,
+                };
                 let all = [
                     Self::Claude,
                     Self::Codex,
@@ -142,7 +152,9 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
     };
     for plan in &plans {
         let run_commands = || {
-            plan.commands.first().inspect(|step| output::note(format!("running {}…", step.words[0])));
+            plan.commands
+                .first()
+                .inspect(|step| output::note(format!("running {}…", step.words[0])));
             plan.run_commands()
         };
         if args.remove
@@ -154,29 +166,51 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         for change in plan.changes.iter().filter(|change| change.is_needed()) {
             let is_bulk = change.path.starts_with(home.extension_dir());
             if args.dry_run {
-                let verb = if change.new.is_some() { "write" } else { "remove" };
+                let verb = if change.new.is_some() {
+                    "write"
+                } else {
+                    "remove"
+                };
                 tell(
-                    if is_bulk { format!("would {verb} {}", change.path.display()) } else { change.diff() }.trim_end(),
+                    if is_bulk {
+                        format!("would {verb} {}", change.path.display())
+                    } else {
+                        change.diff()
+                    }
+                    .trim_end(),
                 );
                 continue;
             }
-            let backup = change.apply()?.map(|path| format!(" The old one is {}.", path.display())).unwrap_or_default();
+            let backup = change
+                .apply()?
+                .map(|path| format!(" The old one is {}.", path.display()))
+                .unwrap_or_default();
             if !is_bulk {
                 tell(&format!(
                     "{} {}.{backup}",
-                    if change.new.is_some() { "Wrote" } else { "Removed" },
+                    if change.new.is_some() {
+                        "Wrote"
+                    } else {
+                        "Removed"
+                    },
                     change.path.display()
                 ));
             }
         }
         if args.dry_run {
-            lines(&plan.commands).lines().for_each(|line| tell(&format!("would run {line}")));
+            lines(&plan.commands)
+                .lines()
+                .for_each(|line| tell(&format!("would run {line}")));
         } else if !args.remove {
             run_commands()?;
         }
     }
     if is_done {
-        tell(if args.remove { "There is nothing to remove." } else { "It is set up already." });
+        tell(if args.remove {
+            "There is nothing to remove."
+        } else {
+            "It is set up already."
+        });
     }
     if args.json {
         let changed: Vec<_> = plans

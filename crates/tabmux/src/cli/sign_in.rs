@@ -53,13 +53,21 @@ pub struct Args {
 /// Takes an address as people type it: with no scheme it is https, or http on this machine.
 fn page_address(text: &str) -> Result<Url, String> {
     let text = text.trim();
-    let parse =
-        |text: &str| Url::parse(text).map_err(|why| format!("{why}; expected one like https://example.com/login"));
-    let mut url = if text.contains("://") { parse(text)? } else { parse(&format!("https://{text}"))? };
+    let parse = |text: &str| {
+        Url::parse(text)
+            .map_err(|why| format!("{why}; expected one like https://example.com/login"))
+    };
+    let mut url = if text.contains("://") {
+        parse(text)?
+    } else {
+        parse(&format!("https://{text}"))?
+    };
     if !["http", "https"].contains(&url.scheme()) {
         return Err("only http and https pages can be signed in to".to_owned());
     }
-    let is_local = url.host_str().is_some_and(|host| ["localhost", "127.0.0.1", "[::1]"].contains(&host));
+    let is_local = url
+        .host_str()
+        .is_some_and(|host| ["localhost", "127.0.0.1", "[::1]"].contains(&host));
     if is_local && !text.contains("://") {
         url = parse(&format!("http://{text}"))?;
     }
@@ -69,28 +77,55 @@ fn page_address(text: &str) -> Result<Url, String> {
 pub async fn run(home: &Home, Args { url, browser }: Args) -> Result<()> {
     if Remote::from_env()?.is_some() || far::is_expected(home) {
         let error = "signing in opens a window where the browser's profile is, and that is on another machine";
-        return Err(Problem::invalid(error, "Run this there, or use `tabmux ask` from a lease."));
+        return Err(Problem::invalid(
+            error,
+            "Run this there, or use `tabmux ask` from a lease.",
+        ));
     }
     let config = load_config(home)?;
     let env = tabmux_chrome::own_env();
     if Os::CURRENT == Os::Linux && !tabmux_chrome::has_display(Os::CURRENT, &env) {
-        return Err(Problem::invalid("signing in opens a window, and there is no display", "Run it on your desktop."));
+        return Err(Problem::invalid(
+            "signing in opens a window, and there is no display",
+            "Run it on your desktop.",
+        ));
     }
     let _reserved = sign_in::reserve(home, &browser).await?;
     let plan = release(home, &browser).await?;
-    chrome_choice::require_unopened(&plan.profile, &browser, "Sign in there, or quit that Chrome first.")?;
+    chrome_choice::require_unopened(
+        &plan.profile,
+        &browser,
+        "Sign in there, or quit that Chrome first.",
+    )?;
 
     let is_new = !plan.profile.exists();
     let badge = Badge::new(&browser, &config);
-    output::note(format!("opening browser {browser}. Sign in, and then {}.", how_to_finish(Os::CURRENT)));
-    let outcome =
-        open(&plan, &url, &badge, Chooser { config: &config, config_file: &home.config_file, env: &env }).await;
+    output::note(format!(
+        "opening browser {browser}. Sign in, and then {}.",
+        how_to_finish(Os::CURRENT)
+    ));
+    let outcome = open(
+        &plan,
+        &url,
+        &badge,
+        Chooser {
+            config: &config,
+            config_file: &home.config_file,
+            env: &env,
+        },
+    )
+    .await;
     badge.remove();
     match outcome {
         Ok(status) if status.success() => {
-            say(format!("Browser {browser} keeps what you signed in to. Agents get it with:"));
+            say(format!(
+                "Browser {browser} keeps what you signed in to. Agents get it with:"
+            ));
             say(format!("  tabmux up --browser {browser}"));
-            say(format!("  tabmux up --sites {} --from browser:{browser}", url.host_str().unwrap_or_default()));
+            say(format!(
+                "  tabmux up --sites {} --from browser:{browser}",
+                url.host_str().unwrap_or_default()
+            ));
             Ok(())
         }
         Ok(status) => Err(Problem::new(
@@ -100,7 +135,8 @@ pub async fn run(home: &Home, Args { url, browser }: Args) -> Result<()> {
         )),
         Err(problem) => {
             if is_new {
-                files::remove_tree(&plan.profile).or_explain("cannot remove the empty profile", WRITABLE)?;
+                files::remove_tree(&plan.profile)
+                    .or_explain("cannot remove the empty profile", WRITABLE)?;
             }
             Err(problem)
         }
@@ -112,7 +148,9 @@ fn how_to_finish(os: Os) -> &'static str {
     match os {
         Os::Linux => "close its window",
         Os::MacOs => "quit it with Cmd-Q",
-        Os::Windows => "choose Exit in its menu; closing the window loses logins that last for one session",
+        Os::Windows => {
+            "choose Exit in its menu; closing the window loses logins that last for one session"
+        }
     }
 }
 
@@ -126,12 +164,20 @@ async fn release(home: &Home, browser: &Name) -> Result<SignInPlan> {
         chrome_env: chrome_variables(),
         ..LeaseRequest::new(LeaseKind::Up, browser.clone())
     };
-    let client = Client { home, start: Start::Always };
+    let client = Client {
+        home,
+        start: Start::Always,
+    };
     answered(output::waiting("the browser to close", client.post("sign-in", &request)).await)
 }
 
 /// Tries each candidate, and returns when one that has started exits.
-async fn open(plan: &SignInPlan, url: &Url, badge: &Badge, chooser: Chooser<'_>) -> Result<ExitStatus> {
+async fn open(
+    plan: &SignInPlan,
+    url: &Url,
+    badge: &Badge,
+    chooser: Chooser<'_>,
+) -> Result<ExitStatus> {
     let mut failures: Vec<Failure> = Vec::new();
     for executable in [&plan.launch.executable].into_iter().chain(&plan.fallbacks) {
         if let Some(failure) = failures.last() {
@@ -141,22 +187,30 @@ async fn open(plan: &SignInPlan, url: &Url, badge: &Badge, chooser: Chooser<'_>)
             failures.push(failure);
             continue;
         }
-        let launch = prepare(plan, executable, badge).or_explain("cannot write to the profile", WRITABLE)?;
+        let launch =
+            prepare(plan, executable, badge).or_explain("cannot write to the profile", WRITABLE)?;
         match show_window(&launch, &plan.profile, url).await {
             Ok(status) => {
                 chrome_choice::remember(&plan.profile, executable)
                     .or_explain("cannot write to the profile", WRITABLE)?;
                 return Ok(status);
             }
-            Err((symptom, stderr)) => failures.push(Failure::observed(executable, symptom, &stderr)),
+            Err((symptom, stderr)) => {
+                failures.push(Failure::observed(executable, symptom, &stderr))
+            }
         }
     }
     Err(chooser.none_started(&failures))
 }
 
 fn prepare(plan: &SignInPlan, executable: &Path, badge: &Badge) -> io::Result<Launch> {
-    let mut launch = Launch { executable: executable.to_owned(), ..plan.launch.clone() };
-    launch.flags.retain(|flag| flag != "--disable-popup-blocking");
+    let mut launch = Launch {
+        executable: executable.to_owned(),
+        ..plan.launch.clone()
+    };
+    launch
+        .flags
+        .retain(|flag| flag != "--disable-popup-blocking");
     // An extension could otherwise keep Chrome running after its last window.
     launch.flags.push("--disable-background-mode".to_owned());
     if let Some(notice) = badge.use_app(&mut launch) {
@@ -170,14 +224,23 @@ fn prepare(plan: &SignInPlan, executable: &Path, badge: &Badge) -> io::Result<La
 }
 
 /// The error is for a Chrome that did not start: what was seen, and its stderr.
-async fn show_window(launch: &Launch, profile: &Path, url: &Url) -> Result<ExitStatus, (Symptom, String)> {
+async fn show_window(
+    launch: &Launch,
+    profile: &Path,
+    url: &Url,
+) -> Result<ExitStatus, (Symptom, String)> {
     let not_started = |error: io::Error| (Symptom::NotSpawned(error), String::new());
     let interrupted = tabmux_os::termination().map_err(not_started)?;
     let mut stderr = tempfile::tempfile().map_err(not_started)?;
-    let mut command = launch.window_command(profile, &[url.to_string()]).map_err(not_started)?;
+    let mut command = launch
+        .window_command(profile, &[url.to_string()])
+        .map_err(not_started)?;
     // Chrome saves its profile at one interrupt and dies at two, so the terminal's Ctrl-C must reach only us.
     tabmux_os::leave_process_group(&mut command);
-    let child = command.stderr(stderr.try_clone().map_err(not_started)?).spawn().map_err(not_started)?;
+    let child = command
+        .stderr(stderr.try_clone().map_err(not_started)?)
+        .spawn()
+        .map_err(not_started)?;
     let started = Instant::now();
     let process = Process::of(child.id());
     let exit = Exit::of_child(child);
@@ -191,13 +254,20 @@ async fn show_window(launch: &Launch, profile: &Path, url: &Url) -> Result<ExitS
             output::waiting("Chrome to save its profile", exit.wait()).await
         }
     };
-    let status = status.ok_or_else(|| not_started(io::Error::other("its exit could not be awaited")))?;
+    let status =
+        status.ok_or_else(|| not_started(io::Error::other("its exit could not be awaited")))?;
     if status.success() || started.elapsed() > START_TIME {
         return Ok(status);
     }
     let mut printed = Vec::new();
-    stderr.rewind().and_then(|()| stderr.read_to_end(&mut printed)).map_err(not_started)?;
-    Err((Symptom::Exited(status), String::from_utf8_lossy(&printed).into_owned()))
+    stderr
+        .rewind()
+        .and_then(|()| stderr.read_to_end(&mut printed))
+        .map_err(not_started)?;
+    Err((
+        Symptom::Exited(status),
+        String::from_utf8_lossy(&printed).into_owned(),
+    ))
 }
 
 #[cfg(test)]
@@ -210,14 +280,21 @@ mod tests {
     fn an_address_is_taken_as_people_type_it() {
         for (typed, meant) in [
             (" GitHub.com/login\r\n", Some("https://github.com/login")),
-            ("HTTP://intranet:8080/a?b=c", Some("http://intranet:8080/a?b=c")),
+            (
+                "HTTP://intranet:8080/a?b=c",
+                Some("http://intranet:8080/a?b=c"),
+            ),
             ("LocalHost:3000", Some("http://localhost:3000/")),
             ("https://localhost:3000", Some("https://localhost:3000/")),
             ("file:///etc/passwd", None),
             ("javascript:alert(1)", None),
             ("", None),
         ] {
-            assert_eq!(page_address(typed).ok().as_ref().map(Url::as_str), meant, "{typed}");
+            assert_eq!(
+                page_address(typed).ok().as_ref().map(Url::as_str),
+                meant,
+                "{typed}"
+            );
         }
     }
 

@@ -51,27 +51,52 @@ pub fn arguments() -> Option<Vec<OsString>> {
 
 /// On Windows the stand-in is a copy of tabmux, and Playwright runs hard links to it that have Chrome's names.
 fn is_named_as_chrome() -> bool {
-    let Ok(own) = std::env::current_exe().and_then(fs::canonicalize) else { return false };
-    let names = [STAND_IN_NAME, "chrome", "headless_shell", "chrome-headless-shell"];
-    names.iter().any(|name| own.file_stem() == Some(name.as_ref()))
+    let Ok(own) = std::env::current_exe().and_then(fs::canonicalize) else {
+        return false;
+    };
+    let names = [
+        STAND_IN_NAME,
+        "chrome",
+        "headless_shell",
+        "chrome-headless-shell",
+    ];
+    names
+        .iter()
+        .any(|name| own.file_stem() == Some(name.as_ref()))
 }
 
 pub fn run(home: &Home, args: Vec<OsString>) -> Result<()> {
-    let text: Option<Vec<_>> = args.iter().map(|arg| arg.to_str().map(String::from)).collect();
-    let line = text.ok_or_else(|| Unshareable::Argument("an argument that is not UTF-8".to_owned()));
+    let text: Option<Vec<_>> = args
+        .iter()
+        .map(|arg| arg.to_str().map(String::from))
+        .collect();
+    let line =
+        text.ok_or_else(|| Unshareable::Argument("an argument that is not UTF-8".to_owned()));
     let line = match line.and_then(|text| CommandLine::parse(&text)) {
         Ok(line) => line,
         Err(why) => return pass_on(home, &args, &why),
     };
     let what = "--remote-debugging-pipe needs descriptors 3 and 4";
-    let pipe = line.pipe.then(tabmux_os::inherited_debug_pipe).transpose().or_explain(what, "Use a port instead.")?;
+    let pipe = line
+        .pipe
+        .then(tabmux_os::inherited_debug_pipe)
+        .transpose()
+        .or_explain(what, "Use a port instead.")?;
     // Left open on an error, or the launcher would give up before it has read why.
     let pipe = ManuallyDrop::new(pipe);
     block_on(async {
         let (request, launchers) = request(home, &line).await?;
         let grant = lease_args::take(home, &request).await?;
-        let stream = Client { home, start: Start::Never }.upgrade("pipe", (LEASE_HEADER, grant.secret())).await?;
-        grant.port.map(|port| announce(port, line.profile.as_deref())).transpose()?;
+        let stream = Client {
+            home,
+            start: Start::Never,
+        }
+        .upgrade("pipe", (LEASE_HEADER, grant.secret()))
+        .await?;
+        grant
+            .port
+            .map(|port| announce(port, line.profile.as_deref()))
+            .transpose()?;
         tokio::select! {
             () = relay(stream, ManuallyDrop::into_inner(pipe)) => {}
             () = first_exit(&launchers) => {}
@@ -81,20 +106,32 @@ pub fn run(home: &Home, args: Vec<OsString>) -> Result<()> {
 }
 
 fn pass_on(home: &Home, args: &[OsString], why: &Unshareable) -> Result<()> {
-    if !matches!(why, Unshareable::OneShot(flag) if flag.ends_with("version")) && block_on(is_confined(home))? {
+    if !matches!(why, Unshareable::OneShot(flag) if flag.ends_with("version"))
+        && block_on(is_confined(home))?
+    {
         let error = format!(
             "this launch needs a Chrome of its own ({why}), which would have neither the logins nor the fence of its `tabmux run`"
         );
-        return Err(Problem::invalid(error, "Launch without that, or use a run with no --sites and no --only."));
+        return Err(Problem::invalid(
+            error,
+            "Launch without that, or use a run with no --sites and no --only.",
+        ));
     }
-    let chrome = load_config(home)?.find_chrome(&tabmux_chrome::own_env(), home, Purpose::HeadlessThrowaway)?;
+    let chrome = load_config(home)?.find_chrome(
+        &tabmux_chrome::own_env(),
+        home,
+        Purpose::HeadlessThrowaway,
+    )?;
     if !matches!(why, Unshareable::OneShot(_)) {
         output::note(format!("this launch gets a Chrome of its own: {why}."));
     }
     let mut command = Command::new(&chrome);
     command.args(args);
     let error = tabmux_os::become_command(command);
-    Err(Problem::invalid(format!("cannot run {}: {error}", chrome.display()), "Check `chrome` with `tabmux config`."))
+    Err(Problem::invalid(
+        format!("cannot run {}: {error}", chrome.display()),
+        "Check `chrome` with `tabmux config`.",
+    ))
 }
 
 /// The `tabmux run` that set our environment.
@@ -109,9 +146,15 @@ async fn is_confined(home: &Home) -> Result<bool> {
         .chain(run_above())
         .map(|process| Some(process.pid))
         .collect();
-    let mut leases = list::fetch(home).await?.browsers.into_iter().flat_map(|browser| browser.leases);
+    let mut leases = list::fetch(home)
+        .await?
+        .browsers
+        .into_iter()
+        .flat_map(|browser| browser.leases);
     Ok(leases.any(|lease| {
-        lease.kind == LeaseKind::Run && above.contains(&lease.owner_pid) && lease.sites.len() + lease.only.len() > 0
+        lease.kind == LeaseKind::Run
+            && above.contains(&lease.owner_pid)
+            && lease.sites.len() + lease.only.len() > 0
     }))
 }
 
@@ -120,20 +163,43 @@ async fn request(home: &Home, line: &CommandLine) -> Result<(LeaseRequest, Vec<P
     let ancestors: Vec<_> = tabmux_os::ancestors().collect();
     let run = run_above();
     // A WebDriver server outlives a script that is killed, and would keep the browser.
-    let depth = 1 + usize::from(ancestors.first().is_some_and(|parent| parent.name.contains("driver")));
+    let depth = 1 + usize::from(
+        ancestors
+            .first()
+            .is_some_and(|parent| parent.name.contains("driver")),
+    );
     let script = ancestors.get(depth - 1);
-    let launchers = ancestors.iter().take(depth).map(|ancestor| ancestor.process).chain(run).collect();
+    let launchers = ancestors
+        .iter()
+        .take(depth)
+        .map(|ancestor| ancestor.process)
+        .chain(run)
+        .collect();
 
-    let mut request = LeaseArgs::default().request(home, LeaseKind::Launch).await?;
+    let mut request = LeaseArgs::default()
+        .request(home, LeaseKind::Launch)
+        .await?;
     request.purpose = script.map(|script| describe(&script.args));
     request.port = line.port;
     request.headless = Some(line.is_headless());
-    let read = |name: &str| Some((name.to_owned(), fs::read_to_string(line.profile.as_ref()?.join(name)).ok()?));
+    let read = |name: &str| {
+        Some((
+            name.to_owned(),
+            fs::read_to_string(line.profile.as_ref()?.join(name)).ok()?,
+        ))
+    };
     request.launch = Some(LaunchRequest {
-        flags: line.flags.iter().map(|flag| with_absolute_path(flag)).collect(),
+        flags: line
+            .flags
+            .iter()
+            .map(|flag| with_absolute_path(flag))
+            .collect(),
         urls: line.urls.clone(),
         profile_files: PROFILE_FILES.into_iter().filter_map(read).collect(),
-        below: run.into_iter().chain(ancestors.iter().map(|ancestor| ancestor.process)).collect(),
+        below: run
+            .into_iter()
+            .chain(ancestors.iter().map(|ancestor| ancestor.process))
+            .collect(),
     });
     Ok((request, launchers))
 }
@@ -141,15 +207,30 @@ async fn request(home: &Home, line: &CommandLine) -> Result<(LeaseRequest, Vec<P
 /// The program, and its script if it has one. Other arguments may be secrets.
 fn describe(args: &[String]) -> String {
     let script = args.get(1).filter(|arg| Path::new(arg).is_file());
-    let names = args.first().into_iter().chain(script).filter_map(|arg| Path::new(arg).file_name()?.to_str());
-    names.collect::<Vec<_>>().join(" ").chars().take(100).collect()
+    let names = args
+        .first()
+        .into_iter()
+        .chain(script)
+        .filter_map(|arg| Path::new(arg).file_name()?.to_str());
+    names
+        .collect::<Vec<_>>()
+        .join(" ")
+        .chars()
+        .take(100)
+        .collect()
 }
 
 /// The shared Chrome works in another folder than the launcher.
 fn with_absolute_path(flag: &str) -> String {
-    let file = flag.split_once('=').filter(|(_, value)| Path::new(value).is_file() || value.starts_with("./"));
-    let absolute =
-        file.and_then(|(name, value)| Some(format!("{name}={}", std::path::absolute(value).ok()?.to_str()?)));
+    let file = flag
+        .split_once('=')
+        .filter(|(_, value)| Path::new(value).is_file() || value.starts_with("./"));
+    let absolute = file.and_then(|(name, value)| {
+        Some(format!(
+            "{name}={}",
+            std::path::absolute(value).ok()?.to_str()?
+        ))
+    });
     absolute.unwrap_or_else(|| flag.to_owned())
 }
 
@@ -157,13 +238,20 @@ fn with_absolute_path(flag: &str) -> String {
 fn announce(port: u16, profile: Option<&Path>) -> Result<()> {
     let route = "/devtools/browser/tabmux";
     if let Some(profile) = profile {
-        let (draft, file) = (profile.join("DevToolsActivePort.new"), profile.join("DevToolsActivePort"));
-        let written = fs::create_dir_all(profile).and_then(|()| fs::write(&draft, format!("{port}\n{route}")));
+        let (draft, file) = (
+            profile.join("DevToolsActivePort.new"),
+            profile.join("DevToolsActivePort"),
+        );
+        let written = fs::create_dir_all(profile)
+            .and_then(|()| fs::write(&draft, format!("{port}\n{route}")));
         let what = format!("cannot write {}", file.display());
-        written.and_then(|()| fs::rename(draft, &file)).or_explain(what, "Check --user-data-dir.")?;
+        written
+            .and_then(|()| fs::rename(draft, &file))
+            .or_explain(what, "Check --user-data-dir.")?;
     }
     // In one write, since a launcher may match on the first piece that it reads.
-    _ = io::stderr().write_all(format!("\nDevTools listening on ws://127.0.0.1:{port}{route}\n").as_bytes());
+    _ = io::stderr()
+        .write_all(format!("\nDevTools listening on ws://127.0.0.1:{port}{route}\n").as_bytes());
     Ok(())
 }
 
@@ -176,8 +264,10 @@ async fn relay(stream: impl AsyncRead + AsyncWrite, pipe: Option<(File, File)>) 
         _ = tokio::io::copy_buf(&mut from_daemon, &mut tokio::io::sink()).await;
         return;
     };
-    let (mut input, mut output) =
-        (BufReader::with_capacity(BUFFER, tokio::fs::File::from(input)), tokio::fs::File::from(output));
+    let (mut input, mut output) = (
+        BufReader::with_capacity(BUFFER, tokio::fs::File::from(input)),
+        tokio::fs::File::from(output),
+    );
     tokio::select! {
         _ = tokio::io::copy_buf(&mut from_daemon, &mut output) => {}
         _ = tokio::io::copy_buf(&mut input, &mut to_daemon) => {}

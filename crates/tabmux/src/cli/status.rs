@@ -19,7 +19,13 @@ pub struct Args {
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
-    let status = Client { home, start: Start::Never }.get("status").await?.unwrap_or_else(|| Status {
+    let status = Client {
+        home,
+        start: Start::Never,
+    }
+    .get("status")
+    .await?
+    .unwrap_or_else(|| Status {
         running: false,
         pid: None,
         version: VERSION.to_owned(),
@@ -34,13 +40,29 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     match (&status.url, &status.link) {
         _ if args.json => output::json(&status),
         (Some(url), link) => {
-            let place = link.as_ref().map(|link| format!(" on the desktop, over the link {link}")).unwrap_or_default();
-            let pid = status.pid.map(|pid| format!(" pid {pid},")).unwrap_or_default();
-            let (browsers, leases) = (count(status.browsers, "browser"), count(status.leases, "lease"));
-            say(format!("The daemon is running{place}: version {},{pid} {url}, {browsers}, {leases}.", status.version));
-            status.mine.iter().for_each(|profile| say(format!("{}: {}.", profile.name, profile.state.describe())));
+            let place = link
+                .as_ref()
+                .map(|link| format!(" on the desktop, over the link {link}"))
+                .unwrap_or_default();
+            let pid = status
+                .pid
+                .map(|pid| format!(" pid {pid},"))
+                .unwrap_or_default();
+            let (browsers, leases) = (
+                count(status.browsers, "browser"),
+                count(status.leases, "lease"),
+            );
+            say(format!(
+                "The daemon is running{place}: version {},{pid} {url}, {browsers}, {leases}.",
+                status.version
+            ));
+            status.mine.iter().for_each(|profile| {
+                say(format!("{}: {}.", profile.name, profile.state.describe()))
+            });
             if status.version != VERSION {
-                say(format!("This program is {VERSION}. `tabmux stop --keep-browsers` lets it take over."));
+                say(format!(
+                    "This program is {VERSION}. `tabmux stop --keep-browsers` lets it take over."
+                ));
             }
         }
         _ if left_work(home) => say(

@@ -28,7 +28,13 @@ pub struct Args {
 /// How long the service's daemon gets to answer.
 const SERVICE_PATIENCE: Duration = Duration::from_secs(5);
 
-pub async fn run(home: &Home, Args { keep_browsers, no_restart }: Args) -> Result<()> {
+pub async fn run(
+    home: &Home,
+    Args {
+        keep_browsers,
+        no_restart,
+    }: Args,
+) -> Result<()> {
     let Some(done) = stop(home, keep_browsers).await? else {
         output::say("The daemon is not running.");
         return Ok(());
@@ -41,9 +47,16 @@ pub async fn run(home: &Home, Args { keep_browsers, no_restart }: Args) -> Resul
     output::say("Stopped the daemon, and left its browsers running.");
     if !no_restart && let Some(restart) = service::restart(Os::CURRENT, home) {
         match restart.run_commands() {
-            Ok(()) if service_answers(home).await? => output::say("The service has started it again."),
-            Ok(()) => output::note("warning: the service's daemon has not answered. `tabmux doctor` checks it."),
-            Err(problem) => output::note(format!("warning: the service was not started again: {}", problem.error)),
+            Ok(()) if service_answers(home).await? => {
+                output::say("The service has started it again.")
+            }
+            Ok(()) => output::note(
+                "warning: the service's daemon has not answered. `tabmux doctor` checks it.",
+            ),
+            Err(problem) => output::note(format!(
+                "warning: the service was not started again: {}",
+                problem.error
+            )),
         }
     }
     Ok(())
@@ -53,7 +66,12 @@ pub async fn run(home: &Home, Args { keep_browsers, no_restart }: Args) -> Resul
 pub async fn service_answers(home: &Home) -> Result<bool> {
     let asked = Instant::now();
     while asked.elapsed() < SERVICE_PATIENCE {
-        let status: Option<Status> = Client { home, start: Start::Never }.get("status").await?;
+        let status: Option<Status> = Client {
+            home,
+            start: Start::Never,
+        }
+        .get("status")
+        .await?;
         if status.is_some_and(|status| !status.on_demand) {
             return Ok(true);
         }
@@ -64,11 +82,21 @@ pub async fn service_answers(home: &Home) -> Result<bool> {
 
 /// Returns when it has exited, with `None` if there was none.
 pub async fn stop(home: &Home, keep_browsers: bool) -> Result<Option<Cleanup>> {
-    let start = if keep_browsers { Start::Never } else { Start::ToAdopt };
-    let Some(status) = Client { home, start }.get::<Status>("status").await? else { return Ok(None) };
+    let start = if keep_browsers {
+        Start::Never
+    } else {
+        Start::ToAdopt
+    };
+    let Some(status) = Client { home, start }.get::<Status>("status").await? else {
+        return Ok(None);
+    };
     let daemon = status.pid.and_then(Process::of);
-    let done: Option<Cleanup> =
-        Client { home, start: Start::Never }.post("stop", &StopRequest { keep_browsers }).await?;
+    let done: Option<Cleanup> = Client {
+        home,
+        start: Start::Never,
+    }
+    .post("stop", &StopRequest { keep_browsers })
+    .await?;
     let asked = Instant::now();
     while daemon.is_some_and(Process::is_alive) && asked.elapsed() < Duration::from_secs(5) {
         tokio::time::sleep(Duration::from_millis(10)).await;

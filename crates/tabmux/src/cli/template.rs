@@ -108,7 +108,10 @@ struct AccountReport {
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
-    let templates = Templates { home: home.clone(), config: load_config(home)? };
+    let templates = Templates {
+        home: home.clone(),
+        config: load_config(home)?,
+    };
     interruptibly(dispatch(&templates, args)).await
 }
 
@@ -124,7 +127,11 @@ pub async fn interruptibly(work: impl Future<Output = Result<()>>) -> Result<()>
 
 async fn dispatch(templates: &Templates, args: Args) -> Result<()> {
     match args {
-        Args::Init { rebuild: false, with, .. } if templates.base_report()?.exists => {
+        Args::Init {
+            rebuild: false,
+            with,
+            ..
+        } if templates.base_report()?.exists => {
             templates.require_base()?;
             if !with.is_empty() {
                 return Err(Problem::invalid(
@@ -135,18 +142,24 @@ async fn dispatch(templates: &Templates, args: Args) -> Result<()> {
             say("The base is ready already. --rebuild replaces it.");
         }
         Args::Init { with, patience, .. } => {
-            templates.build_base(&with, false, patience.wait.seconds()).await?;
+            templates
+                .build_base(&with, false, patience.wait.seconds())
+                .await?;
             say(
                 "The base is ready. Next, for each account: `tabmux template identity seed` or `login`, then `tabmux template pair`.",
             );
         }
         Args::AddExtension { id, patience } => {
-            templates.build_base(&[id], true, patience.wait.seconds()).await?;
+            templates
+                .build_base(&[id], true, patience.wait.seconds())
+                .await?;
             say("The base has the extension. Browsers that start from now on have it too.");
         }
         Args::Pair { account, patience } => {
             let id = templates.pair(&account, patience.wait.seconds()).await?;
-            say(format!("Paired {account} as device {id}. Next: tabmux up --account {account} --sites H,H"));
+            say(format!(
+                "Paired {account} as device {id}. Next: tabmux up --account {account} --sites H,H"
+            ));
         }
         Args::List { json } => show(templates, templates.accounts()?.into_keys().collect(), json)?,
         Args::Check { account, json } => {
@@ -162,11 +175,22 @@ async fn dispatch(templates: &Templates, args: Args) -> Result<()> {
             say(describe(&report(templates, account)?));
         }
         Args::Identity(Identity::Seed(Which { account, .. })) => {
-            let mapped =
-                templates.accounts()?.into_iter().filter(|(_, entry)| entry.profile.is_some()).map(|(name, _)| name);
-            for_each(templates, account.map_or_else(|| mapped.collect(), |one| vec![one]), Templates::seed).await?;
+            let mapped = templates
+                .accounts()?
+                .into_iter()
+                .filter(|(_, entry)| entry.profile.is_some())
+                .map(|(name, _)| name);
+            for_each(
+                templates,
+                account.map_or_else(|| mapped.collect(), |one| vec![one]),
+                Templates::seed,
+            )
+            .await?;
         }
-        Args::Identity(Identity::Refresh { which: Which { account, .. }, if_older_than }) => {
+        Args::Identity(Identity::Refresh {
+            which: Which { account, .. },
+            if_older_than,
+        }) => {
             let mut due = templates.unrefreshed(if_older_than.hours())?;
             if let Some(one) = account {
                 // One with no identity gets its error.
@@ -211,7 +235,10 @@ fn report(templates: &Templates, name: Name) -> Result<AccountReport> {
 
 fn show(templates: &Templates, accounts: Vec<Name>, json: bool) -> Result<()> {
     let base = templates.base_report()?;
-    let accounts = accounts.into_iter().map(|name| report(templates, name)).collect::<Result<Vec<_>>>()?;
+    let accounts = accounts
+        .into_iter()
+        .map(|name| report(templates, name))
+        .collect::<Result<Vec<_>>>()?;
     if json {
         output::json(&serde_json::json!({"base": base, "accounts": accounts}));
         return Ok(());
@@ -226,9 +253,18 @@ fn show(templates: &Templates, accounts: Vec<Name>, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn describe(AccountReport { name, ready, device_id, login }: &AccountReport) -> String {
+fn describe(
+    AccountReport {
+        name,
+        ready,
+        device_id,
+        login,
+    }: &AccountReport,
+) -> String {
     let day = |time: jiff::Timestamp| time.to_string().chars().take(10).collect::<String>();
-    let pairing = device_id.as_ref().map_or("not paired".to_owned(), |id| format!("device {id}"));
+    let pairing = device_id
+        .as_ref()
+        .map_or("not paired".to_owned(), |id| format!("device {id}"));
     let state = match login.expires {
         Some(expires) => format!("signed in until {}", day(expires)),
         None if login.signed_in => "signed in".to_owned(),
@@ -236,10 +272,17 @@ fn describe(AccountReport { name, ready, device_id, login }: &AccountReport) -> 
     };
     let source = match (&login.identity, &login.main_profile) {
         (Some(it), _) => {
-            format!("identity from {}, refreshed {}", it.source, it.refreshed.map_or("never".to_owned(), day))
+            format!(
+                "identity from {}, refreshed {}",
+                it.source,
+                it.refreshed.map_or("never".to_owned(), day)
+            )
         }
         (None, Some(profile)) => format!("no identity, so from {profile}"),
         (None, None) => "no identity".to_owned(),
     };
-    format!("{name}: {}, {pairing}, {state} ({source})", if *ready { "ready" } else { "not ready" })
+    format!(
+        "{name}: {}, {pairing}, {state} ({source})",
+        if *ready { "ready" } else { "not ready" }
+    )
 }

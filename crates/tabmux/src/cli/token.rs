@@ -49,7 +49,12 @@ enum Action {
 #[derive(clap::Args)]
 pub struct GrantArgs {
     /// Grant these browsers, kept or not, with their shared jars. A * at the end stands for any ending
-    #[arg(long, visible_alias = "browser", value_name = "NAME,NAME", value_delimiter = ',')]
+    #[arg(
+        long,
+        visible_alias = "browser",
+        value_name = "NAME,NAME",
+        value_delimiter = ','
+    )]
     browsers: Vec<String>,
     /// Grant copies of these sites' logins
     #[arg(long, value_name = "H,H")]
@@ -67,8 +72,13 @@ pub struct GrantArgs {
 
 impl GrantArgs {
     pub fn grant(&self, sockets: bool) -> Grant {
-        let browsers = self.browsers.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
-        let (mine, browsers): (Vec<_>, _) = browsers.partition(|name| name.eq_ignore_ascii_case(crate::name::MINE));
+        let browsers = self
+            .browsers
+            .iter()
+            .map(|name| name.trim().to_owned())
+            .filter(|name| !name.is_empty());
+        let (mine, browsers): (Vec<_>, _) =
+            browsers.partition(|name| name.eq_ignore_ascii_case(crate::name::MINE));
         Grant {
             browsers,
             sites: Sites::flatten(&self.sites),
@@ -86,11 +96,25 @@ pub fn describe(grant: &Grant) -> String {
         ("sites", output::sites(&grant.sites)),
         ("only", output::sites(&grant.only)),
     ];
-    let lists = lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| format!("{name} {list}"));
-    let flags =
-        [("mine", grant.mine), ("claim", grant.claim), ("sockets", grant.sockets)].into_iter().filter(|(_, on)| *on);
-    let all: Vec<_> = lists.chain(flags.map(|(name, _)| name.to_owned())).collect();
-    if all.is_empty() { "private jars only".to_owned() } else { all.join("; ") }
+    let lists = lists
+        .into_iter()
+        .filter(|(_, list)| !list.is_empty())
+        .map(|(name, list)| format!("{name} {list}"));
+    let flags = [
+        ("mine", grant.mine),
+        ("claim", grant.claim),
+        ("sockets", grant.sockets),
+    ]
+    .into_iter()
+    .filter(|(_, on)| *on);
+    let all: Vec<_> = lists
+        .chain(flags.map(|(name, _)| name.to_owned()))
+        .collect();
+    if all.is_empty() {
+        "private jars only".to_owned()
+    } else {
+        all.join("; ")
+    }
 }
 
 async fn exits_when_idle(client: &Client<'_>) -> Result<bool> {
@@ -99,16 +123,32 @@ async fn exits_when_idle(client: &Client<'_>) -> Result<bool> {
 }
 
 pub async fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
-    let client = Client { home, start: Start::Always };
+    let client = Client {
+        home,
+        start: Start::Always,
+    };
     let (value, text) = match action {
         None => {
             let token = admin_token(home, &load_config(home)?)?;
             (serde_json::json!({"token": token}), token)
         }
-        Some(Action::Create { name, grant, sockets }) => {
-            let wanted = TokenView { name, grant: grant.grant(sockets), created: jiff::Timestamp::now(), token: None };
+        Some(Action::Create {
+            name,
+            grant,
+            sockets,
+        }) => {
+            let wanted = TokenView {
+                name,
+                grant: grant.grant(sockets),
+                created: jiff::Timestamp::now(),
+                token: None,
+            };
             let made: TokenView = answered(client.post("tokens", &wanted).await)?;
-            output::note(format!("token {} is granted: {}. It is not shown again.", made.name, describe(&made.grant)));
+            output::note(format!(
+                "token {} is granted: {}. It is not shown again.",
+                made.name,
+                describe(&made.grant)
+            ));
             // The token exists by now and is shown only once, so a failure to find this out must not end the command.
             if matches!(exits_when_idle(&client).await, Ok(true)) {
                 output::note(
@@ -121,7 +161,14 @@ pub async fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
             let tokens: Vec<TokenView> = answered(client.get("tokens").await)?;
             let lines: Vec<_> = tokens
                 .iter()
-                .map(|it| format!("{}  {}  {}", it.created.strftime("%F"), it.name, describe(&it.grant)))
+                .map(|it| {
+                    format!(
+                        "{}  {}  {}",
+                        it.created.strftime("%F"),
+                        it.name,
+                        describe(&it.grant)
+                    )
+                })
                 .collect();
             (
                 serde_json::json!(tokens),

@@ -27,44 +27,100 @@ pub async fn run(home: &Home, Args { lease }: Args) -> Result<()> {
 }
 
 pub fn present(grant: &LeaseGrant, json: bool) {
-    if json { output::json(grant) } else { explain(grant) }
+    if json {
+        output::json(grant)
+    } else {
+        explain(grant)
+    }
 }
 
 fn explain(grant: &LeaseGrant) {
-    let LeaseGrant { session, label, browser, cdp_ws, .. } = grant;
+    let LeaseGrant {
+        session,
+        label,
+        browser,
+        cdp_ws,
+        ..
+    } = grant;
     let who = output::lease_name(session, label.as_ref());
     let named_browser = Some(browser).filter(|name| !name.is(DEFAULT_BROWSER));
-    let has = if grant.created { "has a" } else { "already has a" };
+    let has = if grant.created {
+        "has a"
+    } else {
+        "already has a"
+    };
     let mode = if grant.headless { "headless" } else { "headed" };
-    say(format!("Session {who} {has} lease on browser {browser} ({mode}, {} jar). Its URL:", word(&grant.jar)));
+    say(format!(
+        "Session {who} {has} lease on browser {browser} ({mode}, {} jar). Its URL:",
+        word(&grant.jar)
+    ));
     say(format!("  {cdp_ws}"));
     if let Some(port) = grant.port {
         say(format!("  or, with no secret, port {port} on 127.0.0.1"));
     }
     logins::explain(&grant.logins, grant.jar);
     if !grant.only.is_empty() {
-        say(format!("Its tabs reach only {}, and subdomains.", output::sites(&grant.only)));
+        say(format!(
+            "Its tabs reach only {}, and subdomains.",
+            output::sites(&grant.only)
+        ));
     }
-    grant.expose.iter().for_each(|port| say(format!("In its tabs, localhost:{port} is this side's.")));
+    grant
+        .expose
+        .iter()
+        .for_each(|port| say(format!("In its tabs, localhost:{port} is this side's.")));
     if let Some(id) = &grant.device_id {
         say(format!("Device id: {id}"));
-        say(format!("NEXT (in the agent): list_connected_browsers, then select_browser deviceId={id}"));
-        say("  A browser that has just started can take a few minutes to be listed; ask until it is.");
+        say(format!(
+            "NEXT (in the agent): list_connected_browsers, then select_browser deviceId={id}"
+        ));
+        say(
+            "  A browser that has just started can take a few minutes to be listed; ask until it is.",
+        );
     } else {
         // agent-browser keeps one connection per name, so two agents must not both use its default.
         let parts = [Some(session), label.as_ref(), named_browser];
-        let name = parts.into_iter().flatten().map(ToString::to_string).collect::<Vec<_>>().join("-").replace('.', "-");
+        let name = parts
+            .into_iter()
+            .flatten()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join("-")
+            .replace('.', "-");
         say("Give the URL to any CDP client:");
         let site = grant.only.first().map_or("example.com", Site::as_str);
-        say(format!("  agent-browser --session {name} --cdp URL open https://{site}"));
-        say("  chromium.connectOverCDP(URL) in Playwright, puppeteer.connect({ browserWSEndpoint: URL }) in Puppeteer");
+        say(format!(
+            "  agent-browser --session {name} --cdp URL open https://{site}"
+        ));
+        say(
+            "  chromium.connectOverCDP(URL) in Playwright, puppeteer.connect({ browserWSEndpoint: URL }) in Puppeteer",
+        );
     }
 
-    let label = label.as_ref().map(|label| format!(" --label {label}")).unwrap_or_default();
-    let place = named_browser.map(|name| format!(" --browser {name}")).unwrap_or_default();
-    let owner = grant.owner_pid.map(|pid| format!("when process {pid} exits"));
-    let idle = grant.idle_minutes.map(|minutes| format!("after {} idle minutes", word(&minutes)));
-    let ends = owner.into_iter().chain(idle).collect::<Vec<_>>().join(" or ");
-    let ends = if ends.is_empty() { ends } else { format!("  (it also ends {ends})") };
-    say(format!("When done: tabmux down --session {session}{label}{place}{ends}"));
+    let label = label
+        .as_ref()
+        .map(|label| format!(" --label {label}"))
+        .unwrap_or_default();
+    let place = named_browser
+        .map(|name| format!(" --browser {name}"))
+        .unwrap_or_default();
+    let owner = grant
+        .owner_pid
+        .map(|pid| format!("when process {pid} exits"));
+    let idle = grant
+        .idle_minutes
+        .map(|minutes| format!("after {} idle minutes", word(&minutes)));
+    let ends = owner
+        .into_iter()
+        .chain(idle)
+        .collect::<Vec<_>>()
+        .join(" or ");
+    let ends = if ends.is_empty() {
+        ends
+    } else {
+        format!("  (it also ends {ends})")
+    };
+    say(format!(
+        "When done: tabmux down --session {session}{label}{place}{ends}"
+    ));
 }

@@ -21,7 +21,10 @@ pub struct Account {
 )]
 enum Written {
     Profile(String),
-    Table { profile: Option<String>, badge: Option<String> },
+    Table {
+        profile: Option<String>,
+        badge: Option<String>,
+    },
 }
 
 impl From<Written> for Account {
@@ -30,7 +33,10 @@ impl From<Written> for Account {
             Written::Profile(profile) => (Some(profile), None),
             Written::Table { profile, badge } => (profile, badge),
         };
-        Self { profile: profile.filter(|profile| !profile.trim().is_empty()), badge }
+        Self {
+            profile: profile.filter(|profile| !profile.trim().is_empty()),
+            badge,
+        }
     }
 }
 
@@ -52,7 +58,8 @@ impl std::str::FromStr for ExtensionId {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim().to_ascii_lowercase();
         let mut parts = text.split(['/', '?', '#']);
-        let id = parts.rfind(|part| part.len() == 32 && part.bytes().all(|c| (b'a'..=b'p').contains(&c)));
+        let id = parts
+            .rfind(|part| part.len() == 32 && part.bytes().all(|c| (b'a'..=b'p').contains(&c)));
         id.map(|id| Self(id.to_owned()))
             .ok_or("expected an extension's id, the 32 letters that end its Web Store address")
     }
@@ -69,5 +76,13 @@ impl TryFrom<String> for ExtensionId {
 /// Sites that may be written as globs, like `*.claude.ai`.
 pub(super) fn globs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Site>, D::Error> {
     let globs = Vec::<String>::deserialize(deserializer)?;
-    globs.iter().map(|glob| glob.trim().trim_start_matches('*').parse().map_err(D::Error::custom)).collect()
+    globs
+        .iter()
+        .map(|glob| {
+            glob.trim()
+                .trim_start_matches('*')
+                .parse()
+                .map_err(D::Error::custom)
+        })
+        .collect()
 }

@@ -29,7 +29,10 @@ impl Amount {
 
 /// Only so that the error does not speak of `f64`.
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a plain number with no unit or quotes, such as 30 or 0.5")]
+#[serde(
+    untagged,
+    expecting = "expected a plain number with no unit or quotes, such as 30 or 0.5"
+)]
 enum Number {
     Plain(f64),
 }
@@ -46,7 +49,11 @@ impl TryFrom<f64> for Amount {
     type Error = &'static str;
 
     fn try_from(number: f64) -> Result<Self, Self::Error> {
-        if (0.0..=1e6).contains(&number) { Ok(Self(number)) } else { Err("expected a number from 0 to 1000000") }
+        if (0.0..=1e6).contains(&number) {
+            Ok(Self(number))
+        } else {
+            Err("expected a number from 0 to 1000000")
+        }
     }
 }
 
@@ -54,12 +61,19 @@ impl std::str::FromStr for Amount {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.trim().parse::<f64>().map_err(|_| "expected a plain number with no unit, such as 30 or 0.5")?.try_into()
+        text.trim()
+            .parse::<f64>()
+            .map_err(|_| "expected a plain number with no unit, such as 30 or 0.5")?
+            .try_into()
     }
 }
 
 impl Serialize for Amount {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.0.fract() == 0.0 { serializer.serialize_u64(self.0 as u64) } else { serializer.serialize_f64(self.0) }
+        if self.0.fract() == 0.0 {
+            serializer.serialize_u64(self.0 as u64)
+        } else {
+            serializer.serialize_f64(self.0)
+        }
     }
 }

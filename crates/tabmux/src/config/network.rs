@@ -27,10 +27,15 @@ impl FromStr for PublicHost {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim().to_lowercase();
-        let (scheme, rest) = text.split_once("://").map_or((None, &text[..]), |(scheme, rest)| (Some(scheme), rest));
+        let (scheme, rest) = text
+            .split_once("://")
+            .map_or((None, &text[..]), |(scheme, rest)| (Some(scheme), rest));
         // A scheme with no default port keeps any port.
-        let url = Url::parse(&format!("any://{rest}")).ok().filter(|url| url.has_host());
-        let url = url.ok_or("expected a host name, HOST:PORT, or a URL such as https://desktop.example")?;
+        let url = Url::parse(&format!("any://{rest}"))
+            .ok()
+            .filter(|url| url.has_host());
+        let url =
+            url.ok_or("expected a host name, HOST:PORT, or a URL such as https://desktop.example")?;
         Ok(Self {
             host: url.host_str().unwrap_or_default().to_owned(),
             port: url.port(),
@@ -50,7 +55,10 @@ impl TryFrom<String> for PublicHost {
 impl From<PublicHost> for String {
     fn from(PublicHost { host, port, secure }: PublicHost) -> Self {
         let scheme = secure.map_or("", |secure| if secure { "https://" } else { "http://" });
-        format!("{scheme}{host}{}", port.map(|port| format!(":{port}")).unwrap_or_default())
+        format!(
+            "{scheme}{host}{}",
+            port.map(|port| format!(":{port}")).unwrap_or_default()
+        )
     }
 }
 
@@ -126,11 +134,18 @@ impl Overrides {
         Config {
             listen: flags.proxy_addr.unwrap_or(config.listen),
             ui_listen: flags.ui_addr.or(config.ui_listen),
-            chrome: flags.chrome_bin.map(|path| expand_tilde(path.trim())).or(config.chrome),
+            chrome: flags
+                .chrome_bin
+                .map(|path| expand_tilde(path.trim()))
+                .or(config.chrome),
             data_root: flags.data_root.or(config.data_root),
             public_host: flags.public_host.or(config.public_host),
-            launch_timeout_seconds: flags.launch_timeout.unwrap_or(config.launch_timeout_seconds),
-            session_idle_minutes: flags.idle_ttl.map_or(config.session_idle_minutes, |ttl| Amount(ttl.0 / 60.0)),
+            launch_timeout_seconds: flags
+                .launch_timeout
+                .unwrap_or(config.launch_timeout_seconds),
+            session_idle_minutes: flags
+                .idle_ttl
+                .map_or(config.session_idle_minutes, |ttl| Amount(ttl.0 / 60.0)),
             command_log_size: flags.command_log_size.unwrap_or(config.command_log_size),
             tls_cert: flags.tls_cert.or(config.tls_cert),
             tls_key: flags.tls_key.or(config.tls_key),
@@ -143,14 +158,22 @@ impl Overrides {
 /// Takes `HOST:PORT`, a port alone, or a pasted URL. `bare` is what `:PORT` means.
 pub(super) fn parse_address(text: &str, bare: Ipv4Addr) -> Result<SocketAddr, &'static str> {
     let text = text.trim().to_lowercase();
-    let authority =
-        text.rsplit("://").next().unwrap_or_default().trim_end_matches('/').replace("localhost", "127.0.0.1");
+    let authority = text
+        .rsplit("://")
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches('/')
+        .replace("localhost", "127.0.0.1");
     let authority = match authority.find(':') {
         None => format!("127.0.0.1:{authority}"),
         Some(0) => format!("{bare}{authority}"),
         Some(_) => authority,
     };
-    authority.to_socket_addrs().ok().and_then(|mut all| all.next()).ok_or("expected an address like \"127.0.0.1:9334\"")
+    authority
+        .to_socket_addrs()
+        .ok()
+        .and_then(|mut all| all.next())
+        .ok_or("expected an address like \"127.0.0.1:9334\"")
 }
 
 fn listener(text: &str) -> Result<SocketAddr, &'static str> {
@@ -163,6 +186,12 @@ fn absolute(text: &str) -> std::io::Result<PathBuf> {
 
 fn seconds(text: &str) -> Result<Amount, &'static str> {
     let text = text.trim().to_lowercase();
-    let span = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse() };
-    span.map_err(|_| "expected a time with its unit, such as 15s, 30m or 1h30m")?.as_secs_f64().try_into()
+    let span = if text == "0" {
+        Ok(jiff::SignedDuration::ZERO)
+    } else {
+        text.parse()
+    };
+    span.map_err(|_| "expected a time with its unit, such as 15s, 30m or 1h30m")?
+        .as_secs_f64()
+        .try_into()
 }

@@ -17,8 +17,7 @@ use crate::{
 
 /// Marks a kept profile into whose shared jar a login has been copied, or in which the person has signed in.
 pub const HAS_LOGINS: &str = "tabmux-has-logins";
-const ASK_FOR_IT: &str =
-    "That is granted on the desktop: see `tabmux token create --help` and `tabmux link exec --help`.";
+const ASK_FOR_IT: &str = "That is granted on the desktop: see `tabmux token create --help` and `tabmux link exec --help`.";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -68,7 +67,11 @@ impl Principal {
     }
 
     pub fn link(&self) -> Option<&str> {
-        if let Self::Link(name) = self { Some(name) } else { None }
+        if let Self::Link(name) = self {
+            Some(name)
+        } else {
+            None
+        }
     }
 }
 
@@ -80,68 +83,124 @@ impl Grant {
         let fits = |pattern: &String| {
             pattern
                 .strip_suffix('*')
-                .map_or(browser.is(pattern), |start| browser.folded().starts_with(&start.to_lowercase()))
+                .map_or(browser.is(pattern), |start| {
+                    browser.folded().starts_with(&start.to_lowercase())
+                })
         };
         self.browsers.iter().any(fits)
     }
 }
 
 fn covered(sites: &[Site], by: &[Site]) -> bool {
-    sites.iter().all(|site| by.iter().any(|granted| granted.covers(site.as_str())))
+    sites
+        .iter()
+        .all(|site| by.iter().any(|granted| granted.covers(site.as_str())))
 }
 
 impl Daemon {
     /// Another's lease is as good as none.
     pub fn lease_for(&self, principal: &Principal, id: i64) -> Result<Arc<Lease>> {
         let lease = self.tables().leases.get(&LeaseId(id)).cloned();
-        lease
-            .filter(|lease| principal.sees(lease))
-            .ok_or_else(|| Problem::new(Code::NotFound, "no such lease", "`tabmux list` shows the leases."))
+        lease.filter(|lease| principal.sees(lease)).ok_or_else(|| {
+            Problem::new(
+                Code::NotFound,
+                "no such lease",
+                "`tabmux list` shows the leases.",
+            )
+        })
     }
 
     /// `None` for the person, who has every right.
     pub fn grant_of(&self, principal: &Principal) -> Result<Option<Grant>> {
         let grant = match principal {
             Principal::Local | Principal::Admin => return Ok(None),
-            Principal::Open => Some(Grant { browsers: vec!["*".to_owned()], ..Grant::default() }),
-            Principal::Token(name) => {
-                self.tokens().into_iter().find(|token| token.name == *name).map(|token| token.grant)
-            }
-            Principal::Link(name) => self.tables().links.get(name).map(|link| link.view.grant.clone()),
+            Principal::Open => Some(Grant {
+                browsers: vec!["*".to_owned()],
+                ..Grant::default()
+            }),
+            Principal::Token(name) => self
+                .tokens()
+                .into_iter()
+                .find(|token| token.name == *name)
+                .map(|token| token.grant),
+            Principal::Link(name) => self
+                .tables()
+                .links
+                .get(name)
+                .map(|link| link.view.grant.clone()),
             Principal::Helper(_) => None,
         };
         grant.map(Some).ok_or_else(|| {
-            Problem::forbidden("this credential cannot do that", "Use a token from `tabmux token create`.")
+            Problem::forbidden(
+                "this credential cannot do that",
+                "Use a token from `tabmux token create`.",
+            )
         })
     }
 
     pub fn require_browser(&self, principal: &Principal, name: &Name) -> Result<()> {
-        if self.grant_of(principal)?.is_some_and(|grant| !grant.names(name)) {
-            return Err(Problem::forbidden(format!("browser {name} is not granted to {principal}"), ASK_FOR_IT));
+        if self
+            .grant_of(principal)?
+            .is_some_and(|grant| !grant.names(name))
+        {
+            return Err(Problem::forbidden(
+                format!("browser {name} is not granted to {principal}"),
+                ASK_FOR_IT,
+            ));
         }
-        let (profile, running) =
-            (self.home.kept_profile(name), self.tables().browsers.get(name).map(|browser| browser.record()));
+        let (profile, running) = (
+            self.home.kept_profile(name),
+            self.tables()
+                .browsers
+                .get(name)
+                .map(|browser| browser.record()),
+        );
         let is_persons = profile.exists()
             && (!profile.starts_with(&self.home.data_root) || profile.join(HAS_LOGINS).exists())
             || running.is_some_and(|record| {
-                record.has_logins || !record.wishes.open && (record.kind != BrowserKind::Kept || !record.wishes.named)
+                record.has_logins
+                    || !record.wishes.open
+                        && (record.kind != BrowserKind::Kept || !record.wishes.named)
             });
         if *principal == Principal::Open && (is_persons || name.is(DEFAULT_BROWSER)) {
-            let error =
-                format!("browser {name} was not made over the network, or has copied logins, so it needs a token");
-            return Err(Problem::forbidden(error, "Choose another name, or use a token from `tabmux token create`."));
+            let error = format!(
+                "browser {name} was not made over the network, or has copied logins, so it needs a token"
+            );
+            return Err(Problem::forbidden(
+                error,
+                "Choose another name, or use a token from `tabmux token create`.",
+            ));
         }
         Ok(())
     }
 
-    pub(super) fn require_logins(&self, principal: &Principal, sites: &[Site], from: Option<&str>) -> Result<()> {
-        let Some(grant) = self.grant_of(principal)? else { return Ok(()) };
-        if let Some(site) = sites.iter().find(|site| !covered(std::slice::from_ref(site), &grant.sites)) {
-            return Err(Problem::forbidden(format!("the login of {site} is not granted to {principal}"), ASK_FOR_IT));
+    pub(super) fn require_logins(
+        &self,
+        principal: &Principal,
+        sites: &[Site],
+        from: Option<&str>,
+    ) -> Result<()> {
+        let Some(grant) = self.grant_of(principal)? else {
+            return Ok(());
+        };
+        if let Some(site) = sites
+            .iter()
+            .find(|site| !covered(std::slice::from_ref(site), &grant.sites))
+        {
+            return Err(Problem::forbidden(
+                format!("the login of {site} is not granted to {principal}"),
+                ASK_FOR_IT,
+            ));
         }
-        match from.map(|from| from.trim().strip_prefix("browser:").unwrap_or(from).parse::<Name>()) {
+        match from.map(|from| {
+            from.trim()
+                .strip_prefix("browser:")
+                .unwrap_or(from)
+                .parse::<Name>()
+        }) {
             Some(Ok(name))
-                if name.profile_of_mine().is_some() || from.is_some_and(|from| from.trim().starts_with("browser:")) =>
+                if name.profile_of_mine().is_some()
+                    || from.is_some_and(|from| from.trim().starts_with("browser:")) =>
             {
                 self.require_browser(principal, &name)
             }

@@ -38,7 +38,10 @@ pub struct Place<'a>(&'a Daemon, String);
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        self.0.tables().queue.retain(|waiter| waiter.ticket != self.1);
+        self.0
+            .tables()
+            .queue
+            .retain(|waiter| waiter.ticket != self.1);
     }
 }
 
@@ -59,11 +62,23 @@ impl Daemon {
             session: session.clone(),
             report: None,
         });
-        let own = self.tables().queue.iter().filter(|waiter| waiter.principal == *principal).count();
-        let (mut squeezed, wait) = (None, wait.filter(|_| principal.is_person() || own <= MOST_WAITING));
+        let own = self
+            .tables()
+            .queue
+            .iter()
+            .filter(|waiter| waiter.principal == *principal)
+            .count();
+        let (mut squeezed, wait) = (
+            None,
+            wait.filter(|_| principal.is_person() || own <= MOST_WAITING),
+        );
         while let Some((why, is_memory)) = self.shortage(&need, &place.1, config) {
             if self.tables().stopping {
-                return Err(Problem::new(Code::Stopping, "the daemon is stopping", "Try again."));
+                return Err(Problem::new(
+                    Code::Stopping,
+                    "the daemon is stopping",
+                    "Try again.",
+                ));
             }
             if (is_memory || need != Need::Lease) && self.close_a_lingering_browser().await {
                 continue;
@@ -76,10 +91,15 @@ impl Daemon {
                 squeezed = Some(Duration::from_millis(500));
             }
             if asked.elapsed() >= wait.map(Amount::seconds).max(squeezed).unwrap_or_default() {
-                let waited = wait.map(|wait| format!("gave up after {} seconds: ", wait.0)).unwrap_or_default();
-                let next =
-                    "Queue with --wait SECONDS, end something with `tabmux down`, or raise the limit in the config.";
-                return Err(Problem::new(Code::Busy, format!("{waited}{why}{}", self.holders(principal)), next));
+                let waited = wait
+                    .map(|wait| format!("gave up after {} seconds: ", wait.0))
+                    .unwrap_or_default();
+                let next = "Queue with --wait SECONDS, end something with `tabmux down`, or raise the limit in the config.";
+                return Err(Problem::new(
+                    Code::Busy,
+                    format!("{waited}{why}{}", self.holders(principal)),
+                    next,
+                ));
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
@@ -89,30 +109,62 @@ impl Daemon {
     /// Why there is no room, and whether that is memory.
     fn shortage(&self, need: &Need, ticket: &str, config: &Config) -> Option<(String, bool)> {
         let mut tables = self.tables();
-        let before = || tables.queue.iter().take_while(|waiter| waiter.ticket != ticket).map(|waiter| &waiter.need);
+        let before = || {
+            tables
+                .queue
+                .iter()
+                .take_while(|waiter| waiter.ticket != ticket)
+                .map(|waiter| &waiter.need)
+        };
         let (ahead, used, most, what) = match need {
-            Need::Lease => {
-                (before().filter(|other| *other == need).count(), tables.leases.len(), config.max_leases, "leases")
-            }
-            Need::Browser(name) if tables.browsers.get(name).is_none_or(|browser| !browser.is_at_rest()) => {
+            Need::Lease => (
+                before().filter(|other| *other == need).count(),
+                tables.leases.len(),
+                config.max_leases,
+                "leases",
+            ),
+            Need::Browser(name)
+                if tables
+                    .browsers
+                    .get(name)
+                    .is_none_or(|browser| !browser.is_at_rest()) =>
+            {
                 return None;
             }
             Need::Browser(_) => {
-                let others: BTreeSet<_> =
-                    before().take_while(|other| *other != need).filter(|other| **other != Need::Lease).collect();
-                (others.len(), tables.instances.len(), config.max_browsers, "browsers")
+                let others: BTreeSet<_> = before()
+                    .take_while(|other| *other != need)
+                    .filter(|other| **other != Need::Lease)
+                    .collect();
+                (
+                    others.len(),
+                    tables.instances.len(),
+                    config.max_browsers,
+                    "browsers",
+                )
             }
         };
         let least = config.min_free_memory_mb;
         let shortage = match tabmux_os::free_memory().map(|bytes| bytes >> 20) {
-            _ if used + ahead >= most => (format!("the limit of {most} {what} is reached (max_{what})"), false),
-            Some(free) if free < least => {
-                (format!("{free} MB of memory are free, and min_free_memory_mb is {least}"), true)
-            }
+            _ if used + ahead >= most => (
+                format!("the limit of {most} {what} is reached (max_{what})"),
+                false,
+            ),
+            Some(free) if free < least => (
+                format!("{free} MB of memory are free, and min_free_memory_mb is {least}"),
+                true,
+            ),
             _ => return None,
         };
-        let waiter = tables.queue.iter_mut().find(|waiter| waiter.ticket == ticket)?;
-        waiter.report = Some(format!("waiting, at place {} in the queue: {}", ahead + 1, shortage.0));
+        let waiter = tables
+            .queue
+            .iter_mut()
+            .find(|waiter| waiter.ticket == ticket)?;
+        waiter.report = Some(format!(
+            "waiting, at place {} in the queue: {}",
+            ahead + 1,
+            shortage.0
+        ));
         Some(shortage)
     }
 
@@ -138,14 +190,33 @@ impl Daemon {
                     format!(
                         "{}{}",
                         lease.session,
-                        lease.purpose.as_ref().map(|purpose| format!(" ({:?})", purpose)).unwrap_or_default()
+                        lease
+                            .purpose
+                            .as_ref()
+                            .map(|purpose| format!(" ({:?})", purpose))
+                            .unwrap_or_default()
                     )
                 })
                 .collect();
-            sessions.extend(browser.leases.len().checked_sub(9).map(|more| format!("and {} more", more + 1)));
-            format!("\nbrowser {} is held by {}", browser.name, sessions.join(", "))
+            sessions.extend(
+                browser
+                    .leases
+                    .len()
+                    .checked_sub(9)
+                    .map(|more| format!("and {} more", more + 1)),
+            );
+            format!(
+                "\nbrowser {} is held by {}",
+                browser.name,
+                sessions.join(", ")
+            )
         };
-        self.list(principal).browsers.into_iter().filter(|browser| !browser.leases.is_empty()).map(describe).collect()
+        self.list(principal)
+            .browsers
+            .into_iter()
+            .filter(|browser| !browser.leases.is_empty())
+            .map(describe)
+            .collect()
     }
 
     /// What a request for a lease may be waiting for.
@@ -153,19 +224,36 @@ impl Daemon {
         if let Err(problem) = self.refuse_during_sign_in(request) {
             return Some(format!("waiting, since {}…", problem.error));
         }
-        let may_need_keyring = !request.sites.is_empty() || request.account.is_some() || request.launch.is_some();
+        let may_need_keyring =
+            !request.sites.is_empty() || request.account.is_some() || request.launch.is_some();
         if may_need_keyring && let Some(waiting) = self.keyring.progress() {
             return Some(waiting);
         }
-        self.place_of(&request.session).or_else(|| self.progress_in_mine(request)).or_else(|| {
-            let browser =
-                self.tables().browsers.get(&request.browser.clone().unwrap_or_else(default_browser)).cloned()?;
-            let is_slow = browser.record().created.duration_until(jiff::Timestamp::now()).as_secs() >= 2;
-            (is_slow && browser.board().is_none()).then(|| "waiting for Chrome to start…".to_owned())
-        })
+        self.place_of(&request.session)
+            .or_else(|| self.progress_in_mine(request))
+            .or_else(|| {
+                let browser = self
+                    .tables()
+                    .browsers
+                    .get(&request.browser.clone().unwrap_or_else(default_browser))
+                    .cloned()?;
+                let is_slow = browser
+                    .record()
+                    .created
+                    .duration_until(jiff::Timestamp::now())
+                    .as_secs()
+                    >= 2;
+                (is_slow && browser.board().is_none())
+                    .then(|| "waiting for Chrome to start…".to_owned())
+            })
     }
 
     fn place_of(&self, session: &Name) -> Option<String> {
-        self.tables().queue.iter().find(|waiter| waiter.session == *session)?.report.clone()
+        self.tables()
+            .queue
+            .iter()
+            .find(|waiter| waiter.session == *session)?
+            .report
+            .clone()
     }
 }

@@ -29,12 +29,23 @@ pub struct Ask {
 impl Ask {
     /// False if it was answered before.
     fn settle(&self, outcome: Outcome, note: String) -> bool {
-        self.answer.send_if_modified(|answer| answer.is_none() && answer.replace(Answer { outcome, note }).is_none())
+        self.answer.send_if_modified(|answer| {
+            answer.is_none() && answer.replace(Answer { outcome, note }).is_none()
+        })
     }
 
     async fn answered(&self) -> Answer {
-        let answer = self.answer.subscribe().wait_for(Option::is_some).await.ok().and_then(|answer| answer.clone());
-        answer.unwrap_or(Answer { outcome: Outcome::Withdrawn, note: String::new() })
+        let answer = self
+            .answer
+            .subscribe()
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|answer| answer.clone());
+        answer.unwrap_or(Answer {
+            outcome: Outcome::Withdrawn,
+            note: String::new(),
+        })
     }
 }
 
@@ -49,7 +60,9 @@ impl Drop for Waiting {
 
 impl Lease {
     fn open_ask(&self) -> Option<Arc<Ask>> {
-        lock(&self.ask).clone().filter(|ask| ask.answer.borrow().is_none())
+        lock(&self.ask)
+            .clone()
+            .filter(|ask| ask.answer.borrow().is_none())
     }
 
     pub fn ask_view(&self) -> Option<AskView> {
@@ -58,7 +71,10 @@ impl Lease {
 
     pub fn answer(&self, Answer { outcome, note }: Answer) -> Result<()> {
         check_length("the note", &note)?;
-        self.open_ask().is_some_and(|ask| ask.settle(outcome, note)).then_some(()).ok_or_else(not_asking)
+        self.open_ask()
+            .is_some_and(|ask| ask.settle(outcome, note))
+            .then_some(())
+            .ok_or_else(not_asking)
     }
 
     pub async fn await_answer(&self) -> Result<Answer> {
@@ -68,19 +84,32 @@ impl Lease {
 }
 
 fn not_asking() -> Problem {
-    Problem::new(Code::NotFound, "this lease is asking for nothing", "`tabmux ask` asks again.")
+    Problem::new(
+        Code::NotFound,
+        "this lease is asking for nothing",
+        "`tabmux ask` asks again.",
+    )
 }
 
 fn check_length(what: &str, text: &str) -> Result<()> {
-    let too_long = || Problem::invalid(format!("{what} is over {LONGEST_TEXT} characters long"), "Shorten it.");
-    (text.chars().count() <= LONGEST_TEXT).then_some(()).ok_or_else(too_long)
+    let too_long = || {
+        Problem::invalid(
+            format!("{what} is over {LONGEST_TEXT} characters long"),
+            "Shorten it.",
+        )
+    };
+    (text.chars().count() <= LONGEST_TEXT)
+        .then_some(())
+        .ok_or_else(too_long)
 }
 
 impl Daemon {
     pub fn ask(self: &Arc<Self>, lease: &Arc<Lease>, request: AskRequest) -> Result<AskView> {
         let (message, wait) = (
             request.message.trim().replace('\0', ""),
-            request.timeout_seconds.map_or(USUAL_WAIT, |wait| wait.seconds()),
+            request
+                .timeout_seconds
+                .map_or(USUAL_WAIT, |wait| wait.seconds()),
         );
         check_length("the message", &message)?;
         if message.is_empty() || wait > LONGEST_WAIT {
@@ -90,10 +119,21 @@ impl Daemon {
             ));
         }
         if lease.open_ask().is_some() {
-            return Err(Problem::conflict("this lease is waiting for an answer already", "Wait for that one."));
+            return Err(Problem::conflict(
+                "this lease is waiting for an answer already",
+                "Wait for that one.",
+            ));
         }
-        let view = AskView { message, expires: Timestamp::now() + wait, link: None };
-        let ask = Arc::new(Ask { view: view.clone(), secret: random_hex::<16>(), answer: watch::Sender::new(None) });
+        let view = AskView {
+            message,
+            expires: Timestamp::now() + wait,
+            link: None,
+        };
+        let ask = Arc::new(Ask {
+            view: view.clone(),
+            secret: random_hex::<16>(),
+            answer: watch::Sender::new(None),
+        });
         let link = format!("{}/#ask={}", self.bases(None).ui, ask.secret);
         *lock(&lease.ask) = Some(ask.clone());
         self.events.record("ask", lease.event(json!({})));
@@ -107,15 +147,23 @@ impl Daemon {
             daemon.revoked.send_replace(());
             daemon.update_card(&lease.browser);
             let outcome = ask.answered().await.outcome;
-            daemon.events.record("ask-end", lease.event(json!({"outcome": outcome})));
+            daemon
+                .events
+                .record("ask-end", lease.event(json!({"outcome": outcome})));
         });
-        Ok(AskView { link: Some(link), ..view })
+        Ok(AskView {
+            link: Some(link),
+            ..view
+        })
     }
 
     /// The link goes into no program's arguments, which other users can read.
     fn notify(&self, lease: &Lease, message: &str, link: &str) {
         let record = lease.record().clone();
-        let own = self.load_config(record.config_file.as_ref()).ok().and_then(|config| config.ask_command);
+        let own = self
+            .load_config(record.config_file.as_ref())
+            .ok()
+            .and_then(|config| config.ask_command);
         let own = own.as_deref().map(tabmux_os::shell).map(|mut command| {
             command
                 .env("TABMUX_ASK_MESSAGE", message)
@@ -124,8 +172,14 @@ impl Daemon {
             tabmux_os::hide_console(&mut command);
             (command, true)
         });
-        let text = format!("{} asks: {message}\nRun `tabmux dashboard` to help.", record.session);
-        for (mut command, is_own) in own.into_iter().chain([(dialog::notification(Os::CURRENT, &text), false)]) {
+        let text = format!(
+            "{} asks: {message}\nRun `tabmux dashboard` to help.",
+            record.session
+        );
+        for (mut command, is_own) in own
+            .into_iter()
+            .chain([(dialog::notification(Os::CURRENT, &text), false)])
+        {
             command
                 .envs(lease.browser.record().wishes.desktop_or_own())
                 .stdin(Stdio::null())
@@ -134,7 +188,9 @@ impl Daemon {
             tokio::spawn(async move {
                 let ended = tokio::time::timeout(
                     Duration::from_secs(60),
-                    tokio::process::Command::from(command).kill_on_drop(true).status(),
+                    tokio::process::Command::from(command)
+                        .kill_on_drop(true)
+                        .status(),
                 )
                 .await;
                 if is_own && !matches!(ended, Ok(Ok(status)) if status.success()) {
@@ -146,9 +202,15 @@ impl Daemon {
 
     pub(super) fn helper_with(&self, secret: &str) -> Option<Principal> {
         let fits = |lease: &&Arc<Lease>| {
-            lease.open_ask().is_some_and(|ask| Sha256::digest(&ask.secret) == Sha256::digest(secret))
+            lease
+                .open_ask()
+                .is_some_and(|ask| Sha256::digest(&ask.secret) == Sha256::digest(secret))
         };
-        self.tables().leases.values().find(fits).map(|lease| Principal::Helper(lease.id.0))
+        self.tables()
+            .leases
+            .values()
+            .find(fits)
+            .map(|lease| Principal::Helper(lease.id.0))
     }
 }
 
@@ -161,13 +223,17 @@ impl Switchboard {
         params: &[u8],
     ) -> Result<serde_json::Value, String> {
         let asked = async {
-            let request = serde_json::from_slice(params)
-                .map_err(|error| Problem::invalid(error, "Pass message, and timeout in seconds."))?;
+            let request = serde_json::from_slice(params).map_err(|error| {
+                Problem::invalid(error, "Pass message, and timeout in seconds.")
+            })?;
             let lease = self.daemon.lease_for(&Principal::Local, lease.0)?;
             let link = self.daemon.ask(&lease, request)?.link.unwrap_or_default();
             self.with(|mux| mux.announce_ask(connection, &link));
             lease.await_answer().await
         };
-        asked.await.map(|answer| json!(answer)).map_err(|problem| format!("{}. {}", problem.error, problem.next))
+        asked
+            .await
+            .map(|answer| json!(answer))
+            .map_err(|problem| format!("{}. {}", problem.error, problem.next))
     }
 }

@@ -106,21 +106,39 @@ impl Browser {
     }
 
     pub fn board(&self) -> Option<Arc<Switchboard>> {
-        self.state().running.as_ref().map(|running| running.board.clone()).filter(|board| board.is_open())
+        self.state()
+            .running
+            .as_ref()
+            .map(|running| running.board.clone())
+            .filter(|board| board.is_open())
     }
 }
 
 impl Tables {
     pub(super) fn add_browser(&mut self, record: BrowserRecord) -> Arc<Browser> {
         self.gates.retain(|_, gate| gate.strong_count() > 0);
-        let gate = self.gates.get(&record.name).and_then(|gate| gate.upgrade()).unwrap_or_default();
-        self.gates.insert(record.name.clone(), Arc::downgrade(&gate));
-        let browser = Arc::new(Browser { record: Arc::new(record).into(), gate, state: Mutex::default() });
-        self.browsers.insert(browser.record().name.clone(), browser.clone());
+        let gate = self
+            .gates
+            .get(&record.name)
+            .and_then(|gate| gate.upgrade())
+            .unwrap_or_default();
+        self.gates
+            .insert(record.name.clone(), Arc::downgrade(&gate));
+        let browser = Arc::new(Browser {
+            record: Arc::new(record).into(),
+            gate,
+            state: Mutex::default(),
+        });
+        self.browsers
+            .insert(browser.record().name.clone(), browser.clone());
         browser
     }
 }
 
 pub fn lease_ended() -> Problem {
-    Problem::new(Code::NotFound, "the lease has ended", "`tabmux events` says why, and `tabmux up` takes a new one.")
+    Problem::new(
+        Code::NotFound,
+        "the lease has ended",
+        "`tabmux events` says why, and `tabmux up` takes a new one.",
+    )
 }

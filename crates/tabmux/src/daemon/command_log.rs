@@ -34,8 +34,18 @@ impl Calls {
     }
 
     pub fn add(&mut self, lease: LeaseId, method: Arc<str>, took: Duration, failed: bool) {
-        let method = if method.len() > LONGEST_METHOD { "(too long)".into() } else { method };
-        self.latest.push_back(Call { time: Timestamp::now(), lease, method, took, failed });
+        let method = if method.len() > LONGEST_METHOD {
+            "(too long)".into()
+        } else {
+            method
+        };
+        self.latest.push_back(Call {
+            time: Timestamp::now(),
+            lease,
+            method,
+            took,
+            failed,
+        });
         self.cursor += 1;
         if self.latest.len() > self.capacity {
             self.latest.pop_front();
@@ -43,9 +53,13 @@ impl Calls {
     }
 
     pub fn since(&self, since: u64, shown: impl Fn(LeaseId) -> bool) -> CommandLog {
-        let numbered = self.latest.iter().zip(self.cursor + 1 - self.latest.len() as u64..);
-        let entries =
-            numbered.filter(|(call, cursor)| *cursor > since && shown(call.lease)).map(|(call, cursor)| LoggedCall {
+        let numbered = self
+            .latest
+            .iter()
+            .zip(self.cursor + 1 - self.latest.len() as u64..);
+        let entries = numbered
+            .filter(|(call, cursor)| *cursor > since && shown(call.lease))
+            .map(|(call, cursor)| LoggedCall {
                 cursor,
                 time: call.time,
                 lease: call.lease.0,
@@ -53,6 +67,9 @@ impl Calls {
                 ms: call.took.as_micros() as f64 / 1000.0,
                 failed: call.failed,
             });
-        CommandLog { entries: entries.collect(), cursor: self.cursor }
+        CommandLog {
+            entries: entries.collect(),
+            cursor: self.cursor,
+        }
     }
 }

@@ -53,7 +53,10 @@ impl Daemon {
                 self.replan(&browser, None)?;
                 let lease = lease.clone();
                 let start = tokio::spawn(async move { daemon.ensure_running(&lease, None).await });
-                start.await.or_explain("starting Chrome failed", "See daemon.log in tabmux's home.")??.0
+                start
+                    .await
+                    .or_explain("starting Chrome failed", "See daemon.log in tabmux's home.")??
+                    .0
             }
         };
         if lease.record().is_proxied() {
@@ -65,7 +68,10 @@ impl Daemon {
 
     /// Chrome's reply to `Browser.getVersion`.
     pub async fn browser_version(self: &Arc<Self>, lease: &Arc<Lease>) -> Result<Value> {
-        Ok(serde_json::from_slice(&self.board_for(lease).await?.with(|mux| mux.version())).unwrap_or_default())
+        Ok(
+            serde_json::from_slice(&self.board_for(lease).await?.with(|mux| mux.version()))
+                .unwrap_or_default(),
+        )
     }
 
     /// Takes a lease that ends with the connection. With `on_page`, that is to its first page.
@@ -78,7 +84,9 @@ impl Daemon {
         let daemon = self.clone();
         let work = async move {
             let grant = daemon.take_lease(principal, request).await?;
-            let lease = daemon.lease_by_secret(grant.secret()).ok_or_else(lease_ended)?;
+            let lease = daemon
+                .lease_by_secret(grant.secret())
+                .ok_or_else(lease_ended)?;
             let connected = async {
                 let mut connection = daemon.connect(&lease, Entry::Browser).await?;
                 if on_page {
@@ -87,23 +95,33 @@ impl Daemon {
                         .await
                         .unwrap_or_default();
                     let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
-                    let page = reply["result"]["targetInfos"][0]["targetId"].as_str().unwrap_or_default();
+                    let page = reply["result"]["targetInfos"][0]["targetId"]
+                        .as_str()
+                        .unwrap_or_default();
                     connection = daemon.connect(&lease, Entry::Page(page.to_owned())).await?;
                 }
                 connection.is_only = true;
                 Ok(connection)
             };
-            connected.await.inspect_err(|_| _ = daemon.end_lease(&lease, "refused"))
+            connected
+                .await
+                .inspect_err(|_| _ = daemon.end_lease(&lease, "refused"))
         };
         // In a task of its own, since the client may hang up meanwhile.
-        tokio::spawn(work).await.or_explain("taking the lease failed", "See daemon.log in tabmux's home.")?
+        tokio::spawn(work).await.or_explain(
+            "taking the lease failed",
+            "See daemon.log in tabmux's home.",
+        )?
     }
 
     pub async fn connect(self: &Arc<Self>, lease: &Arc<Lease>, entry: Entry) -> Result<Connection> {
         let board = match entry {
             // Looking starts no Chrome, and keeps no lease alive.
             Entry::Viewer => lease.browser.board().ok_or_else(|| {
-                Problem::conflict("the lease's browser is not running", "It starts when a client connects.")
+                Problem::conflict(
+                    "the lease's browser is not running",
+                    "It starts when a client connects.",
+                )
             })?,
             _ => self.board_for(lease).await?,
         };
@@ -121,9 +139,11 @@ impl Daemon {
         };
         let next = "Connect again. If that fails too, `tabmux events` may say why.";
         match connection.state_after(LineState::Connecting).await {
-            LineState::Closing(CloseReason::PageGone) => {
-                Err(Problem::new(Code::NotFound, "this lease has no such page", "/json/list names its pages."))
-            }
+            LineState::Closing(CloseReason::PageGone) => Err(Problem::new(
+                Code::NotFound,
+                "this lease has no such page",
+                "/json/list names its pages.",
+            )),
             LineState::Closing(CloseReason::LeaseEnded) => Err(lease_ended()),
             LineState::Closing(reason) => Err(Problem::new(Code::ChromeFailed, reason, next)),
             LineState::Cut(reason) => Err(Problem::new(Code::ChromeFailed, reason, next)),
@@ -135,12 +155,16 @@ impl Daemon {
 impl Connection {
     async fn state_after(&self, old: LineState) -> LineState {
         let mut state = self.line.state.subscribe();
-        state.wait_for(|state| *state != old).await.map_or(old, |state| state.clone())
+        state
+            .wait_for(|state| *state != old)
+            .await
+            .map_or(old, |state| state.clone())
     }
 
     /// Makes one call, for the HTTP routes. Gives the whole reply, or `None` if the connection ends first.
     pub async fn call(&mut self, method: &str, params: Value) -> Option<Bytes> {
-        self.send(json!({"id": 1, "method": method, "params": params})).await;
+        self.send(json!({"id": 1, "method": method, "params": params}))
+            .await;
         self.next().await
     }
 
@@ -169,12 +193,16 @@ impl Connection {
         };
         match state {
             LineState::Cut(reason) => {
-                self.daemon.events.record("disconnect", self.lease.event(json!({"reason": reason})));
+                self.daemon
+                    .events
+                    .record("disconnect", self.lease.event(json!({"reason": reason})));
                 Some(reason)
             }
             LineState::Closing(reason) => {
                 if let CloseReason::Lost(reason) = &reason {
-                    self.daemon.events.record("disconnect", self.lease.event(json!({"reason": reason})));
+                    self.daemon
+                        .events
+                        .record("disconnect", self.lease.event(json!({"reason": reason})));
                 }
                 _ = tokio::time::timeout(FAREWELL, writing).await;
                 if reason == CloseReason::Requested {
@@ -187,7 +215,10 @@ impl Connection {
     }
 
     /// Gives the transport's complaint, if it ends with one.
-    async fn read<E: Display>(&self, incoming: impl Stream<Item = Result<Bytes, E>>) -> Option<String> {
+    async fn read<E: Display>(
+        &self,
+        incoming: impl Stream<Item = Result<Bytes, E>>,
+    ) -> Option<String> {
         let mut incoming = pin!(incoming);
         let mut slow_calls = 0;
         loop {
@@ -197,7 +228,9 @@ impl Connection {
             };
             let mut unanswered = self.submit(message).await;
             while unanswered >= slow_calls + WINDOW {
-                let stalled = tokio::time::timeout(PATIENCE, self.line.progress.notified()).await.is_err();
+                let stalled = tokio::time::timeout(PATIENCE, self.line.progress.notified())
+                    .await
+                    .is_err();
                 unanswered = self.board.with(|mux| mux.unanswered(self.id));
                 if stalled {
                     slow_calls = unanswered;
@@ -218,7 +251,10 @@ impl Connection {
         let request = if message.len() <= LARGEST_INLINE {
             Request::parse(&message)
         } else {
-            let Ok(request) = tokio::task::spawn_blocking(move || Request::parse(&message)).await else { return 0 };
+            let Ok(request) = tokio::task::spawn_blocking(move || Request::parse(&message)).await
+            else {
+                return 0;
+            };
             request
         };
         self.board.with(|mux| {
@@ -228,11 +264,17 @@ impl Connection {
     }
 }
 
-async fn write(mut inbox: mpsc::UnboundedReceiver<Bytes>, line: Arc<Line>, outgoing: impl Sink<Bytes>) {
+async fn write(
+    mut inbox: mpsc::UnboundedReceiver<Bytes>,
+    line: Arc<Line>,
+    outgoing: impl Sink<Bytes>,
+) {
     let mut outgoing = pin!(outgoing);
     while let Some(message) = inbox.recv().await {
         line.dequeued(&message);
-        if outgoing.feed(message).await.is_err() || inbox.is_empty() && outgoing.flush().await.is_err() {
+        if outgoing.feed(message).await.is_err()
+            || inbox.is_empty() && outgoing.flush().await.is_err()
+        {
             return;
         }
     }

@@ -37,7 +37,9 @@ impl Switch {
     pub fn id(&self) -> String {
         format!(
             "inspect-{}",
-            &sha1_smol::Sha1::from(self.dir.as_os_str().as_encoded_bytes()).digest().to_string()[..12]
+            &sha1_smol::Sha1::from(self.dir.as_os_str().as_encoded_bytes())
+                .digest()
+                .to_string()[..12]
         )
     }
 }
@@ -45,11 +47,14 @@ impl Switch {
 /// The first browser that has had its switch on, among those that `name` fits. It may have exited since.
 /// With none, it is an error if tabmux may not read the folder of one that fits.
 pub fn find(config: &Config, name: &str) -> Result<Option<Switch>> {
-    let others = Config::usual_chrome_dirs().filter(|_| config.main_chrome_dir.is_none() || !name.is_empty());
+    let others = Config::usual_chrome_dirs()
+        .filter(|_| config.main_chrome_dir.is_none() || !name.is_empty());
     let mut outcome = Ok(None);
     for dir in [config.main_chrome_dir()].into_iter().chain(others) {
-        let brand =
-            BRANDS.iter().find(|brand| dir.ends_with(brand.folder(Os::CURRENT))).map_or("inspect", |brand| brand.name);
+        let brand = BRANDS
+            .iter()
+            .find(|brand| dir.ends_with(brand.folder(Os::CURRENT)))
+            .map_or("inspect", |brand| brand.name);
         if !["", brand].contains(&name) {
             continue;
         }
@@ -59,10 +64,17 @@ pub fn find(config: &Config, name: &str) -> Result<Option<Switch>> {
                 if let [port, route, ..] = text.split_whitespace().collect::<Vec<_>>()[..]
                     && let Ok(port) = port.parse()
                 {
-                    return Ok(Some(Switch { name: brand, dir, port, route: route.to_owned() }));
+                    return Ok(Some(Switch {
+                        name: brand,
+                        dir,
+                        port,
+                        route: route.to_owned(),
+                    }));
                 }
             }
-            Err(error) if refusal::is_refusal(&error) && outcome.is_ok() => outcome = Err(refusal::of_folder(&file)),
+            Err(error) if refusal::is_refusal(&error) && outcome.is_ok() => {
+                outcome = Err(refusal::of_folder(&file))
+            }
             Err(_) => {}
         }
     }
@@ -81,26 +93,41 @@ impl Daemon {
             since: Instant::now(),
         };
         let (daemon, id) = (self.clone(), switch.id());
-        self.tables().doors.insert(id.clone(), door(ProfileState::Waiting));
+        self.tables()
+            .doors
+            .insert(id.clone(), door(ProfileState::Waiting));
         tokio::spawn(async move {
-            let client = ClientBuilder::new().uri(&format!("ws://127.0.0.1:{}{}", switch.port, switch.route));
-            let (Ok(stream), Ok(client)) = (TcpStream::connect((Ipv4Addr::LOCALHOST, switch.port)).await, client)
-            else {
+            let client = ClientBuilder::new()
+                .uri(&format!("ws://127.0.0.1:{}{}", switch.port, switch.route));
+            let (Ok(stream), Ok(client)) = (
+                TcpStream::connect((Ipv4Addr::LOCALHOST, switch.port)).await,
+                client,
+            ) else {
                 daemon.tables().doors.remove(&id);
                 return;
             };
             _ = stream.set_nodelay(true);
-            let client =
-                client.limits(Limits::unlimited()).config(tokio_websockets::Config::default().frame_size(usize::MAX));
+            let client = client
+                .limits(Limits::unlimited())
+                .config(tokio_websockets::Config::default().frame_size(usize::MAX));
             let Ok((socket, _)) = client.connect_on(stream).await else {
-                daemon.events.record("mine-denied", serde_json::json!({"way": Way::Inspect}));
+                daemon
+                    .events
+                    .record("mine-denied", serde_json::json!({"way": Way::Inspect}));
                 daemon.tables().doors.insert(id, door(ProfileState::Denied));
                 return;
             };
             let (ours, theirs) = tokio::io::duplex(1 << 20);
             tokio::spawn(as_pipe(socket, theirs));
             let (reader, writer) = tokio::io::split(ours);
-            daemon.enter(id, door(ProfileState::Connected), FrameReader::new(reader, usize::MAX), writer).await;
+            daemon
+                .enter(
+                    id,
+                    door(ProfileState::Connected),
+                    FrameReader::new(reader, usize::MAX),
+                    writer,
+                )
+                .await;
         });
     }
 }
@@ -119,7 +146,9 @@ async fn as_pipe(socket: WebSocketStream<TcpStream>, pipe: DuplexStream) -> Opti
     let outward = async {
         let mut frames = FrameReader::new(reader, usize::MAX);
         loop {
-            sink.send(Message::text(frames.next().await.ok()??)).await.ok()?;
+            sink.send(Message::text(frames.next().await.ok()??))
+                .await
+                .ok()?;
         }
     };
     tokio::select! {

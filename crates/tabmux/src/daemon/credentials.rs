@@ -57,15 +57,25 @@ fn hash(token: &str) -> String {
 
 /// Makes it if there is none.
 pub fn admin_token(home: &Home, config: &Config) -> Result<String> {
-    let file = config.admin_token_file.clone().unwrap_or(home.dir.join("admin-token"));
+    let file = config
+        .admin_token_file
+        .clone()
+        .unwrap_or(home.dir.join("admin-token"));
     let read = || -> io::Result<String> {
         if config.admin_token_file.is_none() && !file.exists() {
             let mut draft = tempfile::NamedTempFile::new_in(&home.dir)?;
             writeln!(draft, "{}", random_hex::<32>())?;
             _ = draft.persist_noclobber(&file);
         }
-        let token = fs::read_to_string(&file)?.trim_start_matches('\u{feff}').trim().to_owned();
-        if token.len() < 16 { Err(io::Error::other("it has under 16 characters")) } else { Ok(token) }
+        let token = fs::read_to_string(&file)?
+            .trim_start_matches('\u{feff}')
+            .trim()
+            .to_owned();
+        if token.len() < 16 {
+            Err(io::Error::other("it has under 16 characters"))
+        } else {
+            Ok(token)
+        }
     };
     home.create()?;
     read().or_explain(
@@ -76,33 +86,54 @@ pub fn admin_token(home: &Home, config: &Config) -> Result<String> {
 
 impl Credentials {
     pub(super) fn new(admin: &str, tokens: Vec<TokenRecord>) -> Self {
-        Self { admin: hash(admin), tokens, ..Self::default() }
+        Self {
+            admin: hash(admin),
+            tokens,
+            ..Self::default()
+        }
     }
 }
 
 impl Daemon {
     pub fn tokens(&self) -> Vec<TokenView> {
-        lock(&self.credentials).tokens.iter().map(|token| token.view.clone()).collect()
+        lock(&self.credentials)
+            .tokens
+            .iter()
+            .map(|token| token.view.clone())
+            .collect()
     }
 
     pub fn create_token(&self, mut view: TokenView) -> Result<TokenView> {
         let known = self.tokens();
         if view.name.is(ADMIN) || known.iter().any(|token| token.name == view.name) {
             let error = format!("there is a token called {} already", view.name);
-            return Err(Problem::conflict(error, "Choose another name, or `tabmux token revoke` that one."));
+            return Err(Problem::conflict(
+                error,
+                "Choose another name, or `tabmux token revoke` that one.",
+            ));
         }
         if known.len() >= MOST_TOKENS {
             let error = format!("there are {MOST_TOKENS} tokens, which is the limit");
-            return Err(Problem::conflict(error, "`tabmux token revoke` makes room."));
+            return Err(Problem::conflict(
+                error,
+                "`tabmux token revoke` makes room.",
+            ));
         }
         view.grant.check()?;
         let token = random_hex::<32>();
         (view.token, view.created) = (None, jiff::Timestamp::now());
-        let record = TokenRecord { hash: hash(&token), view: view.clone() };
+        let record = TokenRecord {
+            hash: hash(&token),
+            view: view.clone(),
+        };
         self.store.save_token(&record)?;
         lock(&self.credentials).tokens.push(record);
-        self.events.record("token-create", json!({"name": view.name}));
-        Ok(TokenView { token: Some(token), ..view })
+        self.events
+            .record("token-create", json!({"name": view.name}));
+        Ok(TokenView {
+            token: Some(token),
+            ..view
+        })
     }
 
     /// Ends its leases and links too. The admin token is replaced. Must be polled to its end.
@@ -130,16 +161,25 @@ impl Daemon {
         {
             let mut credentials = lock(&self.credentials);
             credentials.tokens.retain(|token| token.view.name != name);
-            credentials.passes.retain(|_, (_, holder, _)| *holder != principal);
+            credentials
+                .passes
+                .retain(|_, (_, holder, _)| *holder != principal);
         }
         self.revoked.send_replace(());
         self.events.record("token-revoke", json!({"name": name}));
         let is_its = |holder: &Principal| {
             *holder == principal
-                || holder.link().and_then(|link| link.split_once('/')).is_some_and(|(token, _)| name.is(token))
+                || holder
+                    .link()
+                    .and_then(|link| link.split_once('/'))
+                    .is_some_and(|(token, _)| name.is(token))
         };
-        let leases = self.all_leases().into_iter().filter(|lease| is_its(&lease.record().principal));
-        self.end_now(leases.map(|lease| (lease, "revoked")).collect()).await;
+        let leases = self
+            .all_leases()
+            .into_iter()
+            .filter(|lease| is_its(&lease.record().principal));
+        self.end_now(leases.map(|lease| (lease, "revoked")).collect())
+            .await;
         Ok(())
     }
 
@@ -152,7 +192,8 @@ impl Daemon {
             .find(|token| token.hash == hashed)
             .map(|token| Principal::Token(token.view.name.clone()));
         let pass = credentials.passes.get(secret).filter(|(kind, _, expires)| {
-            *expires > Instant::now() && (*kind == Pass::Dashboard || *kind == Pass::Dial && dialling)
+            *expires > Instant::now()
+                && (*kind == Pass::Dashboard || *kind == Pass::Dial && dialling)
         });
         let known = token
             .or(pass.map(|(_, holder, _)| holder.clone()))
@@ -164,25 +205,39 @@ impl Daemon {
     /// Resolves when the secret no longer works. `None` is a caller that needed none.
     pub async fn revocation(&self, secret: Option<String>) {
         let mut revoked = self.revoked.subscribe();
-        while secret.as_ref().is_none_or(|secret| self.identify(secret, true).is_some()) {
+        while secret
+            .as_ref()
+            .is_none_or(|secret| self.identify(secret, true).is_some())
+        {
             _ = revoked.changed().await;
         }
     }
 
     pub fn issue_pass(&self, kind: Pass, holder: &Principal) -> String {
-        let life = Duration::from_secs(if kind == Pass::Code { 5 * 60 } else { 24 * 3600 });
+        let life = Duration::from_secs(if kind == Pass::Code {
+            5 * 60
+        } else {
+            24 * 3600
+        });
         let (passes, now) = (&mut lock(&self.credentials).passes, Instant::now());
         passes.retain(|_, (_, _, expires)| *expires > now);
-        let standing = passes.iter().find(|(_, pass)| kind == Pass::Dial && (pass.0, &pass.1) == (kind, holder));
+        let standing = passes
+            .iter()
+            .find(|(_, pass)| kind == Pass::Dial && (pass.0, &pass.1) == (kind, holder));
         let secret = standing.map_or_else(random_hex::<16>, |(secret, _)| secret.clone());
         passes.insert(secret.clone(), (kind, holder.clone(), now + life));
         secret
     }
 
     pub fn redeem(&self, code: &str) -> Result<String> {
-        let live = |(kind, _, expires): &(Pass, Principal, Instant)| *kind == Pass::Code && *expires > Instant::now();
-        let redeemed =
-            lock(&self.credentials).passes.extract_if(|secret, pass| secret == code && live(pass)).count() > 0;
+        let live = |(kind, _, expires): &(Pass, Principal, Instant)| {
+            *kind == Pass::Code && *expires > Instant::now()
+        };
+        let redeemed = lock(&self.credentials)
+            .passes
+            .extract_if(|secret, pass| secret == code && live(pass))
+            .count()
+            > 0;
         let spent = || {
             Problem::new(
                 Code::Unauthorized,
@@ -190,17 +245,28 @@ impl Daemon {
                 "Run `tabmux dashboard` again.",
             )
         };
-        redeemed.then(|| self.issue_pass(Pass::Dashboard, &Principal::Admin)).ok_or_else(spent)
+        redeemed
+            .then(|| self.issue_pass(Pass::Dashboard, &Principal::Admin))
+            .ok_or_else(spent)
     }
 
     /// Counts a request against its rate.
     pub fn charge(&self, principal: Option<&Principal>) -> Result<()> {
         let allowances = &mut lock(&self.credentials).allowances;
         allowances.retain(|_, (_, last)| last.elapsed().as_secs_f64() < BURST / RATE);
-        let (left, last) = allowances.entry(principal.cloned()).or_insert((BURST, Instant::now()));
-        (*left, *last) = (BURST.min(*left + last.elapsed().as_secs_f64() * RATE), Instant::now());
+        let (left, last) = allowances
+            .entry(principal.cloned())
+            .or_insert((BURST, Instant::now()));
+        (*left, *last) = (
+            BURST.min(*left + last.elapsed().as_secs_f64() * RATE),
+            Instant::now(),
+        );
         if *left < 1.0 {
-            return Err(Problem::new(Code::Busy, format!("more than {RATE} requests a second"), "Slow down."));
+            return Err(Problem::new(
+                Code::Busy,
+                format!("more than {RATE} requests a second"),
+                "Slow down.",
+            ));
         }
         *left -= 1.0;
         Ok(())
@@ -212,7 +278,10 @@ impl crate::api::types::Grant {
         for pattern in self.browsers.iter().filter(|pattern| *pattern != "*") {
             let name = Name::try_from(pattern.strip_suffix('*').unwrap_or(pattern).to_owned());
             name.map_err(|why| {
-                Problem::invalid(format!("bad browser {pattern:?}: {why}"), "A * may stand at the end.")
+                Problem::invalid(
+                    format!("bad browser {pattern:?}: {why}"),
+                    "A * may stand at the end.",
+                )
             })?;
         }
         Ok(())

@@ -20,9 +20,12 @@ pub fn deliver(from: &Path, folder: Option<&Path>, name: &str) -> io::Result<Pat
 
 pub fn destination(folder: Option<&Path>) -> io::Result<PathBuf> {
     let folder = folder.map(Path::to_owned).or_else(usual_folder);
-    let folder = folder.ok_or_else(|| io::Error::other("there is no Downloads folder; set downloads_dir"))?;
+    let folder = folder
+        .ok_or_else(|| io::Error::other("there is no Downloads folder; set downloads_dir"))?;
     if folder.is_relative() {
-        return Err(io::Error::other("the client's downloadPath is relative; it must be absolute"));
+        return Err(io::Error::other(
+            "the client's downloadPath is relative; it must be absolute",
+        ));
     }
     fs::create_dir_all(&folder).map(|()| folder)
 }
@@ -35,7 +38,10 @@ fn usual_folder() -> Option<PathBuf> {
 fn claim_name(folder: &Path, name: &str) -> io::Result<PathBuf> {
     let name = Path::new(Path::new(name).file_name().unwrap_or("download".as_ref()));
     let stem = name.file_stem().unwrap_or_default().to_string_lossy();
-    let extension = name.extension().map(|extension| format!(".{}", extension.display())).unwrap_or_default();
+    let extension = name
+        .extension()
+        .map(|extension| format!(".{}", extension.display()))
+        .unwrap_or_default();
     let mut path = folder.join(name);
     for number in 1.. {
         match fs::File::create_new(&path) {
@@ -56,11 +62,17 @@ mod tests {
     fn a_page_chooses_neither_the_folder_nor_a_file_to_overwrite() {
         let dir = tempfile::tempdir().unwrap();
         let folder = dir.path().join("out");
-        for (name, expected) in
-            [("a.txt", "a.txt"), ("../a.txt", "a (1).txt"), ("..", "download"), ("", "download (1)")]
-        {
+        for (name, expected) in [
+            ("a.txt", "a.txt"),
+            ("../a.txt", "a (1).txt"),
+            ("..", "download"),
+            ("", "download (1)"),
+        ] {
             fs::write(dir.path().join("guid"), expected).unwrap();
-            assert_eq!(deliver(&dir.path().join("guid"), Some(&folder), name).unwrap(), folder.join(expected));
+            assert_eq!(
+                deliver(&dir.path().join("guid"), Some(&folder), name).unwrap(),
+                folder.join(expected)
+            );
         }
         assert_eq!(fs::read_to_string(folder.join("a.txt")).unwrap(), "a.txt");
     }

@@ -36,9 +36,13 @@ struct Hello {
     mark: String,
 }
 
-async fn hear<T: DeserializeOwned>(frames: &mut FrameReader<impl AsyncRead + Unpin>, method: &str) -> Option<T> {
+async fn hear<T: DeserializeOwned>(
+    frames: &mut FrameReader<impl AsyncRead + Unpin>,
+    method: &str,
+) -> Option<T> {
     loop {
-        let mut message: serde_json::Value = serde_json::from_slice(&frames.next().await.ok()??).unwrap_or_default();
+        let mut message: serde_json::Value =
+            serde_json::from_slice(&frames.next().await.ok()??).unwrap_or_default();
         if message["method"] == method {
             return serde_json::from_value(message["params"].take()).ok();
         }
@@ -47,30 +51,53 @@ async fn hear<T: DeserializeOwned>(frames: &mut FrameReader<impl AsyncRead + Unp
 
 /// The profile in whose storage the extension has just written the mark.
 fn find_profile(dirs: impl Iterator<Item = PathBuf>, mark: &str) -> Option<Profile> {
-    dirs.flat_map(|dir| Profile::all_in(&dir, Os::CURRENT)).find(|profile| {
-        let files =
-            fs::read_dir(profile.path.join("Local Extension Settings").join(ID)).into_iter().flatten().flatten();
-        let mut logs =
-            files.map(|entry| entry.path()).filter(|file| file.extension().is_some_and(|ending| ending == "log"));
-        !mark.is_empty() && logs.any(|file| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).contains(mark))
-    })
+    dirs.flat_map(|dir| Profile::all_in(&dir, Os::CURRENT))
+        .find(|profile| {
+            let files = fs::read_dir(profile.path.join("Local Extension Settings").join(ID))
+                .into_iter()
+                .flatten()
+                .flatten();
+            let mut logs = files
+                .map(|entry| entry.path())
+                .filter(|file| file.extension().is_some_and(|ending| ending == "log"));
+            !mark.is_empty()
+                && logs.any(|file| {
+                    String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).contains(mark)
+                })
+        })
 }
 
 impl Daemon {
-    pub async fn serve_extension(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite + Send + 'static) -> Option<()> {
+    pub async fn serve_extension(
+        self: Arc<Self>,
+        stream: impl AsyncRead + AsyncWrite + Send + 'static,
+    ) -> Option<()> {
         let (reader, mut writer) = tokio::io::split(stream);
         let mut frames = FrameReader::new(reader, usize::MAX);
         let data_dir: Option<PathBuf> = hear(&mut frames, "Tabmux.host").await?;
         writer.write_all(HELLO).await.ok()?;
         let hello: Hello =
-            tokio::time::timeout(Duration::from_secs(10), hear(&mut frames, "Tabmux.hello")).await.ok()??;
+            tokio::time::timeout(Duration::from_secs(10), hear(&mut frames, "Tabmux.hello"))
+                .await
+                .ok()??;
 
-        let dirs = data_dir.into_iter().chain([self.config.main_chrome_dir()]).chain(Config::usual_chrome_dirs());
-        let found =
-            find_profile(dirs, &hello.mark).map(|it| [it.name, it.folder, it.browser.unwrap_or_default().to_owned()]);
+        let dirs = data_dir
+            .into_iter()
+            .chain([self.config.main_chrome_dir()])
+            .chain(Config::usual_chrome_dirs());
+        let found = find_profile(dirs, &hello.mark).map(|it| {
+            [
+                it.name,
+                it.folder,
+                it.browser.unwrap_or_default().to_owned(),
+            ]
+        });
         let id = format!("extension-{}", slug(&hello.profile));
         let taken = |name: &String| {
-            self.tables().doors.iter().any(|(other, door)| *other != id && door.is_there() && door.names.contains(name))
+            self.tables()
+                .doors
+                .iter()
+                .any(|(other, door)| *other != id && door.is_there() && door.names.contains(name))
         };
         let names = found
             .into_iter()
@@ -106,7 +133,15 @@ impl Daemon {
     pub fn reload_extensions(&self, build: &str) {
         self.reloading.notify_waiters();
         let is_old = |door: &&Door| door.build.as_ref().is_some_and(|its| its != build);
-        let boards: Vec<_> = self.tables().doors.values().filter(is_old).filter_map(Door::board).collect();
-        boards.iter().for_each(|board| board.with(Mux::reload_extension));
+        let boards: Vec<_> = self
+            .tables()
+            .doors
+            .values()
+            .filter(is_old)
+            .filter_map(Door::board)
+            .collect();
+        boards
+            .iter()
+            .for_each(|board| board.with(Mux::reload_extension));
     }
 }

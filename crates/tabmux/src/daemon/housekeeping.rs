@@ -50,7 +50,9 @@ impl Daemon {
             };
             if !self.is_empty() || is_needed {
                 last_busy = Instant::now();
-            } else if mode == Mode::OnDemand && last_busy.elapsed() >= self.config.daemon_idle_seconds.seconds() {
+            } else if mode == Mode::OnDemand
+                && last_busy.elapsed() >= self.config.daemon_idle_seconds.seconds()
+            {
                 return;
             }
         }
@@ -58,7 +60,9 @@ impl Daemon {
 
     /// Whether a restart of some Chrome would have to read logins again.
     fn has_copied_logins(&self) -> bool {
-        self.all_leases().iter().any(|lease| !lease.record().logins.is_empty() || lease.browser.record().has_logins)
+        self.all_leases()
+            .iter()
+            .any(|lease| !lease.record().logins.is_empty() || lease.browser.record().has_logins)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -68,12 +72,17 @@ impl Daemon {
 
     /// Call before judging any lease's time. Time in which the daemon did not run counts against none.
     pub(super) fn allow_for_leaps(&self) {
-        let Some(last) = self.tables().swept.replace(Timestamp::now()) else { return };
+        let Some(last) = self.tables().swept.replace(Timestamp::now()) else {
+            return;
+        };
         let leap = Timestamp::now().duration_since(last);
         if leap.abs() < LEAP {
             return;
         }
-        self.tables().links.values_mut().for_each(|link| link.since = Instant::now());
+        self.tables()
+            .links
+            .values_mut()
+            .for_each(|link| link.since = Instant::now());
         for lease in self.all_leases() {
             lease.touch();
             lease

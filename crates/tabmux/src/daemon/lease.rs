@@ -108,9 +108,13 @@ impl Lease {
         let fence = record.is_proxied().then(|| {
             // The proxy tells the exposed ports from the rest.
             let (sites, exposes) = (record.only.clone(), !record.expose.is_empty());
-            let objection =
-                move |host: &str| fence::objection(&sites, host).filter(|_| !(exposes && fence::is_loopback(host)));
-            Fence { port: record.fence_port, objection: Arc::new(objection) }
+            let objection = move |host: &str| {
+                fence::objection(&sites, host).filter(|_| !(exposes && fence::is_loopback(host)))
+            };
+            Fence {
+                port: record.fence_port,
+                objection: Arc::new(objection),
+            }
         });
         LeaseTerms {
             fence,
@@ -118,7 +122,13 @@ impl Lease {
                 .rules
                 .clone()
                 .map(|rules| Arc::new(move |host: &str| rules.objection_to_visiting(host)) as _),
-            title: record.purpose.clone().unwrap_or(record.session.to_string()).chars().take(60).collect(),
+            title: record
+                .purpose
+                .clone()
+                .unwrap_or(record.session.to_string())
+                .chars()
+                .take(60)
+                .collect(),
             jar: record.jar,
             local: record.principal == Principal::Local,
             linked: record.principal.link().is_some(),
@@ -135,7 +145,10 @@ impl Lease {
     pub(super) fn idle(&self) -> Duration {
         let own = lock(&self.last_active).elapsed();
         // Claude's extension sends nothing through us, so whatever happens in its browser may be this lease's doing.
-        let board = self.browser.board().filter(|_| self.browser.record().wishes.account.is_some());
+        let board = self
+            .browser
+            .board()
+            .filter(|_| self.browser.record().wishes.account.is_some());
         board.map_or(own, |board| own.min(board.with(|mux| mux.quiet_for())))
     }
 
@@ -143,13 +156,23 @@ impl Lease {
     pub(super) fn expiry(&self) -> Option<&'static str> {
         let record = self.record();
         // An owner on the far side of a link is watched there.
-        if record.principal == Principal::Local && record.owner.is_some_and(|owner| !owner.is_alive()) {
+        if record.principal == Principal::Local
+            && record.owner.is_some_and(|owner| !owner.is_alive())
+        {
             return Some("owner-gone");
         }
-        let (held, limit, kind) =
-            (record.held_until.is_some_and(|until| until > Timestamp::now()), record.idle_minutes, record.kind);
+        let (held, limit, kind) = (
+            record
+                .held_until
+                .is_some_and(|until| until > Timestamp::now()),
+            record.idle_minutes,
+            record.kind,
+        );
         drop(record);
-        if held || limit.is_none_or(|limit| self.idle() <= limit.minutes()) || self.ask_view().is_some() {
+        if held
+            || limit.is_none_or(|limit| self.idle() <= limit.minutes())
+            || self.ask_view().is_some()
+        {
             return None;
         }
         let board = self.browser.board();

@@ -27,19 +27,37 @@ use crate::{
 
 impl Daemon {
     /// Must be polled to its end.
-    pub async fn take_lease(self: &Arc<Self>, principal: Principal, mut request: LeaseRequest) -> Result<LeaseGrant> {
+    pub async fn take_lease(
+        self: &Arc<Self>,
+        principal: Principal,
+        mut request: LeaseRequest,
+    ) -> Result<LeaseGrant> {
         let outcome = self.grant(principal, &mut request).await;
-        if let Some(problem) = outcome.as_ref().err().filter(|problem| problem.code != Code::Stopping) {
+        if let Some(problem) = outcome
+            .as_ref()
+            .err()
+            .filter(|problem| problem.code != Code::Stopping)
+        {
             let reason = problem.error.lines().next();
-            self.events
-                .record("refusal", json!({"session": request.session, "browser": request.browser, "reason": reason}));
+            self.events.record(
+                "refusal",
+                json!({"session": request.session, "browser": request.browser, "reason": reason}),
+            );
         }
         outcome
     }
 
-    async fn grant(self: &Arc<Self>, principal: Principal, request: &mut LeaseRequest) -> Result<LeaseGrant> {
+    async fn grant(
+        self: &Arc<Self>,
+        principal: Principal,
+        request: &mut LeaseRequest,
+    ) -> Result<LeaseGrant> {
         if self.tables().draining {
-            return Err(Problem::new(Code::Stopping, "the daemon is stopping", "Try again."));
+            return Err(Problem::new(
+                Code::Stopping,
+                "the daemon is stopping",
+                "Try again.",
+            ));
         }
         let mut notices = self.confine(&principal, request)?;
         let inherited = self.complete_launch(&principal, request)?;
@@ -52,7 +70,15 @@ impl Daemon {
         let mut place = None;
         if self.standing_lease(&principal, request).is_none() {
             self.refuse_ambiguity(request.browser.as_ref())?;
-            place = Some(self.admit(Need::Lease, (&principal, &request.session), request.wait_seconds, &config).await?);
+            place = Some(
+                self.admit(
+                    Need::Lease,
+                    (&principal, &request.session),
+                    request.wait_seconds,
+                    &config,
+                )
+                .await?,
+            );
             // Its token may have been revoked meanwhile.
             self.grant_of(&principal)?;
         }
@@ -62,7 +88,10 @@ impl Daemon {
             None => {
                 // A sign-in may have begun since the last look. From here on it sees this lease.
                 self.refuse_during_sign_in(request)?;
-                (self.add_lease(principal, request, &config, browser, inherited)?, true)
+                (
+                    self.add_lease(principal, request, &config, browser, inherited)?,
+                    true,
+                )
             }
         };
         drop(place);
@@ -106,7 +135,11 @@ impl Daemon {
             port: record.port,
             owner_pid: record.owner.map(|owner| owner.pid),
             idle_minutes: record.idle_minutes,
-            logins: record.logins.into_iter().map(|login| login.report).collect(),
+            logins: record
+                .logins
+                .into_iter()
+                .map(|login| login.report)
+                .collect(),
             only: record.only,
             account: request.account.clone(),
             device_id: lease.browser.record().device_id.clone(),
@@ -119,9 +152,18 @@ impl Daemon {
     fn standing_lease(&self, principal: &Principal, request: &LeaseRequest) -> Option<Arc<Lease>> {
         let same = |lease: &Arc<Lease>| {
             let record = lease.record();
-            let here =
-                request.browser.as_ref().map_or(record.browser.is(DEFAULT_BROWSER), |name| *name == record.browser);
-            let key = (&record.principal, record.kind, &record.session, &record.label);
+            let here = request
+                .browser
+                .as_ref()
+                .map_or(record.browser.is(DEFAULT_BROWSER), |name| {
+                    *name == record.browser
+                });
+            let key = (
+                &record.principal,
+                record.kind,
+                &record.session,
+                &record.label,
+            );
             here && [LeaseKind::Up, LeaseKind::Named].contains(&request.kind)
                 && key == (principal, request.kind, &request.session, &request.label)
         };
@@ -135,27 +177,49 @@ impl Daemon {
         request: &LeaseRequest,
         config: &Config,
     ) -> Result<Option<Batch>> {
-        let standing = self.standing_lease(principal, request).map(|lease| lease.record().logins.clone());
-        if request.account.is_some() && standing.is_none() && request.sites.is_empty() && !request.no_graft {
+        let standing = self
+            .standing_lease(principal, request)
+            .map(|lease| lease.record().logins.clone());
+        if request.account.is_some()
+            && standing.is_none()
+            && request.sites.is_empty()
+            && !request.no_graft
+        {
             let next = "Name the sites whose logins it needs with --sites H,H, or pass --no-graft for none.";
-            return Err(Problem::invalid("a lease on an account's browser must say which logins it needs", next));
+            return Err(Problem::invalid(
+                "a lease on an account's browser must say which logins it needs",
+                next,
+            ));
         }
         let mut sites = request.sites.clone();
-        sites.retain(|site| standing.iter().flatten().all(|login| login.report.site != *site));
+        sites.retain(|site| {
+            standing
+                .iter()
+                .flatten()
+                .all(|login| login.report.site != *site)
+        });
         if sites.is_empty() {
             return Ok(None);
         }
-        self.gather(&sites, request.from.as_deref(), config, &request.env).await.map(Some)
+        self.gather(&sites, request.from.as_deref(), config, &request.env)
+            .await
+            .map(Some)
     }
 
     pub(super) fn require_live(&self, lease: &Lease) -> Result<()> {
-        if self.tables().leases.contains_key(&lease.id) { Ok(()) } else { Err(lease_ended()) }
+        if self.tables().leases.contains_key(&lease.id) {
+            Ok(())
+        } else {
+            Err(lease_ended())
+        }
     }
 
     /// Stores a change to a lease, unless it has ended meanwhile.
     pub(super) fn save(&self, lease: &Lease) -> Result<()> {
         self.require_live(lease)?;
-        self.store.save_lease(Some(lease.id), &lease.record()).map(drop)
+        self.store
+            .save_lease(Some(lease.id), &lease.record())
+            .map(drop)
     }
 
     fn add_lease(
@@ -170,7 +234,8 @@ impl Daemon {
             LeaseKind::Named => Some(config.session_idle_minutes),
             LeaseKind::Up => Some(config.idle_minutes),
             // Nothing tells when a command on another machine exits.
-            _ => Some(config.idle_minutes).filter(|_| request.owner.is_none() && request.kind != LeaseKind::Connection),
+            _ => Some(config.idle_minutes)
+                .filter(|_| request.owner.is_none() && request.kind != LeaseKind::Connection),
         };
         let record = LeaseRecord {
             link_terms: self.link_terms(&principal),
@@ -199,7 +264,11 @@ impl Daemon {
             rules: (browser.record().kind == BrowserKind::Mine).then(|| config.rules()),
         };
         let details = json!({"kind": record.kind, "jar": record.jar, "only": Some(&record.only).filter(|only| !only.is_empty()), "purpose": record.purpose, "origin": record.origin});
-        let lease = self.register(Lease::new(self.store.save_lease(None, &record)?, record, browser));
+        let lease = self.register(Lease::new(
+            self.store.save_lease(None, &record)?,
+            record,
+            browser,
+        ));
         self.events.record("lease-start", lease.event(details));
         Ok(lease)
     }
@@ -225,8 +294,14 @@ impl Daemon {
         }
         let mut record = lease.record().clone();
         let differs = |what: String| {
-            let error = format!("session {} already has a lease on browser {} {what}", record.session, record.browser);
-            Problem::conflict(error, "End it with `tabmux down`, or take a second lease with --label.")
+            let error = format!(
+                "session {} already has a lease on browser {} {what}",
+                record.session, record.browser
+            );
+            Problem::conflict(
+                error,
+                "End it with `tabmux down`, or take a second lease with --label.",
+            )
         };
         if request.jar.is_some_and(|jar| jar != record.jar) {
             let jar = match record.jar {
@@ -248,7 +323,14 @@ impl Daemon {
         if !request.expose.is_empty() && record.expose.is_empty() {
             return Err(differs("with no --expose".to_owned()));
         }
-        record.expose = Vec::from_iter(record.expose.iter().chain(&request.expose).copied().collect::<BTreeSet<_>>());
+        record.expose = Vec::from_iter(
+            record
+                .expose
+                .iter()
+                .chain(&request.expose)
+                .copied()
+                .collect::<BTreeSet<_>>(),
+        );
         match (record.port, request.port) {
             (Some(open), Some(asked)) if asked != 0 && asked != open => {
                 return Err(differs(format!("with port {open}")));
@@ -259,7 +341,10 @@ impl Daemon {
         record.purpose = request.purpose.clone().or(record.purpose);
         record.origin = request.origin.clone().or(record.origin);
         record.owner = request.owner.or(record.owner);
-        record.held_until = request.hold_minutes.map(|hold| Timestamp::now() + hold.minutes()).or(record.held_until);
+        record.held_until = request
+            .hold_minutes
+            .map(|hold| Timestamp::now() + hold.minutes())
+            .or(record.held_until);
         self.require_live(lease)?;
         self.store.save_lease(Some(lease.id), &record)?;
         *lease.record() = record;
@@ -268,12 +353,16 @@ impl Daemon {
         if request.kind == LeaseKind::Run && request.claim.is_none() {
             return Ok(None);
         }
-        let (board, start_notices) =
-            self.ensure_running(lease, request.wait_seconds.filter(|wait| wait.0 > 0.0)).await?;
+        let (board, start_notices) = self
+            .ensure_running(lease, request.wait_seconds.filter(|wait| wait.0 > 0.0))
+            .await?;
         self.require_live(lease)?;
         let terms = lease.terms();
         // No spare has a fence's proxy, and an account's agents mostly work through the extension.
-        let (jar, spare) = (terms.jar, terms.fence.is_none() && request.account.is_none());
+        let (jar, spare) = (
+            terms.jar,
+            terms.fence.is_none() && request.account.is_none(),
+        );
         board.with(|mux| {
             mux.add_lease(lease.id, terms);
             if spare && mux.tab_count(lease.id) == 0 {
@@ -281,9 +370,19 @@ impl Daemon {
             }
         });
         if let Some(part) = request.claim.as_deref().map(str::trim) {
-            let next = "Open the page in your Chrome first, or drag its tab into the lease's tab group.";
-            let failed = |why| Problem::new(Code::NotFound, format!("cannot claim {part:?}: {why}"), next);
-            board.ask(|mux| mux.claim(lease.id, part)).await.map_err(failed)?;
+            let next =
+                "Open the page in your Chrome first, or drag its tab into the lease's tab group.";
+            let failed = |why| {
+                Problem::new(
+                    Code::NotFound,
+                    format!("cannot claim {part:?}: {why}"),
+                    next,
+                )
+            };
+            board
+                .ask(|mux| mux.claim(lease.id, part))
+                .await
+                .map_err(failed)?;
         }
         Ok(start_notices)
     }

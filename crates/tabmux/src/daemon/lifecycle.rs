@@ -14,7 +14,8 @@ use tabmux_os::{LocalListener, Os};
 use tokio::net::TcpListener;
 
 use super::{
-    Daemon, Lease, Principal, VERSION, admin_token, browser::BrowserRecord, credentials::Credentials, store::Store,
+    Daemon, Lease, Principal, VERSION, admin_token, browser::BrowserRecord,
+    credentials::Credentials, store::Store,
 };
 use crate::{
     api::{
@@ -58,20 +59,28 @@ pub async fn serve(
     let tls = crate::tls::acceptor(&config)?;
     let socket = home.socket()?;
     home.create()?;
-    if home
-        .dir
-        .canonicalize()
-        .is_ok_and(|own| home.data_root.canonicalize().is_ok_and(|root| own.join("profiles").starts_with(root)))
-    {
+    if home.dir.canonicalize().is_ok_and(|own| {
+        home.data_root
+            .canonicalize()
+            .is_ok_and(|root| own.join("profiles").starts_with(root))
+    }) {
         return Err(Problem::invalid(
             "the data root holds tabmux's own files, which would be taken for profiles",
             "Give it a folder of its own.",
         ));
     }
     let Some(_lock) = take_lock(&home).await? else {
-        let next = "`tabmux status` shows it. To replace it, run `tabmux stop --keep-browsers` first.";
-        let rival = Problem::conflict(format!("a daemon is already running for {}", home.dir.display()), next);
-        return if mode == Mode::OnDemand { Ok(()) } else { Err(rival) };
+        let next =
+            "`tabmux status` shows it. To replace it, run `tabmux stop --keep-browsers` first.";
+        let rival = Problem::conflict(
+            format!("a daemon is already running for {}", home.dir.display()),
+            next,
+        );
+        return if mode == Mode::OnDemand {
+            Ok(())
+        } else {
+            Err(rival)
+        };
     };
     let store = Store::open(&home.state_file())?;
     let (listener, address) = listen(&home, "listen", config.listen, &store)?;
@@ -102,15 +111,22 @@ pub async fn serve(
         reloading: Default::default(),
         stopped: Default::default(),
     });
-    daemon.events.record("daemon-start", json!({"pid": std::process::id(), "version": VERSION}));
+    daemon.events.record(
+        "daemon-start",
+        json!({"pid": std::process::id(), "version": VERSION}),
+    );
     daemon.restore().await?;
 
     let what = format!("cannot listen on {}", socket.display());
-    let local = LocalListener::bind(&socket).or_explain(what, "Set TABMUX_HOME to a folder on a local disk.")?;
+    let local = LocalListener::bind(&socket)
+        .or_explain(what, "Set TABMUX_HOME to a folder on a local disk.")?;
     let termination = tabmux_os::termination().or_explain("cannot catch signals", "Try again.")?;
     let mut stopped = daemon.stopped.subscribe();
-    let api = axum::serve(api::routes::Listener(local), api::routes::local(daemon.clone()))
-        .with_graceful_shutdown(async move { _ = stopped.wait_for(|stopped| *stopped).await });
+    let api = axum::serve(
+        api::routes::Listener(local),
+        api::routes::local(daemon.clone()),
+    )
+    .with_graceful_shutdown(async move { _ = stopped.wait_for(|stopped| *stopped).await });
     let api = tokio::spawn(api.into_future());
     gateway::serve(listener, ui.map(|(listener, _)| listener), tls, &daemon)?;
     ready(&daemon);
@@ -123,7 +139,12 @@ pub async fn serve(
     };
     if let Some(reason) = reason {
         let kills = daemon.flags.shutdown_kills_browsers;
-        daemon.stop(|browser| reason == "signal" && kills.map_or(browser.wishes.named, |kills| !kills), reason).await;
+        daemon
+            .stop(
+                |browser| reason == "signal" && kills.map_or(browser.wishes.named, |kills| !kills),
+                reason,
+            )
+            .await;
     }
     // Lets the reply to `stop` out.
     _ = tokio::time::timeout(Duration::from_secs(1), api).await;
@@ -135,15 +156,27 @@ async fn take_lock(home: &Home) -> Result<Option<File>> {
     let (path, start) = (home.lock_file(), Instant::now());
     let what = format!("cannot lock {}", path.display());
     let next = "Set TABMUX_HOME to a folder on a local disk that you can write.";
-    let file = tabmux_os::private_file().write(true).create(true).open(&path).or_explain(&what, next)?;
+    let file = tabmux_os::private_file()
+        .write(true)
+        .create(true)
+        .open(&path)
+        .or_explain(&what, next)?;
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(Some(file)),
             Err(TryLockError::Error(error)) => return Err(error).or_explain(what, next),
-            Err(TryLockError::WouldBlock) if api::client::connect_if_running(home).await?.is_some() => return Ok(None),
+            Err(TryLockError::WouldBlock)
+                if api::client::connect_if_running(home).await?.is_some() =>
+            {
+                return Ok(None);
+            }
             Err(TryLockError::WouldBlock) if start.elapsed() > LOCK_TIMEOUT => {
-                let next = "End that process: the last daemon-start row of `tabmux events` has its pid.";
-                return Err(Problem::conflict(format!("{what}: a daemon holds it and does not answer"), next));
+                let next =
+                    "End that process: the last daemon-start row of `tabmux events` has its pid.";
+                return Err(Problem::conflict(
+                    format!("{what}: a daemon holds it and does not answer"),
+                    next,
+                ));
             }
             Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(20)).await,
         }
@@ -151,9 +184,17 @@ async fn take_lock(home: &Home) -> Result<Option<File>> {
 }
 
 /// Binds the gateway. Port 0 means the port of the last run if that is free, since leases' URLs have it in them.
-fn listen(home: &Home, key: &str, configured: SocketAddr, store: &Store) -> Result<(TcpListener, SocketAddr)> {
+fn listen(
+    home: &Home,
+    key: &str,
+    configured: SocketAddr,
+    store: &Store,
+) -> Result<(TcpListener, SocketAddr)> {
     let stored = if key == "listen" { "port" } else { key };
-    let last = store.meta(stored)?.and_then(|port| u16::try_from(port).ok()).filter(|_| configured.port() == 0);
+    let last = store
+        .meta(stored)?
+        .and_then(|port| u16::try_from(port).ok())
+        .filter(|_| configured.port() == 0);
     let wanted = SocketAddr::new(configured.ip(), last.unwrap_or(configured.port()));
     let bound = match gateway::bind(wanted) {
         Err(_) if last.is_some() && store.leases()?.is_empty() => gateway::bind(configured),
@@ -166,7 +207,11 @@ fn listen(home: &Home, key: &str, configured: SocketAddr, store: &Store) -> Resu
     let (listener, mut address) = bound.or_explain(format!("cannot listen on {wanted}"), next)?;
     store.set_meta(stored, address.port().into())?;
     if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
     }
     Ok((listener, address))
 }
@@ -196,11 +241,17 @@ impl Daemon {
                 && let Err(problem) = self.open_port(&lease, port).await
             {
                 lease.record().port = None;
-                self.events.record("port-lost", lease.event(json!({"reason": problem.error})));
+                self.events
+                    .record("port-lost", lease.event(json!({"reason": problem.error})));
             }
         }
         self.sweep_leases();
-        join_all(self.all_browsers().iter().map(|browser| self.adopt(browser))).await;
+        join_all(
+            self.all_browsers()
+                .iter()
+                .map(|browser| self.adopt(browser)),
+        )
+        .await;
         self.remove_leftovers().await;
         Ok(())
     }
@@ -208,7 +259,10 @@ impl Daemon {
     pub(super) fn has_clients(&self) -> bool {
         let is_busy = |lease: &Arc<Lease>| {
             lease.ask_view().is_some()
-                || lease.browser.board().is_some_and(|board| board.connection_count(lease.id) > 0)
+                || lease
+                    .browser
+                    .board()
+                    .is_some_and(|board| board.connection_count(lease.id) > 0)
         };
         self.all_leases().iter().any(is_busy)
     }
@@ -232,10 +286,15 @@ impl Daemon {
             let tables = self.tables();
             let is_fragile = tables.doors.values().any(|door| door.way == Way::Inspect)
                 || Os::CURRENT == Os::Windows && !tables.browsers.is_empty();
-            is_fragile || tables.stopping || !tables.queue.is_empty() || tables.links.values().any(|link| link.view.up)
+            is_fragile
+                || tables.stopping
+                || !tables.queue.is_empty()
+                || tables.links.values().any(|link| link.view.up)
         };
-        let yields =
-            self.mode == Mode::OnDemand && program::is_newer(version, VERSION) && !is_needed() && !self.has_clients();
+        let yields = self.mode == Mode::OnDemand
+            && program::is_newer(version, VERSION)
+            && !is_needed()
+            && !self.has_clients();
         if yields {
             self.stop(|_| true, "upgrade").await;
         }
@@ -245,10 +304,17 @@ impl Daemon {
     /// Ends every lease and browser, but for the browsers that `keeps` leaves to the next daemon.
     pub async fn stop(&self, keeps: impl Fn(&BrowserRecord) -> bool, reason: &str) -> Cleanup {
         self.tables().stopping = true;
-        let (kept, closing): (Vec<_>, Vec<_>) =
-            self.all_browsers().into_iter().partition(|browser| keeps(&browser.record()));
-        let leases = self.all_leases().into_iter().filter(|lease| !keeps(&lease.browser.record()));
-        let mut cleanup = self.end_now(leases.map(|lease| (lease, "stop")).collect()).await;
+        let (kept, closing): (Vec<_>, Vec<_>) = self
+            .all_browsers()
+            .into_iter()
+            .partition(|browser| keeps(&browser.record()));
+        let leases = self
+            .all_leases()
+            .into_iter()
+            .filter(|lease| !keeps(&lease.browser.record()));
+        let mut cleanup = self
+            .end_now(leases.map(|lease| (lease, "stop")).collect())
+            .await;
         self.retire_unused(&closing, "stop", &mut cleanup).await;
         for board in kept.iter().filter_map(|browser| browser.board()) {
             board.with(Mux::let_go);
@@ -260,7 +326,10 @@ impl Daemon {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         let keep_browsers = !kept.is_empty();
-        self.events.record("daemon-stop", json!({"reason": reason, "keep_browsers": keep_browsers}));
+        self.events.record(
+            "daemon-stop",
+            json!({"reason": reason, "keep_browsers": keep_browsers}),
+        );
         self.stopped.send_replace(true);
         cleanup
     }

@@ -11,7 +11,9 @@ use tabmux_chrome::Env;
 use tabmux_logins::{Cookie, Site, Skip};
 use tabmux_mux::{Jar, LeaseId, Mux, Ticket};
 
-use super::{Daemon, Lease, Principal, access::HAS_LOGINS, browser::BrowserRecord, switchboard::Switchboard};
+use super::{
+    Daemon, Lease, Principal, access::HAS_LOGINS, browser::BrowserRecord, switchboard::Switchboard,
+};
 use crate::{
     api::types::{BrowserKind, LeaseKind, LoginReport, LoginsAdded, LoginsRequest},
     config::Config,
@@ -53,7 +55,11 @@ impl Daemon {
                 "Leave it out. `tabmux config` shows the rules, which are the person's to change.",
             ));
         }
-        let source = Source::find(from.unwrap_or(&config.site_cookie_source), &self.home, config)?;
+        let source = Source::find(
+            from.unwrap_or(&config.site_cookie_source),
+            &self.home,
+            config,
+        )?;
         let batch = self.read_batch(sites.to_vec(), source, config, env).await?;
         self.require_some(&batch, config)?;
         Ok(batch)
@@ -70,10 +76,20 @@ impl Daemon {
         let wanted = move |domain: &str| asked.iter().any(|site| site.brings(domain));
         let running = match &source {
             Source::Browser(name) => match name.profile_of_mine() {
-                Some(profile) => {
-                    Some(self.open_door(profile, None, config, config.launch_timeout_seconds.seconds()).await?)
-                }
-                None => self.tables().browsers.get(name).and_then(|browser| browser.board()),
+                Some(profile) => Some(
+                    self.open_door(
+                        profile,
+                        None,
+                        config,
+                        config.launch_timeout_seconds.seconds(),
+                    )
+                    .await?,
+                ),
+                None => self
+                    .tables()
+                    .browsers
+                    .get(name)
+                    .and_then(|browser| browser.board()),
             },
             Source::Profile(_) => None,
         };
@@ -83,7 +99,10 @@ impl Daemon {
                 let names: Vec<_> = sites.iter().map(Site::as_str).collect();
                 let mut cookies = read_jar(&board, |mux| mux.cookies_about(&names)).await?;
                 cookies.retain(|cookie| wanted(&cookie.domain));
-                Haul { cookies, ..Haul::default() }
+                Haul {
+                    cookies,
+                    ..Haul::default()
+                }
             }
             None => {
                 let mut desktop = tabmux_chrome::own_env();
@@ -92,25 +111,43 @@ impl Daemon {
             }
         };
         haul.skip(Skip::Denied, |cookie| {
-            let embedder = cookie.partition_key.as_ref().and_then(|key| key.top_level_site.rsplit('/').next());
+            let embedder = cookie
+                .partition_key
+                .as_ref()
+                .and_then(|key| key.top_level_site.rsplit('/').next());
             rules.withholds(&cookie.domain) || embedder.is_some_and(|host| rules.withholds(host))
         });
-        Ok(Batch { sites, source, haul })
+        Ok(Batch {
+            sites,
+            source,
+            haul,
+        })
     }
 
     fn require_some(&self, batch: &Batch, config: &Config) -> Result<()> {
         let count = |site: &Site| batch.haul.count(|domain| site.brings(domain));
-        let Some(site) = batch.sites.iter().find(|site| count(site).0 == 0) else { return Ok(()) };
+        let Some(site) = batch.sites.iter().find(|site| count(site).0 == 0) else {
+            return Ok(());
+        };
         let (skipped, profile) = (count(site).1, batch.source.profile(&self.home));
-        let why = if skipped.is_empty() { String::new() } else { format!(" (skipped: {})", describe_skips(&skipped)) };
+        let why = if skipped.is_empty() {
+            String::new()
+        } else {
+            format!(" (skipped: {})", describe_skips(&skipped))
+        };
         let now = jiff::Timestamp::now().as_second() as f64;
         let has_some = |listed: &sources::Listed| {
-            let found = sources::peek(&listed.profile.path, |domain| site.brings(domain)).unwrap_or_default();
-            listed.profile.path != profile && found.iter().any(|sealed| !sealed.cookie.has_expired(now))
+            let found = sources::peek(&listed.profile.path, |domain| site.brings(domain))
+                .unwrap_or_default();
+            listed.profile.path != profile
+                && found.iter().any(|sealed| !sealed.cookie.has_expired(now))
         };
-        let elsewhere = sources::list(&self.home, config).into_iter().filter(has_some);
-        let elsewhere: Vec<_> =
-            elsewhere.map(|listed| format!("--from {:?} ({})", listed.from, listed.profile.name)).collect();
+        let elsewhere = sources::list(&self.home, config)
+            .into_iter()
+            .filter(has_some);
+        let elsewhere: Vec<_> = elsewhere
+            .map(|listed| format!("--from {:?} ({})", listed.from, listed.profile.name))
+            .collect();
         let next = batch.haul.advice(&skipped).unwrap_or_else(|| match elsewhere.join(" or ") {
             found if !found.is_empty() => format!("Another profile has some: {found}."),
             _ => format!(
@@ -119,7 +156,10 @@ impl Daemon {
         });
         Err(Problem::new(
             Code::NeedsPerson,
-            format!("no cookies for {site} could be copied from {}{why}", profile.display()),
+            format!(
+                "no cookies for {site} could be copied from {}{why}",
+                profile.display()
+            ),
             next,
         ))
     }
@@ -142,24 +182,45 @@ impl Daemon {
                 "Google ties a login to the browser that signed in, so this copy may show as signed out, and using it can \
                  sign out the original. It is safer to {SIGN_IN_THERE}, or to work in your everyday Chrome (`mine`)."
             ));
-            LoginReport { site: site.clone(), copied, warning: batch.haul.advice(&skipped).or(bound), skipped }
+            LoginReport {
+                site: site.clone(),
+                copied,
+                warning: batch.haul.advice(&skipped).or(bound),
+                skipped,
+            }
         };
         let reports: Vec<_> = batch.sites.iter().map(report).collect();
         let mut record = lease.record();
-        record.logins.retain(|login| !batch.sites.contains(&login.report.site));
         record
             .logins
-            .extend(reports.iter().map(|report| Login { source: batch.source.clone(), report: report.clone() }));
+            .retain(|login| !batch.sites.contains(&login.report.site));
+        record.logins.extend(reports.iter().map(|report| Login {
+            source: batch.source.clone(),
+            report: report.clone(),
+        }));
         drop(record);
         self.save(lease)?;
-        for LoginReport { site, copied, skipped, .. } in &reports {
-            self.events.record("login", lease.event(json!({"site": site, "copied": copied, "skipped": skipped})));
+        for LoginReport {
+            site,
+            copied,
+            skipped,
+            ..
+        } in &reports
+        {
+            self.events.record(
+                "login",
+                lease.event(json!({"site": site, "copied": copied, "skipped": skipped})),
+            );
         }
         Ok(reports)
     }
 
     /// Sees to it that this Chrome has been given the lease's logins.
-    pub(super) async fn furnish(self: &Arc<Self>, lease: &Arc<Lease>, board: &Arc<Switchboard>) -> Result<()> {
+    pub(super) async fn furnish(
+        self: &Arc<Self>,
+        lease: &Arc<Lease>,
+        board: &Arc<Switchboard>,
+    ) -> Result<()> {
         let _alone = lease.furnishing.lock().await;
         let record = lease.record().clone();
         if record.furnished.as_ref() == Some(&board.instance) {
@@ -168,11 +229,17 @@ impl Daemon {
         for Login { source, report } in record.logins.clone() {
             let config = self.load_config(record.config_file.as_ref())?;
             let env = lease.browser.record().wishes.desktop_or_own();
-            let mut batch = self.read_batch(vec![report.site], source, &config, &env).await?;
+            let mut batch = self
+                .read_batch(vec![report.site], source, &config, &env)
+                .await?;
             self.pour(lease, board, &mut batch.haul).await?;
         }
         lease.record().furnished = Some(board.instance.clone());
-        if record.logins.is_empty() { Ok(()) } else { self.save(lease) }
+        if record.logins.is_empty() {
+            Ok(())
+        } else {
+            self.save(lease)
+        }
     }
 
     async fn pour(&self, lease: &Lease, board: &Arc<Switchboard>, haul: &mut Haul) -> Result<()> {
@@ -192,8 +259,10 @@ impl Daemon {
             };
             self.store.save_browser(&record)?;
             if let Some(profile) = self.profile_dir(&lease.browser, None) {
-                std::fs::write(profile.join(HAS_LOGINS), "")
-                    .or_explain("cannot write to the profile", "Check that the disk has room.")?;
+                std::fs::write(profile.join(HAS_LOGINS), "").or_explain(
+                    "cannot write to the profile",
+                    "Check that the disk has room.",
+                )?;
             }
             lease.browser.set_record(record);
         }
@@ -221,12 +290,20 @@ impl Daemon {
         let mut leases = self.all_leases();
         leases.retain(|lease| {
             let record = lease.record();
-            (&record.principal, &record.session, &record.label) == (principal, &request.session, &request.label)
+            (&record.principal, &record.session, &record.label)
+                == (principal, &request.session, &request.label)
                 && record.kind != LeaseKind::Launch
-                && request.browser.as_ref().is_none_or(|name| *name == record.browser)
+                && request
+                    .browser
+                    .as_ref()
+                    .is_none_or(|name| *name == record.browser)
         });
         // An MCP server's lease is often in the same session as the agent's own.
-        let lease = &the_lease(&request.session, leases, &[|lease| lease.record().kind == LeaseKind::Up])?;
+        let lease = &the_lease(
+            &request.session,
+            leases,
+            &[|lease| lease.record().kind == LeaseKind::Up],
+        )?;
         if lease.browser.record().kind == BrowserKind::Mine {
             return Err(Problem::invalid(
                 "nothing is copied into `mine`, which has your logins already",
@@ -234,27 +311,50 @@ impl Daemon {
             ));
         }
         let config = self.load_config(request.config_file.as_ref())?;
-        let batch = self.gather(&request.sites, request.from.as_deref(), &config, &request.env).await?;
+        let batch = self
+            .gather(
+                &request.sites,
+                request.from.as_deref(),
+                &config,
+                &request.env,
+            )
+            .await?;
         let logins = self.give_logins(lease, batch, &config).await?;
         lease.touch();
         self.update_card(&lease.browser);
-        Ok(LoginsAdded { jar: lease.terms().jar, logins })
+        Ok(LoginsAdded {
+            jar: lease.terms().jar,
+            logins,
+        })
     }
 }
 
-async fn read_jar(board: &Arc<Switchboard>, call: impl FnOnce(&mut Mux) -> Ticket) -> Result<Vec<Cookie>> {
+async fn read_jar(
+    board: &Arc<Switchboard>,
+    call: impl FnOnce(&mut Mux) -> Ticket,
+) -> Result<Vec<Cookie>> {
     #[derive(Deserialize)]
     struct All {
         cookies: Vec<Cookie>,
     }
-    let reply = board.ask(call).await.or_explain("cannot read the jar", "Try again.")?;
+    let reply = board
+        .ask(call)
+        .await
+        .or_explain("cannot read the jar", "Try again.")?;
     // serde's own message could quote a value.
-    let all = serde_json::from_slice::<All>(&reply).map_err(|_| "Chrome's reply has an unknown form");
-    Ok(all.or_explain("cannot read the jar", "Update tabmux.")?.cookies)
+    let all =
+        serde_json::from_slice::<All>(&reply).map_err(|_| "Chrome's reply has an unknown form");
+    Ok(all
+        .or_explain("cannot read the jar", "Update tabmux.")?
+        .cookies)
 }
 
 /// Sets the cookies, and counts as rejected those that the jar does not hold afterwards.
-pub(super) async fn fill_jar(board: &Arc<Switchboard>, lease: Option<LeaseId>, haul: &mut Haul) -> Result<()> {
+pub(super) async fn fill_jar(
+    board: &Arc<Switchboard>,
+    lease: Option<LeaseId>,
+    haul: &mut Haul,
+) -> Result<()> {
     let set = |cookies: &[Cookie]| {
         let cookies = to_raw_value(cookies).expect("cookies are plain data");
         board.ask(|mux| mux.cookies(lease, Some(cookies)))
@@ -264,7 +364,12 @@ pub(super) async fn fill_jar(board: &Arc<Switchboard>, lease: Option<LeaseId>, h
         futures_util::future::join_all(haul.cookies.chunks(1).map(set)).await;
     }
     let held = read_jar(board, |mux| mux.cookies(lease, None)).await?;
-    let held: HashSet<_> = held.iter().map(|cookie| (cookie.identity(), &cookie.value)).collect();
-    haul.skip(Skip::Rejected, |cookie| !held.contains(&(cookie.identity(), &cookie.value)));
+    let held: HashSet<_> = held
+        .iter()
+        .map(|cookie| (cookie.identity(), &cookie.value))
+        .collect();
+    haul.skip(Skip::Rejected, |cookie| {
+        !held.contains(&(cookie.identity(), &cookie.value))
+    });
     Ok(())
 }

@@ -66,7 +66,9 @@ impl Daemon {
     /// The id of the door that `mine:NAME` means, if there is just one. The extension goes before the switch.
     fn choose(&self, name: &str) -> Result<Option<String>> {
         let tables = self.tables();
-        let fits = |door: &Door| door.is_there() && (name.is_empty() || door.names.iter().any(|known| known == name));
+        let fits = |door: &Door| {
+            door.is_there() && (name.is_empty() || door.names.iter().any(|known| known == name))
+        };
         let mut found: Vec<_> = tables.doors.iter().filter(|(_, door)| fits(door)).collect();
         if found.iter().any(|(_, door)| door.way == Way::Extension) {
             found.retain(|(_, door)| door.way == Way::Extension);
@@ -85,7 +87,9 @@ impl Daemon {
     }
 
     pub(super) fn refuse_ambiguity(&self, browser: Option<&Name>) -> Result<()> {
-        browser.and_then(Name::profile_of_mine).map_or(Ok(()), |name| self.choose(name).map(drop))
+        browser
+            .and_then(Name::profile_of_mine)
+            .map_or(Ok(()), |name| self.choose(name).map(drop))
     }
 
     /// Waits for the door that `name` means, or for the one with this `id`.
@@ -102,18 +106,27 @@ impl Daemon {
         }
         // The extension needs no access to the browser's folder, so a refusal matters only if nothing connects.
         let (switch, refused) = match consent::find(config, name) {
-            Ok(switch) => (switch.filter(|switch| id.is_none_or(|id| switch.id() == id)), None),
+            Ok(switch) => (
+                switch.filter(|switch| id.is_none_or(|id| switch.id() == id)),
+                None,
+            ),
             Err(problem) => (None, Some(problem)),
         };
         let mut dialled = false;
         loop {
             let chosen = id.map_or_else(|| self.choose(name), |id| Ok(Some(id.to_owned())))?;
             let door = chosen.and_then(|id| {
-                self.tables().doors.get(&id).filter(|door| door.is_there()).map(|door| (door.view(), door.board()))
+                self.tables()
+                    .doors
+                    .get(&id)
+                    .filter(|door| door.is_there())
+                    .map(|door| (door.view(), door.board()))
             });
             match (door, &switch) {
                 (Some((_, Some(board))), _) => return Ok(board),
-                (Some((view, None)), _) if view.state != ProfileState::Waiting || asked.elapsed() > timeout => {
+                (Some((view, None)), _)
+                    if view.state != ProfileState::Waiting || asked.elapsed() > timeout =>
+                {
                     let next = match view.state {
                         ProfileState::Stale => {
                             "Run `tabmux doctor --fix`, or `tabmux setup extension` and then reload it at chrome://extensions."
@@ -131,7 +144,9 @@ impl Daemon {
                 }
                 (Some(_), _) => {}
                 (None, _) if installed && asked.elapsed() < ROLL_CALL => {}
-                (None, Some(switch)) if !std::mem::replace(&mut dialled, true) => self.ask_consent(switch.clone()),
+                (None, Some(switch)) if !std::mem::replace(&mut dialled, true) => {
+                    self.ask_consent(switch.clone())
+                }
                 (None, _) if installed && asked.elapsed() < WORKER_RESTART.min(timeout) => {}
                 (None, _) => return Err(self.no_door(name, refused, config)),
             }
@@ -141,31 +156,56 @@ impl Daemon {
 
     /// `refused` is why the switch at chrome://inspect could not be looked for.
     fn no_door(&self, name: &str, refused: Option<Problem>, config: &Config) -> Problem {
-        let others: Vec<_> = self.status(&Principal::Local).mine.into_iter().map(|profile| profile.name).collect();
+        let others: Vec<_> = self
+            .status(&Principal::Local)
+            .mine
+            .into_iter()
+            .map(|profile| profile.name)
+            .collect();
         if !name.is_empty() && !others.is_empty() {
             let mut next = format!("Use {}.", others.join(" or "));
             if let Some(path) = sources::refused(config).first() {
-                next += &format!("\nProfiles have no names here, since {}", refusal::of_folder(path));
+                next += &format!(
+                    "\nProfiles have no names here, since {}",
+                    refusal::of_folder(path)
+                );
             }
             return Problem::invalid(format!("no connected profile is called {name}"), next);
         }
         let with_extension = "Start it, with the extension from `tabmux setup extension`; `tabmux doctor` checks that.";
         let next = match refused {
             Some(problem) => {
-                format!("{with_extension}\nThe switch at chrome://inspect cannot be seen, since {problem}")
+                format!(
+                    "{with_extension}\nThe switch at chrome://inspect cannot be seen, since {problem}"
+                )
             }
-            None => format!("{with_extension} Or turn on chrome://inspect/#remote-debugging in it."),
+            None => {
+                format!("{with_extension} Or turn on chrome://inspect/#remote-debugging in it.")
+            }
         };
-        Problem::new(Code::NeedsPerson, "your everyday Chrome is not connected", next)
+        Problem::new(
+            Code::NeedsPerson,
+            "your everyday Chrome is not connected",
+            next,
+        )
     }
 
     /// The counterpart of starting a Chrome.
-    pub(super) async fn reach(self: &Arc<Self>, browser: &Arc<Browser>, timeout: Duration) -> Result<Arc<Switchboard>> {
+    pub(super) async fn reach(
+        self: &Arc<Self>,
+        browser: &Arc<Browser>,
+        timeout: Duration,
+    ) -> Result<Arc<Switchboard>> {
         let record = browser.record();
         let config = self.load_config(record.wishes.config_file.as_ref())?;
         let name = record.name.profile_of_mine().unwrap_or_default();
-        let board = self.open_door(name, record.door.as_deref(), &config, timeout).await?;
-        let record = BrowserRecord { door: Some(board.instance.clone()), ..(*record).clone() };
+        let board = self
+            .open_door(name, record.door.as_deref(), &config, timeout)
+            .await?;
+        let record = BrowserRecord {
+            door: Some(board.instance.clone()),
+            ..(*record).clone()
+        };
         self.store.save_browser(&record)?;
         browser.set_record(record);
         self.seat(&board);
@@ -173,17 +213,27 @@ impl Daemon {
     }
 
     fn browsers_behind(&self, door: &str) -> Vec<Arc<Browser>> {
-        self.all_browsers().into_iter().filter(|browser| browser.record().door.as_deref() == Some(door)).collect()
+        self.all_browsers()
+            .into_iter()
+            .filter(|browser| browser.record().door.as_deref() == Some(door))
+            .collect()
     }
 
     fn leases_behind(&self, door: &str) -> Vec<Arc<super::Lease>> {
-        self.all_leases().into_iter().filter(|lease| lease.browser.record().door.as_deref() == Some(door)).collect()
+        self.all_leases()
+            .into_iter()
+            .filter(|lease| lease.browser.record().door.as_deref() == Some(door))
+            .collect()
     }
 
     fn seat(&self, board: &Arc<Switchboard>) {
         for browser in self.browsers_behind(&board.instance) {
-            browser.state().running =
-                Some(Running { instance: board.instance.clone(), pid: None, board: board.clone(), exit: None });
+            browser.state().running = Some(Running {
+                instance: board.instance.clone(),
+                pid: None,
+                board: board.clone(),
+                exit: None,
+            });
         }
     }
 
@@ -207,12 +257,19 @@ impl Daemon {
                 own_addresses: self.own_addresses(),
                 mine: Some(door.way),
             };
-            let terms = leases.iter().map(|lease| (lease.id, lease.terms())).collect();
+            let terms = leases
+                .iter()
+                .map(|lease| (lease.id, lease.terms()))
+                .collect();
             Switchboard::new(
                 self.clone(),
                 &id,
                 None,
-                Mux::new(settings, terms, self.store.holdings(&id).unwrap_or_default()),
+                Mux::new(
+                    settings,
+                    terms,
+                    self.store.holdings(&id).unwrap_or_default(),
+                ),
             )
         });
         board.plug(frames, writer, door.way == Way::Extension);
@@ -222,7 +279,10 @@ impl Daemon {
                 .iter()
                 .filter(|lease| self.require_live(lease).is_err())
                 .for_each(|lease| _ = board.end_lease(lease.id));
-            self.events.record("mine-connect", serde_json::json!({"browser": door.view().name, "way": door.way}));
+            self.events.record(
+                "mine-connect",
+                serde_json::json!({"browser": door.view().name, "way": door.way}),
+            );
         }
         (door.state, door.board) = (ProfileState::Connected, Some(board));
         self.tables().doors.insert(id, door);
@@ -230,19 +290,38 @@ impl Daemon {
 
     /// The person has clicked the extension's button.
     pub(super) fn dismiss(&self, door: &str) {
-        self.leases_behind(door).iter().for_each(|lease| _ = self.end_lease(lease, "person"));
+        self.leases_behind(door)
+            .iter()
+            .for_each(|lease| _ = self.end_lease(lease, "person"));
     }
 
     pub(super) fn progress_in_mine(&self, request: &LeaseRequest) -> Option<String> {
-        let from = request.from.as_ref().and_then(|from| from.parse::<Name>().ok());
-        request.browser.iter().chain(&from).find_map(Name::profile_of_mine)?;
-        let waiting =
-            self.status(&Principal::Local).mine.into_iter().find(|profile| profile.state == ProfileState::Waiting);
-        Some(format!("{}…", waiting.map_or("waiting for your Chrome to connect", |profile| profile.state.describe())))
+        let from = request
+            .from
+            .as_ref()
+            .and_then(|from| from.parse::<Name>().ok());
+        request
+            .browser
+            .iter()
+            .chain(&from)
+            .find_map(Name::profile_of_mine)?;
+        let waiting = self
+            .status(&Principal::Local)
+            .mine
+            .into_iter()
+            .find(|profile| profile.state == ProfileState::Waiting);
+        Some(format!(
+            "{}…",
+            waiting.map_or("waiting for your Chrome to connect", |profile| profile
+                .state
+                .describe())
+        ))
     }
 
     /// A daemon that some command started has that command's variables by accident.
     pub fn standing_claim(&self) -> Option<String> {
-        std::env::var("CLAIM_URL").ok().filter(|_| self.mode == Mode::Foreground)
+        std::env::var("CLAIM_URL")
+            .ok()
+            .filter(|_| self.mode == Mode::Foreground)
     }
 }

@@ -5,7 +5,8 @@ use std::{fs, sync::Arc};
 use tabmux_mux::Jar;
 
 use super::{
-    Daemon, Lease, Principal, browser::lease_ended, launches::LAUNCH_PREFIX, planning::DEFAULT_BROWSER, random_hex,
+    Daemon, Lease, Principal, browser::lease_ended, launches::LAUNCH_PREFIX,
+    planning::DEFAULT_BROWSER, random_hex,
 };
 use crate::{
     accounts::BROWSER_PREFIX,
@@ -18,10 +19,16 @@ use crate::{
 
 impl Daemon {
     pub fn require_keepable(&self, principal: &Principal, name: &Name) -> Result<()> {
-        let kind = self.tables().browsers.get(name).map(|browser| browser.record().kind);
+        let kind = self
+            .tables()
+            .browsers
+            .get(name)
+            .map(|browser| browser.record().kind);
         let reserved = name.is(DEFAULT_BROWSER)
             || name.profile_of_mine().is_some()
-            || [BROWSER_PREFIX, LAUNCH_PREFIX].iter().any(|prefix| name.folded().starts_with(prefix));
+            || [BROWSER_PREFIX, LAUNCH_PREFIX]
+                .iter()
+                .any(|prefix| name.folded().starts_with(prefix));
         if reserved || kind.is_some_and(|kind| kind != BrowserKind::Kept) {
             return Err(Problem::conflict(
                 format!("{name} names a browser that is not a kept one"),
@@ -53,10 +60,19 @@ impl Daemon {
     }
 
     pub fn named_browsers(&self, principal: &Principal, base: &str) -> Vec<SessionView> {
-        self.home.kept_browsers().iter().filter_map(|name| self.named_browser(principal, name, base).ok()).collect()
+        self.home
+            .kept_browsers()
+            .iter()
+            .filter_map(|name| self.named_browser(principal, name, base).ok())
+            .collect()
     }
 
-    pub fn named_browser(&self, principal: &Principal, name: &Name, base: &str) -> Result<SessionView> {
+    pub fn named_browser(
+        &self,
+        principal: &Principal,
+        name: &Name,
+        base: &str,
+    ) -> Result<SessionView> {
         self.require_keepable(principal, name)?;
         let browser = self.tables().browsers.get(name).cloned();
         if browser.is_none() && !self.home.kept_profile(name).is_dir() {
@@ -73,9 +89,13 @@ impl Daemon {
             .collect();
         let (board, name) = (
             browser.as_ref().and_then(|browser| browser.board()),
-            browser.as_ref().map_or(name.clone(), |it| it.record().name.clone()),
+            browser
+                .as_ref()
+                .map_or(name.clone(), |it| it.record().name.clone()),
         );
-        let starting = browser.as_ref().is_some_and(|browser| !browser.is_at_rest());
+        let starting = browser
+            .as_ref()
+            .is_some_and(|browser| !browser.is_at_rest());
         Ok(SessionView {
             state: if board.is_some() {
                 "running"
@@ -85,10 +105,20 @@ impl Daemon {
                 "stopped"
             }
             .to_owned(),
-            who: leases.iter().find_map(|lease| lease.record().origin.clone()),
+            who: leases
+                .iter()
+                .find_map(|lease| lease.record().origin.clone()),
             created: browser.map(|browser| browser.record().created),
-            last_activity: leases.iter().map(|lease| jiff::Timestamp::now() - lease.idle()).max(),
-            connections: board.map_or(0, |board| leases.iter().map(|lease| board.connection_count(lease.id)).sum()),
+            last_activity: leases
+                .iter()
+                .map(|lease| jiff::Timestamp::now() - lease.idle())
+                .max(),
+            connections: board.map_or(0, |board| {
+                leases
+                    .iter()
+                    .map(|lease| board.connection_count(lease.id))
+                    .sum()
+            }),
             dial_url: format!("ws{}/cdp?session={name}", base.trim_start_matches("http")),
             log: None,
             name,
@@ -103,25 +133,59 @@ impl Daemon {
             .filter(|lease| lease.record().principal == *principal)
             .map(|lease| lease.id)
             .collect();
-        let board = self.tables().browsers.get(name).and_then(|browser| browser.board());
-        let log = board.map(|board| board.calls_since(since, |lease| principal.is_person() || own.contains(&lease)));
-        log.unwrap_or(CommandLog { entries: Vec::new(), cursor: since })
+        let board = self
+            .tables()
+            .browsers
+            .get(name)
+            .and_then(|browser| browser.board());
+        let log = board.map(|board| {
+            board.calls_since(since, |lease| principal.is_person() || own.contains(&lease))
+        });
+        log.unwrap_or(CommandLog {
+            entries: Vec::new(),
+            cursor: since,
+        })
     }
 
     /// Must be polled to its end.
-    pub async fn terminate(&self, principal: &Principal, name: &Name, keep_profile: bool) -> Result<()> {
+    pub async fn terminate(
+        &self,
+        principal: &Principal,
+        name: &Name,
+        keep_profile: bool,
+    ) -> Result<()> {
         self.named_browser(principal, name, "")?;
-        let in_use =
-            |by: &str| Problem::conflict(format!("browser {name} is in use by {by}"), "Try again when that has ended.");
-        let leases: Vec<_> = self.all_leases().into_iter().filter(|lease| lease.record().browser == *name).collect();
+        let in_use = |by: &str| {
+            Problem::conflict(
+                format!("browser {name} is in use by {by}"),
+                "Try again when that has ended.",
+            )
+        };
+        let leases: Vec<_> = self
+            .all_leases()
+            .into_iter()
+            .filter(|lease| lease.record().browser == *name)
+            .collect();
         if leases.iter().any(|lease| !principal.sees(lease)) {
             return Err(in_use("somebody else's lease"));
         }
-        self.end_now(leases.into_iter().map(|lease| (lease, "terminated")).collect()).await;
+        self.end_now(
+            leases
+                .into_iter()
+                .map(|lease| (lease, "terminated"))
+                .collect(),
+        )
+        .await;
         let browser = self.tables().browsers.get(name).cloned();
-        self.retire_unused(browser.as_slice(), "terminated", &mut Default::default()).await;
+        self.retire_unused(browser.as_slice(), "terminated", &mut Default::default())
+            .await;
         // Another task may still be closing it.
-        let gate = self.tables().gates.get(name).and_then(|gate| gate.upgrade()).unwrap_or_default();
+        let gate = self
+            .tables()
+            .gates
+            .get(name)
+            .and_then(|gate| gate.upgrade())
+            .unwrap_or_default();
         let _closed = gate.lock().await;
         let profile = self.home.kept_profile(name);
         if keep_profile || !profile.is_dir() {
@@ -130,15 +194,22 @@ impl Daemon {
         if sign_in::is_under_way(&self.home, name) {
             return Err(in_use("a person who is signing in"));
         }
-        if self.tables().browsers.contains_key(name) || tabmux_chrome::profile_holder(&profile).is_some() {
+        if self.tables().browsers.contains_key(name)
+            || tabmux_chrome::profile_holder(&profile).is_some()
+        {
             return Err(in_use("a new connection or another Chrome"));
         }
         // No browser can have this name.
         let doomed = profile.with_file_name(format!("~{}", random_hex::<6>()));
-        let (what, next) = (format!("cannot delete the profile of {name}"), "Check its permissions.");
+        let (what, next) = (
+            format!("cannot delete the profile of {name}"),
+            "Check its permissions.",
+        );
         fs::rename(&profile, &doomed).or_explain(&what, next)?;
-        self.events.record("profile-delete", serde_json::json!({"browser": name}));
-        let remove = move || files::remove_tree(&doomed).and(tabmux_chrome::remove_outside_cache(&profile));
+        self.events
+            .record("profile-delete", serde_json::json!({"browser": name}));
+        let remove =
+            move || files::remove_tree(&doomed).and(tabmux_chrome::remove_outside_cache(&profile));
         files::in_background(remove).await.or_explain(&what, next)
     }
 }

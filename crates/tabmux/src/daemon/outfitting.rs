@@ -29,7 +29,10 @@ pub(super) struct Outfit {
 
 impl Daemon {
     fn templates_for(&self, record: &BrowserRecord) -> Result<Templates> {
-        Ok(Templates { home: self.home.clone(), config: self.load_config(record.wishes.config_file.as_ref())? })
+        Ok(Templates {
+            home: self.home.clone(),
+            config: self.load_config(record.wishes.config_file.as_ref())?,
+        })
     }
 
     /// Prepares the profile for this executable.
@@ -41,15 +44,26 @@ impl Daemon {
         profile: &Path,
     ) -> Result<Outfit> {
         let (account, headed) = (record.wishes.account.clone(), !record.headless);
-        let launch = Launch { executable: executable.to_owned(), ..record.launch.clone() };
-        let mut outfit = Outfit { launch, login: None, notices: Vec::new() };
+        let launch = Launch {
+            executable: executable.to_owned(),
+            ..record.launch.clone()
+        };
+        let mut outfit = Outfit {
+            launch,
+            login: None,
+            notices: Vec::new(),
+        };
         let is_kept = record.kind == BrowserKind::Kept;
         if account.is_none() && !headed && !is_kept {
             return Ok(outfit);
         }
         let templates = self.templates_for(record)?;
         if let Some(account) = &account {
-            outfit.login = Some(templates.claude_login(account, &self.keyring, &record.wishes.desktop_or_own()).await?);
+            outfit.login = Some(
+                templates
+                    .claude_login(account, &self.keyring, &record.wishes.desktop_or_own())
+                    .await?,
+            );
         }
         let badge = Badge::new(account.as_ref().unwrap_or(&record.name), &templates.config);
         // On macOS any other browser runs on the agents' own copy of the app.
@@ -68,7 +82,8 @@ impl Daemon {
                     outfit.notices.extend(badge.use_app(&mut outfit.launch));
                 }
                 badge.mark_profile(&mut outfit.launch, &profile);
-                write_card(&card, &badge).or_explain("cannot write the card", "Check that the disk has room.")?;
+                write_card(&card, &badge)
+                    .or_explain("cannot write the card", "Check that the disk has room.")?;
             }
             Ok(outfit)
         })
@@ -77,7 +92,11 @@ impl Daemon {
 
     /// An account's badge stays, since its template's windows wear it too.
     pub(super) fn remove_badge(&self, record: &BrowserRecord) {
-        if let (false, None, Ok(templates)) = (record.headless, &record.wishes.account, self.templates_for(record)) {
+        if let (false, None, Ok(templates)) = (
+            record.headless,
+            &record.wishes.account,
+            self.templates_for(record),
+        ) {
             Badge::new(&record.name, &templates.config).remove();
         }
     }
@@ -85,24 +104,37 @@ impl Daemon {
     /// Call when a browser's leases have changed.
     pub(super) fn update_card(&self, browser: &Arc<Browser>) {
         let record = browser.record();
-        let Some(running) =
-            browser.state().running.clone().filter(|_| !record.headless && record.kind != BrowserKind::Mine)
+        let Some(running) = browser
+            .state()
+            .running
+            .clone()
+            .filter(|_| !record.headless && record.kind != BrowserKind::Mine)
         else {
             return;
         };
-        let leases: Vec<_> = self.tables().leases_in(browser).map(|lease| describe(lease)).collect();
-        let card =
-            json!({"title": Badge::title_of(record.wishes.account.as_ref().unwrap_or(&record.name)), "leases": leases});
-        if let Err(error) =
-            files::write_whole(&self.instance(&running.instance).card_dir().join("leases.js"), format!("show({card})"))
-        {
+        let leases: Vec<_> = self
+            .tables()
+            .leases_in(browser)
+            .map(|lease| describe(lease))
+            .collect();
+        let card = json!({"title": Badge::title_of(record.wishes.account.as_ref().unwrap_or(&record.name)), "leases": leases});
+        if let Err(error) = files::write_whole(
+            &self
+                .instance(&running.instance)
+                .card_dir()
+                .join("leases.js"),
+            format!("show({card})"),
+        ) {
             tracing::error!("cannot write the card of {}: {error}", record.name);
         }
     }
 
     /// Refreshes the identity that is most overdue, if any is.
     pub(super) async fn refresh_an_identity(&self) -> Result<()> {
-        let templates = Templates { home: self.home.clone(), config: self.load_config(None)? };
+        let templates = Templates {
+            home: self.home.clone(),
+            config: self.load_config(None)?,
+        };
         templates.sweep();
         match templates.due()? {
             Some(account) => templates.refresh(&account).await,
@@ -112,8 +144,14 @@ impl Daemon {
 }
 
 fn write_card(folder: &Path, badge: &Badge) -> std::io::Result<()> {
-    files::write_whole(&folder.join("card.html"), include_str!("../../assets/card.html"))?;
-    files::write_whole(&folder.join("card.js"), include_str!("../../assets/card.js"))?;
+    files::write_whole(
+        &folder.join("card.html"),
+        include_str!("../../assets/card.html"),
+    )?;
+    files::write_whole(
+        &folder.join("card.js"),
+        include_str!("../../assets/card.js"),
+    )?;
     files::write_whole(&folder.join("badge.svg"), badge.svg())
 }
 
@@ -121,14 +159,34 @@ fn describe(lease: &Lease) -> serde_json::Value {
     let record = lease.record();
     let list = |sites: Vec<String>| Some(sites.join(", ")).filter(|text| !text.is_empty());
     let facts = [
-        ("Needs you", lease.ask_view().map(|ask| format!("{} (run `tabmux dashboard`)", ask.message))),
+        (
+            "Needs you",
+            lease
+                .ask_view()
+                .map(|ask| format!("{} (run `tabmux dashboard`)", ask.message)),
+        ),
         ("Session", Some(record.session.to_string())),
         ("Label", record.label.as_ref().map(ToString::to_string)),
         ("Resume", record.resume.clone()),
         ("Origin", record.origin.clone()),
-        ("Logins", list(record.logins.iter().map(|login| login.report.site.to_string()).collect())),
-        ("Fence", list(record.only.iter().map(ToString::to_string).collect())),
+        (
+            "Logins",
+            list(
+                record
+                    .logins
+                    .iter()
+                    .map(|login| login.report.site.to_string())
+                    .collect(),
+            ),
+        ),
+        (
+            "Fence",
+            list(record.only.iter().map(ToString::to_string).collect()),
+        ),
     ];
-    let facts: Vec<_> = facts.into_iter().filter(|(_, value)| value.is_some()).collect();
+    let facts: Vec<_> = facts
+        .into_iter()
+        .filter(|(_, value)| value.is_some())
+        .collect();
     json!({"heading": record.purpose.as_deref().unwrap_or("No purpose given"), "facts": facts})
 }

@@ -50,7 +50,10 @@ pub struct Wishes {
 impl Wishes {
     /// An agent host may strip the display from an MCP server's environment, so the daemon's own is the fallback.
     pub fn desktop_or_own(&self) -> Env {
-        tabmux_chrome::own_env().into_iter().chain(self.desktop.clone()).collect()
+        tabmux_chrome::own_env()
+            .into_iter()
+            .chain(self.desktop.clone())
+            .collect()
     }
 
     /// These, with a later request's on top.
@@ -72,12 +75,22 @@ impl Wishes {
 
 impl Daemon {
     pub fn load_config(&self, named: Option<&PathBuf>) -> Result<Config> {
-        let home = named.map(|file| Home { config_file: file.clone(), config_named: true, ..self.home.clone() });
-        Ok(self.flags.applied_to(Config::load(home.as_ref().unwrap_or(&self.home))?.0))
+        let home = named.map(|file| Home {
+            config_file: file.clone(),
+            config_named: true,
+            ..self.home.clone()
+        });
+        Ok(self
+            .flags
+            .applied_to(Config::load(home.as_ref().unwrap_or(&self.home))?.0))
     }
 
     /// The browser that the request names, made if need be. The caller adds a lease before it next awaits.
-    pub(super) async fn browser_for(&self, request: &LeaseRequest, config: &Config) -> Result<Arc<Browser>> {
+    pub(super) async fn browser_for(
+        &self,
+        request: &LeaseRequest,
+        config: &Config,
+    ) -> Result<Arc<Browser>> {
         let mut name = request.browser.clone().unwrap_or_else(default_browser);
         let plan = |name: &Name| self.plan(name.clone(), Wishes::default().and(request), config);
         if request.launch.is_some() {
@@ -87,12 +100,22 @@ impl Daemon {
             let unused = {
                 let mut tables = self.tables();
                 if tables.stopping {
-                    return Err(Problem::new(Code::Stopping, "the daemon is stopping", "Try again."));
+                    return Err(Problem::new(
+                        Code::Stopping,
+                        "the daemon is stopping",
+                        "Try again.",
+                    ));
                 }
                 let existing = tables.browsers.get(&name).cloned();
-                if let Some(browser) = existing.as_ref().filter(|browser| tables.leases_in(browser).next().is_some()) {
+                if let Some(browser) = existing
+                    .as_ref()
+                    .filter(|browser| tables.leases_in(browser).next().is_some())
+                {
                     // Its profile would be among those that need no token.
-                    if request.keep && browser.record().wishes.open && browser.record().kind != BrowserKind::Kept {
+                    if request.keep
+                        && browser.record().wishes.open
+                        && browser.record().kind != BrowserKind::Kept
+                    {
                         return Err(Problem::conflict(
                             format!("browser {name} is a throwaway of a caller with no token"),
                             "Choose another name.",
@@ -111,7 +134,12 @@ impl Daemon {
                         return Ok(warm);
                     }
                     Some(unused) => unused,
-                    None => return self.store.save_browser(&wanted).map(|()| tables.add_browser(wanted)),
+                    None => {
+                        return self
+                            .store
+                            .save_browser(&wanted)
+                            .map(|()| tables.add_browser(wanted));
+                    }
                 }
             };
             self.retire_if_unused(&unused, "replaced").await;
@@ -128,7 +156,11 @@ impl Daemon {
         let config = self.load_config(wishes.config_file.as_ref())?;
         let record = {
             let planned = self.plan(old.name.clone(), wishes, &config)?;
-            BrowserRecord { created: old.created, profile: old.profile.clone().or(planned.profile.clone()), ..planned }
+            BrowserRecord {
+                created: old.created,
+                profile: old.profile.clone().or(planned.profile.clone()),
+                ..planned
+            }
         };
         self.store.save_browser(&record)?;
         browser.set_record(record);
@@ -160,19 +192,38 @@ impl Daemon {
                 door: None,
             });
         }
-        let templates = Templates { home: self.home.clone(), config: config.clone() };
-        let device_id = wishes.account.as_ref().map(|account| templates.require_ready(account)).transpose()?;
+        let templates = Templates {
+            home: self.home.clone(),
+            config: config.clone(),
+        };
+        let device_id = wishes
+            .account
+            .as_ref()
+            .map(|account| templates.require_ready(account))
+            .transpose()?;
         let env = wishes.desktop_or_own();
         let has_display = tabmux_chrome::has_display(Os::CURRENT, &env);
-        let by_flag = config.chrome_args.iter().any(|flag| flags::name(flag) == "--headless").then_some(true);
-        let headless = wishes.headless.or(config.headless).or(by_flag).unwrap_or(!has_display);
+        let by_flag = config
+            .chrome_args
+            .iter()
+            .any(|flag| flags::name(flag) == "--headless")
+            .then_some(true);
+        let headless = wishes
+            .headless
+            .or(config.headless)
+            .or(by_flag)
+            .unwrap_or(!has_display);
         if !headless && !has_display && Os::CURRENT == Os::Linux {
             let next = "Set DISPLAY or WAYLAND_DISPLAY, or use --headless.";
-            return Err(Problem::invalid("a headed browser needs a display, and there is none", next));
+            return Err(Problem::invalid(
+                "a headed browser needs a display, and there is none",
+                next,
+            ));
         }
         let launch = wishes.launch.as_ref();
         let found = self.home.kept_profile(&name);
-        let kept = launch.is_none() && device_id.is_none() && (wishes.keep || self.home.is_kept(&name));
+        let kept =
+            launch.is_none() && device_id.is_none() && (wishes.keep || self.home.is_kept(&name));
         let profile = if found.is_dir() || !(wishes.named || wishes.open) {
             found
         } else {
@@ -185,32 +236,66 @@ impl Daemon {
         } else {
             Purpose::FullBrowser
         };
-        let config_file = wishes.config_file.as_ref().unwrap_or(&self.home.config_file);
-        let mut fallbacks = Chooser { config, config_file, env: &env }.candidates(purpose)?;
+        let config_file = wishes
+            .config_file
+            .as_ref()
+            .unwrap_or(&self.home.config_file);
+        let mut fallbacks = Chooser {
+            config,
+            config_file,
+            env: &env,
+        }
+        .candidates(purpose)?;
         let executable = fallbacks.remove(0);
-        let mut chosen =
-            if launch.is_some() { Vec::new() } else { flags::defaults(headless, !kept && device_id.is_none()) };
+        let mut chosen = if launch.is_some() {
+            Vec::new()
+        } else {
+            flags::defaults(headless, !kept && device_id.is_none())
+        };
         if !kept {
             chosen.extend(flags::against_downloads(device_id.is_some()));
         }
         chosen.extend((!config.allow_unproxied_udp).then(|| flags::NO_UNPROXIED_UDP.to_owned()));
-        chosen.extend(config.chrome_args.iter().filter(|flag| headless || flags::name(flag) != "--headless").cloned());
+        chosen.extend(
+            config
+                .chrome_args
+                .iter()
+                .filter(|flag| headless || flags::name(flag) != "--headless")
+                .cloned(),
+        );
         chosen.extend(launch.iter().flat_map(|launch| launch.flags.clone()));
-        let display = wishes.desktop.iter().filter(|(name, _)| !headless && !SEARCH_VARIABLES.contains(&name.as_str()));
+        let display = wishes
+            .desktop
+            .iter()
+            .filter(|(name, _)| !headless && !SEARCH_VARIABLES.contains(&name.as_str()));
         Ok(BrowserRecord {
             name,
-            kind: if kept { BrowserKind::Kept } else { BrowserKind::Throwaway },
+            kind: if kept {
+                BrowserKind::Kept
+            } else {
+                BrowserKind::Throwaway
+            },
             headless,
             launch: Launch {
                 executable,
                 flags: chosen,
-                env: display.chain(&wishes.chrome_env).map(|(name, value)| (name.clone(), value.clone())).collect(),
-                profile_files: launch.map_or_else(BTreeMap::new, |launch| launch.profile_files.clone()),
+                env: display
+                    .chain(&wishes.chrome_env)
+                    .map(|(name, value)| (name.clone(), value.clone()))
+                    .collect(),
+                profile_files: launch
+                    .map_or_else(BTreeMap::new, |launch| launch.profile_files.clone()),
             },
             fallbacks,
             profile: kept.then_some(profile),
-            linger_seconds: if wishes.named { Amount(0.0) } else { config.linger_seconds },
-            downloads_dir: launch.and_then(launches::downloads_dir).or(config.downloads_dir.clone()),
+            linger_seconds: if wishes.named {
+                Amount(0.0)
+            } else {
+                config.linger_seconds
+            },
+            downloads_dir: launch
+                .and_then(launches::downloads_dir)
+                .or(config.downloads_dir.clone()),
             created: Timestamp::now(),
             instance: None,
             has_logins: device_id.is_some(),
@@ -223,15 +308,28 @@ impl Daemon {
 
 /// Whether a browser that is in use is what the request asks for.
 fn check_fit(browser: &BrowserRecord, request: &LeaseRequest) -> Result<()> {
-    let state = if request.headless.is_some_and(|headless| headless != browser.headless) {
-        if browser.headless { "headless" } else { "headed" }
+    let state = if request
+        .headless
+        .is_some_and(|headless| headless != browser.headless)
+    {
+        if browser.headless {
+            "headless"
+        } else {
+            "headed"
+        }
     } else if request.keep && browser.kind != BrowserKind::Kept {
         "as a throwaway"
     } else {
         return Ok(());
     };
     Err(Problem::conflict(
-        format!("browser {} is already in use {state}, for all of its leases whatever their --label", browser.name),
-        format!("Use another one with --browser NAME, or end all its leases with `tabmux down {}`.", browser.name),
+        format!(
+            "browser {} is already in use {state}, for all of its leases whatever their --label",
+            browser.name
+        ),
+        format!(
+            "Use another one with --browser NAME, or end all its leases with `tabmux down {}`.",
+            browser.name
+        ),
     ))
 }

@@ -15,10 +15,17 @@ impl Daemon {
     /// Closes the browser if nobody uses it, and says how to open its profile. The caller has reserved it already.
     /// Must be polled to its end.
     pub async fn release_for_sign_in(&self, request: &LeaseRequest) -> Result<SignInPlan> {
-        let name = request.browser.as_ref().ok_or_else(|| Problem::invalid("no browser is named", "Add --browser."))?;
-        self.require_keepable(&Principal::Local, name).map_err(|problem| {
-            Problem::invalid(problem.error, "Choose a name for a kept browser, as in `--browser work`.")
-        })?;
+        let name = request
+            .browser
+            .as_ref()
+            .ok_or_else(|| Problem::invalid("no browser is named", "Add --browser."))?;
+        self.require_keepable(&Principal::Local, name)
+            .map_err(|problem| {
+                Problem::invalid(
+                    problem.error,
+                    "Choose a name for a kept browser, as in `--browser work`.",
+                )
+            })?;
         let record = self.plan_afresh(name, request)?;
 
         self.sweep_leases();
@@ -41,20 +48,35 @@ impl Daemon {
             ));
         }
         let lingering = self.tables().browsers.get(name).cloned();
-        self.retire_unused(lingering.as_slice(), "sign-in", &mut Default::default()).await;
+        self.retire_unused(lingering.as_slice(), "sign-in", &mut Default::default())
+            .await;
         // Another task may still be closing it.
-        let gate = self.tables().gates.get(name).and_then(|gate| gate.upgrade()).unwrap_or_default();
+        let gate = self
+            .tables()
+            .gates
+            .get(name)
+            .and_then(|gate| gate.upgrade())
+            .unwrap_or_default();
         let _closed = gate.lock().await;
 
         self.events.record("sign-in", json!({"browser": name}));
-        let profile = record.profile.unwrap_or_else(|| self.home.kept_profile(name));
-        Ok(SignInPlan { profile, launch: record.launch, fallbacks: record.fallbacks })
+        let profile = record
+            .profile
+            .unwrap_or_else(|| self.home.kept_profile(name));
+        Ok(SignInPlan {
+            profile,
+            launch: record.launch,
+            fallbacks: record.fallbacks,
+        })
     }
 
     /// Waits for as long as the request allows while the person is signing in to its browser.
     pub(super) async fn wait_for_sign_in(&self, request: &LeaseRequest) -> Result<()> {
         let asked = Instant::now();
-        let patience = request.wait_seconds.map(|wait| wait.seconds()).unwrap_or_default();
+        let patience = request
+            .wait_seconds
+            .map(|wait| wait.seconds())
+            .unwrap_or_default();
         while self.refuse_during_sign_in(request).is_err() && asked.elapsed() < patience {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }

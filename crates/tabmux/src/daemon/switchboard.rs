@@ -56,7 +56,12 @@ struct Inner {
 
 impl Switchboard {
     /// It needs a pipe from [`Self::plug`].
-    pub fn new(daemon: Arc<Daemon>, instance: &str, downloads_dir: Option<PathBuf>, mux: Mux) -> Arc<Self> {
+    pub fn new(
+        daemon: Arc<Daemon>,
+        instance: &str,
+        downloads_dir: Option<PathBuf>,
+        mux: Mux,
+    ) -> Arc<Self> {
         let (clients, clearing, asking) = Default::default();
         let calls = Calls::new(daemon.config.command_log_size);
         let board = Arc::new(Self {
@@ -85,7 +90,11 @@ impl Switchboard {
 
     /// Returns once the multiplexer has started, with `false` if the pipe closes first.
     pub async fn started(&self) -> bool {
-        _ = self.phase.subscribe().wait_for(|phase| *phase != Phase::Starting).await;
+        _ = self
+            .phase
+            .subscribe()
+            .wait_for(|phase| *phase != Phase::Starting)
+            .await;
         self.is_open()
     }
 
@@ -111,7 +120,9 @@ impl Switchboard {
                 inner.armed
             };
             match due {
-                Some(due) => _ = tokio::time::timeout_at(self.epoch + due, self.timer_moved.notified()).await,
+                Some(due) => {
+                    _ = tokio::time::timeout_at(self.epoch + due, self.timer_moved.notified()).await
+                }
                 None => self.timer_moved.notified().await,
             }
             self.with(|_| {});
@@ -134,7 +145,10 @@ impl Switchboard {
                 inner.mux.abandon(reason);
                 let last_words = std::iter::from_fn(|| inner.mux.poll_action())
                     .filter(|action| matches!(action, Action::ToClient(..) | Action::Close(..)));
-                last_words.collect::<Vec<_>>().into_iter().for_each(|action| self.carry_out(inner, action));
+                last_words
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .for_each(|action| self.carry_out(inner, action));
             })
         }));
         self.phase.send_replace(Phase::Shut);
@@ -143,7 +157,10 @@ impl Switchboard {
         inner.clearing.clear();
         inner.asking.clear();
         for (_, client) in inner.clients.drain() {
-            client.line.state.send_replace(LineState::Cut(reason.to_owned()));
+            client
+                .line
+                .state
+                .send_replace(LineState::Cut(reason.to_owned()));
         }
     }
 
@@ -159,7 +176,11 @@ impl Switchboard {
         while let Some(action) = inner.mux.poll_action() {
             self.carry_out(inner, action);
         }
-        if inner.mux.poll_timeout().is_some_and(|due| inner.armed.is_none_or(|armed| due < armed)) {
+        if inner
+            .mux
+            .poll_timeout()
+            .is_some_and(|due| inner.armed.is_none_or(|armed| due < armed))
+        {
             self.timer_moved.notify_one();
         }
         output
@@ -174,23 +195,47 @@ impl Switchboard {
             Action::ToClient(id, message) => self.enqueue(inner, id, message),
             Action::Started => _ = self.phase.send_replace(Phase::Open),
             Action::Open(id) => {
-                _ = inner.clients.get(&id).map(|client| client.line.state.send_replace(LineState::Open))
+                _ = inner
+                    .clients
+                    .get(&id)
+                    .map(|client| client.line.state.send_replace(LineState::Open))
             }
             Action::Close(id, reason) => {
-                inner.clients.remove(&id).map(|client| client.line.state.send_replace(LineState::Closing(reason)));
+                inner
+                    .clients
+                    .remove(&id)
+                    .map(|client| client.line.state.send_replace(LineState::Closing(reason)));
             }
             Action::Remember(holding) => self.daemon.store.save_holding(&self.instance, &holding),
             Action::Forget(id) => self.daemon.store.delete_holding(&id),
             Action::LeaseCleared(lease) => _ = inner.clearing.remove(&lease),
-            Action::Answer(ticket, answer) => _ = inner.asking.remove(&ticket).map(|asker| asker.send(answer)),
+            Action::Answer(ticket, answer) => {
+                _ = inner.asking.remove(&ticket).map(|asker| asker.send(answer))
+            }
             Action::Blocked(lease, host) => self.daemon.log_block(lease, &host),
             Action::Dismissed => {
                 let board = self.clone();
                 tokio::spawn(async move { board.daemon.dismiss(&board.instance) });
             }
-            Action::Called { lease, method, took, failed } => inner.calls.add(lease, method, took, failed),
-            Action::Ask { ticket, connection, lease, params } => {
-                let (board, line) = (self.clone(), inner.clients.get(&connection).map(|client| client.outbox.clone()));
+            Action::Called {
+                lease,
+                method,
+                took,
+                failed,
+            } => inner.calls.add(lease, method, took, failed),
+            Action::Ask {
+                ticket,
+                connection,
+                lease,
+                params,
+            } => {
+                let (board, line) = (
+                    self.clone(),
+                    inner
+                        .clients
+                        .get(&connection)
+                        .map(|client| client.outbox.clone()),
+                );
                 tokio::spawn(async move {
                     let answer = tokio::select! {
                         answer = board.ask_person(connection, lease, &params) => answer,
@@ -199,22 +244,40 @@ impl Switchboard {
                     board.with(|mux| mux.handle_answer(ticket, answer));
                 });
             }
-            Action::Fetch { ticket, lease, paths } => _ = tokio::spawn(self.clone().fetch(ticket, lease, paths)),
+            Action::Fetch {
+                ticket,
+                lease,
+                paths,
+            } => _ = tokio::spawn(self.clone().fetch(ticket, lease, paths)),
             Action::Deliver(file) => _ = tokio::spawn(self.clone().deliver(file)),
             Action::Discard { guid, source } => {
                 _ = std::fs::remove_file(
-                    source.unwrap_or(self.daemon.instance(&self.instance).staging_dir().join(guid)),
+                    source.unwrap_or(
+                        self.daemon
+                            .instance(&self.instance)
+                            .staging_dir()
+                            .join(guid),
+                    ),
                 );
             }
         }
     }
 
     /// Makes a call of the daemon's own, and gives its result as JSON.
-    pub async fn ask(self: &Arc<Self>, call: impl FnOnce(&mut Mux) -> Ticket) -> Result<Vec<u8>, String> {
+    pub async fn ask(
+        self: &Arc<Self>,
+        call: impl FnOnce(&mut Mux) -> Ticket,
+    ) -> Result<Vec<u8>, String> {
         let (asker, answer) = oneshot::channel();
         let asker = self.is_open().then_some(asker);
-        self.with_inner(|inner| inner.asking.extend(asker.map(|asker| (call(&mut inner.mux), asker))));
-        answer.await.unwrap_or_else(|_| Err("Chrome exited".to_owned()))
+        self.with_inner(|inner| {
+            inner
+                .asking
+                .extend(asker.map(|asker| (call(&mut inner.mux), asker)))
+        });
+        answer
+            .await
+            .unwrap_or_else(|_| Err("Chrome exited".to_owned()))
     }
 
     /// Ends the lease now. The receiver wakes when nothing of it is left, or Chrome is gone.

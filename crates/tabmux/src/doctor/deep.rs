@@ -19,8 +19,13 @@ use crate::{
 const PAGE: &str = "document.body.innerHTML = '<button style=\"position:fixed;inset:0\" onclick=\"window.clicked = event.isTrusted\">tabmux</button>'";
 
 pub(super) async fn click_through(home: &Home, browser: Option<Name>) -> Result<String> {
-    let client = Client { home, start: Start::Always };
-    let session: Name = format!("doctor-{}", std::process::id()).parse().expect("a valid name");
+    let client = Client {
+        home,
+        start: Start::Always,
+    };
+    let session: Name = format!("doctor-{}", std::process::id())
+        .parse()
+        .expect("a valid name");
     let request = LeaseRequest {
         browser,
         purpose: Some("tabmux doctor".to_owned()),
@@ -29,15 +34,32 @@ pub(super) async fn click_through(home: &Home, browser: Option<Name>) -> Result<
         ..LeaseRequest::new(LeaseKind::Up, session.clone())
     };
     let (what, next) = ("the test page failed", "`tabmux events` may say why.");
-    let grant: LeaseGrant =
-        client.post("leases", &request).await?.ok_or("no daemon answered").or_explain(what, next)?;
+    let grant: LeaseGrant = client
+        .post("leases", &request)
+        .await?
+        .ok_or("no daemon answered")
+        .or_explain(what, next)?;
     let clicked = tokio::time::timeout(
         Duration::from_secs(20),
-        click(client.upgrade("pipe", (crate::api::LEASE_HEADER, grant.secret())).await?),
+        click(
+            client
+                .upgrade("pipe", (crate::api::LEASE_HEADER, grant.secret()))
+                .await?,
+        ),
     )
     .await;
-    client.post::<Cleanup>("down", &DownRequest { session: Some(session), ..DownRequest::default() }).await?;
-    clicked.unwrap_or_else(|_| Err("no click arrived within 20 seconds".into())).or_explain(what, next)?;
+    client
+        .post::<Cleanup>(
+            "down",
+            &DownRequest {
+                session: Some(session),
+                ..DownRequest::default()
+            },
+        )
+        .await?;
+    clicked
+        .unwrap_or_else(|_| Err("no click arrived within 20 seconds".into()))
+        .or_explain(what, next)?;
     Ok("opened, and a real click arrived".to_owned())
 }
 
@@ -50,7 +72,8 @@ async fn click(pipe: impl AsyncRead + AsyncWrite) -> Result<(), axum::BoxError> 
     while cdp.evaluate(&session, "window.clicked").await? != true {
         for kind in ["mousePressed", "mouseReleased"] {
             let event = json!({"type": kind, "x": 20, "y": 20, "button": "left", "clickCount": 1});
-            cdp.call_in(&session, "Input.dispatchMouseEvent", event).await?;
+            cdp.call_in(&session, "Input.dispatchMouseEvent", event)
+                .await?;
         }
     }
     Ok(())

@@ -14,8 +14,15 @@ use crate::{
 
 impl Doctor<'_> {
     pub(super) async fn far_side(&mut self) {
-        let links: Vec<LinkView> =
-            Client { home: self.home, start: Start::Never }.get("links").await.ok().flatten().unwrap_or_default();
+        let links: Vec<LinkView> = Client {
+            home: self.home,
+            start: Start::Never,
+        }
+        .get("links")
+        .await
+        .ok()
+        .flatten()
+        .unwrap_or_default();
         match links.first() {
             Some(link) => self.report("link", Verdict::Ok, format!("{} is up", link.name), ""),
             None => self.report(
@@ -32,13 +39,20 @@ impl Doctor<'_> {
             self.report("Claude's socket", Verdict::Note, "none is mirrored", remedy);
         }
         for mirror in mirrors {
-            let (name, folder) =
-                (format!("socket {}", mirror.far_path.display()), mirror.far_path.parent().unwrap_or(&mirror.far_path));
+            let (name, folder) = (
+                format!("socket {}", mirror.far_path.display()),
+                mirror.far_path.parent().unwrap_or(&mirror.far_path),
+            );
             if self.fix {
                 _ = tabmux_os::claim_socket_folder(folder);
             }
             match mirror.error {
-                Some(why) => self.report(&name, Verdict::Fail, why, "It is mirrored as soon as that is mended."),
+                Some(why) => self.report(
+                    &name,
+                    Verdict::Fail,
+                    why,
+                    "It is mirrored as soon as that is mended.",
+                ),
                 None if tabmux_os::is_private_socket(&mirror.far_path) => {
                     self.report(&name, Verdict::Ok, "yours, 0600, in a 0700 folder", "")
                 }
@@ -52,17 +66,28 @@ impl Doctor<'_> {
         }
         let state = std::fs::read_to_string(state_file())
             .ok()
-            .and_then(|text| serde_json::from_str::<Value>(text.trim_start_matches('\u{feff}')).ok())
+            .and_then(|text| {
+                serde_json::from_str::<Value>(text.trim_start_matches('\u{feff}')).ok()
+            })
             .unwrap_or_default();
         let wrapper = "Start Claude Code with `tabmux claude-chrome`, again if it has set the flag back. Newer versions are reported to ignore it.";
         let install = "Install Claude's extension on the desktop, and restart Claude Code.";
         for (name, value, wanted, remedy) in [
             (FLAG, &state[FEATURES][FLAG], false, wrapper),
-            ("cachedChromeExtensionInstalled", &state["cachedChromeExtensionInstalled"], true, install),
+            (
+                "cachedChromeExtensionInstalled",
+                &state["cachedChromeExtensionInstalled"],
+                true,
+                install,
+            ),
         ] {
             self.report(
                 name,
-                if *value == wanted { Verdict::Ok } else { Verdict::Note },
+                if *value == wanted {
+                    Verdict::Ok
+                } else {
+                    Verdict::Note
+                },
                 format!("{value} in {}", state_file().display()),
                 remedy,
             );

@@ -25,8 +25,16 @@ const EXIT_GRACE: Duration = Duration::from_secs(5);
 impl Doctor<'_> {
     pub(super) async fn chrome(&mut self, config: &Config) {
         let env = tabmux_chrome::own_env();
-        let chooser = Chooser { config, config_file: &self.home.config_file, env: &env };
-        let candidates = match self.home.create().and_then(|()| chooser.candidates(Purpose::HeadlessThrowaway)) {
+        let chooser = Chooser {
+            config,
+            config_file: &self.home.config_file,
+            env: &env,
+        };
+        let candidates = match self
+            .home
+            .create()
+            .and_then(|()| chooser.candidates(Purpose::HeadlessThrowaway))
+        {
             Ok(candidates) => candidates,
             Err(problem) => return self.outcome("chrome", Err(problem)),
         };
@@ -44,7 +52,12 @@ impl Doctor<'_> {
                         "",
                     );
                     for failure in &failures {
-                        self.report("passed over", Verdict::Note, Failure::in_full(failure), &chooser.remedy(failure));
+                        self.report(
+                            "passed over",
+                            Verdict::Note,
+                            Failure::in_full(failure),
+                            &chooser.remedy(failure),
+                        );
                     }
                     return;
                 }
@@ -63,17 +76,31 @@ async fn try_browser(executable: &Path, config: &Config, trials: &Path) -> Resul
     let mut chosen = flags::defaults(true, true);
     chosen.extend(flags::against_downloads(false));
     chosen.extend(config.chrome_args.iter().cloned());
-    let launch = Launch { executable: executable.to_owned(), flags: chosen, ..Launch::default() };
+    let launch = Launch {
+        executable: executable.to_owned(),
+        flags: chosen,
+        ..Launch::default()
+    };
     let instance = Instance::at(trials.join(random_hex::<6>()));
 
     let outcome = run(&instance, &launch, config.launch_timeout_seconds.seconds()).await;
-    let outcome = outcome.map_err(|symptom| Failure::observed(executable, symptom, &instance.stderr()));
-    remove(instance, if outcome.is_ok() { EXIT_GRACE } else { Duration::ZERO }).await;
+    let outcome =
+        outcome.map_err(|symptom| Failure::observed(executable, symptom, &instance.stderr()));
+    remove(
+        instance,
+        if outcome.is_ok() {
+            EXIT_GRACE
+        } else {
+            Duration::ZERO
+        },
+    )
+    .await;
     outcome
 }
 
 async fn run(instance: &Instance, launch: &Launch, timeout: Duration) -> Result<String, Symptom> {
-    let (child, Pipe { reader, writer }) = instance.start(launch, &instance.throwaway_profile(), false)?;
+    let (child, Pipe { reader, writer }) =
+        instance.start(launch, &instance.throwaway_profile(), false)?;
     let exit = Exit::of_child(child);
     let mut cdp = Cdp::new(WatchedReader::new(reader)?, writer);
     let loading = async {
@@ -92,9 +119,13 @@ async fn run(instance: &Instance, launch: &Launch, timeout: Duration) -> Result<
     }
 }
 
-async fn load_a_page(cdp: &mut Cdp<WatchedReader, tabmux_os::PipeWriter>) -> Result<String, CdpError> {
+async fn load_a_page(
+    cdp: &mut Cdp<WatchedReader, tabmux_os::PipeWriter>,
+) -> Result<String, CdpError> {
     let version = cdp.call("Browser.getVersion", json!({})).await?;
-    let tab = cdp.call("Target.createTarget", json!({"url": "about:blank"})).await?;
+    let tab = cdp
+        .call("Target.createTarget", json!({"url": "about:blank"}))
+        .await?;
     let session = cdp.attach(&tab["targetId"]).await?;
     let page = json!({"url": format!("data:text/html,<title>{TITLE}</title>")});
     if let Some(error) = cdp.call_in(&session, "Page.navigate", page).await?["errorText"].as_str() {
@@ -103,14 +134,23 @@ async fn load_a_page(cdp: &mut Cdp<WatchedReader, tabmux_os::PipeWriter>) -> Res
     while cdp.evaluate(&session, "document.title").await? != TITLE {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
-    Ok(version["product"].as_str().unwrap_or("of an unknown version").to_owned())
+    Ok(version["product"]
+        .as_str()
+        .unwrap_or("of an unknown version")
+        .to_owned())
 }
 
 /// Removes what an interrupted doctor left.
 async fn remove_abandoned(trials: &Path) {
-    let folders: Vec<PathBuf> = subfolders(trials).iter().map(|name| trials.join(name)).collect();
+    let folders: Vec<PathBuf> = subfolders(trials)
+        .iter()
+        .map(|name| trials.join(name))
+        .collect();
     for instance in folders.into_iter().map(Instance::at) {
-        if instance.process().is_some_and(|process| !process.is_alive()) {
+        if instance
+            .process()
+            .is_some_and(|process| !process.is_alive())
+        {
             remove(instance, Duration::ZERO).await;
         }
     }
@@ -118,6 +158,8 @@ async fn remove_abandoned(trials: &Path) {
 
 async fn remove(instance: Instance, grace: Duration) {
     if let Err(error) = in_background(move || instance.remove(grace)).await {
-        crate::cli::note(format!("warning: cannot remove the profile of the test page: {error}"));
+        crate::cli::note(format!(
+            "warning: cannot remove the profile of the test page: {error}"
+        ));
     }
 }

@@ -17,8 +17,17 @@ macro_rules! embedded {
     ($($name:literal),*) => { &[$((concat!("/dashboard/", $name), include_str!(concat!("../../assets/dashboard/", $name)))),*] };
 }
 
-const FILES: &[(&str, &str)] =
-    embedded!("style.css", "icon.svg", "main.js", "api.js", "dom.js", "overview.js", "tabs.js", "live.js", "input.js");
+const FILES: &[(&str, &str)] = embedded!(
+    "style.css",
+    "icon.svg",
+    "main.js",
+    "api.js",
+    "dom.js",
+    "overview.js",
+    "tabs.js",
+    "live.js",
+    "input.js"
+);
 const POLICY: &str = "default-src 'self'; img-src 'self' blob: data:; connect-src 'self' ws: wss:; worker-src 'none'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
@@ -46,7 +55,14 @@ pub(super) fn asset(request: &Request) -> Option<Response> {
         (header::REFERRER_POLICY, "same-origin"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
-    Some((headers, [("cross-origin-opener-policy", "same-origin")], text).into_response())
+    Some(
+        (
+            headers,
+            [("cross-origin-opener-policy", "same-origin")],
+            text,
+        )
+            .into_response(),
+    )
 }
 
 pub(super) async fn sign_in(daemon: &Daemon, request: Request) -> Result<Response> {

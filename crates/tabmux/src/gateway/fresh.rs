@@ -35,22 +35,46 @@ struct Dial {
 }
 
 pub(super) fn serves(path: &str) -> bool {
-    ["/cdp", "/status", "/json", "/devtools/browser", BROWSER, PAGE].contains(&path) || path.starts_with("/json/")
+    [
+        "/cdp",
+        "/status",
+        "/json",
+        "/devtools/browser",
+        BROWSER,
+        PAGE,
+    ]
+    .contains(&path)
+        || path.starts_with("/json/")
 }
 
 pub(super) async fn answer(
     daemon: Arc<Daemon>,
-    Caller { principal, bases, secret }: Caller,
+    Caller {
+        principal,
+        bases,
+        secret,
+    }: Caller,
     path: &str,
     request: Request,
 ) -> Result<Response> {
     let Query(dial): Query<Dial> = Query::try_from_uri(request.uri())?;
     let url = |route: &str| {
-        let pass = secret.as_ref().map(|_| format!("token={}", daemon.issue_pass(Pass::Dial, &principal)));
-        let query: Vec<_> = dial.browser.iter().map(|name| format!("browser={name}")).chain(pass).collect();
-        format!("ws{}{route}?{}", bases.cdp.trim_start_matches("http"), query.join("&"))
-            .trim_end_matches('?')
-            .to_owned()
+        let pass = secret
+            .as_ref()
+            .map(|_| format!("token={}", daemon.issue_pass(Pass::Dial, &principal)));
+        let query: Vec<_> = dial
+            .browser
+            .iter()
+            .map(|name| format!("browser={name}"))
+            .chain(pass)
+            .collect();
+        format!(
+            "ws{}{route}?{}",
+            bases.cdp.trim_start_matches("http"),
+            query.join("&")
+        )
+        .trim_end_matches('?')
+        .to_owned()
     };
     let page = || {
         json!({
@@ -89,13 +113,26 @@ pub(super) async fn answer(
 }
 
 fn fresh_lease(daemon: &Daemon, principal: &Principal, dial: Dial) -> LeaseRequest {
-    let lease =
-        LeaseRequest::new(LeaseKind::Connection, format!("port-{}", random_hex::<3>()).parse().expect("a valid name"));
+    let lease = LeaseRequest::new(
+        LeaseKind::Connection,
+        format!("port-{}", random_hex::<3>())
+            .parse()
+            .expect("a valid name"),
+    );
     if *principal != Principal::Local {
-        let usual = (*principal == Principal::Open).then(|| "network".parse().ok()).flatten();
-        return LeaseRequest { browser: dial.browser.or(usual), origin: dial.who, ..lease };
+        let usual = (*principal == Principal::Open)
+            .then(|| "network".parse().ok())
+            .flatten();
+        return LeaseRequest {
+            browser: dial.browser.or(usual),
+            origin: dial.who,
+            ..lease
+        };
     }
-    let browser = dial.browser.filter(|name| name.profile_of_mine().is_some()).or(MINE.parse().ok());
+    let browser = dial
+        .browser
+        .filter(|name| name.profile_of_mine().is_some())
+        .or(MINE.parse().ok());
     LeaseRequest {
         browser,
         purpose: Some("Agent".to_owned()),

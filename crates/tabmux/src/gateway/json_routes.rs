@@ -29,20 +29,33 @@ type Members = BTreeMap<String, Box<RawValue>>;
 pub(super) async fn answer(visit: Visit, route: &str, request: &Parts) -> Result<Response> {
     let (action, id) = route.rsplit_once('/').unwrap_or_default();
     Ok(match (route, action) {
-        ("/json/protocol", _) => ([(header::CONTENT_TYPE, "application/json")], PROTOCOL).into_response(),
+        ("/json/protocol", _) => {
+            ([(header::CONTENT_TYPE, "application/json")], PROTOCOL).into_response()
+        }
         ("/json/version", _) => Json(version(&visit).await?).into_response(),
         ("/json" | "/json/list", _) => {
             let found: BTreeMap<String, Vec<Members>> =
                 call(&mut connect(&visit).await?, "Target.getTargets", json!({})).await?;
             // Chrome puts the newest first.
-            let targets = found.into_values().flatten().rev().map(|info| describe(&visit, info));
+            let targets = found
+                .into_values()
+                .flatten()
+                .rev()
+                .map(|info| describe(&visit, info));
             Json(targets.collect::<Vec<_>>()).into_response()
         }
         ("/json/new", _) if request.method != Method::PUT => {
-            return Err(Problem::invalid("/json/new takes only PUT, as in Chrome", "Send it with PUT."));
+            return Err(Problem::invalid(
+                "/json/new takes only PUT, as in Chrome",
+                "Send it with PUT.",
+            ));
         }
-        ("/json/new", _) => Json(open_tab(&visit, request.uri.query().unwrap_or_default()).await?).into_response(),
-        (_, "/json/activate") => act_on(&visit, "Target.activateTarget", id, "Target activated").await?,
+        ("/json/new", _) => {
+            Json(open_tab(&visit, request.uri.query().unwrap_or_default()).await?).into_response()
+        }
+        (_, "/json/activate") => {
+            act_on(&visit, "Target.activateTarget", id, "Target activated").await?
+        }
         (_, "/json/close") => act_on(&visit, "Target.closeTarget", id, "Target is closing").await?,
         _ => {
             let next = "A lease has /json/version, /json/list, /json/new, /json/activate/ID, /json/close/ID and /json/protocol.";
@@ -65,11 +78,16 @@ async fn version(visit: &Visit) -> Result<Value> {
 
 async fn open_tab(visit: &Visit, query: &str) -> Result<Members> {
     // As in Chrome, the address is the query up to its first `&`.
-    let url = percent_encoding::percent_decode_str(query.split('&').next().unwrap_or_default()).decode_utf8_lossy();
+    let url = percent_encoding::percent_decode_str(query.split('&').next().unwrap_or_default())
+        .decode_utf8_lossy();
     let mut connection = connect(visit).await?;
     let made: Value = call(&mut connection, "Target.createTarget", json!({"url": url})).await?;
-    let found: BTreeMap<String, Members> = call(&mut connection, "Target.getTargetInfo", made).await?;
-    Ok(describe(visit, found.into_values().next().unwrap_or_default()))
+    let found: BTreeMap<String, Members> =
+        call(&mut connection, "Target.getTargetInfo", made).await?;
+    Ok(describe(
+        visit,
+        found.into_values().next().unwrap_or_default(),
+    ))
 }
 
 async fn act_on(visit: &Visit, method: &str, id: &str, done: &'static str) -> Result<Response> {
@@ -81,7 +99,11 @@ async fn connect(visit: &Visit) -> Result<Connection> {
     visit.daemon.connect(&visit.lease, Entry::Browser).await
 }
 
-async fn call<T: DeserializeOwned>(connection: &mut Connection, method: &str, params: Value) -> Result<T> {
+async fn call<T: DeserializeOwned>(
+    connection: &mut Connection,
+    method: &str,
+    params: Value,
+) -> Result<T> {
     #[derive(Deserialize)]
     struct Reply<T> {
         result: Option<T>,
@@ -89,17 +111,31 @@ async fn call<T: DeserializeOwned>(connection: &mut Connection, method: &str, pa
         error: Value,
     }
     let next = "/json/list names the lease's targets.";
-    let reply = connection.call(method, params).await.and_then(|reply| serde_json::from_slice(&reply).ok());
-    let Reply { result, error } =
-        reply.ok_or_else(|| Problem::new(Code::ChromeFailed, "Chrome did not answer", "Try again."))?;
-    let code = if error["code"] == -32602 { Code::NotFound } else { Code::Invalid };
+    let reply = connection
+        .call(method, params)
+        .await
+        .and_then(|reply| serde_json::from_slice(&reply).ok());
+    let Reply { result, error } = reply
+        .ok_or_else(|| Problem::new(Code::ChromeFailed, "Chrome did not answer", "Try again."))?;
+    let code = if error["code"] == -32602 {
+        Code::NotFound
+    } else {
+        Code::Invalid
+    };
     result.ok_or_else(|| Problem::new(code, error["message"].as_str().unwrap_or_default(), next))
 }
 
 fn describe(visit: &Visit, mut info: Members) -> Members {
-    let id: String = info.get("targetId").and_then(|id| serde_json::from_str(id.get()).ok()).unwrap_or_default();
+    let id: String = info
+        .get("targetId")
+        .and_then(|id| serde_json::from_str(id.get()).ok())
+        .unwrap_or_default();
     info.retain(|key, _| ["type", "title", "url", "parentId"].contains(&key.as_str()));
-    for (key, value) in [("webSocketDebuggerUrl", visit.page_url(&id)), ("description", String::new()), ("id", id)] {
+    for (key, value) in [
+        ("webSocketDebuggerUrl", visit.page_url(&id)),
+        ("description", String::new()),
+        ("id", id),
+    ] {
         info.extend(to_raw_value(&value).map(|value| (key.to_owned(), value)));
     }
     info

@@ -53,7 +53,12 @@ impl Peer {
     }
 }
 
-pub(super) async fn accept(mut listener: TcpListener, tls: Option<TlsAcceptor>, daemon: Arc<Daemon>, port: Port) {
+pub(super) async fn accept(
+    mut listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    daemon: Arc<Daemon>,
+    port: Port,
+) {
     let own_port = listener.local_addr().map_or(0, |address| address.port());
     let mut strangers = VecDeque::<(Arc<Peer>, AbortHandle)>::new();
     loop {
@@ -68,10 +73,23 @@ pub(super) async fn accept(mut listener: TcpListener, tls: Option<TlsAcceptor>, 
         if strangers.len() >= MOST_STRANGERS {
             strangers.pop_front().inspect(|(_, task)| task.abort());
         }
-        let (serving, known) = (serve(stream, tls.clone(), daemon.clone(), port.clone(), peer.clone()), peer.clone());
+        let (serving, known) = (
+            serve(
+                stream,
+                tls.clone(),
+                daemon.clone(),
+                port.clone(),
+                peer.clone(),
+            ),
+            peer.clone(),
+        );
         let task = tokio::spawn(async move {
             let mut serving = std::pin::pin!(serving);
-            if tokio::time::timeout(STRANGERS_TIME, &mut serving).await.is_err() && known.is_trusted.load(Relaxed) {
+            if tokio::time::timeout(STRANGERS_TIME, &mut serving)
+                .await
+                .is_err()
+                && known.is_trusted.load(Relaxed)
+            {
                 serving.await;
             }
         });
@@ -98,8 +116,13 @@ async fn serve(
     match tls {
         Some(tls) => serve_http(tls.accept(stream).await.ok()?, answer).await,
         None if refuses_plain => {
-            serve_http(stream, |_| async { Err(Problem::invalid("this port takes TLS", "Use https:// or wss://.")) })
-                .await
+            serve_http(stream, |_| async {
+                Err(Problem::invalid(
+                    "this port takes TLS",
+                    "Use https:// or wss://.",
+                ))
+            })
+            .await
         }
         None => serve_http(stream, answer).await,
     }
@@ -114,6 +137,12 @@ pub(super) async fn serve_http<F: Future<Output = Result<Response>> + Send + 'st
         answer(request.map(Body::new)).map(|answer| Ok::<_, Infallible>(answer.into_response()))
     });
     let mut server = hyper::server::conn::http1::Builder::new();
-    server.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(LARGEST_HEAD);
-    _ = server.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
+    server
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIMEOUT)
+        .max_buf_size(LARGEST_HEAD);
+    _ = server
+        .serve_connection(TokioIo::new(stream), service)
+        .with_upgrades()
+        .await;
 }

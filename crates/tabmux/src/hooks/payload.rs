@@ -17,7 +17,8 @@ pub(super) enum Host {
 }
 
 fn first<'a>(object: &'a Value, keys: &[&str]) -> Option<&'a str> {
-    keys.iter().find_map(|key| object[key].as_str().filter(|text| !text.is_empty()))
+    keys.iter()
+        .find_map(|key| object[key].as_str().filter(|text| !text.is_empty()))
 }
 
 impl Payload {
@@ -26,7 +27,9 @@ impl Payload {
         let event = self.0["hook_event_name"].as_str().unwrap_or_default();
         if first(&self.0, &["cursor_version", "conversation_id"]).is_some() {
             Host::Cursor
-        } else if event.ends_with("Tool") || event.starts_with("Session") && self.0["timestamp"].is_string() {
+        } else if event.ends_with("Tool")
+            || event.starts_with("Session") && self.0["timestamp"].is_string()
+        {
             Host::Gemini
         } else {
             Host::Claude
@@ -43,7 +46,11 @@ impl Payload {
     }
 
     pub(super) fn tool(&self) -> &str {
-        first(&self.0, &["tool_name"]).unwrap_or(if self.0["command"].is_string() { "Shell" } else { "" })
+        first(&self.0, &["tool_name"]).unwrap_or(if self.0["command"].is_string() {
+            "Shell"
+        } else {
+            ""
+        })
     }
 
     pub(super) fn input(&self) -> &Value {
@@ -52,15 +59,32 @@ impl Payload {
 
     pub(super) fn cwd(&self) -> PathBuf {
         let base = first(&self.0, &["cwd"]).or(self.0["workspace_roots"][0].as_str());
-        let base = base.map_or_else(|| std::env::current_dir().unwrap_or_default(), PathBuf::from);
-        base.join(first(self.input(), &["working_directory", "workdir", "dir_path", "directory"]).unwrap_or_default())
+        let base = base.map_or_else(
+            || std::env::current_dir().unwrap_or_default(),
+            PathBuf::from,
+        );
+        base.join(
+            first(
+                self.input(),
+                &["working_directory", "workdir", "dir_path", "directory"],
+            )
+            .unwrap_or_default(),
+        )
     }
 
     /// Codex may give it as a list of words.
     pub(super) fn command(&self) -> Cow<'_, str> {
         match self.input()["command"].as_array() {
-            Some(words) => words.iter().filter_map(Value::as_str).map(quote).collect::<Vec<_>>().join(" ").into(),
-            None => first(self.input(), &["command", "cmd", "patch", "input"]).unwrap_or_default().into(),
+            Some(words) => words
+                .iter()
+                .filter_map(Value::as_str)
+                .map(quote)
+                .collect::<Vec<_>>()
+                .join(" ")
+                .into(),
+            None => first(self.input(), &["command", "cmd", "patch", "input"])
+                .unwrap_or_default()
+                .into(),
         }
     }
 
@@ -73,17 +97,31 @@ impl Payload {
             new: first(edit, &["new_string", "new_source"]).unwrap_or_default(),
             all: edit["replace_all"] == true,
         };
-        let native = if Os::CURRENT == Os::Windows { Dialect::PowerShell } else { Dialect::Posix };
+        let native = if Os::CURRENT == Os::Windows {
+            Dialect::PowerShell
+        } else {
+            Dialect::Posix
+        };
         match self.tool() {
             "Bash" | "Monitor" => vec![Act::Run(command, Dialect::Posix)],
             "PowerShell" => vec![Act::Run(command, Dialect::PowerShell)],
-            "Shell" | "shell" | "local_shell" | "exec_command" | "run_shell_command" => vec![Act::Run(command, native)],
+            "Shell" | "shell" | "local_shell" | "exec_command" | "run_shell_command" => {
+                vec![Act::Run(command, native)]
+            }
             "apply_patch" => vec![Act::Patch(command)],
             "Write" | "write_file" if input["new_string"].is_null() => {
-                vec![Act::Write { path, content: first(input, &["content", "contents"]).unwrap_or_default() }]
+                vec![Act::Write {
+                    path,
+                    content: first(input, &["content", "contents"]).unwrap_or_default(),
+                }]
             }
             "Write" | "Edit" | "replace" => vec![edit(input)],
-            "MultiEdit" => input["edits"].as_array().into_iter().flatten().map(edit).collect(),
+            "MultiEdit" => input["edits"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(edit)
+                .collect(),
             _ => Vec::new(),
         }
     }

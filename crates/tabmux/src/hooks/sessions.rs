@@ -27,21 +27,34 @@ const TEARDOWN_WAIT: Duration = Duration::from_millis(250);
 pub(super) fn start(home: &Home, payload: &Payload) -> Reply {
     Memory::prune(&home.guard_dir());
     let session = payload.session();
-    let mut message: Vec<_> = guarding::patterns(home).complaints.iter().map(|it| format!("tabmux: {it}")).collect();
+    let mut message: Vec<_> = guarding::patterns(home)
+        .complaints
+        .iter()
+        .map(|it| format!("tabmux: {it}"))
+        .collect();
     if let (Some(session), Some(file)) = (session, variable("CLAUDE_ENV_FILE")) {
-        let lines = format!("\nexport TABMUX_SESSION={0}\nexport CLAUDE_SESSION_ID={0}\n", quote(session));
+        let lines = format!(
+            "\nexport TABMUX_SESSION={0}\nexport CLAUDE_SESSION_ID={0}\n",
+            quote(session)
+        );
         let written = fs::File::options()
             .append(true)
             .create(true)
             .open(&file)
             .and_then(|mut file| file.write_all(lines.as_bytes()));
-        message.extend(written.err().map(|error| format!("tabmux: cannot append the session id to {file}: {error}")));
+        message.extend(
+            written
+                .err()
+                .map(|error| format!("tabmux: cannot append the session id to {file}: {error}")),
+        );
     }
     let name = session.and_then(|session| session.parse::<Name>().ok());
     if let (Host::Gemini, Some(name)) = (payload.host(), &name) {
         record_session(home, name);
     }
-    let flag = name.map(|name| format!(" --session {name}")).unwrap_or_default();
+    let flag = name
+        .map(|name| format!(" --session {name}"))
+        .unwrap_or_default();
     let mut context = format!(
         "This machine shares one Chrome between agents: `tabmux up{flag}` prints a CDP URL with tabs of this session's own \
          (`--sites HOST` brings the user's login), which close when the session ends or on `tabmux down{flag}`.\n\
@@ -49,9 +62,16 @@ pub(super) fn start(home: &Home, payload: &Payload) -> Reply {
     );
     // After `npx tabmux setup`, only the hook knows where tabmux is.
     if let (Err(_), Ok(program)) = (which::which("tabmux"), std::env::current_exe()) {
-        context += &format!("\n`tabmux` is not on PATH here: run it as {}.", quote(&program.to_string_lossy()));
+        context += &format!(
+            "\n`tabmux` is not on PATH here: run it as {}.",
+            quote(&program.to_string_lossy())
+        );
     }
-    Reply { message, context: vec![context], session: session.map(String::from) }
+    Reply {
+        message,
+        context: vec![context],
+        session: session.map(String::from),
+    }
 }
 
 fn record_file(home: &Home, agent: Process) -> PathBuf {
@@ -60,13 +80,30 @@ fn record_file(home: &Home, agent: Process) -> PathBuf {
 
 /// Gemini tells its shell nothing of the session, so that is looked up by the agent's process.
 fn record_session(home: &Home, session: &Name) {
-    let Some(agent) = Config::load(home).ok().and_then(|(config, _)| caller::agent(&config)) else { return };
-    for entry in fs::read_dir(home.dir.join("agents")).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().parse().is_ok_and(|pid| Process::of(pid).is_none()) {
+    let Some(agent) = Config::load(home)
+        .ok()
+        .and_then(|(config, _)| caller::agent(&config))
+    else {
+        return;
+    };
+    for entry in fs::read_dir(home.dir.join("agents"))
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        if entry
+            .file_name()
+            .to_string_lossy()
+            .parse()
+            .is_ok_and(|pid| Process::of(pid).is_none())
+        {
             _ = fs::remove_file(entry.path());
         }
     }
-    _ = files::write_whole(&record_file(home, agent), serde_json::json!([agent, session]).to_string());
+    _ = files::write_whole(
+        &record_file(home, agent),
+        serde_json::json!([agent, session]).to_string(),
+    );
 }
 
 /// The session that `session-start` last saw in this agent.
@@ -78,14 +115,23 @@ pub fn recorded_for(agent: Process) -> Option<Name> {
 
 fn tabmux(args: &[&str]) -> io::Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command
+        .args(args)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
     Ok(command)
 }
 
 fn wait_briefly(child: io::Result<Child>, limit: Duration) {
     let (done, waiting) = mpsc::channel();
     std::thread::spawn(move || {
-        done.send(child.ok().and_then(|child| child.stdout).map(|mut out| out.read_to_end(&mut Vec::new())))
+        done.send(
+            child
+                .ok()
+                .and_then(|child| child.stdout)
+                .map(|mut out| out.read_to_end(&mut Vec::new())),
+        )
     });
     _ = waiting.recv_timeout(limit);
 }
@@ -99,11 +145,22 @@ pub(super) fn end(home: &Home, session: &str) {
 
 /// A session that chose an account's browser keeps it open. Any other device id is none of our business.
 pub(super) fn follow_selection(payload: &Payload) {
-    let device = payload.input()["deviceId"].as_str().filter(|_| payload.tool().ends_with("select_browser"));
-    if let (Some(device), Some(session), false) =
-        (device, payload.session(), payload.0["tool_response"]["isError"] == true)
-    {
-        let attach = tabmux(&["attach", &format!("--device-id={device}"), &format!("--session={session}")]);
-        wait_briefly(attach.and_then(|mut command| command.spawn()), Duration::from_millis(2500));
+    let device = payload.input()["deviceId"]
+        .as_str()
+        .filter(|_| payload.tool().ends_with("select_browser"));
+    if let (Some(device), Some(session), false) = (
+        device,
+        payload.session(),
+        payload.0["tool_response"]["isError"] == true,
+    ) {
+        let attach = tabmux(&[
+            "attach",
+            &format!("--device-id={device}"),
+            &format!("--session={session}"),
+        ]);
+        wait_briefly(
+            attach.and_then(|mut command| command.spawn()),
+            Duration::from_millis(2500),
+        );
     }
 }

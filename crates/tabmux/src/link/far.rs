@@ -44,12 +44,17 @@ struct Memory {
 }
 
 fn recall(home: &Home) -> Memory {
-    fs::read(home.link_file()).ok().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default()
+    fs::read(home.link_file())
+        .ok()
+        .and_then(|text| serde_json::from_slice(&text).ok())
+        .unwrap_or_default()
 }
 
 /// Whether this home's link was up so lately that it may come back.
 pub fn is_expected(home: &Home) -> bool {
-    recall(home).kept_until.is_some_and(|until| until > SystemTime::now())
+    recall(home)
+        .kept_until
+        .is_some_and(|until| until > SystemTime::now())
 }
 
 pub struct Far {
@@ -63,18 +68,27 @@ impl Far {
     /// Takes the place of this home's daemon.
     pub async fn prepare(home: &Home) -> Result<Self> {
         home.create()?;
-        let lock = tabmux_os::private_file().write(true).create(true).open(home.lock_file());
-        let lock = lock.or_explain("cannot open the lock", "Set TABMUX_HOME to a folder you can write.")?;
+        let lock = tabmux_os::private_file()
+            .write(true)
+            .create(true)
+            .open(home.lock_file());
+        let lock = lock.or_explain(
+            "cannot open the lock",
+            "Set TABMUX_HOME to a folder you can write.",
+        )?;
         let taken = async {
-            let client = Client { home, start: Start::Never };
+            let client = Client {
+                home,
+                start: Start::Never,
+            };
             while lock.try_lock().is_err() {
                 // A command may have started a daemon here before the link was up.
-                if client
-                    .get::<Status>("status")
-                    .await
-                    .is_ok_and(|status| status.is_some_and(|it| it.pid.is_some() && it.browsers == 0))
-                {
-                    _ = client.post::<Cleanup>("stop", &StopRequest::default()).await;
+                if client.get::<Status>("status").await.is_ok_and(|status| {
+                    status.is_some_and(|it| it.pid.is_some() && it.browsers == 0)
+                }) {
+                    _ = client
+                        .post::<Cleanup>("stop", &StopRequest::default())
+                        .await;
                 }
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
@@ -86,26 +100,41 @@ impl Far {
         let memory = recall(home);
         let bound = gateway::bind((Ipv4Addr::LOCALHOST, memory.port).into())
             .or_else(|_| gateway::bind((Ipv4Addr::LOCALHOST, 0).into()));
-        let (gateway, address) =
-            bound.or_explain("cannot listen on loopback", "Check that the loopback interface is up.")?;
+        let (gateway, address) = bound.or_explain(
+            "cannot listen on loopback",
+            "Check that the loopback interface is up.",
+        )?;
         let hello = Hello {
             protocol: PROTOCOL,
             version: VERSION.to_owned(),
-            id: Some(memory.id).filter(|id| !id.is_empty()).unwrap_or_else(random_hex::<8>),
+            id: Some(memory.id)
+                .filter(|id| !id.is_empty())
+                .unwrap_or_else(random_hex::<8>),
             host: tabmux_os::host_name(),
-            user: tabmux_os::user_name().or(crate::home::variable("USER")).unwrap_or("unknown".to_owned()),
+            user: tabmux_os::user_name()
+                .or(crate::home::variable("USER"))
+                .unwrap_or("unknown".to_owned()),
             port: address.port(),
         };
-        Ok(Self { home: home.clone(), hello, gateway, _lock: lock })
+        Ok(Self {
+            home: home.clone(),
+            hello,
+            gateway,
+            _lock: lock,
+        })
     }
 
     /// Returns when the link has broken.
     pub async fn serve(self, connection: impl AsyncRead + AsyncWrite + Unpin) -> Result<()> {
         let socket = self.home.socket()?;
-        let local = LocalListener::bind(&socket)
-            .or_explain(format!("cannot listen on {}", socket.display()), "Set TABMUX_HOME to a local folder.")?;
+        let local = LocalListener::bind(&socket).or_explain(
+            format!("cannot listen on {}", socket.display()),
+            "Set TABMUX_HOME to a local folder.",
+        )?;
         let (sender, mut inbound) = mpsc::unbounded_channel();
-        let (streams, traffic) = multiplex(connection, yamux::Mode::Client, |stream, _| _ = sender.send(stream));
+        let (streams, traffic) = multiplex(connection, yamux::Mode::Client, |stream, _| {
+            _ = sender.send(stream)
+        });
         let (place, (beat, mut beats)) = (Arc::new((self.home, self.hello)), mpsc::channel(1));
         let accept = async {
             let mut tasks = JoinSet::new();
@@ -126,10 +155,15 @@ impl Far {
 }
 
 /// Carries each connection to the desktop.
-pub(super) async fn relay(mut listener: impl axum::serve::Listener, streams: Streams, purpose: ToDesktop) {
+pub(super) async fn relay(
+    mut listener: impl axum::serve::Listener,
+    streams: Streams,
+    purpose: ToDesktop,
+) {
     let mut tasks = JoinSet::new();
     loop {
-        let ((client, _), streams, purpose) = (listener.accept().await, streams.clone(), purpose.clone());
+        let ((client, _), streams, purpose) =
+            (listener.accept().await, streams.clone(), purpose.clone());
         while tasks.try_join_next().is_some() {}
         // One stream too many would end the whole link.
         if tasks.len() < MOST_STREAMS / 4 {
@@ -139,7 +173,12 @@ pub(super) async fn relay(mut listener: impl axum::serve::Listener, streams: Str
 }
 
 async fn relay_tcp(listener: TcpListener, streams: Streams, purpose: ToDesktop) {
-    relay(listener.tap_io(|stream| _ = stream.set_nodelay(true)), streams, purpose).await;
+    relay(
+        listener.tap_io(|stream| _ = stream.set_nodelay(true)),
+        streams,
+        purpose,
+    )
+    .await;
 }
 
 async fn answer(
@@ -152,26 +191,44 @@ async fn answer(
         ToFar::Control => keep_in_touch(stream, &streams, &place, beat).await,
         ToFar::Dial { port } => {
             let server = TcpStream::connect(
-                &[SocketAddr::from((Ipv6Addr::LOCALHOST, port)), (Ipv4Addr::LOCALHOST, port).into()][..],
+                &[
+                    SocketAddr::from((Ipv6Addr::LOCALHOST, port)),
+                    (Ipv4Addr::LOCALHOST, port).into(),
+                ][..],
             )
             .await;
-            let refused =
-                |error: &io::Error| io::Error::other(format!("port {port} on the far side of the link: {error}"));
-            frames::report(&mut stream, server.as_ref().map_err(refused).and_then(|server| server.set_nodelay(true)))
-                .await?;
+            let refused = |error: &io::Error| {
+                io::Error::other(format!("port {port} on the far side of the link: {error}"))
+            };
+            frames::report(
+                &mut stream,
+                server
+                    .as_ref()
+                    .map_err(refused)
+                    .and_then(|server| server.set_nodelay(true)),
+            )
+            .await?;
             splice(server?, stream).await
         }
         ToFar::Listen { port, secret } => {
             let bound = gateway::bind((Ipv4Addr::LOCALHOST, port).into());
-            frames::say(&mut stream, &bound.as_ref().map(|(_, address)| address.port()).map_err(ToString::to_string))
-                .await?;
+            frames::say(
+                &mut stream,
+                &bound
+                    .as_ref()
+                    .map(|(_, address)| address.port())
+                    .map_err(ToString::to_string),
+            )
+            .await?;
             tokio::select! {
                 () = relay_tcp(bound?.0, streams, ToDesktop::Port { secret }) => Ok(()),
                 closed = stream.read_u8() => closed.map(drop),
             }
         }
         ToFar::Upload { path } => files::send_upload(stream, &path).await,
-        ToFar::Download { folder, name, size } => files::receive_download(stream, folder.as_deref(), &name, size).await,
+        ToFar::Download { folder, name, size } => {
+            files::receive_download(stream, folder.as_deref(), &name, size).await
+        }
     }
 }
 
@@ -194,8 +251,10 @@ async fn keep_in_touch(
             _ = crate::files::write_whole(&home.link_file(), serde_json::to_vec(&memory)?);
         }
         news.owners.retain(|owner| !owner.is_alive());
-        let report =
-            Report { dead: news.owners, mirrors: mirrors.follow(news.sockets, &news.prefix, &hello.user, streams) };
+        let report = Report {
+            dead: news.owners,
+            mirrors: mirrors.follow(news.sockets, &news.prefix, &hello.user, streams),
+        };
         frames::say(&mut stream, &report).await?;
     }
     Ok(())

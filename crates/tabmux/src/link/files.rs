@@ -19,17 +19,36 @@ const BUFFER: usize = 256 * 1024;
 /// Each file's path below the upload's own folder, and its size.
 type Listing = Vec<(Vec<String>, u64)>;
 
-async fn pour(source: impl AsyncRead + Unpin, size: u64, sink: impl AsyncWrite + Unpin) -> io::Result<()> {
+async fn pour(
+    source: impl AsyncRead + Unpin,
+    size: u64,
+    sink: impl AsyncWrite + Unpin,
+) -> io::Result<()> {
     let mut sink = BufWriter::with_capacity(BUFFER, sink);
-    let copied = tokio::io::copy_buf(&mut BufReader::with_capacity(BUFFER, source.take(size)), &mut sink).await?;
+    let copied = tokio::io::copy_buf(
+        &mut BufReader::with_capacity(BUFFER, source.take(size)),
+        &mut sink,
+    )
+    .await?;
     sink.flush().await?;
-    if copied == size { Ok(()) } else { Err(io::Error::other("it was cut short")) }
+    if copied == size {
+        Ok(())
+    } else {
+        Err(io::Error::other("it was cut short"))
+    }
 }
 
 fn list(path: &Path, mut names: Vec<String>, found: &mut Listing) -> io::Result<()> {
-    names.push(path.file_name().ok_or(io::ErrorKind::InvalidInput)?.to_string_lossy().into_owned());
+    names.push(
+        path.file_name()
+            .ok_or(io::ErrorKind::InvalidInput)?
+            .to_string_lossy()
+            .into_owned(),
+    );
     match path.metadata()? {
-        _ if found.len() >= MOST_FILES => return Err(io::Error::other(format!("it has over {MOST_FILES} files"))),
+        _ if found.len() >= MOST_FILES => {
+            return Err(io::Error::other(format!("it has over {MOST_FILES} files")));
+        }
         entry if entry.is_dir() => {
             fs::read_dir(path)?.try_for_each(|entry| list(&entry?.path(), names.clone(), found))?
         }
@@ -48,7 +67,12 @@ pub async fn send_upload(mut stream: Stream, path: &Path) -> io::Result<()> {
         Err(io::Error::other("the path must be absolute"))
     };
     for (names, size) in frames::report(&mut stream, listed.map(|()| found)).await? {
-        pour(tokio::fs::File::open(path.with_file_name(PathBuf::from_iter(names))).await?, size, &mut stream).await?;
+        pour(
+            tokio::fs::File::open(path.with_file_name(PathBuf::from_iter(names))).await?,
+            size,
+            &mut stream,
+        )
+        .await?;
     }
     stream.shutdown().await
 }
@@ -62,13 +86,22 @@ pub async fn fetch_upload(
 ) -> io::Result<PathBuf> {
     let mut stream = streams.open(&ToFar::Upload { path: path.into() }).await?;
     let found: Listing = frames::hear_report(&mut stream).await?;
-    let is_plain = |name: &String| matches!(Vec::from_iter(Path::new(name).components())[..], [Component::Normal(_)]);
+    let is_plain = |name: &String| {
+        matches!(
+            Vec::from_iter(Path::new(name).components())[..],
+            [Component::Normal(_)]
+        )
+    };
     let top = found
         .first()
         .and_then(|(names, _)| names.first())
-        .filter(|_| found.len() <= MOST_FILES && found.iter().flat_map(|(names, _)| names).all(is_plain));
+        .filter(|_| {
+            found.len() <= MOST_FILES && found.iter().flat_map(|(names, _)| names).all(is_plain)
+        });
     let top = into.join(top.ok_or_else(|| io::Error::other("it holds no file"))?);
-    allow(found.iter().fold(0, |sum: u64, (_, size)| sum.saturating_add(*size).saturating_add(4096)))?;
+    allow(found.iter().fold(0, |sum: u64, (_, size)| {
+        sum.saturating_add(*size).saturating_add(4096)
+    }))?;
     for (names, size) in found {
         let file = into.join(PathBuf::from_iter(names));
         tabmux_os::create_private_dir(file.parent().unwrap_or(into))?;
@@ -86,20 +119,36 @@ pub async fn send_download(
 ) -> io::Result<PathBuf> {
     let file = tokio::fs::File::open(file).await?;
     let size = file.metadata().await?.len();
-    let mut stream = streams.open(&ToFar::Download { folder, name, size }).await?;
+    let mut stream = streams
+        .open(&ToFar::Download { folder, name, size })
+        .await?;
     let sent = pour(file, size, &mut stream).await;
     // The far side's reason is the better one.
     _ = stream.shutdown().await;
-    frames::hear_report(&mut stream).await.and_then(|path| sent.map(|()| path))
+    frames::hear_report(&mut stream)
+        .await
+        .and_then(|path| sent.map(|()| path))
 }
 
 /// On the far side.
-pub async fn receive_download(mut stream: Stream, folder: Option<&Path>, name: &str, size: u64) -> io::Result<()> {
+pub async fn receive_download(
+    mut stream: Stream,
+    folder: Option<&Path>,
+    name: &str,
+    size: u64,
+) -> io::Result<()> {
     let received = async {
         let draft = tempfile::Builder::new()
             .suffix(".part")
-            .make_in(delivery::destination(folder)?, |path| fs::File::create_new(path))?;
-        pour(&mut stream, size, tokio::fs::File::from(draft.as_file().try_clone()?)).await?;
+            .make_in(delivery::destination(folder)?, |path| {
+                fs::File::create_new(path)
+            })?;
+        pour(
+            &mut stream,
+            size,
+            tokio::fs::File::from(draft.as_file().try_clone()?),
+        )
+        .await?;
         delivery::deliver(draft.path(), folder, name)
     };
     let outcome = received.await;

@@ -24,15 +24,26 @@ const LONGEST_TURN: Duration = Duration::from_secs(120);
 static TURNS: Mutex<BTreeMap<PathBuf, Weak<tokio::sync::Mutex<()>>>> = Mutex::new(BTreeMap::new());
 
 pub fn is_claudes(socket: &Path) -> bool {
-    socket.parent().and_then(Path::file_name).is_some_and(|name| name.to_string_lossy().starts_with(CLAUDES_FOLDER))
+    socket
+        .parent()
+        .and_then(Path::file_name)
+        .is_some_and(|name| name.to_string_lossy().starts_with(CLAUDES_FOLDER))
 }
 
 /// The live sockets of this user's that match.
 pub fn scan(config: &SocketForwarding) -> Vec<PathBuf> {
-    let patterns = config.watch_paths.iter().filter(|_| config.enabled).map(|pattern| expand_tilde(pattern.trim()));
-    let paths = patterns.filter_map(|pattern| glob::glob(&pattern.to_string_lossy()).ok()).flatten().flatten();
-    let live =
-        paths.filter(|path| path.to_str().is_some() && tabmux_os::is_own_socket(path) && tabmux_os::is_listening(path));
+    let patterns = config
+        .watch_paths
+        .iter()
+        .filter(|_| config.enabled)
+        .map(|pattern| expand_tilde(pattern.trim()));
+    let paths = patterns
+        .filter_map(|pattern| glob::glob(&pattern.to_string_lossy()).ok())
+        .flatten()
+        .flatten();
+    let live = paths.filter(|path| {
+        path.to_str().is_some() && tabmux_os::is_own_socket(path) && tabmux_os::is_listening(path)
+    });
     live.take(config.max_socket_forwards).collect()
 }
 
@@ -53,7 +64,11 @@ pub async fn forward(mut client: Stream, path: PathBuf) -> io::Result<()> {
 }
 
 /// The host has no request ids, and sends every reply to every client. So it has one client at a time, with one request.
-async fn take_turn(path: PathBuf, request: Vec<u8>, notifications: mpsc::Sender<Vec<u8>>) -> io::Result<Vec<u8>> {
+async fn take_turn(
+    path: PathBuf,
+    request: Vec<u8>,
+    notifications: mpsc::Sender<Vec<u8>>,
+) -> io::Result<Vec<u8>> {
     let turn = {
         let mut turns = lock(&TURNS);
         turns.retain(|_, turn| turn.strong_count() > 0);
@@ -63,7 +78,9 @@ async fn take_turn(path: PathBuf, request: Vec<u8>, notifications: mpsc::Sender<
     };
     let _alone = turn.lock().await;
     let method = |frame: &[u8]| {
-        serde_json::from_slice::<Value>(frame).ok().and_then(|mut message| Some(message.get_mut("method")?.take()))
+        serde_json::from_slice::<Value>(frame)
+            .ok()
+            .and_then(|mut message| Some(message.get_mut("method")?.take()))
     };
     let exchange = async {
         let mut host = tabmux_os::connect_local(&path).await?;
@@ -77,5 +94,7 @@ async fn take_turn(path: PathBuf, request: Vec<u8>, notifications: mpsc::Sender<
         }
     };
     let late = json!({"error": {"content": [{"type": "text", "text": "tabmux: Claude's native host did not answer within two minutes"}]}});
-    tokio::time::timeout(LONGEST_TURN, exchange).await.unwrap_or_else(|_| Ok(late.to_string().into()))
+    tokio::time::timeout(LONGEST_TURN, exchange)
+        .await
+        .unwrap_or_else(|_| Ok(late.to_string().into()))
 }

@@ -23,7 +23,9 @@ impl Streams {
     pub async fn open(&self, purpose: &impl Serialize) -> io::Result<Stream> {
         let (sender, opened) = oneshot::channel();
         _ = self.0.send(sender);
-        let mut stream = opened.await.map_err(|_| io::Error::other("the link is down"))?;
+        let mut stream = opened
+            .await
+            .map_err(|_| io::Error::other("the link is down"))?;
         frames::say(&mut stream, purpose).await.map(|()| stream)
     }
 
@@ -47,8 +49,11 @@ pub fn multiplex(
     config
         .set_max_num_streams(MOST_STREAMS)
         .set_max_connection_receive_window(Some(MOST_STREAMS * yamux::DEFAULT_CREDIT as usize));
-    let mut connection =
-        yamux::Connection::new(BufStream::with_capacity(BUFFER, BUFFER, connection).compat(), config, mode);
+    let mut connection = yamux::Connection::new(
+        BufStream::with_capacity(BUFFER, BUFFER, connection).compat(),
+        config,
+        mode,
+    );
     let (sender, mut wanted) = mpsc::unbounded_channel();
     let (streams, mut waiting) = (Streams(sender), None::<oneshot::Sender<Stream>>);
     let own = streams.clone();
@@ -62,7 +67,9 @@ pub fn multiplex(
             if waiting.is_some()
                 && let Poll::Ready(opened) = connection.poll_new_outbound(cx)
             {
-                let Ok(stream) = opened else { return Poll::Ready(()) };
+                let Ok(stream) = opened else {
+                    return Poll::Ready(());
+                };
                 waiting.take().map(|asker| asker.send(stream.compat()));
                 continue;
             }
@@ -79,5 +86,7 @@ pub async fn splice(
     mut one: impl AsyncRead + AsyncWrite + Unpin,
     mut other: impl AsyncRead + AsyncWrite + Unpin,
 ) -> io::Result<()> {
-    tokio::io::copy_bidirectional_with_sizes(&mut one, &mut other, BUFFER / 2, BUFFER / 2).await.map(drop)
+    tokio::io::copy_bidirectional_with_sizes(&mut one, &mut other, BUFFER / 2, BUFFER / 2)
+        .await
+        .map(drop)
 }

@@ -4,14 +4,19 @@ const HIDDEN: &str = "(hidden)";
 /// Whatever follows one of these on its line is a credential.
 const CREDENTIAL_MARKS: [&str; 4] = ["cookie:", "authorization:", "bearer ", "password:"];
 /// A dotted word with one of these endings is a file, and any other is taken for a host.
-const FILE_ENDINGS: [&str; 15] =
-    ["cc", "cmd", "db", "dll", "exe", "h", "js", "json", "jsonl", "lock", "log", "plist", "sock", "toml", "txt"];
+const FILE_ENDINGS: [&str; 15] = [
+    "cc", "cmd", "db", "dll", "exe", "h", "js", "json", "jsonl", "lock", "log", "plist", "sock",
+    "toml", "txt",
+];
 /// Lease secrets and tokens are longer than this, and the ids of instances and builds are shorter.
 const SHORTEST_SECRET: usize = 16;
 
 pub fn scrub(line: &str) -> String {
     let lower = line.to_ascii_lowercase();
-    let credential = CREDENTIAL_MARKS.iter().filter_map(|mark| Some(lower.find(mark)? + mark.len())).min();
+    let credential = CREDENTIAL_MARKS
+        .iter()
+        .filter_map(|mark| Some(lower.find(mark)? + mark.len()))
+        .min();
     let kept = &line[..credential.unwrap_or(line.len())];
 
     let mut words = Vec::new();
@@ -27,10 +32,14 @@ pub fn scrub(line: &str) -> String {
 fn is_sensitive(word: &str) -> bool {
     let word = word.trim_matches(|c| "\"'`()[]{}<>,;:.".contains(c));
     let lower = word.to_ascii_lowercase();
-    let is_address =
-        lower.contains("://") || ["data:", "blob:", "localhost"].iter().any(|start| lower.starts_with(start));
+    let is_address = lower.contains("://")
+        || ["data:", "blob:", "localhost"]
+            .iter()
+            .any(|start| lower.starts_with(start));
     let has_value = word.len() > 1 && word.contains(['=', '@', '?']);
-    let has_secret = word.split(|c: char| !c.is_ascii_alphanumeric()).any(looks_random);
+    let has_secret = word
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .any(looks_random);
     is_address || has_value || has_secret || names_a_host(&lower)
 }
 
@@ -52,7 +61,9 @@ fn names_a_host(word: &str) -> bool {
         return host != "127.0.0.1" || word.contains('/');
     }
     match host.rsplit_once('.') {
-        Some((_, ending)) => ending.starts_with(char::is_alphabetic) && !FILE_ENDINGS.contains(&ending),
+        Some((_, ending)) => {
+            ending.starts_with(char::is_alphabetic) && !FILE_ENDINGS.contains(&ending)
+        }
         None => false,
     }
 }
@@ -79,10 +90,22 @@ mod tests {
     #[test]
     fn addresses_cookies_and_secrets_go() {
         for (line, scrubbed) in [
-            ("loading HTTPS://bank.test/a failed", "loading (hidden) failed"),
-            ("no cookies for (Bank.example.com).", "no cookies for (hidden)"),
-            ("dial 10.1.2.3:443 or localhost:3000/admin", "dial (hidden) or (hidden)"),
-            ("GET /devtools/browser/00112233445566778899aabbccddeeff", "GET (hidden)"),
+            (
+                "loading HTTPS://bank.test/a failed",
+                "loading (hidden) failed",
+            ),
+            (
+                "no cookies for (Bank.example.com).",
+                "no cookies for (hidden)",
+            ),
+            (
+                "dial 10.1.2.3:443 or localhost:3000/admin",
+                "dial (hidden) or (hidden)",
+            ),
+            (
+                "GET /devtools/browser/00112233445566778899aabbccddeeff",
+                "GET (hidden)",
+            ),
             ("sent Cookie: a b; c", "sent Cookie: (hidden)"),
             ("sid=hush for ann@work", "(hidden) for (hidden)"),
             ("a\u{1b}[2Jb", "a [2Jb"),

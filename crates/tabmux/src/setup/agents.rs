@@ -41,17 +41,28 @@ impl Agent {
                 "Bash|PowerShell|Monitor|Write|Edit|MultiEdit",
                 "mcp__claude-in-chrome__select_browser",
             ),
-            Self::Codex => {
-                (["SessionStart", "SessionEnd", "PreToolUse", "PostToolUse"], "Bash|apply_patch", "select_browser")
-            }
+            Self::Codex => (
+                ["SessionStart", "SessionEnd", "PreToolUse", "PostToolUse"],
+                "Bash|apply_patch",
+                "select_browser",
+            ),
             Self::Gemini => (
                 ["SessionStart", "SessionEnd", "BeforeTool", "AfterTool"],
                 "run_shell_command|write_file|replace",
                 "run_shell_command",
             ),
-            Self::Cursor => (["sessionStart", "sessionEnd", "preToolUse", "postToolUse"], "Shell|Write", "Shell"),
+            Self::Cursor => (
+                ["sessionStart", "sessionEnd", "preToolUse", "postToolUse"],
+                "Shell|Write",
+                "Shell",
+            ),
         };
-        [(names[0], None), (names[1], None), (names[2], Some(before)), (names[3], Some(after))]
+        [
+            (names[0], None),
+            (names[1], None),
+            (names[2], Some(before)),
+            (names[3], Some(after)),
+        ]
     }
 
     fn entry(self, program: &str, event: Event, matcher: Option<&str>) -> Value {
@@ -69,14 +80,19 @@ impl Agent {
             Self::Cursor => json!({"command": command, "timeout": timeout}),
             _ => json!({"hooks": [{"type": "command", "command": command, "timeout": timeout}]}),
         };
-        matcher.iter().for_each(|matcher| entry["matcher"] = json!(matcher));
+        matcher
+            .iter()
+            .for_each(|matcher| entry["matcher"] = json!(matcher));
         entry
     }
 
     /// With no `program`, plans the removal.
     pub fn plan(self, program: Option<&Path>) -> Result<Change> {
-        let program = program.map(|path| tabmux_guard::quote(&path.to_string_lossy().replace('\\', "/")));
-        json_file::plan(self.settings_file(), self == Self::Gemini, |root| self.edit(root, program.as_deref()))
+        let program =
+            program.map(|path| tabmux_guard::quote(&path.to_string_lossy().replace('\\', "/")));
+        json_file::plan(self.settings_file(), self == Self::Gemini, |root| {
+            self.edit(root, program.as_deref())
+        })
     }
 
     fn edit(self, root: &CstObject, program: Option<&str>) -> Result<(), String> {
@@ -86,17 +102,32 @@ impl Agent {
         if self == Self::Cursor && program.is_some() && root.get("version").is_none() {
             root.append("version", json_file::input(json!(1)));
         }
-        let hooks = root.object_value_or_create("hooks").ok_or("its \"hooks\" is not an object")?;
+        let hooks = root
+            .object_value_or_create("hooks")
+            .ok_or("its \"hooks\" is not an object")?;
         let mut removed = false;
         for (event, (name, matcher)) in Event::ALL.into_iter().zip(self.events()) {
             let wanted = program.map(|program| self.entry(program, event, matcher));
             if wanted.is_none() && hooks.get(name).is_none() {
                 continue;
             }
-            let list = hooks.array_value_or_create(name).ok_or(format!("its \"hooks.{name}\" is not a list"))?;
-            let standing = list.elements().iter().position(|entry| entry.to_serde_value() == wanted);
-            let others = list.elements().into_iter().enumerate().filter(|(index, _)| Some(*index) != standing);
-            let stripped = others.map(|(_, entry)| strip(entry)).filter(|stripped| *stripped).count() > 0;
+            let list = hooks
+                .array_value_or_create(name)
+                .ok_or(format!("its \"hooks.{name}\" is not a list"))?;
+            let standing = list
+                .elements()
+                .iter()
+                .position(|entry| entry.to_serde_value() == wanted);
+            let others = list
+                .elements()
+                .into_iter()
+                .enumerate()
+                .filter(|(index, _)| Some(*index) != standing);
+            let stripped = others
+                .map(|(_, entry)| strip(entry))
+                .filter(|stripped| *stripped)
+                .count()
+                > 0;
             if let (Some(wanted), None) = (wanted, standing) {
                 list.append(json_file::input(wanted));
             }
@@ -105,7 +136,9 @@ impl Agent {
             }
         }
         if removed && hooks.properties().is_empty() {
-            root.get("hooks").into_iter().for_each(|property| property.remove());
+            root.get("hooks")
+                .into_iter()
+                .for_each(|property| property.remove());
         }
         Ok(())
     }
@@ -113,12 +146,30 @@ impl Agent {
 
 /// Takes our handlers out of an entry, and the entry out if it has no others. Gives whether there were any.
 fn strip(entry: CstNode) -> bool {
-    let handlers = entry.as_object().and_then(|entry| entry.array_value("hooks"));
+    let handlers = entry
+        .as_object()
+        .and_then(|entry| entry.array_value("hooks"));
     let found = match &handlers {
-        Some(handlers) => handlers.elements().into_iter().map(strip).filter(|found| *found).count() > 0,
-        None => entry.to_serde_value().is_some_and(|handler| handler["command"].as_str().is_some_and(is_ours)),
+        Some(handlers) => {
+            handlers
+                .elements()
+                .into_iter()
+                .map(strip)
+                .filter(|found| *found)
+                .count()
+                > 0
+        }
+        None => entry
+            .to_serde_value()
+            .is_some_and(|handler| handler["command"].as_str().is_some_and(is_ours)),
     };
-    if found && handlers.as_ref().map(CstArray::elements).unwrap_or_default().is_empty() {
+    if found
+        && handlers
+            .as_ref()
+            .map(CstArray::elements)
+            .unwrap_or_default()
+            .is_empty()
+    {
         entry.remove();
     }
     found
@@ -126,11 +177,17 @@ fn strip(entry: CstNode) -> bool {
 
 /// A command that does more than run a hook of ours is the user's.
 fn is_ours(command: &str) -> bool {
-    let Some((program, event)) = command.trim().trim_end_matches("; exit 0").rsplit_once(" hook ") else {
+    let Some((program, event)) = command
+        .trim()
+        .trim_end_matches("; exit 0")
+        .rsplit_once(" hook ")
+    else {
         return false;
     };
     let alone = program.starts_with(['\'', '"']) || !program.contains(' ');
-    let name = Path::new(program.trim_matches(['\'', '"'])).file_stem().unwrap_or_default();
+    let name = Path::new(program.trim_matches(['\'', '"']))
+        .file_stem()
+        .unwrap_or_default();
     alone && name == "tabmux" && Event::ALL.iter().any(|known| known.name() == event)
 }
 
@@ -141,7 +198,8 @@ mod tests {
     #[test]
     fn the_plugin_has_the_hooks_that_setup_installs() {
         let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../plugin/hooks/hooks.json");
-        let change = json_file::plan(file, false, |root| Agent::Claude.edit(root, Some("tabmux"))).unwrap();
+        let change =
+            json_file::plan(file, false, |root| Agent::Claude.edit(root, Some("tabmux"))).unwrap();
         assert!(!change.is_needed(), "{}", change.diff());
     }
 }

@@ -19,7 +19,10 @@ pub fn watch_file(home: &Home) -> PathBuf {
 
 pub fn watch(home: &Home, remove: bool) -> Result<Plan> {
     let mut plan = Plan::default();
-    plan.file(watch_file(home), "A Chrome that starts with the debugging bar is offered a restart without it.\n")?;
+    plan.file(
+        watch_file(home),
+        "A Chrome that starts with the debugging bar is offered a restart without it.\n",
+    )?;
     Ok(plan.unless(remove))
 }
 
@@ -29,18 +32,27 @@ pub fn launcher(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Pla
     let path = opener.to_string_lossy();
     match os {
         Os::Linux => {
-            let escaped: String =
-                path.chars().flat_map(|c| "\"`$\\".contains(c).then_some('\\').into_iter().chain([c])).collect();
+            let escaped: String = path
+                .chars()
+                .flat_map(|c| "\"`$\\".contains(c).then_some('\\').into_iter().chain([c]))
+                .collect();
             let entry = format!(
                 "[Desktop Entry]\nType=Application\nName={TITLE}\nExec=\"{}\" %U\nIcon=web-browser\nCategories=Network;WebBrowser;\n\
                  MimeType=text/html;x-scheme-handler/http;x-scheme-handler/https;\n",
                 escaped.replace('\\', r"\\").replace('%', "%%")
             );
-            plan.file(dirs::data_dir().unwrap_or_default().join("applications/tabmux-browser.desktop"), entry)?;
+            plan.file(
+                dirs::data_dir()
+                    .unwrap_or_default()
+                    .join("applications/tabmux-browser.desktop"),
+                entry,
+            )?;
         }
         // An address reaches an app as an Apple event, which only a compiled script can take.
         Os::MacOs => {
-            let app = expand_tilde(&format!("~/Applications/{TITLE}.app")).to_string_lossy().into_owned();
+            let app = expand_tilde(&format!("~/Applications/{TITLE}.app"))
+                .to_string_lossy()
+                .into_owned();
             let (source, run) = (
                 opener.with_extension("applescript"),
                 format!("do shell script quoted form of {}", serde_json::json!(path)),
@@ -50,7 +62,14 @@ pub fn launcher(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Pla
             if !remove {
                 let info = format!("{app}/Contents/Info.plist");
                 plan.run(&["osacompile", "-o", &app, &source.to_string_lossy()]);
-                plan.run(&["plutil", "-replace", "CFBundleIdentifier", "-string", "tabmux.launcher", &info]);
+                plan.run(&[
+                    "plutil",
+                    "-replace",
+                    "CFBundleIdentifier",
+                    "-string",
+                    "tabmux.launcher",
+                    &info,
+                ]);
                 plan.run(&[
                     "plutil",
                     "-replace",
@@ -72,7 +91,10 @@ pub fn launcher(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Pla
         }
         Os::Windows if remove => {}
         Os::Windows => {
-            let next = format!("Add {} to the target of Chrome's shortcut.", crate::everyday::SILENT_FLAG);
+            let next = format!(
+                "Add {} to the target of Chrome's shortcut.",
+                crate::everyday::SILENT_FLAG
+            );
             return Err(Problem::invalid("there is no launcher for Windows", next));
         }
     }

@@ -29,23 +29,43 @@ const FILES: &[(&str, &str)] = embedded!(
     "downloads.js",
     "cookies.js"
 );
-const REGISTRY_KEYS: [&str; 4] = [r"Google\Chrome", "Chromium", r"Microsoft\Edge", r"BraveSoftware\Brave-Browser"];
+const REGISTRY_KEYS: [&str; 4] = [
+    r"Google\Chrome",
+    "Chromium",
+    r"Microsoft\Edge",
+    r"BraveSoftware\Brave-Browser",
+];
 
 /// Names these files. A running extension reports it.
 pub fn build() -> String {
-    sha1_smol::Sha1::from(FILES.iter().map(|(_, text)| *text).collect::<String>()).digest().to_string()[..12].to_owned()
+    sha1_smol::Sha1::from(FILES.iter().map(|(_, text)| *text).collect::<String>())
+        .digest()
+        .to_string()[..12]
+        .to_owned()
 }
 
 /// With no `data_dir`, for every usual browser and `main_chrome_dir`.
-pub fn plan(os: Os, home: &Home, config: &Config, data_dir: Option<&Path>, remove: bool) -> Result<Plan> {
+pub fn plan(
+    os: Os,
+    home: &Home,
+    config: &Config,
+    data_dir: Option<&Path>,
+    remove: bool,
+) -> Result<Plan> {
     let (mut plan, host) = (Plan::default(), script_path(os, home, "native-host"));
     for (name, text) in FILES {
         plan.file(
             home.extension_dir().join(name),
-            text.replace(r#""version_name": "BUILD""#, &format!(r#""version_name": "{}""#, build())),
+            text.replace(
+                r#""version_name": "BUILD""#,
+                &format!(r#""version_name": "{}""#, build()),
+            ),
         )?;
     }
-    plan.file(host.clone(), script(os, home, &program::lasting_path(home)?, "native-host"))?;
+    plan.file(
+        host.clone(),
+        script(os, home, &program::lasting_path(home)?, "native-host"),
+    )?;
     let manifest = json!({
         "name": HOST, "description": "tabmux", "type": "stdio", "path": host.to_string_lossy(),
         "allowed_origins": [format!("chrome-extension://{ID}/")],
@@ -56,7 +76,15 @@ pub fn plan(os: Os, home: &Home, config: &Config, data_dir: Option<&Path>, remov
             if remove {
                 plan.run(&["reg", "delete", &key, "/f"])
             } else {
-                plan.run(&["reg", "add", &key, "/ve", "/f", "/d", &file.to_string_lossy()])
+                plan.run(&[
+                    "reg",
+                    "add",
+                    &key,
+                    "/ve",
+                    "/f",
+                    "/d",
+                    &file.to_string_lossy(),
+                ])
             }
         }
         plan.file(file, format!("{manifest:#}\n"))?;
@@ -65,7 +93,11 @@ pub fn plan(os: Os, home: &Home, config: &Config, data_dir: Option<&Path>, remov
 }
 
 pub fn manifests(os: Os, home: &Home, config: &Config, data_dir: Option<&Path>) -> Vec<PathBuf> {
-    let usual = || Config::usual_chrome_dirs().chain([config.main_chrome_dir()]).collect();
+    let usual = || {
+        Config::usual_chrome_dirs()
+            .chain([config.main_chrome_dir()])
+            .collect()
+    };
     let dirs = match data_dir {
         _ if os == Os::Windows => [home.dir.clone()].into(),
         Some(dir) => [dir.to_owned()].into(),

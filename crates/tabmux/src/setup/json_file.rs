@@ -12,14 +12,22 @@ use super::Change;
 use crate::problem::{Problem, Result};
 
 /// `comments` is whether that program allows them. `edit` fails with what is wrong in the file.
-pub fn plan(path: PathBuf, comments: bool, edit: impl FnOnce(&CstObject) -> Result<(), String>) -> Result<Change> {
-    let mut change = Change { foreign: true, ..Change::of(path)? };
-    let edited = edited(change.old.as_deref().unwrap_or_default(), comments, edit).map_err(|why| {
-        Problem::invalid(
-            format!("{} was left as it is: {why}", change.path.display()),
-            "Correct it, then run this again.",
-        )
-    })?;
+pub fn plan(
+    path: PathBuf,
+    comments: bool,
+    edit: impl FnOnce(&CstObject) -> Result<(), String>,
+) -> Result<Change> {
+    let mut change = Change {
+        foreign: true,
+        ..Change::of(path)?
+    };
+    let edited =
+        edited(change.old.as_deref().unwrap_or_default(), comments, edit).map_err(|why| {
+            Problem::invalid(
+                format!("{} was left as it is: {why}", change.path.display()),
+                "Correct it, then run this again.",
+            )
+        })?;
     change.new = edited.or(change.new);
     Ok(change)
 }
@@ -43,9 +51,12 @@ fn edited(
         allow_single_quoted_strings: false,
         ..ParseOptions::default()
     };
-    let root = CstRootNode::parse(json, &options).map_err(|error| format!("it is not valid JSON ({error})"))?;
+    let root = CstRootNode::parse(json, &options)
+        .map_err(|error| format!("it is not valid JSON ({error})"))?;
     edit(&root.object_value().ok_or("it is not a JSON object")?)?;
-    Ok(Some(root.to_string()).filter(|new| new != json).map(|new| format!("{mark}{new}")))
+    Ok(Some(root.to_string())
+        .filter(|new| new != json)
+        .map(|new| format!("{mark}{new}")))
 }
 
 pub fn input(value: Value) -> CstInputValue {
@@ -55,8 +66,12 @@ pub fn input(value: Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text),
         Value::Array(items) => CstInputValue::Array(items.into_iter().map(input).collect()),
-        Value::Object(members) => {
-            CstInputValue::Object(members.into_iter().rev().map(|(key, it)| (key, input(it))).collect())
-        }
+        Value::Object(members) => CstInputValue::Object(
+            members
+                .into_iter()
+                .rev()
+                .map(|(key, it)| (key, input(it)))
+                .collect(),
+        ),
     }
 }

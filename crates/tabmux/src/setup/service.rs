@@ -16,7 +16,9 @@ const LABEL: &str = "tabmux.daemon";
 /// The file whose presence means that it is installed.
 pub fn file(os: Os, home: &Home) -> PathBuf {
     match os {
-        Os::Linux => dirs::config_dir().unwrap_or_default().join("systemd/user/tabmux.service"),
+        Os::Linux => dirs::config_dir()
+            .unwrap_or_default()
+            .join("systemd/user/tabmux.service"),
         Os::MacOs => expand_tilde(&format!("~/Library/LaunchAgents/{LABEL}.plist")),
         Os::Windows => script_path(os, home, "service"),
     }
@@ -33,7 +35,9 @@ pub fn plan(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Plan> {
             let quoted = |text: &str| serde_json::Value::from(text.replace('%', "%%")).to_string();
             let settings: String = variables(home)
                 .iter()
-                .map(|(name, value)| format!("Environment={}\n", quoted(&format!("{name}={value}"))))
+                .map(|(name, value)| {
+                    format!("Environment={}\n", quoted(&format!("{name}={value}")))
+                })
                 .collect();
             let program = quoted(&program.to_string_lossy());
             // With the usual KillMode, a crash of the daemon would take its Chromes along.
@@ -48,14 +52,24 @@ pub fn plan(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Plan> {
             if !remove {
                 plan.run(&hand_over);
             }
-            plan.run(&["systemctl", "--user", if remove { "disable" } else { "enable" }, "--now", "tabmux.service"]);
+            plan.run(&[
+                "systemctl",
+                "--user",
+                if remove { "disable" } else { "enable" },
+                "--now",
+                "tabmux.service",
+            ]);
         }
         Os::MacOs => {
-            if let Some(path) =
-                [&home.dir, &home.config_file].into_iter().find(|path| is_closed_to_services(path) && !remove)
+            if let Some(path) = [&home.dir, &home.config_file]
+                .into_iter()
+                .find(|path| is_closed_to_services(path) && !remove)
             {
                 let error = format!("macOS lets no service read {}", path.display());
-                return Err(Problem::invalid(error, "Move it out of Desktop, Documents, Downloads and other volumes."));
+                return Err(Problem::invalid(
+                    error,
+                    "Move it out of Desktop, Documents, Downloads and other volumes.",
+                ));
             }
             let program = program.to_string_lossy();
             let settings: String = variables(home)
@@ -82,7 +96,10 @@ pub fn plan(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Plan> {
                 plan.run(&hand_over);
                 plan.run_or(OnFailure::GoOn, &["launchctl", "bootout", &job]);
                 plan.run(&["launchctl", "enable", &job]);
-                plan.run_or(OnFailure::Retry, &["launchctl", "bootstrap", &launchd_domain(), &name]);
+                plan.run_or(
+                    OnFailure::Retry,
+                    &["launchctl", "bootstrap", &launchd_domain(), &name],
+                );
             }
         }
         Os::Windows => {
@@ -102,7 +119,11 @@ pub fn plan(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Plan> {
                 "powershell",
                 "-NoProfile",
                 "-Command",
-                if remove { "Unregister-ScheduledTask tabmux -Confirm:$false" } else { &register },
+                if remove {
+                    "Unregister-ScheduledTask tabmux -Confirm:$false"
+                } else {
+                    &register
+                },
             ]);
         }
     }
@@ -143,15 +164,24 @@ mod tests {
 
     fn home(dir: &str) -> Home {
         let dir = PathBuf::from(dir);
-        Home { config_file: dir.join("config.toml"), config_named: false, data_root: dir.join("sessions"), dir }
+        Home {
+            config_file: dir.join("config.toml"),
+            config_named: false,
+            data_root: dir.join("sessions"),
+            dir,
+        }
     }
 
     #[test]
     fn the_launchd_agent_is_a_valid_plist_that_is_not_throttled() {
         let plan = plan(Os::MacOs, &home("/state"), "/a&b/tabmux".as_ref(), false).unwrap();
-        let agent: plist::Dictionary = plist::from_bytes(plan.changes[0].new.as_ref().unwrap().as_bytes()).unwrap();
+        let agent: plist::Dictionary =
+            plist::from_bytes(plan.changes[0].new.as_ref().unwrap().as_bytes()).unwrap();
         assert_eq!(agent["ProcessType"].as_string(), Some("Interactive"));
-        assert_eq!(agent["ProgramArguments"].as_array().unwrap()[0].as_string(), Some("/a&b/tabmux"));
+        assert_eq!(
+            agent["ProgramArguments"].as_array().unwrap()[0].as_string(),
+            Some("/a&b/tabmux")
+        );
         let verbs = Vec::from_iter(plan.commands.iter().map(|step| step.words[1].as_str()));
         assert_eq!(verbs, ["stop", "bootout", "enable", "bootstrap"]);
     }

@@ -12,8 +12,9 @@ use serde_json::Value;
 use tabmux_os::Process;
 use windows_sys::Win32::System::{
     JobObjects::{
-        AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_BREAKAWAY_OK, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
-        JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectExtendedLimitInformation, SetInformationJobObject,
+        AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_BREAKAWAY_OK,
+        JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
+        JobObjectExtendedLimitInformation, SetInformationJobObject,
     },
     Threading::{CREATE_NO_WINDOW, GetCurrentProcess},
 };
@@ -48,7 +49,13 @@ pub fn play_host_if_asked() {
         Some("--shell") => {
             for _ in 0..2 {
                 let mut launcher = Command::new(env::current_exe().unwrap());
-                assert!(launcher.args(["--job", "0", "up", "--json"]).status().unwrap().success());
+                assert!(
+                    launcher
+                        .args(["--job", "0", "up", "--json"])
+                        .status()
+                        .unwrap()
+                        .success()
+                );
             }
             process::exit(0);
         }
@@ -65,7 +72,12 @@ fn join_new_job(flags: u32) {
     unsafe {
         let job = CreateJobObjectW(null(), null());
         assert_ne!(
-            SetInformationJobObject(job, JobObjectExtendedLimitInformation, (&raw const limits).cast(), size),
+            SetInformationJobObject(
+                job,
+                JobObjectExtendedLimitInformation,
+                (&raw const limits).cast(),
+                size
+            ),
             0
         );
         assert_ne!(AssignProcessToJobObject(job, GetCurrentProcess()), 0);
@@ -74,7 +86,10 @@ fn join_new_job(flags: u32) {
 
 fn up_in_job(home: &Path, flags: u32) -> Output {
     let mut host = isolated(env::current_exe().unwrap(), home);
-    let output = host.args(["--job", &flags.to_string(), "up", "--session", "a"]).output().unwrap();
+    let output = host
+        .args(["--job", &flags.to_string(), "up", "--session", "a"])
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{output:?}");
     output
 }
@@ -85,8 +100,14 @@ fn status(home: &Path) -> Value {
 
 fn the_daemon_leaves_its_callers_job() {
     let scratch = scratch_home();
-    let output = up_in_job(scratch.path(), JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_BREAKAWAY_OK);
-    assert!(!String::from_utf8_lossy(&output.stderr).contains("warning"), "{output:?}");
+    let output = up_in_job(
+        scratch.path(),
+        JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_BREAKAWAY_OK,
+    );
+    assert!(
+        !String::from_utf8_lossy(&output.stderr).contains("warning"),
+        "{output:?}"
+    );
     assert_eq!(status(scratch.path())["leases"], 1);
     tabmux(scratch.path(), "stop", "");
 }
@@ -96,9 +117,15 @@ fn a_job_that_cannot_be_left_gets_a_warning() {
     let output = up_in_job(scratch.path(), JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE);
     // Wine enforces a job's limits, but reports every job as having none.
     if !is_wine() {
-        assert!(String::from_utf8_lossy(&output.stderr).contains("tabmux setup service"), "{output:?}");
+        assert!(
+            String::from_utf8_lossy(&output.stderr).contains("tabmux setup service"),
+            "{output:?}"
+        );
     }
-    assert!(eventually(|| status(scratch.path())["pid"].is_null()), "the warning is true");
+    assert!(
+        eventually(|| status(scratch.path())["pid"].is_null()),
+        "the warning is true"
+    );
 }
 
 fn commands_behind_a_launcher_share_their_shells_session() {
@@ -115,25 +142,37 @@ fn the_program_can_be_replaced_while_the_daemon_runs() {
     let scratch = scratch_home();
     let installed = scratch.path().join("installed.exe");
     fs::copy(TABMUX, &installed).unwrap();
-    let output = isolated(&installed, scratch.path()).args(["up", "--session", "a"]).output().unwrap();
+    let output = isolated(&installed, scratch.path())
+        .args(["up", "--session", "a"])
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{output:?}");
 
     let daemon = Process::of(status(scratch.path())["pid"].as_u64().unwrap() as u32).unwrap();
-    assert!(eventually(|| fs::write(&installed, "a newer version").is_ok()));
+    assert!(eventually(
+        || fs::write(&installed, "a newer version").is_ok()
+    ));
     assert!(daemon.is_alive());
     tabmux(scratch.path(), "stop", "");
 }
 
 fn a_policy_that_forces_a_profile_keeps_the_browser_from_starting() {
     let scratch = scratch_home();
-    let policies = windows_registry::CURRENT_USER.create(r"SOFTWARE\Policies\Google\Chrome").unwrap();
+    let policies = windows_registry::CURRENT_USER
+        .create(r"SOFTWARE\Policies\Google\Chrome")
+        .unwrap();
     policies.set_string("UserDataDir", r"C:\profile").unwrap();
-    let output = isolated(TABMUX, scratch.path()).args(["up", "--session", "a"]).output();
+    let output = isolated(TABMUX, scratch.path())
+        .args(["up", "--session", "a"])
+        .output();
     policies.remove_value("UserDataDir").unwrap();
 
     let output = output.unwrap();
     assert_eq!(output.status.code(), Some(3), "{output:?}");
-    assert!(String::from_utf8_lossy(&output.stderr).contains("the policy UserDataDir is set"), "{output:?}");
+    assert!(
+        String::from_utf8_lossy(&output.stderr).contains("the policy UserDataDir is set"),
+        "{output:?}"
+    );
     assert!(!tabmux(scratch.path(), "events", "").contains("browser-start"));
     tabmux(scratch.path(), "stop", "");
 }

@@ -14,12 +14,25 @@ use crate::{
 
 impl Daemon {
     /// Checks a request from another machine, and takes out all that speaks of that machine. Gives notices.
-    pub(in crate::daemon) fn confine(&self, principal: &Principal, request: &mut LeaseRequest) -> Result<Vec<String>> {
+    pub(in crate::daemon) fn confine(
+        &self,
+        principal: &Principal,
+        request: &mut LeaseRequest,
+    ) -> Result<Vec<String>> {
         if *principal == Principal::Local {
             return Ok(Vec::new());
         }
-        (request.config_file, request.env, request.chrome_env, request.is_open) =
-            (None, Default::default(), Default::default(), *principal == Principal::Open);
+        (
+            request.config_file,
+            request.env,
+            request.chrome_env,
+            request.is_open,
+        ) = (
+            None,
+            Default::default(),
+            Default::default(),
+            *principal == Principal::Open,
+        );
         if principal.link().is_none() {
             if request.port.is_some() || !request.expose.is_empty() {
                 return Err(Problem::invalid(
@@ -38,26 +51,44 @@ impl Daemon {
                 )
             };
             let dropped = tabmux_chrome::vet_remote_flags(&mut launch.flags).map_err(refused)?;
-            notices.extend(dropped.iter().map(|flag| format!("{flag} is dropped: this Chrome runs on the desktop.")));
+            notices.extend(
+                dropped
+                    .iter()
+                    .map(|flag| format!("{flag} is dropped: this Chrome runs on the desktop.")),
+            );
             launch.profile_files.clear();
         }
-        let Some(grant) = self.grant_of(principal)? else { return Ok(notices) };
+        let Some(grant) = self.grant_of(principal)? else {
+            return Ok(notices);
+        };
         self.require_logins(principal, &request.sites, request.from.as_deref())?;
         if request.account.is_some() || request.claim.is_some() && !grant.claim {
-            let flag = if request.account.is_some() { "--account" } else { "--claim" };
-            return Err(Problem::forbidden(format!("{flag} is not granted to {principal}"), ASK_FOR_IT));
+            let flag = if request.account.is_some() {
+                "--account"
+            } else {
+                "--claim"
+            };
+            return Err(Problem::forbidden(
+                format!("{flag} is not granted to {principal}"),
+                ASK_FOR_IT,
+            ));
         }
         if !grant.only.is_empty() && request.only.is_empty() {
             request.only = grant.only.clone();
         }
-        if !grant.only.is_empty() && (!covered(&request.only, &grant.only) || request.kind == LeaseKind::Named) {
+        if !grant.only.is_empty()
+            && (!covered(&request.only, &grant.only) || request.kind == LeaseKind::Named)
+        {
             return Err(Problem::forbidden(
                 format!("that would lead out of the fence that {principal} has"),
                 "Take a lease with no --only, or use /cdp?browser=NAME.",
             ));
         }
         if request.is_open && request.launch.is_some() {
-            return Err(Problem::forbidden("the stand-in needs a token", "Set TABMUX_TOKEN."));
+            return Err(Problem::forbidden(
+                "the stand-in needs a token",
+                "Set TABMUX_TOKEN.",
+            ));
         }
         let name = request.browser.clone().unwrap_or_else(default_browser);
         let is_kept = request.keep || self.home.is_kept(&name);
@@ -66,7 +97,10 @@ impl Daemon {
         }
         if !is_kept && name.profile_of_mine().is_none() {
             // Local agents may come to share a throwaway's jar.
-            request.jar = request.jar.filter(|_| !request.is_open).or(Some(Jar::Private));
+            request.jar = request
+                .jar
+                .filter(|_| !request.is_open)
+                .or(Some(Jar::Private));
         }
         Ok(notices)
     }

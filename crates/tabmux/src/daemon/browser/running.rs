@@ -33,11 +33,17 @@ impl Daemon {
         Instance::at(self.home.running_dir().join(id))
     }
 
-    pub(in crate::daemon) fn profile_dir(&self, browser: &Browser, instance: Option<&str>) -> Option<PathBuf> {
+    pub(in crate::daemon) fn profile_dir(
+        &self,
+        browser: &Browser,
+        instance: Option<&str>,
+    ) -> Option<PathBuf> {
         match browser.record().kind {
-            BrowserKind::Kept => {
-                browser.record().profile.clone().or_else(|| Some(self.home.kept_profile(&browser.record().name)))
-            }
+            BrowserKind::Kept => browser
+                .record()
+                .profile
+                .clone()
+                .or_else(|| Some(self.home.kept_profile(&browser.record().name))),
             BrowserKind::Throwaway => instance.map(|id| self.instance(id).throwaway_profile()),
             BrowserKind::Mine => None,
         }
@@ -53,11 +59,19 @@ impl Daemon {
         if let Some(board) = browser.board().filter(|_| browser.gate.try_lock().is_ok()) {
             return Ok((board, None));
         }
-        let (config, is_ours) =
-            (self.load_config(record.config_file.as_ref())?, browser.record().kind != BrowserKind::Mine);
+        let (config, is_ours) = (
+            self.load_config(record.config_file.as_ref())?,
+            browser.record().kind != BrowserKind::Mine,
+        );
         let timeout = wait.unwrap_or(config.launch_timeout_seconds).seconds();
         if is_ours {
-            self.admit(Need::Browser(record.browser), (&record.principal, &record.session), wait, &config).await?;
+            self.admit(
+                Need::Browser(record.browser),
+                (&record.principal, &record.session),
+                wait,
+                &config,
+            )
+            .await?;
         }
         let _gate = browser.gate.lock().await;
         if browser.state().retired || self.tables().stopping {
@@ -66,20 +80,36 @@ impl Daemon {
         if let Some(board) = browser.board() {
             return Ok((board, None));
         }
-        if let Some((_, problem)) = browser.state().failure.clone().filter(|(failed, _)| *failed > asked) {
+        if let Some((_, problem)) = browser
+            .state()
+            .failure
+            .clone()
+            .filter(|(failed, _)| *failed > asked)
+        {
             return Err(problem);
         }
         self.stop_chrome(browser, "exited").await;
         back_off(browser).await?;
         let started = if is_ours {
-            self.start_chrome(browser, &config, timeout).await.map(|started| (started.board, Some(started.notices)))
+            self.start_chrome(browser, &config, timeout)
+                .await
+                .map(|started| (started.board, Some(started.notices)))
         } else {
-            self.reach(browser, timeout).await.map(|board| (board, None))
+            self.reach(browser, timeout)
+                .await
+                .map(|board| (board, None))
         };
         browser.state().deaths.extend(
-            started.as_ref().err().filter(|problem| problem.code == Code::ChromeFailed).map(|_| Instant::now()),
+            started
+                .as_ref()
+                .err()
+                .filter(|problem| problem.code == Code::ChromeFailed)
+                .map(|_| Instant::now()),
         );
-        browser.state().failure = started.as_ref().err().map(|problem| (Instant::now(), problem.clone()));
+        browser.state().failure = started
+            .as_ref()
+            .err()
+            .map(|problem| (Instant::now(), problem.clone()));
         started
     }
 
@@ -98,19 +128,31 @@ impl Daemon {
             headed: !browser.record().headless,
             // macOS keeps an application active when its window is minimised.
             minimising_returns_focus: Os::CURRENT != Os::MacOs,
-            card_url: url::Url::from_file_path(instance.card_dir().join("card.html")).ok()?.into(),
+            card_url: url::Url::from_file_path(instance.card_dir().join("card.html"))
+                .ok()?
+                .into(),
             staging_dir: instance.staging_dir(),
             own_addresses: self.own_addresses(),
             mine: None,
         };
         // In a new Chrome a lease appears when it is first used.
         let known = |_: &_| adopted.is_some();
-        let leases = self.tables().leases_in(browser).filter(known).map(|lease| (lease.id, lease.terms())).collect();
+        let leases = self
+            .tables()
+            .leases_in(browser)
+            .filter(known)
+            .map(|lease| (lease.id, lease.terms()))
+            .collect();
         let mux = Mux::new(settings, leases, adopted.unwrap_or_default());
         let reader = WatchedReader::new(pipe.reader)
             .inspect_err(|error| tracing::error!("cannot watch Chrome's pipe: {error}"))
             .ok()?;
-        let board = Switchboard::new(self.clone(), id, browser.record().downloads_dir.clone(), mux);
+        let board = Switchboard::new(
+            self.clone(),
+            id,
+            browser.record().downloads_dir.clone(),
+            mux,
+        );
         board.plug(FrameReader::new(reader, usize::MAX), pipe.writer, false);
         board.shut_on_exit(exit.clone());
         board.started().await.then_some(())?;
@@ -127,17 +169,25 @@ impl Daemon {
 
     /// Takes over the Chrome that an earlier daemon left, or removes what is left of it.
     pub(in crate::daemon) async fn adopt(self: &Arc<Self>, browser: &Arc<Browser>) {
-        let Some(id) = &browser.record().instance.clone() else { return };
+        let Some(id) = &browser.record().instance.clone() else {
+            return;
+        };
         let _gate = browser.gate.lock().await;
         self.tables().instances.insert(id.clone());
         let instance = self.instance(id);
         if let (Ok(pipe), Ok(holdings)) = (instance.reconnect().await, self.store.holdings(id))
             && let Some(exit) = instance.process().map(Exit::of_adopted)
-            && let Ok(Some(running)) =
-                tokio::time::timeout(EXIT_GRACE, self.take_charge(browser, id, pipe, &exit, Some(holdings))).await
+            && let Ok(Some(running)) = tokio::time::timeout(
+                EXIT_GRACE,
+                self.take_charge(browser, id, pipe, &exit, Some(holdings)),
+            )
+            .await
         {
             self.update_card(browser);
-            return self.events.record("browser-adopt", json!({"browser": browser.record().name, "pid": running.pid}));
+            return self.events.record(
+                "browser-adopt",
+                json!({"browser": browser.record().name, "pid": running.pid}),
+            );
         }
         self.remove_leftover(id).await;
     }
@@ -158,7 +208,9 @@ impl Daemon {
     ) -> Option<ClosedBrowser> {
         {
             let mut tables = self.tables();
-            if tables.leases_in(browser).next().is_some() || std::mem::replace(&mut browser.state().retired, true) {
+            if tables.leases_in(browser).next().is_some()
+                || std::mem::replace(&mut browser.state().retired, true)
+            {
                 return None;
             }
             tables.browsers.remove(&browser.record().name);
@@ -168,22 +220,37 @@ impl Daemon {
         let _gate = browser.gate.lock().await;
         let stopped = self.stop_chrome(browser, reason).await;
         self.remove_badge(&browser.record());
-        stopped.then(|| ClosedBrowser { name: browser.record().name.clone(), kind: browser.record().kind })
+        stopped.then(|| ClosedBrowser {
+            name: browser.record().name.clone(),
+            kind: browser.record().kind,
+        })
     }
 
     /// The caller holds the gate. False if nothing was running.
     async fn stop_chrome(&self, browser: &Browser, reason: &str) -> bool {
-        let Some(Running { instance, board, exit, .. }) = browser.state().running.take() else { return false };
+        let Some(Running {
+            instance,
+            board,
+            exit,
+            ..
+        }) = browser.state().running.take()
+        else {
+            return false;
+        };
         if browser.record().kind == BrowserKind::Mine {
             return false;
         }
-        browser.state().deaths.extend((!board.is_open()).then(Instant::now));
+        browser
+            .state()
+            .deaths
+            .extend((!board.is_open()).then(Instant::now));
         board.with(Mux::close_browser);
         self.remove_instance(&instance, EXIT_GRACE).await;
         board.shut("the browser was closed");
         let mut details = json!({"browser": browser.record().name, "reason": reason});
         if let Some(exit) = exit
-            && let Ok(Some(status)) = tokio::time::timeout(Duration::from_secs(1), exit.wait()).await
+            && let Ok(Some(status)) =
+                tokio::time::timeout(Duration::from_secs(1), exit.wait()).await
         {
             details["status"] = json!(status.to_string());
         }
@@ -194,7 +261,8 @@ impl Daemon {
     /// Removes a folder in `running` that no switchboard serves, and its Chrome if that still runs.
     pub(in crate::daemon) async fn remove_leftover(&self, id: &str) {
         let asked = self.instance(id).ask_to_exit().await;
-        self.remove_instance(id, if asked { EXIT_GRACE } else { Duration::ZERO }).await;
+        self.remove_instance(id, if asked { EXIT_GRACE } else { Duration::ZERO })
+            .await;
     }
 
     pub(super) async fn remove_instance(&self, id: &str, grace: Duration) {
@@ -211,13 +279,29 @@ async fn back_off(browser: &Browser) -> Result<()> {
     let (count, left) = {
         let deaths = &mut browser.state().deaths;
         deaths.retain(|death| death.elapsed() < CRASH_MEMORY);
-        let pause =
-            deaths.len().checked_sub(2).map_or(Duration::ZERO, |doublings| FIRST_BACKOFF * (1 << doublings.min(7)));
-        (deaths.len(), deaths.last().map_or(Duration::ZERO, |last| pause.saturating_sub(last.elapsed())))
+        let pause = deaths
+            .len()
+            .checked_sub(2)
+            .map_or(Duration::ZERO, |doublings| {
+                FIRST_BACKOFF * (1 << doublings.min(7))
+            });
+        (
+            deaths.len(),
+            deaths
+                .last()
+                .map_or(Duration::ZERO, |last| pause.saturating_sub(last.elapsed())),
+        )
     };
     if left > LONGEST_QUIET_BACKOFF {
-        let next = format!("Try again in {} seconds. `tabmux events` may say why.", left.as_secs() + 1);
-        return Err(Problem::new(Code::ChromeFailed, format!("Chrome has died {count} times within a minute"), next));
+        let next = format!(
+            "Try again in {} seconds. `tabmux events` may say why.",
+            left.as_secs() + 1
+        );
+        return Err(Problem::new(
+            Code::ChromeFailed,
+            format!("Chrome has died {count} times within a minute"),
+            next,
+        ));
     }
     if !left.is_zero() {
         tokio::time::sleep(left).await;

@@ -44,26 +44,51 @@ impl Daemon {
         let record = browser.record();
         let kept_profile = self.profile_dir(browser, None);
         if let Some(profile) = &kept_profile {
-            chrome_choice::require_unopened(profile, &record.name, "Quit that Chrome, or choose another --browser.")?;
+            chrome_choice::require_unopened(
+                profile,
+                &record.name,
+                "Quit that Chrome, or choose another --browser.",
+            )?;
         }
         let env = record.wishes.desktop_or_own();
-        let config_file = record.wishes.config_file.as_ref().unwrap_or(&self.home.config_file);
-        let chooser = Chooser { config, config_file, env: &env };
+        let config_file = record
+            .wishes
+            .config_file
+            .as_ref()
+            .unwrap_or(&self.home.config_file);
+        let chooser = Chooser {
+            config,
+            config_file,
+            env: &env,
+        };
 
         let mut failures = Vec::new();
-        for executable in [&record.launch.executable].into_iter().chain(&record.fallbacks) {
+        for executable in [&record.launch.executable]
+            .into_iter()
+            .chain(&record.fallbacks)
+        {
             match self.try_candidate(browser, executable, timeout).await? {
                 Ok(mut started) => {
-                    started.notices.extend(failures.iter().map(|failure| chooser.notice(failure, executable)));
+                    started.notices.extend(
+                        failures
+                            .iter()
+                            .map(|failure| chooser.notice(failure, executable)),
+                    );
                     if let Some(profile) = &kept_profile
                         && let Err(error) = chrome_choice::remember(profile, executable)
                     {
-                        tracing::error!("cannot record which browser opened {}: {error}", record.name);
+                        tracing::error!(
+                            "cannot record which browser opened {}: {error}",
+                            record.name
+                        );
                     }
                     return Ok(started);
                 }
                 Err(failure) => {
-                    self.events.record("browser-fail", json!({"browser": record.name, "reason": failure.headline()}));
+                    self.events.record(
+                        "browser-fail",
+                        json!({"browser": record.name, "reason": failure.headline()}),
+                    );
                     failures.push(failure);
                 }
             }
@@ -80,10 +105,12 @@ impl Daemon {
         let record = browser.record();
         let executable = chrome.to_owned();
         let folder = self.home.running_dir();
-        if let Some(failure) = in_background(move || Failure::foreseen(&executable, &folder)).await {
+        if let Some(failure) = in_background(move || Failure::foreseen(&executable, &folder)).await
+        {
             return Ok(Err(failure));
         }
-        let uses_keychain = record.kind != BrowserKind::Throwaway || record.wishes.account.is_some();
+        let uses_keychain =
+            record.kind != BrowserKind::Throwaway || record.wishes.account.is_some();
         if Os::CURRENT == Os::MacOs && !uses_keychain {
             self.try_agents_app(browser, chrome, timeout).await
         } else {
@@ -133,31 +160,43 @@ impl Daemon {
     ) -> Result<Attempt> {
         let record = browser.record();
         let id = random_hex::<6>();
-        self.store.save_browser(&BrowserRecord { instance: Some(id.clone()), ..(*record).clone() })?;
+        self.store.save_browser(&BrowserRecord {
+            instance: Some(id.clone()),
+            ..(*record).clone()
+        })?;
         self.tables().instances.insert(id.clone());
         let instance = self.instance(&id);
         let profile = self.profile_dir(browser, Some(&id)).unwrap_or_default();
 
-        let Outfit { launch, login, notices } = match self.outfit(&record, chrome, &instance, &profile).await {
+        let Outfit {
+            launch,
+            login,
+            notices,
+        } = match self.outfit(&record, chrome, &instance, &profile).await {
             Ok(outfit) => outfit,
             Err(problem) => {
                 self.remove_instance(&id, Duration::ZERO).await;
                 return Err(problem);
             }
         };
-        let board = match self.spawn_and_greet(browser, &id, &launch, &profile, timeout).await {
+        let board = match self
+            .spawn_and_greet(browser, &id, &launch, &profile, timeout)
+            .await
+        {
             Ok(board) => board,
             Err(symptom) => {
                 let executable = chrome.to_owned();
-                let failure = in_background(move || Failure::observed(&executable, symptom, &instance.stderr())).await;
+                let failure = in_background(move || {
+                    Failure::observed(&executable, symptom, &instance.stderr())
+                })
+                .await;
                 self.remove_instance(&id, Duration::ZERO).await;
                 return Ok(Err(failure));
             }
         };
 
         let pid = instance.process().map(|process| process.pid);
-        let details =
-            json!({"browser": record.name, "kind": record.kind, "pid": pid, "chrome": chrome.to_string_lossy()});
+        let details = json!({"browser": record.name, "kind": record.kind, "pid": pid, "chrome": chrome.to_string_lossy()});
         self.events.record("browser-start", details);
         self.update_card(browser);
         if let Some(mut login) = login {

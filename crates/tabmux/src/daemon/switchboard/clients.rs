@@ -50,13 +50,23 @@ impl Line {
 impl Switchboard {
     /// One message of any size gets through; what is already waiting counts against the bound.
     pub(super) fn enqueue(&self, inner: &mut Inner, id: ConnectionId, message: Bytes) {
-        let Some(client) = inner.clients.get(&id) else { return };
+        let Some(client) = inner.clients.get(&id) else {
+            return;
+        };
         let limit = self.daemon.config.max_backlog_mb.megabytes();
-        if client.line.backlog.fetch_add(message.len() + OVERHEAD, Relaxed) <= limit {
+        if client
+            .line
+            .backlog
+            .fetch_add(message.len() + OVERHEAD, Relaxed)
+            <= limit
+        {
             _ = client.outbox.send(message);
             return client.line.progress.notify_waiters();
         }
-        let reason = format!("its backlog of unread messages passed {} MB (max_backlog_mb)", limit >> 20);
+        let reason = format!(
+            "its backlog of unread messages passed {} MB (max_backlog_mb)",
+            limit >> 20
+        );
         client.line.state.send_replace(LineState::Cut(reason));
         inner.clients.remove(&id);
         inner.mux.disconnect(id);
@@ -68,13 +78,28 @@ impl Switchboard {
         entry: Entry,
     ) -> (ConnectionId, Arc<Line>, mpsc::UnboundedReceiver<Bytes>) {
         let (outbox, inbox) = mpsc::unbounded_channel();
-        let state = if self.is_open() { LineState::Connecting } else { LineState::Cut("Chrome exited".to_owned()) };
-        let line = Arc::new(Line { state: watch::Sender::new(state), progress: Notify::new(), backlog: 0.into() });
+        let state = if self.is_open() {
+            LineState::Connecting
+        } else {
+            LineState::Cut("Chrome exited".to_owned())
+        };
+        let line = Arc::new(Line {
+            state: watch::Sender::new(state),
+            progress: Notify::new(),
+            backlog: 0.into(),
+        });
         let is_agent = !matches!(entry, Entry::Viewer);
         let id = self.with_inner(|inner| {
             inner.mux.add_lease(lease.id, lease.terms());
             let id = inner.mux.connect(lease.id, entry);
-            inner.clients.insert(id, Client { lease: is_agent.then_some(lease.id), outbox, line: line.clone() });
+            inner.clients.insert(
+                id,
+                Client {
+                    lease: is_agent.then_some(lease.id),
+                    outbox,
+                    line: line.clone(),
+                },
+            );
             id
         });
         (id, line, inbox)
@@ -88,6 +113,10 @@ impl Switchboard {
     }
 
     pub fn connection_count(&self, lease: LeaseId) -> usize {
-        lock(&self.inner).clients.values().filter(|client| client.lease == Some(lease)).count()
+        lock(&self.inner)
+            .clients
+            .values()
+            .filter(|client| client.lease == Some(lease))
+            .count()
     }
 }

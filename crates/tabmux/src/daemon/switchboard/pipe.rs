@@ -53,12 +53,15 @@ impl Switchboard {
                 return Some("Chrome exited");
             }
             if is_latest() {
-                board.with_inner(|inner| inner.to_chrome.take().map(|_| inner.mux.handle_unplugged()));
+                board.with_inner(|inner| {
+                    inner.to_chrome.take().map(|_| inner.mux.handle_unplugged())
+                });
                 // Stops the clients' readers.
                 board.unsent.send_replace(MAX_UNSENT + 1);
                 tokio::time::sleep(GRACE).await;
             }
-            is_latest().then_some("the extension has been gone for 15 seconds; Chrome may have quit")
+            is_latest()
+                .then_some("the extension has been gone for 15 seconds; Chrome may have quit")
         });
     }
 
@@ -73,15 +76,22 @@ impl Switchboard {
         }
     }
 
-    async fn write_chrome(&self, writer: impl AsyncWrite + Unpin, mut queued: mpsc::UnboundedReceiver<Vec<u8>>) {
+    async fn write_chrome(
+        &self,
+        writer: impl AsyncWrite + Unpin,
+        mut queued: mpsc::UnboundedReceiver<Vec<u8>>,
+    ) {
         let mut writer = BufWriter::new(writer);
         while let Some(mut message) = queued.recv().await {
             let length = message.len();
             message.push(0);
-            if writer.write_all(&message).await.is_err() || queued.is_empty() && writer.flush().await.is_err() {
+            if writer.write_all(&message).await.is_err()
+                || queued.is_empty() && writer.flush().await.is_err()
+            {
                 return;
             }
-            self.unsent.send_modify(|unsent| *unsent = unsent.saturating_sub(length));
+            self.unsent
+                .send_modify(|unsent| *unsent = unsent.saturating_sub(length));
         }
     }
 
@@ -99,8 +109,11 @@ impl Switchboard {
         let board = self.clone();
         self.spawn(async move {
             let is_hung = |inner: &mut Inner| {
-                inner.silent_seconds =
-                    if inner.silent_seconds == 0 || inner.mux.probe() { inner.silent_seconds + 1 } else { 0 };
+                inner.silent_seconds = if inner.silent_seconds == 0 || inner.mux.probe() {
+                    inner.silent_seconds + 1
+                } else {
+                    0
+                };
                 inner.silent_seconds > HUNG_AFTER
             };
             while !board.with_inner(is_hung) {
@@ -122,7 +135,11 @@ impl Switchboard {
 
     pub async fn unsent_at_most(&self, bytes: usize) {
         if *self.unsent.borrow() > bytes {
-            _ = self.unsent.subscribe().wait_for(|unsent| *unsent <= bytes || !self.is_open()).await;
+            _ = self
+                .unsent
+                .subscribe()
+                .wait_for(|unsent| *unsent <= bytes || !self.is_open())
+                .await;
         }
     }
 }
