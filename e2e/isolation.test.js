@@ -189,7 +189,7 @@ test("every method of Chrome's protocol that takes a target, context or window c
   const [{ targetId, browserContextId }] = await a.targets();
   const foreign = { targetId, browserContextId, windowId: 1 };
   const session = await b.attach((await b.targets())[0].targetId);
-  const { domains } = JSON.parse(fs.readFileSync(path.join(REPO, "crates/tabmux/assets/protocol.json")));
+  const { domains } = JSON.parse(fs.readFileSync(path.join(REPO, "crates/daemon/assets/protocol.json")));
   const methods = domains.flatMap(({ domain, commands }) =>
     commands.filter(({ parameters = [] }) => parameters.some(({ name }) => name in foreign)).map(({ name }) => `${domain}.${name}`),
   );

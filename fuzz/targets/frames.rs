@@ -2,7 +2,7 @@
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
-#[path = "../../crates/tabmux/src/frames.rs"]
+#[path = "../../crates/base/src/frames.rs"]
 mod frames;
 #[path = "../../crates/tabmux/src/native.rs"]
 mod native;

@@ -2,7 +2,7 @@
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
-#[path = "../../crates/tabmux/src"]
+#[path = "../../crates/daemon/src"]
 mod tabmux {
     pub mod fence;
 }

@@ -39,16 +39,13 @@ mod up;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-
-pub use self::{
-    lease_args::desktop,
-    output::{note, with_progress, word},
-};
-use crate::{
+use tabmux_base::{
     config::Config,
     home::Home,
     problem::{Context, Result},
 };
+
+pub use self::{lease_args::desktop, output::word};
 
 /// Lets many coding agents share one real Chrome. Each gets a URL that any CDP client takes, and sees only its own tabs.
 #[derive(Parser)]
@@ -181,7 +178,7 @@ fn conclude(outcome: Result<()>) -> ExitCode {
 
 fn dispatch(command: Command) -> Result<()> {
     let home = Home::locate()?;
-    if let Err(problem) = crate::program::refresh_copy(&home) {
+    if let Err(problem) = tabmux_base::program::refresh_copy(&home) {
         output::note(format!(
             "warning: hooks and the service still run the tabmux that they had: {}",
             problem.error

@@ -7,22 +7,23 @@ mod trial;
 use std::{path::Path, time::Duration};
 
 use serde::Serialize;
-use tabmux_os::Os;
-
-use crate::{
-    accounts::Templates,
-    api::{
-        client::{Client, Start},
-        types::{ProfileState, Status},
-    },
+use tabmux_accounts::{sources, templates::Templates};
+use tabmux_api::{
+    client::{Client, Start},
+    types::{ProfileState, Status},
+};
+use tabmux_base::{
+    VERSION,
     config::Config,
-    daemon::VERSION,
-    everyday::Everyday,
     home::Home,
     problem::{Problem, Result},
     program, refusal,
+};
+use tabmux_os::Os;
+
+use crate::{
+    everyday::Everyday,
     setup::{Plan, agents::Agent, extension, service},
-    sources,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -121,7 +122,7 @@ impl Doctor<'_> {
                 "Correct or remove that key.",
             )
         });
-        if crate::link::far::is_expected(home) {
+        if tabmux_base::link_memory::is_expected(home) {
             self.far_side().await;
             self.hooks(&program);
             if deep {

@@ -5,14 +5,13 @@ use std::{
     process::{Command, Stdio},
 };
 
-use tabmux_os::{Os, Process, ProcessInfo};
-
-use crate::{
+use tabmux_base::{
     chrome_choice::Purpose,
     config::Config,
     home::Home,
     problem::{Context, Result},
 };
+use tabmux_os::{Os, Process, ProcessInfo};
 
 pub const SILENT_FLAG: &str = "--silent-debugger-extension-api";
 

@@ -5,11 +5,11 @@ mod payload;
 pub mod sessions;
 
 use serde_json::{Value, json};
+use tabmux_base::home::Home;
 use tabmux_guard::Memory;
 
 use self::payload::Host;
 pub use self::payload::Payload;
-use crate::home::Home;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Event {

@@ -4,9 +4,8 @@
 use std::io::{self, Read};
 
 use futures_util::{FutureExt, io::AllowStdIo};
+use tabmux_base::frames;
 use tokio_util::compat::FuturesAsyncReadCompatExt;
-
-use crate::frames;
 
 /// Chrome closes the port at 1 MB, and escaping can make a piece six times as long.
 const PIECE: usize = 160 * 1024;

@@ -12,11 +12,12 @@ use std::{
 };
 
 use serde_json::Value;
+use tabmux_base::{VERSION, config::Config, home::Home};
 use tabmux_chrome::flags;
 use tabmux_os::Os;
 
 use self::scrub::scrub;
-use crate::{config::Config, daemon::VERSION, doctor::Check, home::Home};
+use crate::doctor::Check;
 
 const LOG_LINES: usize = 40;
 /// The config keys with text values that name no site, command or person.

@@ -14,13 +14,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tabmux_guard::quote;
-use tabmux_os::Os;
-
-use crate::{
+use tabmux_base::{
+    dialog::xml,
     home::{Home, variable},
     problem::{Code, Context, Problem, Result},
 };
+use tabmux_guard::quote;
+use tabmux_os::Os;
 
 const CHECK_ACCESS: &str = "Check its permissions, and that it is saved as UTF-8.";
 
@@ -285,12 +285,6 @@ fn back_up(path: &Path, text: &str) -> io::Result<PathBuf> {
         fs::copy(path, &backup)?;
     }
     Ok(backup)
-}
-
-pub fn xml(text: &str) -> String {
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
 }
 
 fn plist(entries: &str) -> String {

@@ -1,14 +1,14 @@
 //! `tabmux app`
 
-use super::{load_config, output::say};
-use crate::{
-    accounts::Templates,
-    badge::Badge,
+use tabmux_accounts::{badge::Badge, templates::Templates};
+use tabmux_base::{
     chrome_choice::Purpose,
     home::Home,
     name::Name,
     problem::{Problem, Result},
 };
+
+use super::{load_config, output::say};
 
 #[derive(clap::Subcommand)]
 pub enum Args {

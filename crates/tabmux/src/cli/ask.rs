@@ -1,20 +1,21 @@
 //! `tabmux ask`
 
+use tabmux_api::{
+    client::{Client, Start, answered},
+    types::{Answer, AskRequest, AskView, LeaseKind, LeaseView, Outcome},
+};
+use tabmux_base::{
+    config::Amount,
+    home::Home,
+    picking::the_lease,
+    problem::{Code, Problem, Result},
+};
+
 use super::{
     caller,
     lease_args::WhichLease,
     list, load_config,
     output::{self, printable, say},
-};
-use crate::{
-    api::{
-        client::{Client, Start, answered},
-        types::{Answer, AskRequest, AskView, LeaseKind, LeaseView, Outcome},
-    },
-    config::Amount,
-    home::Home,
-    picking::the_lease,
-    problem::{Code, Problem, Result},
 };
 
 #[derive(clap::Args)]

@@ -2,16 +2,16 @@
 
 use std::{path::Path, process::Stdio, time::Duration};
 
-use tabmux_os::{Process, ProcessInfo};
-
-use super::{list, output};
-use crate::{
+use tabmux_base::{
     config::Config,
     home::{Home, variable},
-    hooks::sessions::recorded_for,
     name::Name,
     problem::{Problem, Result},
 };
+use tabmux_os::{Process, ProcessInfo};
+
+use super::{list, output};
+use crate::hooks::sessions::recorded_for;
 
 const SESSION_VARIABLES: [&str; 5] = [
     "TABMUX_SESSION",

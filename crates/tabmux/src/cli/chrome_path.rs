@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::{output::say, stand_in};
-use crate::{
+use tabmux_base::{
     home::{Home, variable},
     problem::{Context, Result},
     program,
 };
+
+use super::{output::say, stand_in};
 
 pub fn run(home: &Home) -> Result<()> {
     say(install(home)?.display());

@@ -2,11 +2,12 @@
 
 use std::{ffi::OsString, path::PathBuf, process::Command};
 
-use crate::{
+use tabmux_base::{
     home::{expand_tilde, variable},
     problem::{Problem, Result},
-    setup::{Change, json_file},
 };
+
+use crate::setup::{Change, json_file};
 
 pub const FEATURES: &str = "cachedGrowthBookFeatures";
 pub const FLAG: &str = "tengu_copper_bridge";

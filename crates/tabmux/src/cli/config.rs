@@ -1,20 +1,20 @@
 //! `tabmux config`
 
+use tabmux_accounts::{
+    templates,
+    templates::import::{Imported, import_dbr},
+};
+use tabmux_base::{
+    chrome_choice::Purpose,
+    home::{Home, expand_tilde, variable},
+    problem::Result,
+    refusal,
+};
 use tabmux_os::Os;
 
 use super::{
     load_config,
     output::{self, say},
-};
-use crate::{
-    accounts::{
-        self,
-        import::{Imported, import_dbr},
-    },
-    chrome_choice::Purpose,
-    home::{Home, expand_tilde, variable},
-    problem::Result,
-    refusal,
 };
 
 #[derive(clap::Args)]
@@ -61,7 +61,7 @@ fn import(home: &Home, file: Option<String>, force: bool, json: bool) -> Result<
         let more = if is_dbrs {
             import_dbr(home, &file, force)
         } else {
-            accounts::import::import(home, &file, force)
+            templates::import::import(home, &file, force)
         }?;
         done.copied.extend(more.copied);
         done.kept.extend(more.kept);

@@ -3,16 +3,11 @@
 use std::process::Stdio;
 
 use serde_json::Value;
+use tabmux_api::client::{Client, Start, answered};
+use tabmux_base::{dialog, dialog::xml, files, home::Home, problem::Result};
 use tabmux_os::Os;
 
 use super::output::{self, say};
-use crate::{
-    api::client::{Client, Start, answered},
-    dialog, files,
-    home::Home,
-    problem::Result,
-    setup::xml,
-};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,17 +1,18 @@
 //! `tabmux attach` and `tabmux resolve`: going from the extension's device id to a browser.
 
+use tabmux_accounts::templates::Templates;
+use tabmux_api::types::LeaseKind;
+use tabmux_base::{
+    home::Home,
+    name::Name,
+    problem::{Code, Problem, Result},
+};
+
 use super::{
     lease_args::{self, LeaseArgs},
     list, load_config,
     output::{self, say},
     up,
-};
-use crate::{
-    accounts::Templates,
-    api::types::LeaseKind,
-    home::Home,
-    name::Name,
-    problem::{Code, Problem, Result},
 };
 
 #[derive(clap::Args)]

@@ -1,11 +1,12 @@
 //! `tabmux doctor`
 
-use super::output::{self, count, printable, say, word};
-use crate::{
-    doctor::{Doctor, Verdict},
+use tabmux_base::{
     home::Home,
     problem::{Problem, Result},
 };
+
+use super::output::{self, count, printable, say, word};
+use crate::doctor::{Doctor, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {

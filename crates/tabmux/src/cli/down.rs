@@ -1,16 +1,12 @@
 //! `tabmux down`
 
-use super::{caller, output};
-use crate::{
-    api::{
-        client::{Client, Start},
-        types::{Cleanup, DownRequest},
-    },
-    config::Config,
-    home::Home,
-    name::Name,
-    problem::Result,
+use tabmux_api::{
+    client::{Client, Start},
+    types::{Cleanup, DownRequest},
 };
+use tabmux_base::{config::Config, home::Home, name::Name, problem::Result};
+
+use super::{caller, output};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,14 +9,14 @@ use std::{
 
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::{Map, Value};
-
-use super::output::{note, printable, say, word};
-use crate::{
+use tabmux_api::events::older;
+use tabmux_base::{
     config::Amount,
-    events::older,
     home::{Home, variable},
     problem::{Context, Result},
 };
+
+use super::output::{note, printable, say, word};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,16 +1,13 @@
 //! `tabmux gc`
 
-use super::{load_config, output, template::interruptibly};
-use crate::{
-    accounts::Templates,
-    api::{
-        client::{Client, Start},
-        types::{Cleanup, GcRequest},
-    },
-    config::Amount,
-    home::Home,
-    problem::Result,
+use tabmux_accounts::templates::Templates;
+use tabmux_api::{
+    client::{Client, Start},
+    types::{Cleanup, GcRequest},
 };
+use tabmux_base::{config::Amount, home::Home, problem::Result};
+
+use super::{load_config, output, template::interruptibly};
 
 #[derive(clap::Args)]
 pub struct Args {

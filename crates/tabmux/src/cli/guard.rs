@@ -1,13 +1,13 @@
 //! `tabmux guard`
 
+use tabmux_base::{
+    home::Home,
+    problem::{Context, Result},
+};
 use tabmux_guard::{Act, BUNDLED, Dialect, Memory};
 
 use super::output::{self, printable, say};
-use crate::{
-    home::Home,
-    hooks::guarding,
-    problem::{Context, Result},
-};
+use crate::hooks::guarding;
 
 #[derive(clap::Subcommand)]
 pub enum Args {

@@ -6,12 +6,13 @@ use std::{
     time::Duration,
 };
 
-use super::output::note;
-use crate::{
+use tabmux_base::{
     home::Home,
-    hooks::{self, Event},
     problem::{Context, Problem, Result},
 };
+
+use super::output::note;
+use crate::{hooks, hooks::Event};
 
 const LARGEST_INPUT: u64 = 32 << 20;
 /// Below the timeout that `setup` gives the hosts.

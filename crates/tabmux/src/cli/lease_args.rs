@@ -2,17 +2,11 @@
 
 use std::{collections::BTreeSet, str::FromStr};
 
-use tabmux_chrome::Env;
-use tabmux_logins::{BadSite, Site};
-use tabmux_mux::Jar;
-use tabmux_os::Process;
-
-use super::{caller, load_config, logins, output};
-use crate::{
-    api::{
-        client::{Client, Start, answered},
-        types::{LeaseGrant, LeaseKind, LeaseRequest},
-    },
+use tabmux_api::{
+    client::{Client, Start, answered},
+    types::{LeaseGrant, LeaseKind, LeaseRequest},
+};
+use tabmux_base::{
     chrome_choice::SEARCH_VARIABLES,
     config::Amount,
     home::{Home, variable},
@@ -20,6 +14,12 @@ use crate::{
     problem::{Problem, Result},
     refusal,
 };
+use tabmux_chrome::Env;
+use tabmux_logins::{BadSite, Site};
+use tabmux_mux::Jar;
+use tabmux_os::Process;
+
+use super::{caller, load_config, logins, output};
 
 /// What Chrome needs in order to appear on the caller's desktop.
 const DESKTOP_VARIABLES: [&str; 6] = [

@@ -7,22 +7,23 @@ use std::{
     time::{Duration, Instant},
 };
 
+use tabmux_api::{
+    client,
+    client::{Client, Start},
+    remote::Remote,
+    types::{Grant, LinkView},
+};
+use tabmux_base::{
+    home::Home,
+    name::{Name, slug},
+    problem::{Code, Context, Problem, Result},
+};
+use tabmux_link::{Hello, LinkRequest, MARK, far::Far};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use super::{
     output::{self, count, printable, say},
     token::{self, GrantArgs},
-};
-use crate::{
-    api::{
-        client::{self, Client, Start},
-        remote::Remote,
-        types::{Grant, LinkView},
-    },
-    home::Home,
-    link::{Hello, LinkRequest, MARK, far::Far},
-    name::{Name, slug},
-    problem::{Code, Context, Problem, Result},
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);

@@ -1,14 +1,12 @@
 //! `tabmux list`
 
-use super::output::{self, printable, say, word};
-use crate::{
-    api::{
-        client::{Client, Start},
-        types::{BrowserKind, BrowserView, LeaseView, Listing},
-    },
-    home::Home,
-    problem::Result,
+use tabmux_api::{
+    client::{Client, Start},
+    types::{BrowserKind, BrowserView, LeaseView, Listing},
 };
+use tabmux_base::{home::Home, problem::Result};
+
+use super::output::{self, printable, say, word};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,5 +1,18 @@
 //! `tabmux logins`
 
+use tabmux_accounts::{
+    sources,
+    sources::{SIGN_IN_THERE, describe_skips},
+};
+use tabmux_api::{
+    client::{Client, Start},
+    types::{LeaseKind, LeaseRequest, LoginReport, LoginsAdded, LoginsRequest},
+};
+use tabmux_base::{
+    home::Home,
+    problem::{Problem, Result},
+    refusal,
+};
 use tabmux_mux::Jar;
 
 use super::{
@@ -7,16 +20,6 @@ use super::{
     lease_args::{Sites, WhichLease, desktop, progress, source_from_here},
     load_config,
     output::{self, count, printable, say},
-};
-use crate::{
-    api::{
-        client::{Client, Start},
-        types::{LeaseKind, LeaseRequest, LoginReport, LoginsAdded, LoginsRequest},
-    },
-    home::Home,
-    problem::{Problem, Result},
-    refusal,
-    sources::{self, SIGN_IN_THERE, describe_skips},
 };
 
 #[derive(clap::Subcommand)]

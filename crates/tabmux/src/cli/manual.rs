@@ -1,9 +1,9 @@
 //! `tabmux completions` and `tabmux man`
 
 use clap::CommandFactory;
+use tabmux_base::problem::Result;
 
 use super::{Cli, output::say};
-use crate::problem::Result;
 
 pub fn completions(shell: clap_complete::Shell) -> Result<()> {
     let mut script = Vec::new();

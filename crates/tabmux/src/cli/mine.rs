@@ -6,16 +6,15 @@ use std::{
     time::{Duration, Instant},
 };
 
+use tabmux_base::{
+    dialog,
+    home::Home,
+    problem::{Code, Context, Problem, Result},
+};
 use tabmux_os::Os;
 
 use super::{load_config, output::say};
-use crate::{
-    dialog,
-    everyday::{self, Everyday},
-    home::Home,
-    problem::{Code, Context, Problem, Result},
-    setup::desktop::watch_file,
-};
+use crate::{everyday, everyday::Everyday, setup::desktop::watch_file};
 
 #[derive(clap::Subcommand)]
 pub enum Args {

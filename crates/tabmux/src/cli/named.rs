@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
-
-use super::output::{self, printable, say};
-use crate::{
-    api::{
-        client::{Client, Start, answered},
-        types::{CommandLog, Health, SessionView},
-    },
+use tabmux_api::{
+    client::{Client, Start, answered},
+    types::{CommandLog, Health, SessionView},
+};
+use tabmux_base::{
     home::Home,
     name::Name,
     problem::{Problem, Result},
 };
+
+use super::output::{self, printable, say};
 
 #[derive(clap::Subcommand)]
 pub enum Args {

@@ -6,17 +6,13 @@ use std::{
 };
 
 use serde_json::json;
+use tabmux_api::client::{Client, Start};
+use tabmux_base::{home::Home, problem::Result};
 use tabmux_chrome::FrameReader;
 use tokio::{io::AsyncWriteExt, sync::mpsc};
 
 use super::mine;
-use crate::{
-    api::client::{Client, Start},
-    everyday::Everyday,
-    home::Home,
-    native,
-    problem::Result,
-};
+use crate::{everyday::Everyday, native};
 
 const RETRY: Duration = Duration::from_millis(250);
 
@@ -37,7 +33,7 @@ pub async fn run(home: &Home) -> Result<()> {
     let mut start = Start::Always;
     loop {
         if let Ok(stream) = (Client { home, start })
-            .upgrade("extension", (crate::api::LEASE_HEADER, ""))
+            .upgrade("extension", (tabmux_api::LEASE_HEADER, ""))
             .await
         {
             let (reader, mut writer) = tokio::io::split(stream);

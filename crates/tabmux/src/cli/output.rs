@@ -6,12 +6,10 @@ use std::{
 };
 
 use serde::Serialize;
+use tabmux_api::types::{BrowserKind, Cleanup};
+use tabmux_base::name::Name;
+pub use tabmux_base::terminal::{note, with_progress};
 use tabmux_logins::Site;
-
-use crate::{
-    api::types::{BrowserKind, Cleanup},
-    name::Name,
-};
 
 /// Prints a line on stdout. A reader that has gone away, as with `| head`, is a quiet success.
 pub fn say(line: impl Display) {
@@ -22,11 +20,6 @@ pub fn say(line: impl Display) {
         }
         std::process::exit(i32::from(!closed));
     }
-}
-
-/// Prints on stderr.
-pub fn note(text: impl Display) {
-    _ = io::stderr().write_all(format!("tabmux: {text}\n").as_bytes());
 }
 
 pub fn json(value: &impl Serialize) {
@@ -139,28 +132,4 @@ pub async fn waiting<T>(what: &str, work: impl Future<Output = T>) -> T {
     }
     note(format!("waiting for {what}…"));
     work.await
-}
-
-/// Asks `progress` at intervals while `work` runs, and says each new thing that it is waiting for.
-pub async fn with_progress<T>(
-    work: impl Future<Output = T>,
-    progress: impl AsyncFn() -> Option<String>,
-) -> T {
-    let report = async {
-        let mut said = None;
-        loop {
-            tokio::time::sleep(std::time::Duration::from_millis(700)).await;
-            let waiting_for = progress().await;
-            if let Some(text) = &waiting_for
-                && waiting_for != said
-            {
-                note(text);
-            }
-            said = waiting_for;
-        }
-    };
-    tokio::select! {
-        done = work => done,
-        never = report => never,
-    }
 }

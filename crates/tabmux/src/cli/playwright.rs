@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{
+use tabmux_base::{
     files,
     home::{Home, variable},
     refusal,

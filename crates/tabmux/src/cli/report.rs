@@ -2,13 +2,13 @@
 
 use std::{fs, path::PathBuf};
 
-use super::output::{self, say};
-use crate::{
-    doctor::Doctor,
+use tabmux_base::{
     home::Home,
     problem::{Context, Result},
-    report,
 };
+
+use super::output::{self, say};
+use crate::{doctor::Doctor, report};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,16 +5,17 @@
 
 use std::{ffi::OsString, path::Path, process::Command};
 
+use tabmux_api::types::LeaseKind;
+use tabmux_base::{
+    home::Home,
+    problem::{Problem, Result},
+};
+
 use super::{
     block_on, chrome_path,
     lease_args::{self, LeaseArgs},
     output, playwright,
     stand_in::RUN_VARIABLE,
-};
-use crate::{
-    api::types::LeaseKind,
-    home::Home,
-    problem::{Problem, Result},
 };
 
 /// Where stock clients look for a WebSocket URL: @playwright/mcp and playwright-cli, agent-browser, browser-use.
@@ -98,7 +99,7 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         .envs(port.map(|port| ("TABMUX_PORT", port)));
     // These two keep a helper process per name, which two runs must not share.
     for name in ["AGENT_BROWSER_SESSION", "PLAYWRIGHT_CLI_SESSION"] {
-        if crate::home::variable(name).is_none() {
+        if tabmux_base::home::variable(name).is_none() {
             command.env(name, format!("tabmux-{}", std::process::id()));
         }
     }

@@ -7,18 +7,23 @@ use std::{
     net::SocketAddr,
 };
 
-use super::{block_on, load_config, output};
-use crate::{
-    api::{
-        client::{Client, Start},
-        types::Status,
-    },
+use tabmux_api::{
+    client::{Client, Start},
+    types::Status,
+};
+use tabmux_base::{
+    VERSION,
     chrome_choice::Purpose,
     config::Overrides,
-    daemon::{self, Daemon, Mode, VERSION},
     home::Home,
     problem::{Context, Problem, Result},
 };
+use tabmux_daemon::{
+    daemon,
+    daemon::{Daemon, Mode},
+};
+
+use super::{block_on, load_config, output};
 
 #[derive(clap::Args)]
 pub struct Args {

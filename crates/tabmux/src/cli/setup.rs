@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use tabmux_base::{home::Home, problem::Result, program};
 use tabmux_os::Os;
 
 use super::{
@@ -9,12 +10,7 @@ use super::{
     output::{self, say},
     stop,
 };
-use crate::{
-    home::Home,
-    problem::Result,
-    program,
-    setup::{Plan, agents::Agent, desktop, extension, lines, service},
-};
+use crate::setup::{Plan, agents::Agent, desktop, extension, lines, service};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -81,7 +77,7 @@ impl Part {
             Self::Service => service::plan(os, home, &program, remove),
             Self::Launcher => desktop::launcher(os, home, &program, remove),
             Self::Watch => desktop::watch(home, remove),
-            Self::All if !remove => Err(crate::problem::Problem::invalid(
+            Self::All if !remove => Err(tabmux_base::problem::Problem::invalid(
                 "`setup all` only removes",
                 "Add --remove, or name the part to install.",
             )),
@@ -220,7 +216,7 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
             .map(|change| &change.path)
             .collect();
         output::json(
-            &serde_json::json!({"changed": changed, "extension_dir": home.extension_dir(), "extension_id": extension::ID}),
+            &serde_json::json!({"changed": changed, "extension_dir": home.extension_dir(), "extension_id": tabmux_api::extension::ID}),
         );
     } else if !args.remove && !args.dry_run {
         say(args.part.what_remains(home));

@@ -10,6 +10,23 @@ use std::{
     time::{Duration, Instant},
 };
 
+use tabmux_accounts::badge::Badge;
+use tabmux_api::{
+    client::{Client, Start, answered},
+    remote::Remote,
+    types::{LeaseKind, LeaseRequest, SignInPlan},
+};
+use tabmux_base::{
+    chrome_choice,
+    chrome_choice::{Chooser, Failure, Symptom},
+    files,
+    home::Home,
+    link_memory,
+    name::Name,
+    problem::{Code, Context, Problem, Result},
+    sign_in,
+    sign_in::HAS_LOGINS,
+};
 use tabmux_chrome::{Exit, Launch};
 use tabmux_os::{Os, Process};
 use url::Url;
@@ -18,22 +35,6 @@ use super::{
     lease_args::{chrome_variables, desktop},
     load_config,
     output::{self, say},
-};
-use crate::{
-    api::{
-        client::{Client, Start, answered},
-        remote::Remote,
-        types::{LeaseKind, LeaseRequest, SignInPlan},
-    },
-    badge::Badge,
-    chrome_choice::{self, Chooser, Failure, Symptom},
-    daemon::HAS_LOGINS,
-    files,
-    home::Home,
-    link::far,
-    name::Name,
-    problem::{Code, Context, Problem, Result},
-    sign_in,
 };
 
 /// A Chrome that fails sooner than this did not start, so another browser may be tried.
@@ -75,7 +76,7 @@ fn page_address(text: &str) -> Result<Url, String> {
 }
 
 pub async fn run(home: &Home, Args { url, browser }: Args) -> Result<()> {
-    if Remote::from_env()?.is_some() || far::is_expected(home) {
+    if Remote::from_env()?.is_some() || link_memory::is_expected(home) {
         let error = "signing in opens a window where the browser's profile is, and that is on another machine";
         return Err(Problem::invalid(
             error,

@@ -13,6 +13,16 @@ use std::{
     time::Duration,
 };
 
+use tabmux_api::{
+    LEASE_HEADER,
+    client::{Client, Start},
+    types::{LaunchRequest, LeaseKind, LeaseRequest},
+};
+use tabmux_base::{
+    chrome_choice::Purpose,
+    home::{Home, STAND_IN_NAME, variable},
+    problem::{Context, Problem, Result},
+};
 use tabmux_chrome::{CommandLine, PROFILE_FILES, Unshareable};
 use tabmux_os::Process;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
@@ -21,16 +31,6 @@ use super::{
     block_on,
     lease_args::{self, LeaseArgs},
     list, load_config, output,
-};
-use crate::{
-    api::{
-        LEASE_HEADER,
-        client::{Client, Start},
-        types::{LaunchRequest, LeaseKind, LeaseRequest},
-    },
-    chrome_choice::Purpose,
-    home::{Home, STAND_IN_NAME, variable},
-    problem::{Context, Problem, Result},
 };
 
 /// The first argument that makes tabmux the stand-in.

@@ -1,15 +1,12 @@
 //! `tabmux status`
 
-use super::output::{self, count, say};
-use crate::{
-    api::{
-        client::{Client, Start},
-        types::Status,
-    },
-    daemon::{VERSION, left_work},
-    home::Home,
-    problem::Result,
+use tabmux_api::{
+    client::{Client, Start},
+    types::Status,
 };
+use tabmux_base::{VERSION, home::Home, problem::Result, state::left_work};
+
+use super::output::{self, count, say};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,18 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use tabmux_api::{
+    client::{Client, Start},
+    types::{Cleanup, Status, StopRequest},
+};
+use tabmux_base::{home::Home, problem::Result};
 use tabmux_os::{Os, Process};
 
 use super::output;
-use crate::{
-    api::{
-        client::{Client, Start},
-        types::{Cleanup, Status, StopRequest},
-    },
-    home::Home,
-    problem::Result,
-    setup::service,
-};
+use crate::setup::service;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,17 +1,17 @@
 //! `tabmux template`
 
 use serde::Serialize;
-
-use super::{
-    load_config,
-    output::{self, say},
-};
-use crate::{
-    accounts::{Templates, identity::LoginState},
+use tabmux_accounts::templates::{Templates, identity::LoginState};
+use tabmux_base::{
     config::{Amount, ExtensionId},
     home::Home,
     name::Name,
     problem::{Code, Context, Problem, Result},
+};
+
+use super::{
+    load_config,
+    output::{self, say},
 };
 
 #[derive(clap::Subcommand)]

@@ -1,19 +1,15 @@
 //! `tabmux token`
 
+use tabmux_api::{
+    client::{Client, Start, answered},
+    types::{Grant, Status, TokenView},
+};
+use tabmux_base::{admin_token::admin_token, home::Home, name::Name, problem::Result};
+
 use super::{
     lease_args::Sites,
     load_config,
     output::{self, say},
-};
-use crate::{
-    api::{
-        client::{Client, Start, answered},
-        types::{Grant, Status, TokenView},
-    },
-    daemon::admin_token,
-    home::Home,
-    name::Name,
-    problem::Result,
 };
 
 #[derive(clap::Args)]
@@ -78,7 +74,7 @@ impl GrantArgs {
             .map(|name| name.trim().to_owned())
             .filter(|name| !name.is_empty());
         let (mine, browsers): (Vec<_>, _) =
-            browsers.partition(|name| name.eq_ignore_ascii_case(crate::name::MINE));
+            browsers.partition(|name| name.eq_ignore_ascii_case(tabmux_base::name::MINE));
         Grant {
             browsers,
             sites: Sites::flatten(&self.sites),

@@ -1,17 +1,13 @@
 //! `tabmux up`
 
+use tabmux_api::types::{LeaseGrant, LeaseKind};
+use tabmux_base::{home::Home, name::DEFAULT_BROWSER, problem::Result};
 use tabmux_logins::Site;
 
 use super::{
     lease_args::{self, LeaseArgs},
     logins,
     output::{self, say, word},
-};
-use crate::{
-    api::types::{LeaseGrant, LeaseKind},
-    daemon::DEFAULT_BROWSER,
-    home::Home,
-    problem::Result,
 };
 
 #[derive(clap::Args)]

@@ -3,18 +3,17 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tokio::io::{AsyncRead, AsyncWrite};
-
-use crate::{
-    api::{
-        client::{Client, Start},
-        types::{Cleanup, DownRequest, LeaseGrant, LeaseKind, LeaseRequest},
-    },
+use tabmux_api::{
+    client::{Client, Start},
+    types::{Cleanup, DownRequest, LeaseGrant, LeaseKind, LeaseRequest},
+};
+use tabmux_base::{
     cdp::Cdp,
     home::Home,
     name::Name,
     problem::{Context, Result},
 };
+use tokio::io::{AsyncRead, AsyncWrite};
 
 const PAGE: &str = "document.body.innerHTML = '<button style=\"position:fixed;inset:0\" onclick=\"window.clicked = event.isTrusted\">tabmux</button>'";
 
@@ -43,7 +42,7 @@ pub(super) async fn click_through(home: &Home, browser: Option<Name>) -> Result<
         Duration::from_secs(20),
         click(
             client
-                .upgrade("pipe", (crate::api::LEASE_HEADER, grant.secret()))
+                .upgrade("pipe", (tabmux_api::LEASE_HEADER, grant.secret()))
                 .await?,
         ),
     )

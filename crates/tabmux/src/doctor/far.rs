@@ -1,16 +1,14 @@
 //! The checks on the far side of a link, for Claude in Chrome's socket.
 
 use serde_json::Value;
+use tabmux_api::{
+    client::{Client, Start},
+    types::LinkView,
+};
+use tabmux_link::sockets::is_claudes;
 
 use super::{Doctor, Verdict};
-use crate::{
-    api::{
-        client::{Client, Start},
-        types::LinkView,
-    },
-    cli::claude_chrome::{FEATURES, FLAG, state_file},
-    link::sockets::is_claudes,
-};
+use crate::cli::claude_chrome::{FEATURES, FLAG, state_file};
 
 impl Doctor<'_> {
     pub(super) async fn far_side(&mut self) {

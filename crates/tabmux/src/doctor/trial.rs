@@ -6,18 +6,18 @@ use std::{
 };
 
 use serde_json::json;
+use tabmux_base::{
+    cdp::{Cdp, CdpError},
+    chrome_choice::{Chooser, Failure, Purpose, Symptom},
+    config::Config,
+    files::in_background,
+    home::subfolders,
+    random::random_hex,
+};
 use tabmux_chrome::{Exit, Instance, Launch, Pipe, flags};
 use tabmux_os::WatchedReader;
 
 use super::{Doctor, Verdict};
-use crate::{
-    cdp::{Cdp, CdpError},
-    chrome_choice::{Chooser, Failure, Purpose, Symptom},
-    config::Config,
-    daemon::random_hex,
-    files::in_background,
-    home::subfolders,
-};
 
 const TITLE: &str = "tabmux doctor";
 const EXIT_GRACE: Duration = Duration::from_secs(5);
@@ -158,7 +158,7 @@ async fn remove_abandoned(trials: &Path) {
 
 async fn remove(instance: Instance, grace: Duration) {
     if let Err(error) = in_background(move || instance.remove(grace)).await {
-        crate::cli::note(format!(
+        tabmux_base::terminal::note(format!(
             "warning: cannot remove the profile of the test page: {error}"
         ));
     }

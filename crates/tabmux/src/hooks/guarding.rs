@@ -6,10 +6,10 @@ use std::{
     path::Path,
 };
 
+use tabmux_base::home::{Home, expand_tilde, variable};
 use tabmux_guard::{Act, Guard, Memory, Patterns, Running, Verdict};
 
 use super::{Payload, Reply, payload::Host};
-use crate::home::{Home, expand_tilde, variable};
 
 const DEFAULT_BUDGET: usize = 2;
 

@@ -9,17 +9,17 @@ use std::{
     time::Duration,
 };
 
-use tabmux_guard::{Memory, quote};
-use tabmux_os::Process;
-
-use super::{Payload, Reply, guarding, payload::Host};
-use crate::{
-    cli::caller,
+use tabmux_base::{
     config::Config,
     files,
     home::{Home, variable},
     name::Name,
 };
+use tabmux_guard::{Memory, quote};
+use tabmux_os::Process;
+
+use super::{Payload, Reply, guarding, payload::Host};
+use crate::cli::caller;
 
 /// Codex gives the hook one second.
 const TEARDOWN_WAIT: Duration = Duration::from_millis(250);

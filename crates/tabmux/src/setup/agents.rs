@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use jsonc_parser::cst::{CstArray, CstNode, CstObject};
 use serde_json::{Value, json};
-
-use super::{Change, json_file};
-use crate::{
+use tabmux_base::{
     home::{expand_tilde, variable},
-    hooks::Event,
     problem::Result,
 };
+
+use super::{Change, json_file};
+use crate::hooks::Event;
 
 const TIMEOUT_SECONDS: u32 = 5;
 

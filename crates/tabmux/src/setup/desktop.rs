@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use tabmux_os::Os;
-
-use super::{Plan, script, script_path};
-use crate::{
+use tabmux_base::{
     home::{Home, expand_tilde},
     problem::{Problem, Result},
 };
+use tabmux_os::Os;
+
+use super::{Plan, script, script_path};
 
 const TITLE: &str = "Chrome (no debugging bar)";
 

@@ -3,14 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
+use tabmux_api::extension::ID;
+use tabmux_base::{config::Config, home::Home, problem::Result, program};
 use tabmux_os::Os;
 
 use super::{Plan, script, script_path};
-use crate::{config::Config, home::Home, problem::Result, program};
 
-/// Follows from the `key` in its manifest.
-pub const ID: &str = "clidcmoncbiljlgjlegbdmfhnoafglhf";
-pub const PROTOCOL: u32 = 1;
 const HOST: &str = "tabmux.host";
 
 macro_rules! embedded {

@@ -7,9 +7,9 @@ use jsonc_parser::{
     cst::{CstInputValue, CstObject, CstRootNode},
 };
 use serde_json::Value;
+use tabmux_base::problem::{Problem, Result};
 
 use super::Change;
-use crate::problem::{Problem, Result};
 
 /// `comments` is whether that program allows them. `edit` fails with what is wrong in the file.
 pub fn plan(

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use tabmux_os::Os;
-
-use super::{OnFailure, Plan, script, script_path, variables, xml};
-use crate::{
+use tabmux_base::{
     home::{Home, expand_tilde, variable},
     problem::{Problem, Result},
     program::is_closed_to_services,
 };
+use tabmux_os::Os;
+
+use super::{OnFailure, Plan, script, script_path, variables, xml};
 
 const LABEL: &str = "tabmux.daemon";
 

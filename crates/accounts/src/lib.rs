@@ -1,0 +1,11 @@
+//! Claude accounts and their templates, the sources of logins, and badges. None of it needs the daemon.
+//!
+//! Internal to tabmux: any item may change in any release.
+
+#![doc(hidden)]
+
+pub mod agents_app;
+pub mod badge;
+pub mod keyring;
+pub mod sources;
+pub mod templates;

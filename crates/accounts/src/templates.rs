@@ -1,0 +1,218 @@
+//! Claude accounts, and the templates that their browsers are made from.
+//!
+//! ```text
+//! templates/_base/              a profile with the extension, and no login or pairing
+//! templates/ACCOUNT/pairing/    the extension's storage, once it is paired
+//! templates/ACCOUNT/identity/   a profile that holds the account's claude.ai login
+//! templates/.work/              what is being built
+//! ```
+//!
+//! None of this needs the daemon. File locks keep commands and the daemon apart.
+
+pub mod base;
+mod errand;
+pub mod identity;
+pub mod import;
+pub mod pairing;
+mod window;
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use serde_json::Value;
+use tabmux_api::events::EventLog;
+use tabmux_base::{
+    chrome_choice::Purpose,
+    config::{Account, Config},
+    files,
+    home::{Home, subfolders},
+    name::Name,
+    problem::{Context, Problem, Result},
+};
+use tabmux_chrome::{Launch, flags};
+use tabmux_os::Process;
+use tempfile::TempDir;
+
+/// What an account's browser is called, before the account's name.
+pub const BROWSER_PREFIX: &str = "acct-";
+const WRITABLE: &str = "Check that tabmux's home can be written and the disk has room.";
+
+#[derive(Clone)]
+pub struct Templates {
+    pub home: Home,
+    pub config: Config,
+}
+
+/// A folder in `.work`, which goes when this is dropped.
+struct Scratch {
+    dir: TempDir,
+    _in_use: File,
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Err(error) = tabmux_chrome::remove_outside_cache(self.dir.path()) {
+            tracing::error!("cannot remove the cache of a scratch profile: {error}");
+        }
+    }
+}
+
+impl Templates {
+    fn dir(&self) -> PathBuf {
+        self.home.dir.join("templates")
+    }
+
+    fn account_dir(&self, account: &Name) -> PathBuf {
+        self.dir().join(account.folded())
+    }
+
+    fn record(&self, event: &str, details: Value) {
+        EventLog::new(self.home.events_file()).record(event, details);
+    }
+
+    /// Those in the config, in the registry, and on disk, in that order of precedence.
+    pub fn accounts(&self) -> Result<BTreeMap<Name, Account>> {
+        let stored = subfolders(&self.dir())
+            .into_iter()
+            .filter(|name| !name.starts_with(['.', '_']));
+        let mut all: BTreeMap<Name, Account> = stored
+            .filter_map(|name| Some((name.parse().ok()?, Account::default())))
+            .collect();
+        if let Some(file) = &self.config.registry {
+            let registry = read_json(file).or_explain(
+                format!("cannot read the registry {}", file.display()),
+                "Correct it, or `registry` in the config.",
+            )?;
+            for (name, entry) in registry["accounts"].as_object().into_iter().flatten() {
+                let account = Account {
+                    profile: entry["chrome_profile_dir"].as_str().map(String::from),
+                    badge: None,
+                };
+                all.extend(name.parse().ok().map(|name| (name, account)));
+            }
+        }
+        all.extend(self.config.accounts.clone());
+        Ok(all)
+    }
+
+    pub fn account(&self, name: &Name) -> Result<Account> {
+        let all = self.accounts()?;
+        all.get(name).filter(|_| !name.folded().starts_with(['.', '_'])).cloned().ok_or_else(|| {
+            let known = all.keys().map(Name::to_string).collect::<Vec<_>>().join(", ");
+            let known = if known.is_empty() { known } else { format!(" (known: {known})") };
+            let next = format!(
+                "Add it to {}, as in: accounts.{name} = \"Profile 3\", or = {{}} with no profile.",
+                self.home.config_file.display()
+            );
+            Problem::invalid(format!("there is no account {name}{known}"), next)
+        })
+    }
+
+    fn lock_file(&self, name: &str) -> Result<File> {
+        let open = || {
+            tabmux_os::create_private_dir(&self.dir())?;
+            tabmux_os::private_file()
+                .read(true)
+                .write(true)
+                .create(true)
+                .open(self.dir().join(format!(".{name}.lock")))
+        };
+        open().or_explain(
+            format!("cannot write in {}", self.dir().display()),
+            WRITABLE,
+        )
+    }
+
+    /// Held briefly, while a template is copied or replaced. Blocks.
+    fn lock_contents(&self) -> Result<File> {
+        let file = self.lock_file("contents")?;
+        file.lock()
+            .map(|()| file)
+            .or_explain("cannot lock the templates", WRITABLE)
+    }
+
+    /// Held for as long as a command works on something, which `what` names.
+    fn claim(&self, name: &str, what: &str) -> Result<File> {
+        let file = self.lock_file(name)?;
+        let busy = |_| {
+            Problem::conflict(
+                format!("another tabmux command is working on {what}"),
+                "Let it finish, or interrupt it.",
+            )
+        };
+        file.try_lock().map(|()| file).map_err(busy)
+    }
+
+    fn replace(&self, new: &Path, place: &Path) -> Result<()> {
+        let _lock = self.lock_contents()?;
+        files::swap_in(new, place)
+            .or_explain(format!("cannot replace {}", place.display()), WRITABLE)
+    }
+
+    fn scratch(&self) -> Result<Scratch> {
+        self.sweep();
+        let make = || -> std::io::Result<Scratch> {
+            tabmux_os::create_private_dir(&self.dir().join(".work"))?;
+            let dir = TempDir::with_prefix_in("", self.dir().join(".work"))?;
+            let in_use = File::create(dir.path().join("in-use"))?;
+            in_use.lock()?;
+            Ok(Scratch {
+                dir,
+                _in_use: in_use,
+            })
+        };
+        make().or_explain("cannot make a folder to work in", WRITABLE)
+    }
+
+    /// Removes what a killed command left in `.work`.
+    pub fn sweep(&self) {
+        let work = self.dir().join(".work");
+        for dir in subfolders(&work).iter().map(|name| work.join(name)) {
+            let age = dir
+                .metadata()
+                .and_then(|metadata| metadata.modified())
+                .ok()
+                .and_then(|time| time.elapsed().ok());
+            let free = File::open(dir.join("in-use")).map_or(true, |file| file.try_lock().is_ok());
+            if free && age > Some(Duration::from_secs(2)) && !is_open(&dir) {
+                _ = files::remove_tree(&dir);
+                _ = tabmux_chrome::remove_outside_cache(&dir);
+            }
+        }
+    }
+
+    /// How to start Chrome on a template.
+    fn launch(&self) -> Result<Launch> {
+        let executable =
+            self.config
+                .find_chrome(&tabmux_chrome::own_env(), &self.home, Purpose::FullBrowser)?;
+        let configured = self
+            .config
+            .chrome_args
+            .iter()
+            .filter(|flag| flags::name(flag) != "--headless")
+            .cloned();
+        let flags = flags::for_any_profile().chain(configured).collect();
+        Ok(Launch {
+            executable,
+            flags,
+            env: BTreeMap::new(),
+            profile_files: BTreeMap::new(),
+        })
+    }
+}
+
+/// Whether a Chrome runs on a profile in or at `dir`.
+fn is_open(dir: &Path) -> bool {
+    !Process::all_mentioning(&format!("--user-data-dir={}", dir.display())).is_empty()
+}
+
+fn read_json(file: &Path) -> std::io::Result<Value> {
+    Ok(serde_json::from_str(
+        fs::read_to_string(file)?.trim_start_matches('\u{feff}'),
+    )?)
+}

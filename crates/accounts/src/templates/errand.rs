@@ -1,0 +1,105 @@
+//! A headless Chrome that does one thing in a template. It exits when the process that started it does.
+
+use std::{path::Path, process::Child, time::Duration};
+
+use serde_json::{Value, json};
+use tabmux_base::{
+    cdp::{Cdp, CdpError},
+    problem::{Code, Problem, Result},
+};
+use tabmux_chrome::{Instance, flags};
+use tabmux_logins::Cookie;
+use tabmux_os::{PipeWriter, WatchedReader};
+
+use super::{Scratch, Templates};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) struct Errand {
+    cdp: Cdp<WatchedReader, PipeWriter>,
+    /// Dropped after the pipe, whose closing makes Chrome exit.
+    chrome: Started,
+}
+
+struct Started {
+    child: Child,
+    instance: Instance,
+    _scratch: Scratch,
+}
+
+impl Errand {
+    pub(super) fn start(templates: &Templates, profile: &Path) -> Result<Self> {
+        let (mut launch, scratch) = (templates.launch()?, templates.scratch()?);
+        // With the base's extensions off, Claude's cannot pair before the person asks it to.
+        launch
+            .flags
+            .retain(|flag| flags::name(flag) != "--load-extension");
+        launch
+            .flags
+            .extend(["--headless=new", "--disable-extensions"].map(String::from));
+        launch.flags.extend(flags::against_downloads(true));
+        let instance = Instance::at(
+            scratch
+                .dir
+                .path()
+                .join(tabmux_base::random::random_hex::<6>()),
+        );
+        let (child, pipe) = instance.start(&launch, profile, false).map_err(failed)?;
+        let chrome = Started {
+            child,
+            instance,
+            _scratch: scratch,
+        };
+        let reader = WatchedReader::new(pipe.reader).map_err(failed)?;
+        Ok(Self {
+            cdp: Cdp::new(reader, pipe.writer),
+            chrome,
+        })
+    }
+
+    /// False if Chrome answers with an error.
+    pub(super) async fn call(&mut self, method: &str, params: Value) -> Result<bool> {
+        match tokio::time::timeout(PATIENCE, self.cdp.call(method, params)).await {
+            Ok(Ok(_)) => Ok(true),
+            Ok(Err(CdpError::Refused(_))) => Ok(false),
+            Ok(Err(CdpError::Closed)) | Err(_) => {
+                let last_words = self.chrome.instance.last_words().join("\n");
+                Err(failed(format!(
+                    "it did not answer. The end of its stderr:\n{last_words}"
+                )))
+            }
+        }
+    }
+
+    /// Writes the cookies into the profile, less any that Chrome rejects.
+    pub(super) async fn store_cookies(mut self, cookies: &[Cookie]) -> Result<()> {
+        for cookie in cookies {
+            self.call("Storage.setCookies", json!({"cookies": [cookie]}))
+                .await?;
+        }
+        self.finish().await
+    }
+
+    /// Has Chrome save the profile and exit.
+    pub(super) async fn finish(mut self) -> Result<()> {
+        _ = self.call("Browser.close", json!({})).await;
+        tokio::task::spawn_blocking(move || drop(self))
+            .await
+            .map_err(failed)
+    }
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        _ = self.instance.remove(Duration::from_secs(10));
+        _ = self.child.wait();
+    }
+}
+
+fn failed(why: impl std::fmt::Display) -> Problem {
+    Problem::new(
+        Code::ChromeFailed,
+        format!("Chrome failed: {why}"),
+        "`tabmux doctor` tries the browser, and says what it needs.",
+    )
+}

@@ -1,0 +1,344 @@
+//! Identities: for each account, a profile of its own that holds its claude.ai login.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tabmux_base::{
+    files,
+    name::Name,
+    problem::{Code, Context, Problem, Result},
+};
+use tabmux_chrome::Env;
+use tabmux_logins::Sealed;
+
+use super::{Templates, WRITABLE, errand::Errand, is_open, read_json, window::Window};
+use crate::{
+    keyring::Keyring,
+    sources,
+    sources::{Haul, Source},
+};
+
+pub(super) const SESSION_COOKIE: &str = "sessionKey";
+
+/// `identity.json`. An identity without one was never finished.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Identity {
+    pub source: String,
+    pub seeded: Timestamp,
+    pub refreshed: Option<Timestamp>,
+}
+
+/// Where an account's claude.ai login comes from, and how it stands.
+#[derive(Serialize)]
+pub struct LoginState {
+    pub identity: Option<Identity>,
+    /// Its profile in the main Chrome, which is used if it has no identity.
+    pub main_profile: Option<String>,
+    pub signed_in: bool,
+    pub expires: Option<Timestamp>,
+}
+
+impl Templates {
+    pub(super) fn identity_dir(&self, account: &Name) -> PathBuf {
+        self.account_dir(account).join("identity")
+    }
+
+    fn identity(&self, account: &Name) -> Option<Identity> {
+        serde_json::from_value(read_json(&self.identity_dir(account).join("identity.json")).ok()?)
+            .ok()
+    }
+
+    pub(super) fn save_identity(&self, dir: &Path, identity: &Identity) -> Result<()> {
+        files::write_whole(&dir.join("identity.json"), json!(identity).to_string())
+            .or_explain("cannot save the identity", WRITABLE)
+    }
+
+    /// The live session cookie of a profile. Its value is never read.
+    fn session_in(&self, profile: &Path) -> Result<Option<Sealed>> {
+        let now = Timestamp::now().as_second() as f64;
+        let cookies = sources::peek(profile, |domain| self.config.is_claudes(domain))?;
+        Ok(cookies.into_iter().rfind(|sealed| {
+            sealed.cookie.name == SESSION_COOKIE && !sealed.cookie.has_expired(now)
+        }))
+    }
+
+    fn main_profile(&self, account: &Name) -> Result<Option<PathBuf>> {
+        let find = |name: String| {
+            Source::find(&name, &self.home, &self.config).map(|source| source.profile(&self.home))
+        };
+        self.account(account)?.profile.map(find).transpose()
+    }
+
+    fn login_profile(&self, account: &Name) -> Result<Option<PathBuf>> {
+        match self.identity(account) {
+            Some(_) => Ok(Some(self.identity_dir(account).join("Default"))),
+            None => self.main_profile(account),
+        }
+    }
+
+    pub fn login_state(&self, account: &Name) -> Result<LoginState> {
+        let read = || {
+            self.login_profile(account)?
+                .map_or(Ok(None), |profile| self.session_in(&profile))
+        };
+        let session = read().unwrap_or_else(|problem| {
+            tabmux_base::terminal::note(format!(
+                "warning: the login of {account} cannot be checked: {problem}"
+            ));
+            None
+        });
+        Ok(LoginState {
+            identity: self.identity(account),
+            main_profile: self.account(account)?.profile,
+            signed_in: session.is_some(),
+            expires: session.and_then(expiry),
+        })
+    }
+
+    /// The cookies of Claude's hosts, and no others, for the account's browser.
+    pub async fn claude_login(&self, account: &Name, keyring: &Keyring, env: &Env) -> Result<Haul> {
+        self.read_login(account, self.login_profile(account)?, keyring, env)
+            .await
+    }
+
+    /// The same for a command of the person's, which says when it waits for the keyring.
+    pub async fn claude_login_here(&self, account: &Name) -> Result<Haul> {
+        self.read_login_here(account, self.login_profile(account)?)
+            .await
+    }
+
+    async fn read_login_here(&self, account: &Name, profile: Option<PathBuf>) -> Result<Haul> {
+        let keyring = Keyring::default();
+        let env = tabmux_chrome::own_env();
+        let reading = self.read_login(account, profile, &keyring, &env);
+        tabmux_base::terminal::with_progress(reading, async || keyring.progress()).await
+    }
+
+    async fn read_login(
+        &self,
+        account: &Name,
+        profile: Option<PathBuf>,
+        keyring: &Keyring,
+        env: &Env,
+    ) -> Result<Haul> {
+        let config = self.config.clone();
+        let haul = match &profile {
+            Some(profile) => {
+                Haul::read(
+                    profile,
+                    move |domain| config.is_claudes(domain),
+                    keyring,
+                    env,
+                )
+                .await?
+            }
+            None => Haul::default(),
+        };
+        if haul
+            .cookies
+            .iter()
+            .any(|cookie| cookie.name == SESSION_COOKIE)
+        {
+            return Ok(haul);
+        }
+        let place = profile.map_or(
+            ": it has no identity, and no profile in the config".to_owned(),
+            |path| format!(" in {}", path.display()),
+        );
+        let advice = haul
+            .advice(&haul.count(|_| true).1)
+            .map(|advice| format!("{advice}\n"))
+            .unwrap_or_default();
+        let next = format!(
+            "{advice}A person can sign in with `tabmux template identity login {account}`."
+        );
+        Err(Problem::new(
+            Code::NeedsPerson,
+            format!("account {account} has no claude.ai login{place}"),
+            next,
+        ))
+    }
+
+    fn claim_identity(&self, account: &Name) -> Result<File> {
+        self.account(account)?;
+        let claim = self.claim(
+            &format!("identity-{}", account.folded()),
+            &format!("the identity of {account}"),
+        )?;
+        if is_open(&self.identity_dir(account)) {
+            return Err(Problem::conflict(
+                format!("a Chrome has the identity of {account} open"),
+                "Quit that Chrome first.",
+            ));
+        }
+        Ok(claim)
+    }
+
+    /// Makes the identity anew, from the account's profile in the main Chrome.
+    pub async fn seed(&self, account: &Name) -> Result<()> {
+        let _claim = self.claim_identity(account)?;
+        let profile = self.main_profile(account)?.ok_or_else(|| {
+            let next = format!("Name one in `accounts`, or sign in with `tabmux template identity login {account}`.");
+            Problem::invalid(format!("account {account} has no profile in the config to copy its login from"), next)
+        })?;
+        let login = self.read_login_here(account, Some(profile.clone())).await?;
+        let scratch = self.scratch()?;
+        let draft = scratch.dir.path().join("identity");
+        Errand::start(self, &draft)?
+            .store_cookies(&login.cookies)
+            .await?;
+        let session = self.session_in(&draft.join("Default"))?.ok_or_else(|| {
+            Problem::new(
+                Code::NeedsPerson,
+                "Chrome did not save the login",
+                format!("Use `tabmux template identity login {account}`."),
+            )
+        })?;
+        let source = format!(
+            "main-chrome:{}",
+            profile.file_name().unwrap_or_default().display()
+        );
+        self.save_identity(
+            &draft,
+            &Identity {
+                source,
+                seeded: Timestamp::now(),
+                refreshed: None,
+            },
+        )?;
+        self.replace(&draft, &self.identity_dir(account))?;
+        self.record(
+            "identity-seed",
+            json!({"account": account, "expires": expiry(session)}),
+        );
+        Ok(())
+    }
+
+    /// Has the person sign in, in the identity itself.
+    pub async fn login(&self, account: &Name, limit: Duration) -> Result<()> {
+        let (_claim, dir) = (self.claim_identity(account)?, self.identity_dir(account));
+        let updated = || {
+            self.session_in(&dir.join("Default"))
+                .ok()
+                .flatten()
+                .map(|sealed| sealed.updated)
+        };
+        let before = updated();
+        let url = format!("{}/login", self.config.claude_url.trim_end_matches('/'));
+        let task = format!(
+            "Sign in to claude.ai there as {account}. It closes once Chrome has saved the login, which takes half a minute."
+        );
+        Window::open(self, account, &dir, &[url], &task)?
+            .wait(limit, || updated() > before)
+            .await?;
+        if updated().is_none() {
+            return Err(Problem::new(
+                Code::NeedsPerson,
+                "the window was closed with nobody signed in",
+                "Run this again, and sign in.",
+            ));
+        }
+        self.save_identity(
+            &dir,
+            &Identity {
+                source: "login".to_owned(),
+                seeded: Timestamp::now(),
+                refreshed: None,
+            },
+        )?;
+        self.record(
+            "identity-login",
+            json!({"account": account, "expires": self.login_state(account)?.expires}),
+        );
+        Ok(())
+    }
+
+    /// Loads claude.ai in the identity for a while, in case that extends its login.
+    pub async fn refresh(&self, account: &Name) -> Result<()> {
+        let (_claim, dir) = (self.claim_identity(account)?, self.identity_dir(account));
+        let sign_in =
+            format!("A person can sign in with `tabmux template identity login {account}`.");
+        let identity = self.identity(account).ok_or_else(|| {
+            Problem::new(
+                Code::NeedsPerson,
+                format!("account {account} has no identity"),
+                &sign_in,
+            )
+        })?;
+        let before = self.login_state(account)?.expires;
+        // Saved first, so that one that keeps failing does not starve the others.
+        self.save_identity(
+            &dir,
+            &Identity {
+                refreshed: Some(Timestamp::now()),
+                ..identity
+            },
+        )?;
+        let mut errand = Errand::start(self, &dir)?;
+        errand
+            .call(
+                "Target.createTarget",
+                json!({"url": self.config.claude_url}),
+            )
+            .await?;
+        tokio::time::sleep(self.config.identity_refresh_seconds.seconds()).await;
+        errand.finish().await?;
+        let after = self.login_state(account)?;
+        let event = if after.signed_in {
+            "identity-refresh"
+        } else {
+            "identity-stale"
+        };
+        self.record(
+            event,
+            json!({"account": account, "expires_before": before, "expires": after.expires}),
+        );
+        if after.signed_in {
+            Ok(())
+        } else {
+            Err(Problem::new(
+                Code::NeedsPerson,
+                format!("the identity of {account} is signed out"),
+                sign_in,
+            ))
+        }
+    }
+
+    /// The accounts whose identity was last refreshed at least `age` ago, longest first.
+    pub fn unrefreshed(&self, age: Duration) -> Result<Vec<Name>> {
+        let dated = self.accounts()?.into_keys().filter_map(|name| {
+            self.identity(&name)
+                .map(|it| (it.refreshed.unwrap_or(it.seeded), name))
+        });
+        let mut due: Vec<_> = dated
+            .filter(|(last, _)| *last + age <= Timestamp::now())
+            .collect();
+        due.sort();
+        Ok(due.into_iter().map(|(_, name)| name).collect())
+    }
+
+    /// The one identity that a gc should refresh.
+    pub fn due(&self) -> Result<Option<Name>> {
+        let age = self.config.identity_refresh_hours.hours();
+        let due = if age.is_zero() {
+            Vec::new()
+        } else {
+            self.unrefreshed(age)?
+        };
+        Ok(due
+            .into_iter()
+            .find(|name| self.claim_identity(name).is_ok()))
+    }
+}
+
+fn expiry(session: Sealed) -> Option<Timestamp> {
+    Timestamp::from_second(session.cookie.expires as i64)
+        .ok()
+        .filter(|_| session.cookie.expires > 0.0)
+}

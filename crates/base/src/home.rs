@@ -1,0 +1,199 @@
+//! Where tabmux keeps its files.
+
+use std::{
+    collections::BTreeSet,
+    env,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    name::Name,
+    problem::{Context, Problem, Result},
+};
+
+pub const STAND_IN_NAME: &str = "tabmux-chrome";
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    /// State, sockets and profiles.
+    pub dir: PathBuf,
+    pub config_file: PathBuf,
+    /// Whether `TABMUX_CONFIG` named the config file, which must then exist.
+    pub config_named: bool,
+    /// Holds the profiles of the browsers that were made over the network.
+    pub data_root: PathBuf,
+}
+
+impl Home {
+    pub fn locate() -> Result<Self> {
+        let chosen = path_variable("TABMUX_HOME")?;
+        let usual = |base: Option<PathBuf>| {
+            chosen
+                .clone()
+                .or(base.map(|base| base.join("tabmux")))
+                .ok_or_else(|| {
+                    Problem::invalid(
+                        "this user has no home folder",
+                        "Set TABMUX_HOME to a folder for tabmux's files.",
+                    )
+                })
+        };
+        let dir = usual(dirs::state_dir().or_else(dirs::data_local_dir))?;
+        let named = path_variable("TABMUX_CONFIG")?;
+        let config_named = named.is_some();
+        let config_file = named.map_or_else(
+            || usual(dirs::config_dir()).map(|dir| dir.join("config.toml")),
+            Ok,
+        )?;
+        Ok(Self {
+            data_root: dir.join("sessions"),
+            dir,
+            config_file,
+            config_named,
+        })
+    }
+
+    pub fn create(&self) -> Result<()> {
+        tabmux_os::create_private_dir(&self.dir).or_explain(
+            format!("cannot create {}", self.dir.display()),
+            "Set TABMUX_HOME to a folder you can write.",
+        )
+    }
+
+    pub fn socket(&self) -> Result<PathBuf> {
+        let path = self.dir.join("daemon.sock");
+        tabmux_os::check_socket_path(&path).map_err(|_| {
+            Problem::invalid(
+                format!(
+                    "{} is too long for a socket: the limit is about 100 bytes",
+                    path.display()
+                ),
+                "Set TABMUX_HOME to a shorter path, or to a symlink to this folder.",
+            )
+        })?;
+        Ok(path)
+    }
+
+    pub fn lock_file(&self) -> PathBuf {
+        self.dir.join("daemon.lock")
+    }
+
+    pub fn log_file(&self) -> PathBuf {
+        self.dir.join("daemon.log")
+    }
+
+    pub fn state_file(&self) -> PathBuf {
+        self.dir.join("state.db")
+    }
+
+    pub fn events_file(&self) -> PathBuf {
+        self.dir.join("events.jsonl")
+    }
+
+    /// Holds what the guard remembers of each session.
+    pub fn guard_dir(&self) -> PathBuf {
+        self.dir.join("guard")
+    }
+
+    /// Holds the extension, for Chrome to load.
+    pub fn extension_dir(&self) -> PathBuf {
+        self.dir.join("extension")
+    }
+
+    pub fn stand_in(&self) -> PathBuf {
+        self.dir
+            .join(STAND_IN_NAME)
+            .with_extension(env::consts::EXE_EXTENSION)
+    }
+
+    /// Holds the links that lead Playwright to the stand-in.
+    pub fn playwright_dir(&self) -> PathBuf {
+        self.dir.join("playwright")
+    }
+
+    /// Holds one folder for each running Chrome.
+    pub fn running_dir(&self) -> PathBuf {
+        self.dir.join("running")
+    }
+
+    /// The config file, if the caller named one. The daemon then reads that one for the caller's request.
+    pub fn named_config(&self) -> Option<PathBuf> {
+        self.config_named.then(|| self.config_file.clone())
+    }
+
+    /// Holds the Chromes in which `doctor` loads its page.
+    pub fn trials_dir(&self) -> PathBuf {
+        self.dir.join("trials")
+    }
+
+    /// On macOS, holds the copy of the browser that throwaways run on. The ending keeps Spotlight out.
+    pub fn apps_dir(&self) -> PathBuf {
+        self.dir.join("apps.noindex")
+    }
+
+    /// Holds the profiles of kept browsers.
+    pub fn profiles_dir(&self) -> PathBuf {
+        self.dir.join("profiles")
+    }
+
+    pub fn kept_profile(&self, browser: &Name) -> PathBuf {
+        let found = subfolders(&self.data_root)
+            .into_iter()
+            .find(|folder| browser.is(folder));
+        found.map_or_else(
+            || self.profiles_dir().join(browser.folded()),
+            |folder| self.data_root.join(folder),
+        )
+    }
+
+    /// `default` is a throwaway, whatever folders there are.
+    pub fn is_kept(&self, browser: &Name) -> bool {
+        !browser.is(crate::name::DEFAULT_BROWSER) && self.kept_profile(browser).is_dir()
+    }
+
+    pub fn kept_browsers(&self) -> Vec<Name> {
+        let folders = [self.profiles_dir(), self.data_root.clone()]
+            .into_iter()
+            .flat_map(|dir| subfolders(&dir));
+        Vec::from_iter(
+            folders
+                .filter_map(|name| name.try_into().ok())
+                .collect::<BTreeSet<_>>(),
+        )
+    }
+
+    /// On the far side of a link, what the next link needs to carry on.
+    pub fn link_file(&self) -> PathBuf {
+        self.dir.join("link.json")
+    }
+}
+
+/// The names of the real folders in `dir`, which leaves out symlinks.
+pub fn subfolders(dir: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect()
+}
+
+/// A variable's value without stray spaces. An empty one counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    Some(env::var_os(name)?.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// A path as typed where no shell expands it, such as in an MCP server's settings.
+pub fn expand_tilde(path: &str) -> PathBuf {
+    match (Path::new(path).strip_prefix("~"), env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
+}
+
+fn path_variable(name: &str) -> Result<Option<PathBuf>> {
+    let path = variable(name).map(|value| std::path::absolute(expand_tilde(&value)));
+    path.transpose().or_explain(
+        format!("cannot resolve {name}"),
+        "Give it as an absolute path.",
+    )
+}

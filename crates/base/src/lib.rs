@@ -1,0 +1,31 @@
+//! What every part of tabmux shares: names, errors, the home and the config. It knows nothing of leases.
+//!
+//! Internal to tabmux: any item may change in any release.
+
+#![doc(hidden)]
+
+pub mod admin_token;
+pub mod cdp;
+pub mod chrome_choice;
+pub mod config;
+pub mod delivery;
+pub mod dialog;
+pub mod files;
+pub mod frames;
+pub mod home;
+pub mod link_memory;
+pub mod name;
+pub mod net;
+pub mod picking;
+pub mod preferences;
+pub mod problem;
+pub mod program;
+pub mod random;
+pub mod refusal;
+pub mod sign_in;
+pub mod state;
+pub mod sync;
+pub mod terminal;
+pub mod tls;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

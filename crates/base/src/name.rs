@@ -1,0 +1,151 @@
+//! Names of sessions, browsers and labels.
+
+use std::{cmp::Ordering, fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+const LONGEST: usize = 128;
+/// The person's everyday Chrome.
+pub const MINE: &str = "mine";
+pub const DEFAULT_BROWSER: &str = "default";
+
+/// A profile's name as it stands after `mine:`.
+pub fn slug(profile: &str) -> String {
+    let words = profile
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty());
+    words
+        .collect::<Vec<_>>()
+        .join("-")
+        .to_lowercase()
+        .chars()
+        .take(LONGEST / 4)
+        .collect()
+}
+
+/// Safe in a path, a URL and a shell. It keeps its spelling but compares without regard to case, as folder names do
+/// on macOS and Windows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Name(String);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0}. Use up to {LONGEST} letters, digits, dots, dashes and underscores, as in \"review-2\""
+)]
+pub struct BadName(String);
+
+impl Name {
+    /// The form that is the same for all equal names.
+    pub fn folded(&self) -> String {
+        self.0.to_ascii_lowercase()
+    }
+
+    /// For `mine` the empty text, and for `mine:PROFILE` that profile.
+    pub fn profile_of_mine(&self) -> Option<&str> {
+        let (first, profile) = self.0.split_once(':').unwrap_or((&self.0, ""));
+        first.eq_ignore_ascii_case(MINE).then_some(profile)
+    }
+
+    pub fn is(&self, text: &str) -> bool {
+        self.0.eq_ignore_ascii_case(text)
+    }
+}
+
+impl FromStr for Name {
+    type Err = BadName;
+
+    /// As typed on a command line, where a name that starts with a dash could not be typed again.
+    fn from_str(text: &str) -> Result<Self, BadName> {
+        match Self::try_from(text.to_owned())? {
+            name if name.0.starts_with('-') => {
+                Err(BadName("a name cannot start with a dash".to_owned()))
+            }
+            name => Ok(name),
+        }
+    }
+}
+
+impl TryFrom<String> for Name {
+    type Error = BadName;
+
+    fn try_from(text: String) -> Result<Self, BadName> {
+        let text = text.trim();
+        if let Some((_, profile)) = text
+            .split_once(':')
+            .filter(|(first, rest)| first.eq_ignore_ascii_case(MINE) && !slug(rest).is_empty())
+        {
+            return Ok(Self(format!("{MINE}:{}", slug(profile))));
+        }
+        let why = match text
+            .chars()
+            .find(|c| !c.is_ascii_alphanumeric() && !"._-".contains(*c))
+        {
+            Some(c) => format!("a name cannot contain {c:?}"),
+            None if text.is_empty() => "the name is empty".to_owned(),
+            None if text.len() > LONGEST => format!("the name is {} characters long", text.len()),
+            // Windows drops a folder's last dots.
+            None if [".", ".."].contains(&text) || cfg!(windows) && text.ends_with('.') => {
+                format!("{text:?} is no name")
+            }
+            None => return Ok(Self(text.to_owned())),
+        };
+        Err(BadName(why))
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl PartialEq for Name {
+    fn eq(&self, other: &Self) -> bool {
+        self.is(&other.0)
+    }
+}
+
+impl Eq for Name {}
+
+impl Ord for Name {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.folded().cmp(&other.folded())
+    }
+}
+
+impl PartialOrd for Name {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::{Component, Path};
+
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn case_and_stray_spaces_make_no_difference() {
+        assert_eq!(
+            " Work\r\n".parse::<Name>().unwrap(),
+            "work".parse().unwrap()
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn a_name_is_one_ordinary_path_component(text in r"[a./\\: \-é]{0,4}") {
+            if let Ok(name) = text.parse::<Name>() {
+                let folded = name.folded();
+                let components: Vec<_> = Path::new(&folded).components().collect();
+                prop_assert_eq!(components, [Component::Normal(folded.as_ref())]);
+            }
+        }
+    }
+}
