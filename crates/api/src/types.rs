@@ -6,7 +6,10 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tabmux_base::{config::Amount, name::Name};
+use tabmux_base::{
+    name::Name,
+    units::{Hours, Minutes, Seconds},
+};
 use tabmux_chrome::{Env, Launch};
 use tabmux_logins::{Site, Skip};
 use tabmux_mux::{Jar, Way};
@@ -26,8 +29,8 @@ pub struct LeaseRequest {
     pub purpose: Option<String>,
     pub origin: Option<String>,
     pub owner: Option<Process>,
-    pub hold_minutes: Option<Amount>,
-    pub wait_seconds: Option<Amount>,
+    pub hold_minutes: Option<Minutes>,
+    pub wait_seconds: Option<Seconds>,
     pub browser: Option<Name>,
     #[serde(default)]
     pub keep: bool,
@@ -163,7 +166,7 @@ pub struct LeaseGrant {
     pub port: Option<u16>,
     pub owner_pid: Option<u32>,
     /// `None` if idleness never ends the lease.
-    pub idle_minutes: Option<Amount>,
+    pub idle_minutes: Option<Minutes>,
     pub logins: Vec<LoginReport>,
     pub only: Vec<Site>,
     pub account: Option<Name>,
@@ -210,7 +213,7 @@ pub struct DownRequest {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct GcRequest {
-    pub older_than_hours: Option<Amount>,
+    pub older_than_hours: Option<Hours>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -1,7 +1,6 @@
 //! `config.toml`. Every key is optional.
 
 mod accounts;
-mod amount;
 mod network;
 
 use std::{
@@ -18,7 +17,6 @@ use tabmux_os::Os;
 
 pub use self::{
     accounts::{Account, ExtensionId},
-    amount::Amount,
     network::{Overrides, PublicHost, SocketForwarding},
 };
 use crate::{
@@ -27,6 +25,7 @@ use crate::{
     name::Name,
     problem::{Problem, Result},
     refusal,
+    units::{Hours, Megabytes, Minutes, Seconds},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,21 +52,21 @@ pub struct Config {
     pub admin_token_file: Option<PathBuf>,
     #[serde(deserialize_with = "path")]
     pub data_root: Option<PathBuf>,
-    pub launch_timeout_seconds: Amount,
-    pub session_idle_minutes: Amount,
+    pub launch_timeout_seconds: Seconds,
+    pub session_idle_minutes: Minutes,
     pub command_log_size: u16,
-    pub drain_seconds: Amount,
+    pub drain_seconds: Seconds,
     pub ask_command: Option<String>,
-    pub link_grace_seconds: Amount,
+    pub link_grace_seconds: Seconds,
     pub socket_forwarding: SocketForwarding,
     pub max_browsers: usize,
     pub max_leases: usize,
     pub max_tabs_per_lease: usize,
     pub min_free_memory_mb: u64,
-    pub linger_seconds: Amount,
-    pub idle_minutes: Amount,
-    pub daemon_idle_seconds: Amount,
-    pub max_backlog_mb: Amount,
+    pub linger_seconds: Seconds,
+    pub idle_minutes: Minutes,
+    pub daemon_idle_seconds: Seconds,
+    pub max_backlog_mb: Megabytes,
     pub owner_process_names: Vec<String>,
     pub origin_command: Option<String>,
     #[serde(deserialize_with = "path")]
@@ -89,8 +88,8 @@ pub struct Config {
     pub claude_hosts: Vec<Site>,
     pub claude_url: String,
     pub web_store_url: String,
-    pub identity_refresh_hours: Amount,
-    pub identity_refresh_seconds: Amount,
+    pub identity_refresh_hours: Hours,
+    pub identity_refresh_seconds: Seconds,
     #[serde(deserialize_with = "path")]
     pub native_messaging_hosts: Option<PathBuf>,
     #[serde(deserialize_with = "path")]
@@ -115,21 +114,21 @@ impl Default for Config {
             tls_key: None,
             admin_token_file: None,
             data_root: None,
-            launch_timeout_seconds: Amount(30.0),
-            session_idle_minutes: Amount(30.0),
+            launch_timeout_seconds: Seconds::new(30),
+            session_idle_minutes: Minutes::new(30),
             command_log_size: 200,
-            drain_seconds: Amount(0.0),
+            drain_seconds: Seconds::new(0),
             ask_command: None,
-            link_grace_seconds: Amount(60.0),
+            link_grace_seconds: Seconds::new(60),
             socket_forwarding: SocketForwarding::default(),
             max_browsers: 16,
             max_leases: 500,
             max_tabs_per_lease: 128,
             min_free_memory_mb: 256,
-            linger_seconds: Amount(60.0),
-            idle_minutes: Amount(120.0),
-            daemon_idle_seconds: Amount(60.0),
-            max_backlog_mb: Amount(64.0),
+            linger_seconds: Seconds::new(60),
+            idle_minutes: Minutes::new(120),
+            daemon_idle_seconds: Seconds::new(60),
+            max_backlog_mb: Megabytes::new(64),
             owner_process_names: ["claude", "codex", "cursor-agent", "gemini"]
                 .map(String::from)
                 .into(),
@@ -152,8 +151,8 @@ impl Default for Config {
                 .collect(),
             claude_url: "https://claude.ai".to_owned(),
             web_store_url: "https://chromewebstore.google.com".to_owned(),
-            identity_refresh_hours: Amount(24.0),
-            identity_refresh_seconds: Amount(90.0),
+            identity_refresh_hours: Hours::new(24),
+            identity_refresh_seconds: Seconds::new(90),
             native_messaging_hosts: None,
             chrome_app_src: None,
             apps_dir: None,
@@ -449,12 +448,6 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), ..Default::default() })]
 
-        #[test]
-        fn any_accepted_amount_is_a_usable_time(number in prop_oneof![any::<f64>(), 0.0..2e6]) {
-            if let Ok(amount) = number.to_string().parse::<Amount>() {
-                prop_assert!(jiff::Timestamp::now().checked_add(amount.hours()).is_ok());
-            }
-        }
 
         #[test]
         fn any_address_reads_back(ip: std::net::IpAddr, port: u16) {

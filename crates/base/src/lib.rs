@@ -27,5 +27,6 @@ pub mod state;
 pub mod sync;
 pub mod terminal;
 pub mod tls;
+pub mod units;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

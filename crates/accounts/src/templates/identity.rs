@@ -287,7 +287,7 @@ impl Templates {
                 json!({"url": self.config.claude_url}),
             )
             .await?;
-        tokio::time::sleep(self.config.identity_refresh_seconds.seconds()).await;
+        tokio::time::sleep(self.config.identity_refresh_seconds.duration()).await;
         errand.finish().await?;
         let after = self.login_state(account)?;
         let event = if after.signed_in {
@@ -325,7 +325,7 @@ impl Templates {
 
     /// The one identity that a gc should refresh.
     pub fn due(&self) -> Result<Option<Name>> {
-        let age = self.config.identity_refresh_hours.hours();
+        let age = self.config.identity_refresh_hours.duration();
         let due = if age.is_zero() {
             Vec::new()
         } else {

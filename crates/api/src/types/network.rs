@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, path::PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tabmux_base::{
-    config::Amount,
     name::Name,
     problem::{Problem, Result},
+    units::Seconds,
 };
 use tabmux_logins::Site;
 
@@ -115,7 +115,7 @@ pub struct Health {
 pub struct AskRequest {
     pub message: String,
     #[serde(alias = "timeout", alias = "timeoutSeconds")]
-    pub timeout_seconds: Option<Amount>,
+    pub timeout_seconds: Option<Seconds>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,13 +4,18 @@ use std::{
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
     path::PathBuf,
     str::FromStr,
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Amount, Config};
-use crate::{home::expand_tilde, name::Name};
+use super::Config;
+use crate::{
+    home::expand_tilde,
+    name::Name,
+    units::{Minutes, Seconds, Time},
+};
 
 /// A host, perhaps with a port, or a whole base URL.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -103,11 +108,11 @@ pub struct Overrides {
     #[arg(long, value_name = "HOST")]
     public_host: Option<PublicHost>,
     /// How long Chrome gets to start, such as 15s [default: `launch_timeout_seconds`]
-    #[arg(long, value_name = "TIME", value_parser = seconds)]
-    launch_timeout: Option<Amount>,
+    #[arg(long, value_name = "TIME", value_parser = time::<1>)]
+    launch_timeout: Option<Seconds>,
     /// Stop a browser that was dialled by name after this long with no connection, such as 1h [default: `session_idle_minutes`]
-    #[arg(long, value_name = "TIME", value_parser = seconds)]
-    idle_ttl: Option<Amount>,
+    #[arg(long, value_name = "TIME", value_parser = time::<60>)]
+    idle_ttl: Option<Minutes>,
     /// How many calls each browser's command log holds [default: `command_log_size`]
     #[arg(long, value_name = "N")]
     command_log_size: Option<u16>,
@@ -143,9 +148,7 @@ impl Overrides {
             launch_timeout_seconds: flags
                 .launch_timeout
                 .unwrap_or(config.launch_timeout_seconds),
-            session_idle_minutes: flags
-                .idle_ttl
-                .map_or(config.session_idle_minutes, |ttl| Amount(ttl.0 / 60.0)),
+            session_idle_minutes: flags.idle_ttl.unwrap_or(config.session_idle_minutes),
             command_log_size: flags.command_log_size.unwrap_or(config.command_log_size),
             tls_cert: flags.tls_cert.or(config.tls_cert),
             tls_key: flags.tls_key.or(config.tls_key),
@@ -184,14 +187,14 @@ fn absolute(text: &str) -> std::io::Result<PathBuf> {
     std::path::absolute(expand_tilde(text.trim()))
 }
 
-fn seconds(text: &str) -> Result<Amount, &'static str> {
+/// Takes a time with its unit, as a Go program would.
+fn time<const UNIT: u32>(text: &str) -> Result<Time<UNIT>, &'static str> {
+    const EXPECTED: &str = "expected a time with its unit, such as 15s, 30m or 1h30m";
     let text = text.trim().to_lowercase();
-    let span = if text == "0" {
-        Ok(jiff::SignedDuration::ZERO)
-    } else {
-        text.parse()
-    };
-    span.map_err(|_| "expected a time with its unit, such as 15s, 30m or 1h30m")?
-        .as_secs_f64()
-        .try_into()
+    if text == "0" {
+        return Ok(Time::new(0));
+    }
+    let span: jiff::SignedDuration = text.parse().map_err(|_| EXPECTED)?;
+    let duration = Duration::try_from(span).map_err(|_| EXPECTED)?;
+    Time::try_from(duration)
 }

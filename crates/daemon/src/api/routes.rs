@@ -255,7 +255,7 @@ async fn reload_extensions(State(daemon): Shared, Valid(build): Valid<String>) -
 }
 
 async fn gc(State(daemon): Shared, Valid(request): Valid<GcRequest>) -> Result<Json<Cleanup>> {
-    let older_than = request.older_than_hours.map(|amount| amount.hours());
+    let older_than = request.older_than_hours.map(|amount| amount.duration());
     to_the_end(async move { Ok(daemon.gc_now(older_than).await) })
         .await
         .map(Json)

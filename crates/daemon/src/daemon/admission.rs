@@ -7,9 +7,10 @@ use std::{
 
 use tabmux_api::types::LeaseRequest;
 use tabmux_base::{
-    config::{Amount, Config},
+    config::Config,
     name::Name,
     problem::{Code, Problem, Result},
+    units::Seconds,
 };
 use tabmux_mux::Mux;
 
@@ -51,7 +52,7 @@ impl Daemon {
         &self,
         need: Need,
         (principal, session): (&Principal, &Name),
-        wait: Option<Amount>,
+        wait: Option<Seconds>,
         config: &Config,
     ) -> Result<Place<'_>> {
         let (place, asked) = (Place(self, random_hex::<8>()), Instant::now());
@@ -90,9 +91,14 @@ impl Daemon {
                     .for_each(|board| board.with(Mux::drop_spares));
                 squeezed = Some(Duration::from_millis(500));
             }
-            if asked.elapsed() >= wait.map(Amount::seconds).max(squeezed).unwrap_or_default() {
+            if asked.elapsed()
+                >= wait
+                    .map(Seconds::duration)
+                    .max(squeezed)
+                    .unwrap_or_default()
+            {
                 let waited = wait
-                    .map(|wait| format!("gave up after {} seconds: ", wait.0))
+                    .map(|wait| format!("gave up after {} seconds: ", wait))
                     .unwrap_or_default();
                 let next = "Queue with --wait SECONDS, end something with `tabmux down`, or raise the limit in the config.";
                 return Err(Problem::new(

@@ -109,7 +109,7 @@ impl Daemon {
             request.message.trim().replace('\0', ""),
             request
                 .timeout_seconds
-                .map_or(USUAL_WAIT, |wait| wait.seconds()),
+                .map_or(USUAL_WAIT, |wait| wait.duration()),
         );
         check_length("the message", &message)?;
         if message.is_empty() || wait > LONGEST_WAIT {

@@ -13,9 +13,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tabmux_api::types::BrowserKind;
 use tabmux_base::{
-    config::Amount,
     name::Name,
     problem::{Code, Problem},
+    units::Seconds,
 };
 use tabmux_chrome::{Exit, Launch};
 
@@ -34,7 +34,7 @@ pub struct BrowserRecord {
     /// The browsers to try, in order, if that of `launch` does not start.
     #[serde(default)]
     pub fallbacks: Vec<PathBuf>,
-    pub linger_seconds: Amount,
+    pub linger_seconds: Seconds,
     pub downloads_dir: Option<PathBuf>,
     pub created: Timestamp,
     /// The folder in `running` of its latest Chrome.

@@ -208,7 +208,7 @@ impl Daemon {
             let unused = self.tables().leases_in(&browser).next().is_none();
             let (alive, record) = (browser.board().is_some(), browser.record());
             let linger = if record.may_linger() {
-                record.linger_seconds.seconds()
+                record.linger_seconds.duration()
             } else {
                 Duration::ZERO
             };

@@ -51,7 +51,7 @@ impl Daemon {
             if !self.is_empty() || is_needed {
                 last_busy = Instant::now();
             } else if mode == Mode::OnDemand
-                && last_busy.elapsed() >= self.config.daemon_idle_seconds.seconds()
+                && last_busy.elapsed() >= self.config.daemon_idle_seconds.duration()
             {
                 return;
             }

@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tabmux_api::types::LeaseKind;
-use tabmux_base::{config::Amount, name::Name};
+use tabmux_base::{name::Name, units::Minutes};
 use tabmux_logins::{Rules, Site};
 use tabmux_mux::{Fence, Jar, LeaseId, LeaseTerms};
 use tabmux_os::Process;
@@ -32,7 +32,7 @@ pub struct LeaseRecord {
     pub owner: Option<Process>,
     pub port: Option<u16>,
     /// `None` if idleness never ends it.
-    pub idle_minutes: Option<Amount>,
+    pub idle_minutes: Option<Minutes>,
     pub held_until: Option<Timestamp>,
     pub created: Timestamp,
     pub resume: Option<String>,
@@ -166,7 +166,7 @@ impl Lease {
         );
         drop(record);
         if held
-            || limit.is_none_or(|limit| self.idle() <= limit.minutes())
+            || limit.is_none_or(|limit| self.idle() <= limit.duration())
             || self.ask_view().is_some()
         {
             return None;

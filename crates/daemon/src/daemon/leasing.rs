@@ -252,7 +252,7 @@ impl Daemon {
             origin: request.origin.clone(),
             owner: request.owner,
             port: None,
-            idle_minutes: idle_limit.filter(|limit| !limit.minutes().is_zero()),
+            idle_minutes: idle_limit.filter(|limit| !limit.duration().is_zero()),
             held_until: None,
             created: Timestamp::now(),
             resume: request.resume.clone(),
@@ -343,7 +343,7 @@ impl Daemon {
         record.owner = request.owner.or(record.owner);
         record.held_until = request
             .hold_minutes
-            .map(|hold| Timestamp::now() + hold.minutes())
+            .map(|hold| Timestamp::now() + hold.duration())
             .or(record.held_until);
         self.require_live(lease)?;
         self.store.save_lease(Some(lease.id), &record)?;
@@ -354,7 +354,7 @@ impl Daemon {
             return Ok(None);
         }
         let (board, start_notices) = self
-            .ensure_running(lease, request.wait_seconds.filter(|wait| wait.0 > 0.0))
+            .ensure_running(lease, request.wait_seconds.filter(|wait| !wait.is_zero()))
             .await?;
         self.require_live(lease)?;
         let terms = lease.terms();

@@ -273,7 +273,7 @@ impl Daemon {
     async fn drain(&self) {
         self.tables().draining = true;
         let asked = Instant::now();
-        while self.has_clients() && asked.elapsed() < self.config.drain_seconds.seconds() {
+        while self.has_clients() && asked.elapsed() < self.config.drain_seconds.duration() {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }

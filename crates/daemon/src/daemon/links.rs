@@ -72,7 +72,7 @@ impl Daemon {
         };
         let links = &mut self.tables().links;
         links.retain(|_, link| {
-            link.view.up || link.since.elapsed() <= self.config.link_grace_seconds.seconds()
+            link.view.up || link.since.elapsed() <= self.config.link_grace_seconds.duration()
         });
         let siblings = name.split_once('/').map_or(0, |(token, _)| {
             links
@@ -205,7 +205,7 @@ impl Daemon {
                     .collect(),
                 sockets: self.with_link(name, streams, |link| link.watched.clone())?,
                 prefix: config.container_path_prefix.clone(),
-                grace_seconds: self.config.link_grace_seconds.seconds().as_secs(),
+                grace_seconds: self.config.link_grace_seconds.duration().as_secs(),
             };
             let turn = async {
                 frames::say(&mut control, &news).await?;
@@ -326,7 +326,7 @@ impl Daemon {
             .map_or(Some(self.started), |link| {
                 (!link.view.up).then_some(link.since)
             });
-        down_since.is_some_and(|since| since.elapsed() > self.config.link_grace_seconds.seconds())
+        down_since.is_some_and(|since| since.elapsed() > self.config.link_grace_seconds.duration())
     }
 
     pub fn links(&self, principal: &Principal) -> Vec<LinkView> {

@@ -83,7 +83,7 @@ impl Daemon {
                         profile,
                         None,
                         config,
-                        config.launch_timeout_seconds.seconds(),
+                        config.launch_timeout_seconds.duration(),
                     )
                     .await?,
                 ),

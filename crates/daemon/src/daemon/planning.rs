@@ -11,10 +11,11 @@ use tabmux_accounts::templates::Templates;
 use tabmux_api::types::{BrowserKind, LaunchRequest, LeaseKind, LeaseRequest};
 use tabmux_base::{
     chrome_choice::{Chooser, Purpose, SEARCH_VARIABLES},
-    config::{Amount, Config},
+    config::Config,
     home::Home,
     name::{DEFAULT_BROWSER, Name},
     problem::{Code, Problem, Result},
+    units::Seconds,
 };
 use tabmux_chrome::{Env, Launch, flags};
 use tabmux_os::Os;
@@ -287,7 +288,7 @@ impl Daemon {
             fallbacks,
             profile: kept.then_some(profile),
             linger_seconds: if wishes.named {
-                Amount(0.0)
+                Seconds::new(0)
             } else {
                 config.linger_seconds
             },

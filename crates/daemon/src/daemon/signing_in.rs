@@ -75,7 +75,7 @@ impl Daemon {
         let asked = Instant::now();
         let patience = request
             .wait_seconds
-            .map(|wait| wait.seconds())
+            .map(|wait| wait.duration())
             .unwrap_or_default();
         while self.refuse_during_sign_in(request).is_err() && asked.elapsed() < patience {
             tokio::time::sleep(Duration::from_millis(200)).await;

@@ -5,10 +5,10 @@ use tabmux_api::{
     types::{Answer, AskRequest, AskView, LeaseKind, LeaseView, Outcome},
 };
 use tabmux_base::{
-    config::Amount,
     home::Home,
     picking::the_lease,
     problem::{Code, Problem, Result},
+    units::Seconds,
 };
 
 use super::{
@@ -26,7 +26,7 @@ pub struct Args {
     lease: WhichLease,
     /// How long to wait [default: 600]
     #[arg(long, visible_alias = "wait", value_name = "SECONDS")]
-    timeout: Option<Amount>,
+    timeout: Option<Seconds>,
     /// Print the answer as JSON
     #[arg(long)]
     json: bool,

@@ -11,9 +11,9 @@ use jiff::{Timestamp, tz::TimeZone};
 use serde_json::{Map, Value};
 use tabmux_api::events::older;
 use tabmux_base::{
-    config::Amount,
     home::{Home, variable},
     problem::{Context, Result},
+    units::Hours,
 };
 
 use super::output::{note, printable, say, word};
@@ -22,7 +22,7 @@ use super::output::{note, printable, say, word};
 pub struct Args {
     /// Only the last H hours
     #[arg(long, value_name = "H")]
-    since: Option<Amount>,
+    since: Option<Hours>,
     /// Keep printing events as they happen
     #[arg(long, short)]
     follow: bool,
@@ -34,7 +34,7 @@ pub struct Args {
 pub fn run(home: &Home, args: Args) -> Result<()> {
     let (file, since) = (
         home.events_file(),
-        args.since.map(|hours| Timestamp::now() - hours.hours()),
+        args.since.map(|hours| Timestamp::now() - hours.duration()),
     );
     if variable("TABMUX_URL").is_some() {
         note(

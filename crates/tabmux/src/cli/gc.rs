@@ -5,7 +5,7 @@ use tabmux_api::{
     client::{Client, Start},
     types::{Cleanup, GcRequest},
 };
-use tabmux_base::{config::Amount, home::Home, problem::Result};
+use tabmux_base::{home::Home, problem::Result, units::Hours};
 
 use super::{load_config, output, template::interruptibly};
 
@@ -13,7 +13,7 @@ use super::{load_config, output, template::interruptibly};
 pub struct Args {
     /// Also close the browsers that are older than H hours, ending their leases
     #[arg(long, value_name = "H")]
-    older_than: Option<Amount>,
+    older_than: Option<Hours>,
     /// Print what was removed as JSON
     #[arg(long)]
     json: bool,

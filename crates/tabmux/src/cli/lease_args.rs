@@ -8,11 +8,11 @@ use tabmux_api::{
 };
 use tabmux_base::{
     chrome_choice::SEARCH_VARIABLES,
-    config::Amount,
     home::{Home, variable},
     name::Name,
     problem::{Problem, Result},
     refusal,
+    units::{Minutes, Seconds},
 };
 use tabmux_chrome::Env;
 use tabmux_logins::{BadSite, Site};
@@ -72,10 +72,10 @@ pub struct LeaseArgs {
     pub owner: Option<u32>,
     /// Keep the lease for this many minutes even if it is idle
     #[arg(long, value_name = "MIN")]
-    pub hold: Option<Amount>,
+    pub hold: Option<Minutes>,
     /// Queue for this long if a limit is reached, and give Chrome this long to start [default: no queue, and 30]
     #[arg(long, value_name = "SECONDS")]
-    pub wait: Option<Amount>,
+    pub wait: Option<Seconds>,
     /// The browser to use, started if need be; `mine` is your everyday Chrome [default: default]
     #[arg(long, value_name = "NAME")]
     pub browser: Option<Name>,

@@ -3,10 +3,11 @@
 use serde::Serialize;
 use tabmux_accounts::templates::{Templates, identity::LoginState};
 use tabmux_base::{
-    config::{Amount, ExtensionId},
+    config::ExtensionId,
     home::Home,
     name::Name,
     problem::{Code, Context, Problem, Result},
+    units::{Hours, Seconds},
 };
 
 use super::{
@@ -77,7 +78,7 @@ pub enum Identity {
         which: Which,
         /// Only if it was last refreshed more than H hours ago
         #[arg(long, value_name = "H", default_value = "0", hide_default_value = true)]
-        if_older_than: Amount,
+        if_older_than: Hours,
     },
 }
 
@@ -95,7 +96,7 @@ pub struct Which {
 pub struct Patience {
     /// How long to wait for the person
     #[arg(long, value_name = "SECONDS", default_value = "900")]
-    wait: Amount,
+    wait: Seconds,
 }
 
 #[derive(Serialize)]
@@ -143,7 +144,7 @@ async fn dispatch(templates: &Templates, args: Args) -> Result<()> {
         }
         Args::Init { with, patience, .. } => {
             templates
-                .build_base(&with, false, patience.wait.seconds())
+                .build_base(&with, false, patience.wait.duration())
                 .await?;
             say(
                 "The base is ready. Next, for each account: `tabmux template identity seed` or `login`, then `tabmux template pair`.",
@@ -151,12 +152,12 @@ async fn dispatch(templates: &Templates, args: Args) -> Result<()> {
         }
         Args::AddExtension { id, patience } => {
             templates
-                .build_base(&[id], true, patience.wait.seconds())
+                .build_base(&[id], true, patience.wait.duration())
                 .await?;
             say("The base has the extension. Browsers that start from now on have it too.");
         }
         Args::Pair { account, patience } => {
-            let id = templates.pair(&account, patience.wait.seconds()).await?;
+            let id = templates.pair(&account, patience.wait.duration()).await?;
             say(format!(
                 "Paired {account} as device {id}. Next: tabmux up --account {account} --sites H,H"
             ));
@@ -171,7 +172,7 @@ async fn dispatch(templates: &Templates, args: Args) -> Result<()> {
             }
         }
         Args::Identity(Identity::Login { account, patience }) => {
-            templates.login(&account, patience.wait.seconds()).await?;
+            templates.login(&account, patience.wait.duration()).await?;
             say(describe(&report(templates, account)?));
         }
         Args::Identity(Identity::Seed(Which { account, .. })) => {
@@ -191,7 +192,7 @@ async fn dispatch(templates: &Templates, args: Args) -> Result<()> {
             which: Which { account, .. },
             if_older_than,
         }) => {
-            let mut due = templates.unrefreshed(if_older_than.hours())?;
+            let mut due = templates.unrefreshed(if_older_than.duration())?;
             if let Some(one) = account {
                 // One with no identity gets its error.
                 let wanted = due.contains(&one) || templates.login_state(&one)?.identity.is_none();

@@ -83,7 +83,7 @@ async fn try_browser(executable: &Path, config: &Config, trials: &Path) -> Resul
     };
     let instance = Instance::at(trials.join(random_hex::<6>()));
 
-    let outcome = run(&instance, &launch, config.launch_timeout_seconds.seconds()).await;
+    let outcome = run(&instance, &launch, config.launch_timeout_seconds.duration()).await;
     let outcome =
         outcome.map_err(|symptom| Failure::observed(executable, symptom, &instance.stderr()));
     remove(

@@ -9,8 +9,8 @@ use std::{
 use serde_json::json;
 use tabmux_api::types::{BrowserKind, ClosedBrowser};
 use tabmux_base::{
-    config::Amount,
     problem::{Code, Problem, Result},
+    units::Seconds,
 };
 use tabmux_chrome::{Exit, FrameReader, Instance, Pipe};
 use tabmux_mux::{Holding, Mux, Settings};
@@ -53,7 +53,7 @@ impl Daemon {
     pub(in crate::daemon) async fn ensure_running(
         self: &Arc<Self>,
         lease: &Lease,
-        wait: Option<Amount>,
+        wait: Option<Seconds>,
     ) -> Result<(Arc<Switchboard>, Option<Vec<String>>)> {
         let (browser, asked, record) = (&lease.browser, Instant::now(), lease.record().clone());
         if let Some(board) = browser.board().filter(|_| browser.gate.try_lock().is_ok()) {
@@ -63,7 +63,7 @@ impl Daemon {
             self.load_config(record.config_file.as_ref())?,
             browser.record().kind != BrowserKind::Mine,
         );
-        let timeout = wait.unwrap_or(config.launch_timeout_seconds).seconds();
+        let timeout = wait.unwrap_or(config.launch_timeout_seconds).duration();
         if is_ours {
             self.admit(
                 Need::Browser(record.browser),

@@ -53,7 +53,7 @@ impl Switchboard {
         let Some(client) = inner.clients.get(&id) else {
             return;
         };
-        let limit = self.daemon.config.max_backlog_mb.megabytes();
+        let limit = self.daemon.config.max_backlog_mb.bytes();
         if client
             .line
             .backlog
