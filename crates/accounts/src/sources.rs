@@ -9,11 +9,11 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tabmux_base::{
     config::Config,
-    files::in_background,
     home::{Home, expand_tilde},
     name::Name,
     problem::{Code, Problem, Result},
     refusal,
+    sync::in_background,
 };
 use tabmux_chrome::Env;
 use tabmux_logins::{BRANDS, Cookie, Keys, Profile, Scan, Sealed, Skip, Store, StoreError};

@@ -6,14 +6,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// Runs work that blocks on another thread. A panic there goes on here.
-pub async fn in_background<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(output) => output,
-        Err(error) => std::panic::resume_unwind(error.into_panic()),
-    }
-}
-
 /// Copies a folder, sharing blocks where the file system can. Entries whose path `left_out` picks are passed over.
 pub fn clone_tree(from: &Path, to: &Path, left_out: &impl Fn(&Path) -> bool) -> io::Result<()> {
     tabmux_os::create_private_dir(to)?;

@@ -23,6 +23,7 @@ pub mod program;
 pub mod random;
 pub mod refusal;
 pub mod sign_in;
+pub mod spelling;
 pub mod state;
 pub mod sync;
 pub mod terminal;

@@ -8,6 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use semver::Version;
 use tabmux_os::Os;
 
 use crate::{
@@ -70,15 +71,12 @@ fn update_copy(home: &Home) -> Result<()> {
     )
 }
 
+/// Text that is no version is newer than nothing.
 pub fn is_newer(version: &str, than: &str) -> bool {
-    let numbers = |version: &str| {
-        Vec::from_iter(
-            version
-                .split(['.', '-'])
-                .map_while(|part| part.parse::<u64>().ok()),
-        )
-    };
-    numbers(version) > numbers(than)
+    match (Version::parse(version.trim()), Version::parse(than)) {
+        (Ok(version), Ok(than)) => version > than,
+        _ => false,
+    }
 }
 
 /// This program, by the name on `PATH` if that is it: a package manager keeps that one across upgrades.

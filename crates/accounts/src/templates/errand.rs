@@ -4,7 +4,7 @@ use std::{path::Path, process::Child, time::Duration};
 
 use serde_json::{Value, json};
 use tabmux_base::{
-    cdp::{Cdp, CdpError},
+    cdp::{Cdp, CdpError, Pipe},
     problem::{Code, Problem, Result},
 };
 use tabmux_chrome::{Instance, flags};
@@ -16,7 +16,7 @@ use super::{Scratch, Templates};
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Errand {
-    cdp: Cdp<WatchedReader, PipeWriter>,
+    cdp: Cdp<Pipe<WatchedReader, PipeWriter>>,
     /// Dropped after the pipe, whose closing makes Chrome exit.
     chrome: Started,
 }
@@ -52,17 +52,17 @@ impl Errand {
         };
         let reader = WatchedReader::new(pipe.reader).map_err(failed)?;
         Ok(Self {
-            cdp: Cdp::new(reader, pipe.writer),
+            cdp: Cdp::over_pipe(reader, pipe.writer),
             chrome,
         })
     }
 
     /// False if Chrome answers with an error.
     pub(super) async fn call(&mut self, method: &str, params: Value) -> Result<bool> {
-        match tokio::time::timeout(PATIENCE, self.cdp.call(method, params)).await {
+        match tokio::time::timeout(PATIENCE, self.cdp.call::<Value>(method, params)).await {
             Ok(Ok(_)) => Ok(true),
             Ok(Err(CdpError::Refused(_))) => Ok(false),
-            Ok(Err(CdpError::Closed)) | Err(_) => {
+            Ok(Err(CdpError::Closed | CdpError::UnknownForm)) | Err(_) => {
                 let last_words = self.chrome.instance.last_words().join("\n");
                 Err(failed(format!(
                     "it did not answer. The end of its stderr:\n{last_words}"

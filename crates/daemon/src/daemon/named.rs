@@ -207,6 +207,8 @@ impl Daemon {
             .record("profile-delete", serde_json::json!({"browser": name}));
         let remove =
             move || files::remove_tree(&doomed).and(tabmux_chrome::remove_outside_cache(&profile));
-        files::in_background(remove).await.or_explain(&what, next)
+        tabmux_base::sync::in_background(remove)
+            .await
+            .or_explain(&what, next)
     }
 }

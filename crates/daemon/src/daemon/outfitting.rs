@@ -67,7 +67,7 @@ impl Daemon {
         // On macOS any other browser runs on the agents' own copy of the app.
         let has_own_app = Os::CURRENT != Os::MacOs || account.is_some() || is_kept;
         let (profile, card) = (profile.to_owned(), instance.card_dir());
-        files::in_background(move || {
+        tabmux_base::sync::in_background(move || {
             if let Some(account) = account {
                 templates.make_profile(&account, &profile)?;
             }

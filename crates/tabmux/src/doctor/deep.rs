@@ -64,14 +64,14 @@ pub(super) async fn click_through(home: &Home, browser: Option<Name>) -> Result<
 
 async fn click(pipe: impl AsyncRead + AsyncWrite) -> Result<(), axum::BoxError> {
     let (reader, writer) = tokio::io::split(pipe);
-    let mut cdp = Cdp::new(reader, writer);
-    let targets = cdp.call("Target.getTargets", json!({})).await?;
-    let session = cdp.attach(&targets["targetInfos"][0]["targetId"]).await?;
+    let mut cdp = Cdp::over_pipe(reader, writer);
+    let tab = cdp.first_tab().await?.ok_or("the lease has no tab")?;
+    let session = cdp.attach(&tab).await?;
     cdp.evaluate(&session, PAGE).await?;
     while cdp.evaluate(&session, "window.clicked").await? != true {
         for kind in ["mousePressed", "mouseReleased"] {
             let event = json!({"type": kind, "x": 20, "y": 20, "button": "left", "clickCount": 1});
-            cdp.call_in(&session, "Input.dispatchMouseEvent", event)
+            cdp.call_in::<serde_json::Value>(&session, "Input.dispatchMouseEvent", event)
                 .await?;
         }
     }

@@ -5,14 +5,14 @@ use std::{
     time::Duration,
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tabmux_base::{
-    cdp::{Cdp, CdpError},
+    cdp::{Cdp, CdpError, Refusal, Transport},
     chrome_choice::{Chooser, Failure, Purpose, Symptom},
     config::Config,
-    files::in_background,
     home::subfolders,
     random::random_hex,
+    sync::in_background,
 };
 use tabmux_chrome::{Exit, Instance, Launch, Pipe, flags};
 use tabmux_os::WatchedReader;
@@ -102,13 +102,13 @@ async fn run(instance: &Instance, launch: &Launch, timeout: Duration) -> Result<
     let (child, Pipe { reader, writer }) =
         instance.start(launch, &instance.throwaway_profile(), false)?;
     let exit = Exit::of_child(child);
-    let mut cdp = Cdp::new(WatchedReader::new(reader)?, writer);
+    let mut cdp = Cdp::over_pipe(WatchedReader::new(reader)?, writer);
     let loading = async {
         match load_a_page(&mut cdp).await {
             Ok(version) => Ok(version),
-            Err(CdpError::Refused(why)) => Err(Symptom::PageRefused(why)),
             // The exit, or else the timeout, says more.
             Err(CdpError::Closed) => std::future::pending().await,
+            Err(error) => Err(Symptom::PageRefused(error.to_string())),
         }
     };
     tokio::select! {
@@ -119,17 +119,15 @@ async fn run(instance: &Instance, launch: &Launch, timeout: Duration) -> Result<
     }
 }
 
-async fn load_a_page(
-    cdp: &mut Cdp<WatchedReader, tabmux_os::PipeWriter>,
-) -> Result<String, CdpError> {
-    let version = cdp.call("Browser.getVersion", json!({})).await?;
-    let tab = cdp
-        .call("Target.createTarget", json!({"url": "about:blank"}))
-        .await?;
-    let session = cdp.attach(&tab["targetId"]).await?;
+async fn load_a_page(cdp: &mut Cdp<impl Transport>) -> Result<String, CdpError> {
+    let version: Value = cdp.call("Browser.getVersion", json!({})).await?;
+    let tab = cdp.open_tab("about:blank").await?;
+    let session = cdp.attach(&tab).await?;
     let page = json!({"url": format!("data:text/html,<title>{TITLE}</title>")});
-    if let Some(error) = cdp.call_in(&session, "Page.navigate", page).await?["errorText"].as_str() {
-        return Err(CdpError::Refused(error.to_owned()));
+    let navigated: Value = cdp.call_in(&session, "Page.navigate", page).await?;
+    if let Some(error) = navigated["errorText"].as_str() {
+        let message = error.to_owned();
+        return Err(CdpError::Refused(Refusal { code: 0, message }));
     }
     while cdp.evaluate(&session, "document.title").await? != TITLE {
         tokio::time::sleep(Duration::from_millis(20)).await;

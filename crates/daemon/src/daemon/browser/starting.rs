@@ -13,9 +13,9 @@ use tabmux_base::{
     chrome_choice,
     chrome_choice::{Chooser, Failure, Symptom},
     config::Config,
-    files::in_background,
     problem::Result,
     random::random_hex,
+    sync::in_background,
 };
 use tabmux_chrome::{Exit, Launch};
 use tabmux_mux::Mux;
