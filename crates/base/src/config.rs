@@ -2,6 +2,7 @@
 
 mod accounts;
 mod network;
+mod unknown_keys;
 
 use std::{
     collections::BTreeMap,
@@ -77,6 +78,9 @@ pub struct Config {
     pub site_cookie_source: String,
     pub allowed_sites: Option<Vec<Site>>,
     pub denied_sites: Vec<Site>,
+    /// Says which key looks like a site rule but is none, if the file has such a key.
+    #[serde(skip)]
+    pub doubtful_site_rule: Option<String>,
 
     pub accounts: BTreeMap<Name, Account>,
     #[serde(deserialize_with = "path")]
@@ -138,6 +142,7 @@ impl Default for Config {
             site_cookie_source: "Default".to_owned(),
             allowed_sites: None,
             denied_sites: Vec::new(),
+            doubtful_site_rule: None,
             accounts: BTreeMap::new(),
             registry: None,
             account_detector: None,
@@ -161,7 +166,7 @@ impl Default for Config {
 }
 
 impl Config {
-    /// The config, and a warning for each unknown key.
+    /// The config, and a warning for each unknown key. Blocks.
     pub fn load(home: &Home) -> Result<(Self, Vec<String>)> {
         let file = &home.config_file;
         let text = match fs::read_to_string(file) {
@@ -229,47 +234,13 @@ impl Config {
             *path = folder.join(&path);
         }
 
-        let (mut known, mut given) = (Self::default().entries(), text.parse::<toml::Table>()?);
-        let section = "socket_forwarding";
-        let inner = known[section].as_object().cloned().unwrap_or_default();
-        known.extend(
-            inner
-                .into_iter()
-                .map(|(key, value)| (format!("{section}.{key}"), value)),
-        );
-        let inner = given
-            .get(section)
-            .and_then(toml::Value::as_table)
-            .cloned()
-            .unwrap_or_default();
-        given.extend(
-            inner
-                .into_iter()
-                .map(|(key, value)| (format!("{section}.{key}"), value)),
-        );
-        let unknown = given
-            .into_iter()
-            .filter(|(key, _)| !known.contains_key(key));
-        let warnings = unknown.map(|(key, value)| {
-            if value
-                .as_table()
-                .is_some_and(|table| table.keys().any(|inner| known.contains_key(inner)))
-            {
-                return format!(
-                    "the keys under [{key}] in {} are ignored. Remove that heading.",
-                    file.display()
-                );
-            }
-            let likeness = |known: &&String| {
-                (strsim::jaro_winkler(&key.to_lowercase(), known) * 1000.0) as u32
-            };
-            let nearest = known.keys().max_by_key(likeness).map_or("", String::as_str);
-            format!(
-                "unknown key {key:?} in {} is ignored. The nearest known key is {nearest:?}.",
-                file.display()
-            )
-        });
-        Ok((config, warnings.collect()))
+        let given: toml::Table = text.parse()?;
+        let mut warnings = unknown_keys::warnings(&given, &Self::default().entries(), file);
+        config.doubtful_site_rule = unknown_keys::doubtful_site_rule(&given, file);
+        if let Some(doubt) = &config.doubtful_site_rule {
+            warnings.push(format!("no login is copied while {doubt}."));
+        }
+        Ok((config, warnings))
     }
 
     /// The best browser for the purpose that is not known to fail. Blocks.
@@ -313,18 +284,23 @@ impl Config {
             .unwrap_or_default()
     }
 
-    pub fn rules(&self) -> Rules {
+    /// The site rules. They are not known while a key looks like one but is none, and then nothing may go by them.
+    pub fn rules(&self) -> Result<Rules> {
+        if let Some(doubt) = &self.doubtful_site_rule {
+            return Err(Problem::invalid(
+                format!("no login is copied or used while {doubt}"),
+                "Correct, move or remove that line. `tabmux config` then shows the rules in force.",
+            ));
+        }
+        let mut reserved = Self::default().claude_hosts;
+        reserved.extend(self.claude_hosts.clone());
         // Anthropic's Console session can make API keys, so no browser gets it unless `claude_hosts` says so.
-        let reserved = Self::default()
-            .claude_hosts
-            .into_iter()
-            .chain(self.claude_hosts.clone())
-            .chain("anthropic.com".parse());
-        Rules {
+        reserved.push("anthropic.com".parse().expect("a valid site"));
+        Ok(Rules {
             allowed: self.allowed_sites.clone(),
             denied: self.denied_sites.clone(),
-            reserved: reserved.collect(),
-        }
+            reserved,
+        })
     }
 
     /// Whether a cookie with this domain is part of an account's login.

@@ -261,7 +261,9 @@ impl Daemon {
             furnished: None,
             only: request.only.clone(),
             fence_port: 0,
-            rules: (browser.record().kind == BrowserKind::Mine).then(|| config.rules()),
+            rules: (browser.record().kind == BrowserKind::Mine)
+                .then(|| config.rules())
+                .transpose()?,
         };
         let details = json!({"kind": record.kind, "jar": record.jar, "only": Some(&record.only).filter(|only| !only.is_empty()), "purpose": record.purpose, "origin": record.origin});
         let lease = self.register(Lease::new(

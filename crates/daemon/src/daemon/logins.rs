@@ -49,7 +49,7 @@ impl Daemon {
         config: &Config,
         env: &Env,
     ) -> Result<Batch> {
-        let rules = config.rules();
+        let rules = config.rules()?;
         if let Some(why) = sites.iter().find_map(|site| rules.objection(site)) {
             return Err(Problem::new(
                 Code::Forbidden,
@@ -74,7 +74,7 @@ impl Daemon {
         config: &Config,
         env: &Env,
     ) -> Result<Batch> {
-        let (asked, rules) = (sites.clone(), config.rules());
+        let (asked, rules) = (sites.clone(), config.rules()?);
         let wanted = move |domain: &str| asked.iter().any(|site| site.brings(domain));
         let running = match &source {
             Source::Browser(name) => match name.profile_of_mine() {
