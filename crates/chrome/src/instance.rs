@@ -3,7 +3,8 @@
 //! The folder also says which process it belongs to, so it can be cleaned up with no other record.
 
 use std::{
-    fs, io,
+    fs::{self, File},
+    io::{self, Read, Seek, SeekFrom},
     path::{Path, PathBuf},
     process::{Child, Stdio},
     time::{Duration, Instant},
@@ -16,6 +17,12 @@ use crate::{Launch, diagnosis::DEBUGGING_REFUSED, flags, remove_outside_cache};
 
 /// Ends whatever a dead daemon half wrote, in such a way that Chrome rejects it rather than runs it.
 const RESYNC: &[u8] = b"!\0";
+
+/// The size in bytes above which [`Instance::trim_stderr`] empties Chrome's stderr.
+const STDERR_LIMIT: u64 = 8_000_000;
+
+/// How many of the last bytes of Chrome's stderr are kept when it is emptied.
+const STDERR_TAIL: u64 = 1_000_000;
 
 pub struct Pipe {
     pub reader: PipeReader,
@@ -48,6 +55,14 @@ impl Instance {
 
     fn temp_dir(&self) -> PathBuf {
         self.dir.join("tmp")
+    }
+
+    fn stderr_file(&self) -> PathBuf {
+        self.dir.join("stderr")
+    }
+
+    fn older_stderr_file(&self) -> PathBuf {
+        self.dir.join("stderr.1")
     }
 
     fn id(&self) -> String {
@@ -83,7 +98,7 @@ impl Instance {
         command
             .stdin(Stdio::null())
             .stdout(Stdio::null())
-            .stderr(fs::File::create(self.dir.join("stderr"))?);
+            .stderr(self.create_stderr()?);
 
         let (child, reader, writer) =
             tabmux_os::spawn_with_debug_pipe(command, &self.dir, outlives_us)?;
@@ -92,6 +107,40 @@ impl Instance {
             serde_json::to_vec(&Process::of(child.id()))?,
         )?;
         Ok((child, Pipe { reader, writer }))
+    }
+
+    /// Gives an empty file for Chrome's stderr, open for appending. In any other mode Chrome would go on writing at
+    /// its old offset after the file was emptied, and the file would be as long as before.
+    fn create_stderr(&self) -> io::Result<File> {
+        // One open cannot both truncate and append.
+        File::create(self.stderr_file())?;
+        File::options().append(true).open(self.stderr_file())
+    }
+
+    /// If Chrome's stderr is over 8 MB, moves its last megabyte to one older file and empties it. Chrome holds the file
+    /// open, so it cannot be renamed, and what Chrome prints during the copy is lost. Blocks. Internal to tabmux.
+    #[doc(hidden)]
+    pub fn trim_stderr(&self) -> io::Result<()> {
+        let opened = File::options()
+            .read(true)
+            .write(true)
+            .open(self.stderr_file());
+        let mut file = match opened {
+            Ok(file) => file,
+            // Chrome has not started yet, or its folder has been removed.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            Err(error) => return Err(error),
+        };
+        let size = file.metadata()?.len();
+        if size <= STDERR_LIMIT {
+            return Ok(());
+        }
+        let mut tail = Vec::new();
+        file.seek(SeekFrom::Start(size - STDERR_TAIL))?;
+        (&file).take(STDERR_TAIL).read_to_end(&mut tail)?;
+        // The file is emptied first, so that this also helps on a full disk.
+        file.set_len(0)?;
+        fs::write(self.older_stderr_file(), tail)
     }
 
     /// Connects to a Chrome that an earlier daemon started.
@@ -111,10 +160,13 @@ impl Instance {
         crate::last_lines(&self.stderr())
     }
 
-    /// All that Chrome has printed. Internal to tabmux.
+    /// What Chrome has printed, less what [`Self::trim_stderr`] has dropped. Blocks. Internal to tabmux.
     #[doc(hidden)]
     pub fn stderr(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.dir.join("stderr")).unwrap_or_default()).into_owned()
+        // Either file may be missing. The text only adds detail to a report of some other failure.
+        let mut printed = fs::read(self.older_stderr_file()).unwrap_or_default();
+        printed.extend(fs::read(self.stderr_file()).unwrap_or_default());
+        String::from_utf8_lossy(&printed).into_owned()
     }
 
     /// Returns if Chrome says that a policy forbids debugging. It then runs on, and never answers. Internal to tabmux.
@@ -122,7 +174,7 @@ impl Instance {
     pub async fn until_debugging_is_refused(&self) {
         loop {
             tokio::time::sleep(Duration::from_millis(250)).await;
-            let printed = tokio::fs::read(self.dir.join("stderr"))
+            let printed = tokio::fs::read(self.stderr_file())
                 .await
                 .unwrap_or_default();
             if String::from_utf8_lossy(&printed).contains(DEBUGGING_REFUSED) {
@@ -175,5 +227,54 @@ fn wait_for_exit(processes: &[Process], limit: Duration) {
     let start = Instant::now();
     while processes.iter().any(|process| process.is_alive()) && start.elapsed() < limit {
         std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn size_of(file: PathBuf) -> u64 {
+        fs::metadata(file).unwrap().len()
+    }
+
+    #[test]
+    fn stderr_stays_bounded_while_chrome_holds_it_open() {
+        let dir = tempfile::tempdir().unwrap();
+        let instance = Instance::at(dir.path().to_owned());
+        let mut chrome = instance.create_stderr().unwrap();
+
+        for round in 0..2 {
+            chrome
+                .write_all(&vec![b'.'; STDERR_LIMIT as usize])
+                .unwrap();
+            write!(chrome, "\nbefore {round}\n").unwrap();
+            instance.trim_stderr().unwrap();
+            chrome.write_all(b"after\n").unwrap();
+
+            assert_eq!(fs::read(instance.stderr_file()).unwrap(), b"after\n");
+            assert_eq!(size_of(instance.older_stderr_file()), STDERR_TAIL);
+            assert!(
+                instance
+                    .stderr()
+                    .ends_with(&format!("before {round}\nafter\n"))
+            );
+        }
+        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 2);
+    }
+
+    #[test]
+    fn a_missing_stderr_and_one_at_the_limit_are_left_alone() {
+        let dir = tempfile::tempdir().unwrap();
+        let instance = Instance::at(dir.path().to_owned());
+        instance.trim_stderr().unwrap();
+        assert!(!instance.stderr_file().exists());
+
+        fs::write(instance.stderr_file(), vec![b'.'; STDERR_LIMIT as usize]).unwrap();
+        instance.trim_stderr().unwrap();
+        assert_eq!(size_of(instance.stderr_file()), STDERR_LIMIT);
+        assert!(!instance.older_stderr_file().exists());
     }
 }
