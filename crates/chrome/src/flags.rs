@@ -1,6 +1,10 @@
 //! Chrome's command line.
 
+mod renderers;
+
 use tabmux_os::Os;
+
+pub use self::renderers::shares_renderers;
 
 /// Without this, WebRTC sends UDP past any proxy, and so past a fence.
 pub const NO_UNPROXIED_UDP: &str = "--webrtc-ip-handling-policy=disable_non_proxied_udp";
@@ -101,29 +105,61 @@ pub(crate) fn for_any_start(os: Os, root: bool) -> Vec<&'static str> {
     flags
 }
 
-/// `chosen`, and what every debugged Chrome of ours needs.
+/// The whole command line of a debugged Chrome: what every one of them needs, and then `chosen`.
+///
+/// Whatever in `chosen` would let two leases share a renderer is left out.
 pub(crate) fn complete(chosen: &[String], os: Os, root: bool) -> Vec<String> {
-    let ours = [
-        // A first window would take the person's focus, and closing it would end the browser.
-        "--no-startup-window",
-        // The omnibox's web pages cost every window a renderer process.
-        "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup",
-    ];
-    let mut flags: Vec<String> = Vec::new();
-    for flag in for_any_start(os, root)
-        .into_iter()
-        .chain(ours)
-        .chain(chosen.iter().map(String::as_str))
-    {
-        let earlier = flags
-            .iter_mut()
-            .find(|earlier| LISTS.contains(&name(flag)) && name(earlier) == name(flag));
-        match (earlier, flag.split_once('=')) {
-            (Some(earlier), Some((_, more))) => earlier.extend([",", more]),
-            _ => flags.push(flag.to_owned()),
+    let mut ours = for_any_start(os, root);
+    // A first window would take the person's focus, and closing it would end the browser.
+    ours.push("--no-startup-window");
+    // The omnibox's web pages cost every window a renderer process.
+    ours.push("--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup");
+    ours.extend(renderers::SEPARATING_FLAGS);
+
+    let mut flags = Vec::new();
+    for flag in ours {
+        add(&mut flags, flag);
+    }
+    for flag in chosen {
+        if let Some(flag) = renderers::without_sharing(flag) {
+            add(&mut flags, &flag);
         }
     }
     flags
+}
+
+/// Appends a flag. If its value is a list, and `flags` has that list already, it is joined to that one.
+fn add(flags: &mut Vec<String>, flag: &str) {
+    let list = canonical_name(flag);
+    if !LISTS.contains(&list.as_str()) {
+        flags.push(flag.to_owned());
+        return;
+    }
+    let items = value_of(flag);
+    if items.is_empty() {
+        return;
+    }
+    match flags.iter_mut().find(|earlier| name(earlier) == list) {
+        Some(earlier) => {
+            earlier.push(',');
+            earlier.push_str(items);
+        }
+        None => flags.push(format!("{list}={items}")),
+    }
+}
+
+/// The flag's name with two dashes and in lower case. Chrome takes one dash too, and on Windows any case.
+fn canonical_name(flag: &str) -> String {
+    let bare = name(flag.trim()).trim_start_matches('-');
+    format!("--{}", bare.to_ascii_lowercase())
+}
+
+/// What follows the flag's `=`. It is empty if there is none.
+fn value_of(flag: &str) -> &str {
+    match flag.split_once('=') {
+        Some((_, value)) => value,
+        None => "",
+    }
 }
 
 #[cfg(test)]
@@ -139,14 +175,54 @@ mod tests {
         ]
         .map(String::from);
         let flags = complete(&chosen, Os::Linux, false);
-        assert_eq!(
-            flags[2..],
-            [
-                "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,A,B,C",
-                "--lang=de"
-            ]
-        );
+        let disabled = value(&flags, "--disable-features").unwrap();
+        assert!(disabled.starts_with("WebUIOmniboxPopup,"), "{disabled}");
+        assert!(disabled.ends_with(",A,B,C"), "{disabled}");
+        assert_eq!(flags.last().unwrap(), "--lang=de");
+        assert!(!flags.contains(&"--no-sandbox".to_owned()));
         assert!(complete(&[], Os::Linux, true).contains(&"--no-sandbox".to_owned()));
+    }
+
+    #[test]
+    fn no_chosen_flag_undoes_the_separation_of_renderers() {
+        let usual = complete(&[], Os::Linux, false);
+        assert_eq!(
+            value(&usual, "--enable-features"),
+            Some("DisableProcessReuse")
+        );
+        for flag in [
+            "--enable-features",
+            "-enable-features=",
+            "--disable-features=DisableProcessReuse",
+            "-Disable-Features= *DisableProcessReuse<Trial",
+            "--process-per-site",
+            "--single-process",
+            "--renderer-process-limit=2",
+        ] {
+            assert_eq!(
+                complete(&[flag.to_owned()], Os::Linux, false),
+                usual,
+                "{flag}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_other_features_in_a_chosen_list_are_kept() {
+        let chosen = [
+            "-enable-features=A",
+            "--disable-features=B,DisableProcessReuse,C",
+        ];
+        let flags = complete(&chosen.map(String::from), Os::Linux, false);
+        assert_eq!(
+            value(&flags, "--enable-features"),
+            Some("DisableProcessReuse,A")
+        );
+        assert!(
+            value(&flags, "--disable-features")
+                .unwrap()
+                .ends_with(",B,C")
+        );
     }
 
     #[test]
