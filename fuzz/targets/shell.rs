@@ -12,13 +12,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     split(text, Dialect::PowerShell);
     if !text.contains('\r') {
         let commands = split(&format!("echo {}", quote(text)), Dialect::Posix);
-        assert_eq!(
-            (
-                commands.len(),
-                commands[0].words.len(),
-                &commands[0].words[1].text[..]
-            ),
-            (1, 2, text)
-        );
+        assert_eq!(commands.len(), 1);
+        assert_eq!(commands[0].words.len(), 2);
+        assert_eq!(commands[0].words[1].text, text);
     }
 });

@@ -1,336 +1,181 @@
-//! Reads a script in JavaScript, Python or the like: where it launches a browser, and whether that happens many times.
+//! Reads a script in JavaScript, Python or the like: where it launches a browser, what it runs and what it imports.
 //!
-//! This is no parser. It blanks comments and prose, and goes by brackets and indentation.
+//! This is no parser. It blanks comments and prose, and goes by brackets and indentation. Every offset is in bytes, and
+//! holds for both the source and the masked text.
 
-use std::{ops::Range, sync::LazyLock};
+mod control_flow;
+mod masking;
 
-use regex_lite::Regex;
+use std::ops::Range;
 
-use crate::patterns::{Patterns, Section};
+use crate::{
+    arguments::is_identifier_char,
+    patterns::{Patterns, Section},
+    text::{contains_any, ends_with_any, starts_with_any},
+};
 
-const MOST_SITES: usize = 20;
+/// How many launches, or uses of one function, are looked at.
+const MAX_MATCHES: usize = 20;
+const MAX_SUBPROCESSES: usize = 100;
+const MAX_CALLEE_BYTES: usize = 60;
+
+/// A script that mentions none of these is taken to start no process.
+const SUBPROCESS_MODULES: [&str; 5] = [
+    "child_process",
+    "subprocess",
+    "os.system",
+    "os/exec",
+    "execa",
+];
+
+/// How the names of the functions that start a process begin.
+const SUBPROCESS_FUNCTIONS: [&str; 8] = [
+    "exec", "spawn", "run", "call", "check_", "popen", "system", "command",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Syntax {
+    /// As in Python and Ruby, `#` starts a comment and indentation shows the structure.
+    Indented,
+    /// As in JavaScript, `//` starts a comment and braces show the structure.
+    Braced,
+}
 
 pub(crate) struct Code<'a> {
     source: &'a str,
-    /// In lower case, with the same offsets, and without comments and prose.
-    pub text: String,
+    /// The source in lower case, with spaces in place of comments and prose.
+    pub masked: String,
+    /// Where the contents of the string literals are, in order.
     strings: Vec<Range<usize>>,
-    /// Whether `#` starts a comment and indentation shows the structure.
-    indented: bool,
+    syntax: Syntax,
 }
 
-fn is_name(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
+/// A call that starts a process.
+pub(crate) struct Subprocess<'a> {
+    pub offset: usize,
+    /// The string literals among its first arguments.
+    pub strings: Vec<&'a str>,
 }
 
 impl<'a> Code<'a> {
-    pub(crate) fn new(source: &'a str, indented: bool) -> Self {
-        let (mut text, mut strings, mut at) =
-            (source.to_ascii_lowercase().into_bytes(), Vec::new(), 0);
-        let bytes = source.as_bytes();
-        let end_of = |from: usize, mark: &str, multiline: bool| {
-            let mut end = from;
-            while end < bytes.len()
-                && !bytes[end..].starts_with(mark.as_bytes())
-                && (multiline || bytes[end] != b'\n')
-            {
-                end += 1 + usize::from(bytes[end] == b'\\' && mark != "\n");
-            }
-            end.min(bytes.len())
-        };
-        let marks: &[_] = if indented {
-            &[
-                ("#", "\n"),
-                ("\"\"\"", "\"\"\""),
-                ("'''", "'''"),
-                ("\"", "\""),
-                ("'", "'"),
-            ]
-        } else {
-            &[
-                ("//", "\n"),
-                ("/*", "*/"),
-                ("`", "`"),
-                ("\"", "\""),
-                ("'", "'"),
-            ]
-        };
-        while at < bytes.len() {
-            let Some((open, close)) = marks
-                .iter()
-                .find(|(open, _)| bytes[at..].starts_with(open.as_bytes()))
-            else {
-                at += 1;
-                continue;
-            };
-            let inside =
-                at + open.len()..end_of(at + open.len(), close, close.len() > 1 || *close == "`");
-            // A string of one word is a module's name, an option or an address.
-            if open != close
-                || bytes[inside.clone()]
-                    .iter()
-                    .any(|byte| b" \n()[]{}".contains(byte))
-            {
-                text[inside.clone()].fill(b' ');
-            }
-            at = inside.end + close.len();
-            strings.extend(Some(inside).filter(|_| open == close));
-        }
-        text.iter_mut()
-            .filter(|byte| !byte.is_ascii())
-            .for_each(|byte| *byte = b'_');
+    pub(crate) fn new(source: &'a str, syntax: Syntax) -> Self {
+        let (masked, strings) = masking::mask(source, syntax);
         Self {
             source,
-            text: String::from_utf8(text).unwrap_or_default(),
+            masked,
             strings,
-            indented,
+            syntax,
         }
     }
 
-    /// Where each launch's match ends.
-    pub(crate) fn launches(&self, patterns: &Patterns) -> Vec<usize> {
-        let mut ends: Vec<_> = patterns
-            .find(Section::Launch, &self.text)
-            .map(|found| found.end)
-            .take(MOST_SITES)
-            .collect();
+    /// Where each launch's match ends, in order.
+    pub(crate) fn launch_ends(&self, patterns: &Patterns) -> Vec<usize> {
+        let matches = patterns
+            .find(Section::Launch, &self.masked)
+            .take(MAX_MATCHES);
+        let mut ends: Vec<_> = matches.map(|found| found.end).collect();
         ends.sort_unstable();
         ends.dedup();
         ends
     }
 
-    /// The call that ends at `end`, as it was written.
+    /// The name of the function whose call ends at `end`, as it was written, such as `chromium.launch`.
     pub(crate) fn callee(&self, end: usize) -> &str {
-        let end = self.text[..end].trim_end_matches('(').len();
-        let start = self.text[..end]
-            .trim_end_matches(|c| is_name(c) || c == '.')
-            .len();
-        self.source
-            .get(start.max(end.saturating_sub(60))..end)
-            .unwrap_or_default()
+        let through_name = self.masked[..end].trim_end_matches('(');
+        let before_name = through_name.trim_end_matches(|c| is_identifier_char(c) || c == '.');
+        let end = through_name.len();
+        let start = before_name.len().max(end.saturating_sub(MAX_CALLEE_BYTES));
+        self.source.get(start..end).unwrap_or_default()
+    }
+
+    /// Whether any of these words, which must be in lower case, is outside comments and prose.
+    pub(crate) fn mentions_any(&self, words: &[&str]) -> bool {
+        contains_any(&self.masked, words)
     }
 
     pub(crate) fn mentions_stand_in(&self) -> bool {
-        self.source.contains("tabmux-chrome")
-            || self.source.contains("tabmux") && self.source.contains("chrome-path")
-    }
-
-    /// Whether what lies between two launches makes them alternatives.
-    pub(crate) fn branches(&self, between: Range<usize>) -> bool {
-        let words = [
-            "else", "elif", "catch", "except", "rescue", "case", "return", "def", "function",
-        ];
-        let text = &self.text[between];
-        text.contains(" : ")
-            || text
-                .split(|c| !is_name(c))
-                .any(|word| words.contains(&word))
-    }
-
-    /// The heads of the blocks and calls around a place, innermost first.
-    fn heads(&self, place: usize) -> Vec<&str> {
-        let (before, mut heads, mut depth) = (&self.text[..place], Vec::new(), 0_usize);
-        let mut open: Option<usize> = None;
-        for (at, byte) in before.bytes().enumerate().rev() {
-            let opens = b"([{".contains(&byte);
-            if depth == 0
-                && (opens || b";\n}".contains(&byte))
-                && let Some(end) =
-                    open.take_if(|end| !self.text[at + 1..*end].trim().is_empty() || byte != b'\n')
-            {
-                heads.push(&self.text[at + 1..=end]);
-            }
-            if opens && depth == 0 {
-                open = Some(at);
-            }
-            depth = depth.saturating_sub(opens.into()) + usize::from(b")]}".contains(&byte));
-        }
-        heads.extend(open.map(|end| &self.text[..=end]));
-        let start = before.rfind('\n').map_or(0, |at| at + 1);
-        let line = self.text[start..].lines().next().unwrap_or_default();
-        if !self.indented {
-            // A loop with no braces.
-            heads.splice(..0, before[start..].rsplit([';', '{', '}']).next());
-            return heads;
-        }
-        let indent = |line: &str| line.len() - line.trim_start().len();
-        let mut least = indent(line);
-        heads.push(line);
-        for line in before[..start]
-            .lines()
-            .rev()
-            .filter(|line| !line.trim().is_empty())
-        {
-            if indent(line) < least {
-                least = indent(line);
-                heads.push(line);
-            }
-        }
-        heads
-    }
-
-    /// The places where a name is used, other than to define, import or export it.
-    fn uses(&self, name: &str) -> Vec<usize> {
-        let is_use = |at: &usize| {
-            let (before, after) = (&self.text[..*at], self.text[at + name.len()..].trim_start());
-            let line = before.rsplit('\n').next().unwrap_or_default().trim_start();
-            let declares = ["def ", "function ", "func "]
-                .iter()
-                .any(|word| before.ends_with(word))
-                || ["import ", "from ", "export {", "module.exports"]
-                    .iter()
-                    .any(|word| line.starts_with(word));
-            !before.ends_with(is_name) && !declares && after.starts_with(['(', ',', ')'])
-        };
-        self.text
-            .match_indices(name)
-            .map(|(at, _)| at)
-            .filter(is_use)
-            .take(MOST_SITES)
-            .collect()
-    }
-
-    fn function_named_by(head: &str) -> Option<&str> {
-        static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(
-                r"\b(?:def|function|func) (\w+)|\b(\w+) ?= ?(?:async )?(?:function\b|(?:\(.*\)|\w+)(?::.*)? ?=>)",
-            )
-            .expect("a valid pattern")
-        });
-        DEFINITION
-            .captures(head)?
-            .iter()
-            .skip(1)
-            .flatten()
-            .next()
-            .map(|name| name.as_str())
-    }
-
-    /// Whether the code at a place runs in a loop, or in a function that is called in one or more than once.
-    pub(crate) fn is_repeated(&self, place: usize, patterns: &Patterns, calls_deep: u8) -> bool {
-        let mut conditional = false;
-        for head in self.heads(place) {
-            if patterns.matches(Section::Loop, head) {
-                return true;
-            }
-            // As in `if (!browser) browser = await launch()`, which launches once however often it is called.
-            conditional |= ["if ", "if(", "??", "||="]
-                .iter()
-                .any(|word| head.contains(word));
-            if let Some(name) = Self::function_named_by(head) {
-                let uses = self.uses(name);
-                let twice = uses.windows(2).any(|pair| !self.branches(pair[0]..pair[1]));
-                let looped = || {
-                    calls_deep > 0
-                        && uses
-                            .iter()
-                            .take(3)
-                            .any(|at| self.is_repeated(*at, patterns, calls_deep - 1))
-                };
-                return !conditional && (twice || looped());
-            }
-        }
-        false
-    }
-
-    /// Whether the code at a place runs when the script that starts at `main` does.
-    pub(crate) fn is_reached(&self, place: usize, main: usize, calls_deep: u8) -> bool {
-        if place >= main {
+        if self.source.contains("tabmux-chrome") {
             return true;
         }
-        let heads = self.heads(place);
-        match heads
-            .iter()
-            .rev()
-            .find_map(|head| Self::function_named_by(head))
-        {
-            Some(name) => {
-                calls_deep > 0
-                    && self
-                        .uses(name)
-                        .iter()
-                        .rev()
-                        .take(3)
-                        .any(|at| self.is_reached(*at, main, calls_deep - 1))
-            }
-            None => heads
-                .iter()
-                .all(|head| !head.contains("__main__") && !head.contains("class ")),
-        }
+        self.source.contains("tabmux") && self.source.contains("chrome-path")
     }
 
-    fn strings_in(&self, range: Range<usize>) -> impl Iterator<Item = &'a str> {
+    pub(crate) fn subprocesses(&self) -> Vec<Subprocess<'a>> {
+        let mut subprocesses = Vec::new();
+        if !self.mentions_any(&SUBPROCESS_MODULES) {
+            return subprocesses;
+        }
+        for (offset, _) in self.masked.match_indices('(') {
+            let function = trailing_identifier(&self.masked[..offset]);
+            if !starts_with_any(function, &SUBPROCESS_FUNCTIONS) {
+                continue;
+            }
+            let length = self.masked[offset..].find([')', ']']).unwrap_or(0);
+            let strings = self.strings_in(offset..offset + length);
+            subprocesses.push(Subprocess { offset, strings });
+            if subprocesses.len() == MAX_SUBPROCESSES {
+                break;
+            }
+        }
+        subprocesses
+    }
+
+    fn strings_in(&self, range: Range<usize>) -> Vec<&'a str> {
         let first = self
             .strings
             .partition_point(|string| string.start < range.start);
-        self.strings[first..]
-            .iter()
-            .take_while(move |string| string.end <= range.end)
-            .filter_map(|string| self.source.get(string.clone()))
-    }
-
-    /// The commands that it starts, each with its place and the strings that make it up.
-    pub(crate) fn subprocesses(&self) -> Vec<(usize, Vec<&'a str>)> {
-        let can = [
-            "child_process",
-            "subprocess",
-            "os.system",
-            "os/exec",
-            "execa",
-        ]
-        .iter()
-        .any(|name| self.text.contains(name));
-        let starters = [
-            "exec", "spawn", "run", "call", "check_", "popen", "system", "command",
-        ];
-        let opens = self
-            .text
-            .match_indices('(')
-            .map(|(at, _)| at)
-            .take_while(|_| can)
-            .filter(|at| {
-                let name = self.text[..*at]
-                    .rsplit(|c| !is_name(c))
-                    .next()
-                    .unwrap_or_default();
-                starters.iter().any(|start| name.starts_with(start))
-            });
-        let strings = |at: usize| {
-            self.strings_in(at..at + self.text[at..].find([')', ']']).unwrap_or(0))
-                .collect()
-        };
-        opens.take(100).map(|at| (at, strings(at))).collect()
+        let mut texts = Vec::new();
+        for string in &self.strings[first..] {
+            if string.end > range.end {
+                break;
+            }
+            if let Some(text) = self.source.get(string.clone()) {
+                texts.push(text);
+            }
+        }
+        texts
     }
 
     /// The modules that it imports from its own project, as paths from its folder, perhaps without their ending.
     pub(crate) fn imports(&self) -> Vec<String> {
-        if self.indented {
-            let modules = self.source.lines().filter_map(|line| {
-                line.strip_prefix("from ")
-                    .or(line.strip_prefix("import "))?
-                    .split(' ')
-                    .next()
-            });
-            return modules
-                .map(|module| module.trim_start_matches('.').replace('.', "/"))
-                .collect();
+        match self.syntax {
+            Syntax::Indented => self.python_imports(),
+            Syntax::Braced => self.javascript_imports(),
         }
-        let is_import = |string: &&Range<usize>| {
-            let before = self.text[..string.start - 1].trim_end();
-            ["from", "import", "import(", "require("]
-                .iter()
-                .any(|word| before.ends_with(word))
-        };
-        let modules = self
-            .strings
-            .iter()
-            .filter(is_import)
-            .filter_map(|string| self.source.get(string.clone()));
-        modules
-            .filter(|module| module.starts_with('.'))
-            .map(String::from)
-            .collect()
     }
+
+    fn python_imports(&self) -> Vec<String> {
+        let mut modules = Vec::new();
+        for line in self.source.lines() {
+            let mut words = line.split(' ');
+            if let Some("from" | "import") = words.next()
+                && let Some(module) = words.next()
+            {
+                modules.push(module.trim_start_matches('.').replace('.', "/"));
+            }
+        }
+        modules
+    }
+
+    fn javascript_imports(&self) -> Vec<String> {
+        let mut modules = Vec::new();
+        for string in &self.strings {
+            let opening_quote = string.start - 1;
+            let before = self.masked[..opening_quote].trim_end();
+            if ends_with_any(before, &["from", "import", "import(", "require("])
+                && let Some(module) = self.source.get(string.clone())
+                && module.starts_with('.')
+            {
+                modules.push(module.to_owned());
+            }
+        }
+        modules
+    }
+}
+
+fn trailing_identifier(text: &str) -> &str {
+    let start = text.trim_end_matches(is_identifier_char).len();
+    &text[start..]
 }
 
 #[cfg(test)]
@@ -340,16 +185,27 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(13), cases: 500, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(13),
+            cases: 500,
+            ..Default::default()
+        })]
 
         #[test]
-        fn any_text_can_be_read(source in r#"([ é\n\\'"`(){}#;]|//|/\*|def f|f\(|import |subprocess.run\(|chromium.launch\(){0,20}"#, indented: bool) {
-            let (code, patterns) = (Code::new(&source, indented), Patterns::new(None));
-            prop_assert_eq!(code.text.len(), source.len());
-            _ = (code.imports(), code.subprocesses());
-            for end in code.launches(&patterns) {
+        fn any_text_can_be_read(
+            source in r#"([ é\n\\'"`(){}#;]|//|/\*|def f|f\(|import |subprocess.run\(|chromium.launch\(){0,20}"#,
+            syntax in prop::sample::select(&[Syntax::Indented, Syntax::Braced]),
+        ) {
+            let code = Code::new(&source, syntax);
+            let patterns = Patterns::new(None);
+            prop_assert_eq!(code.masked.len(), source.len());
+            // The calls whose results are unused must not panic.
+            code.imports();
+            code.subprocesses();
+            for end in code.launch_ends(&patterns) {
                 prop_assert!(source.contains(code.callee(end)));
-                _ = (code.is_repeated(end - 1, &patterns, 2), code.is_reached(end - 1, source.len(), 2));
+                code.is_repeated(end - 1, &patterns);
+                code.is_reached(end - 1, source.len());
             }
         }
     }

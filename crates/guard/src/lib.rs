@@ -2,23 +2,30 @@
 //!
 //! It runs before every tool call, so it is synchronous, needs no daemon, and does next to nothing for most calls.
 
-mod browsers;
+mod analysis;
+mod arguments;
 mod code;
 mod memory;
 mod notice;
 mod patch;
+mod paths;
 mod patterns;
-mod reading;
+mod program_names;
+mod running;
 mod shell;
+mod text;
 mod wrappers;
 
 use std::path::Path;
 
-pub use browsers::{Running, is_chromium};
 pub use memory::Memory;
 pub use notice::{Notice, Topic};
 pub use patterns::{BUNDLED, Patterns};
+pub use program_names::is_chromium;
+pub use running::Running;
 pub use shell::{Dialect, quote};
+
+use crate::analysis::Findings;
 
 /// What a tool call is about to do.
 pub enum Act<'a> {
@@ -33,107 +40,119 @@ pub enum Act<'a> {
         new: &'a str,
         all: bool,
     },
-    /// In the format of Codex's `apply_patch`.
+    /// A patch in the format of Codex's `apply_patch`.
     Patch(&'a str),
 }
 
 pub struct Guard<'a> {
     pub patterns: &'a Patterns,
     pub memory: &'a Memory,
-    /// The launch of a session that is noticed on its count alone.
+    /// From this many launches on, a session gets a notice even if no browser is running.
     pub budget: usize,
-    /// Asked only when there is a launch.
+    /// Looks for running browsers. It is called only when a launch has been found.
     pub running: &'a dyn Fn() -> Running,
 }
 
 #[derive(Default)]
 pub struct Verdict {
     pub notices: Vec<Notice>,
-    /// How it came about, a line for each step.
+    /// How the verdict came about, with a line for each step.
     pub reasons: Vec<String>,
 }
 
 impl Guard<'_> {
-    /// `id` is the same when two hooks are given one call.
+    /// Judges one tool call, and remembers the scripts that it writes. Blocks.
+    ///
+    /// Two hooks may be given the same call. They then pass the same `id`, so that the call counts only once.
     pub fn judge(&self, acts: &[Act<'_>], cwd: &Path, id: Option<&str>) -> Verdict {
         let mut verdict = Verdict::default();
         for (index, act) in acts.iter().enumerate() {
-            let key = |text: &str| id.map(|id| format!("{id} {index} {text}"));
-            let is_repeat = |text: &str| key(text).is_some_and(|key| !self.memory.is_first(&key));
             match *act {
                 Act::Run(line, dialect) => {
-                    let found = reading::read(line, dialect, cwd, self.patterns, self.memory);
-                    self.weigh(line, &found, key(line).as_deref(), &mut verdict);
+                    let findings =
+                        analysis::analyze(line, dialect, cwd, self.patterns, self.memory);
+                    let key = act_key(id, index, line);
+                    self.judge_command(line, &findings, key.as_deref(), &mut verdict);
                 }
                 Act::Write { path, content } => {
-                    self.memory.write(&memory::locate(cwd, path), content)
+                    self.memory.write(&paths::resolve(cwd, path), content);
                 }
                 Act::Edit {
                     path,
                     old,
                     new,
                     all,
-                } if !is_repeat(new) => self.memory.edit(&memory::locate(cwd, path), old, new, all),
-                Act::Patch(text) if !is_repeat(text) => patch::apply(text, cwd, self.memory),
-                Act::Edit { .. } | Act::Patch(_) => {}
+                } => {
+                    if self.is_new_act(act_key(id, index, new)) {
+                        self.memory.edit(&paths::resolve(cwd, path), old, new, all);
+                    }
+                }
+                Act::Patch(text) => {
+                    if self.is_new_act(act_key(id, index, text)) {
+                        patch::apply(text, cwd, self.memory);
+                    }
+                }
             }
         }
         verdict
     }
 
-    fn weigh(
+    /// Whether no other hook has dealt with the act. An act without a key always counts as new.
+    fn is_new_act(&self, key: Option<String>) -> bool {
+        match key {
+            Some(key) => self.memory.is_first(&key),
+            None => true,
+        }
+    }
+
+    fn judge_command(
         &self,
         line: &str,
-        found: &reading::Findings,
+        findings: &Findings,
         key: Option<&str>,
         verdict: &mut Verdict,
     ) {
-        verdict.reasons.extend(found.excused.iter().cloned());
-        verdict.reasons.extend(
-            found
-                .launches
-                .iter()
-                .map(|launch| format!("launch: {launch}")),
-        );
-        if verdict.reasons.is_empty() && found.fan_out.is_none() {
-            verdict.reasons.push(
-                "no launch or fan-out is in it, or in those of its scripts that could be read"
-                    .to_owned(),
-            );
+        verdict.reasons.extend_from_slice(&findings.remarks);
+        for launch in &findings.launches {
+            verdict.reasons.push(format!("launch: {launch}"));
         }
-        let mut raised = Vec::new();
-        if !found.launches.is_empty() {
-            let (running, count) = (
-                (self.running)(),
-                self.memory.count_launches(key, found.launches.len()),
-            );
-            let (browsers, budget) = (running.count, self.budget);
+        if verdict.reasons.is_empty() && findings.fan_out.is_none() {
+            let reason =
+                "no launch or fan-out is in it, or in those of its scripts that could be read";
+            verdict.reasons.push(reason.to_owned());
+        }
+
+        let mut notices = Vec::new();
+        if !findings.launches.is_empty() {
+            let running = (self.running)();
+            let count = self.memory.count_launches(key, findings.launches.len());
             verdict.reasons.push(format!(
-                "browsers running: {browsers}; the session's launches: {count} of {budget}"
+                "browsers running: {}; the session's launches: {count} of {}",
+                running.count, self.budget
             ));
-            if browsers > 0
-                || count >= budget
-                || found
-                    .launches
-                    .iter()
-                    .any(|launch| launch.repeated.is_some())
-            {
-                raised.push(notice::browser(line, found, &running, count));
+            if running.count > 0 || count >= self.budget || findings.repeated_launch().is_some() {
+                notices.push(notice::browser(line, findings, &running, count));
             }
         }
-        if let Some(fan_out) = &found.fan_out {
+        if let Some(fan_out) = &findings.fan_out {
             verdict.reasons.push(format!("fan-out: {fan_out}"));
-            raised.push(notice::parallel(fan_out));
+            notices.push(notice::parallel(fan_out));
         }
-        for notice in raised {
-            if self.memory.is_first(notice.topic.name()) {
+
+        for notice in notices {
+            let topic = notice.topic.name();
+            if self.memory.is_first(topic) {
                 verdict.notices.push(notice);
             } else {
-                verdict.reasons.push(format!(
-                    "the {} notice was given already, or cannot be recorded",
-                    notice.topic.name()
-                ));
+                let reason = format!("the {topic} notice was given already, or cannot be recorded");
+                verdict.reasons.push(reason);
             }
         }
     }
+}
+
+/// Identifies one act of a tool call, if the call has an id.
+fn act_key(call_id: Option<&str>, index: usize, text: &str) -> Option<String> {
+    let call_id = call_id?;
+    Some(format!("{call_id} {index} {text}"))
 }

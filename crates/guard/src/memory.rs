@@ -1,66 +1,30 @@
 //! What the guard remembers of one session: what it has said, the launches, and the scripts that the agent wrote.
 //!
 //! Each fact is a file, and creating one is atomic, so hooks that run at once need no lock.
+//!
+//! No disk error leaves this module, because a hook must never fail the agent's tool call. A fact that cannot be
+//! written or read is treated as unknown, which at worst costs a notice.
 
 use std::{
-    fs,
-    io::{Read, Write},
-    path::{Component, Path, PathBuf},
+    fs::{self, File},
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
-const LARGEST_SCRIPT: usize = 2 << 20;
-#[rustfmt::skip]
-const SCRIPTS: [&str; 19] = [
-    "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "py", "rb", "go", "java", "php", "cs", "sh", "bash", "zsh",
-    "ps1", "",
+const MAX_SCRIPT_BYTES: usize = 2 << 20;
+/// A file with a NUL among this many first bytes is taken for a binary one.
+const SNIFFED_BYTES: u64 = 512;
+const MAX_LAUNCHES_PER_CALL: usize = 20;
+const MAX_REPLACEMENTS: usize = 1000;
+const SCRIPT_EXTENSIONS: [&str; 19] = [
+    "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "py", "rb", "go", "java", "php", "cs",
+    "sh", "bash", "zsh", "ps1", "",
 ];
 
 pub struct Memory {
     dir: PathBuf,
-}
-
-/// The path that `typed` means in `cwd`, without looking at the disk.
-pub(crate) fn locate(cwd: &Path, typed: &str) -> PathBuf {
-    let typed = typed.replace('\\', "/");
-    let in_home = ["~/", "$HOME/", "${HOME}/"]
-        .iter()
-        .find_map(|start| typed.strip_prefix(start))
-        .zip(std::env::home_dir());
-    let whole = in_home.map_or_else(|| cwd.join(&typed), |(rest, home)| home.join(rest));
-    let mut path = PathBuf::new();
-    for part in whole.components() {
-        if part == Component::ParentDir {
-            _ = path.pop()
-        } else {
-            path.push(part)
-        }
-    }
-    path
-}
-
-fn digest(text: &[u8]) -> String {
-    sha1_smol::Sha1::from(text).digest().to_string()
-}
-
-fn modified(path: &Path) -> Option<SystemTime> {
-    path.metadata()
-        .ok()
-        .filter(|metadata| metadata.is_file() || metadata.is_dir())?
-        .modified()
-        .ok()
-}
-
-fn is_script(path: &Path) -> bool {
-    SCRIPTS.iter().any(|ending| {
-        path.extension()
-            .unwrap_or_default()
-            .eq_ignore_ascii_case(ending)
-    }) && !path
-        .file_name()
-        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-        || path.ends_with("package.json")
 }
 
 impl Memory {
@@ -71,129 +35,190 @@ impl Memory {
         }
     }
 
-    /// Removes the sessions that have been quiet for a week.
+    /// Removes the sessions that have been quiet for a week. Blocks.
     pub fn prune(root: &Path) {
-        for entry in fs::read_dir(root).into_iter().flatten().flatten() {
-            if modified(&entry.path()).and_then(|time| time.elapsed().ok()) > Some(KEPT_FOR) {
-                _ = fs::remove_dir_all(entry.path());
+        let Ok(entries) = fs::read_dir(root) else {
+            return;
+        };
+        for entry in entries.flatten() {
+            let session = entry.path();
+            if is_expired(&session) {
+                // What cannot be removed now is tried again when the next session starts.
+                _ = fs::remove_dir_all(session);
             }
         }
     }
 
-    /// Drops the copies of scripts. What was said is kept, since the session may be resumed.
+    /// Drops the copies of scripts. What was said is kept, since the session may be resumed. Blocks.
     pub fn forget_scripts(&self) {
-        self.facts("script-")
-            .for_each(|file| _ = fs::remove_file(file));
-    }
-
-    fn facts<'a>(&self, kind: &'a str) -> impl Iterator<Item = PathBuf> + use<'a> {
-        let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
-        entries
-            .filter(move |entry| entry.file_name().to_string_lossy().starts_with(kind))
-            .map(|entry| entry.path())
-    }
-
-    fn file(&self, kind: &str, key: &[u8]) -> PathBuf {
-        self.dir.join(format!("{kind}-{}", digest(key)))
-    }
-
-    fn create(&self, file: &Path, exclusive: bool) -> Option<fs::File> {
-        if !self.dir.exists() {
-            Self::prune(self.dir.parent()?);
-            tabmux_os::create_private_dir(&self.dir).ok()?;
+        for file in self.fact_files("script-") {
+            // A copy that stays goes with the session's folder, after a week.
+            _ = fs::remove_file(file);
         }
-        tabmux_os::private_file()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .create_new(exclusive)
-            .open(file)
-            .ok()
+    }
+
+    /// Keeps a note until [`Self::take_notes`]. Blocks.
+    pub fn leave_note(&self, name: &str, text: &str) {
+        self.save(&self.fact_file("note", name.as_bytes()), text.as_bytes());
+    }
+
+    /// Gives the notes and forgets them, so that each goes to one caller. Blocks.
+    pub fn take_notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        for file in self.fact_files("note-") {
+            let Ok(text) = fs::read_to_string(&file) else {
+                continue;
+            };
+            // An empty note is still being written. Of two hooks that read a note, only one can remove it.
+            if !text.is_empty() && fs::remove_file(&file).is_ok() {
+                notes.push(text);
+            }
+        }
+        notes
     }
 
     /// True for one caller in the session, and for none if that cannot be recorded.
     pub(crate) fn is_first(&self, key: &str) -> bool {
-        self.create(&self.file("once", key.as_bytes()), true)
-            .is_some()
+        let file = self.fact_file("once", key.as_bytes());
+        self.create(&file, true).is_ok()
     }
 
     /// Adds a call's launches, unless its `key` has been seen, and gives the session's total.
     pub(crate) fn count_launches(&self, key: Option<&str>, launches: usize) -> usize {
-        let key = key.map_or_else(
-            || format!("{} {:?}", std::process::id(), SystemTime::now()),
-            String::from,
-        );
-        (0..launches.min(20)).for_each(|index| {
-            _ = self.create(
-                &self.file("launch", format!("{key} {index}").as_bytes()),
-                false,
-            )
-        });
-        self.facts("launch-").count().max(launches)
-    }
-
-    /// Keeps a note until [`Self::take_notes`].
-    pub fn leave_note(&self, name: &str, text: &str) {
-        _ = self
-            .create(&self.file("note", name.as_bytes()), false)
-            .map(|mut file| file.write_all(text.as_bytes()));
-    }
-
-    /// Each note goes to one caller.
-    pub fn take_notes(&self) -> Vec<String> {
-        let take = |file| {
-            fs::read_to_string(&file)
-                .ok()
-                .filter(|text| !text.is_empty() && fs::remove_file(&file).is_ok())
+        let key = match key {
+            Some(key) => key.to_owned(),
+            None => format!("{} {:?}", std::process::id(), SystemTime::now()),
         };
-        self.facts("note-").filter_map(take).collect()
-    }
-
-    fn copy_of(&self, path: &Path) -> PathBuf {
-        self.file("script", path.as_os_str().as_encoded_bytes())
+        for index in 0..launches.min(MAX_LAUNCHES_PER_CALL) {
+            let file = self.fact_file("launch", format!("{key} {index}").as_bytes());
+            self.save(&file, b"");
+        }
+        self.fact_files("launch-").len().max(launches)
     }
 
     /// The file on disk, or what the agent last meant to write there if that is newer.
     pub(crate) fn read(&self, path: &Path) -> Option<String> {
-        let newest = [self.copy_of(path), path.to_owned()]
-            .into_iter()
-            .filter(|file| file.is_file())
-            .max_by_key(|file| modified(file))?;
-        let (mut file, mut bytes) = (fs::File::open(newest).ok()?, Vec::new());
-        (&mut file)
-            .take(512)
-            .read_to_end(&mut bytes)
-            .ok()
-            .filter(|_| !bytes.contains(&0))?;
-        file.take(LARGEST_SCRIPT as u64)
-            .read_to_end(&mut bytes)
-            .ok()?;
-        Some(
-            String::from_utf8_lossy(&bytes)
-                .trim_start_matches('\u{feff}')
-                .replace("\r\n", "\n"),
-        )
+        let copy = self.copy_of(path);
+        let newest = match (copy.is_file(), path.is_file()) {
+            (true, true) if modified(&copy) > modified(path) => &copy,
+            (true, false) => &copy,
+            (_, true) => path,
+            (false, false) => return None,
+        };
+        read_text(newest).ok()
     }
 
+    /// Keeps a copy of what the agent is about to write, if that is a script.
     pub(crate) fn write(&self, path: &Path, content: &str) {
         if is_script(path) {
-            let content = &content.as_bytes()[..content.len().min(LARGEST_SCRIPT)];
-            _ = self
-                .create(&self.copy_of(path), false)
-                .map(|mut file| file.write_all(content));
+            let length = content.len().min(MAX_SCRIPT_BYTES);
+            self.save(&self.copy_of(path), &content.as_bytes()[..length]);
         }
     }
 
-    /// Where `old` is not found, all that is known is that `new` is somewhere in the file.
+    /// Applies an edit to the copy of a script. Where `old` is not found, all that is known is that `new` is somewhere
+    /// in the file, so it is appended.
     pub(crate) fn edit(&self, path: &Path, old: &str, new: &str, all: bool) {
         if !is_script(path) {
             return;
         }
         let text = self.read(path).unwrap_or_default();
         if !old.is_empty() && text.contains(old) {
-            self.write(path, &text.replacen(old, new, if all { 1000 } else { 1 }));
+            let count = if all { MAX_REPLACEMENTS } else { 1 };
+            self.write(path, &text.replacen(old, new, count));
         } else if !text.contains(new) {
             self.write(path, &format!("{text}\n{new}"));
         }
     }
+
+    fn copy_of(&self, path: &Path) -> PathBuf {
+        self.fact_file("script", path.as_os_str().as_encoded_bytes())
+    }
+
+    fn fact_file(&self, kind: &str, key: &[u8]) -> PathBuf {
+        self.dir.join(format!("{kind}-{}", digest(key)))
+    }
+
+    fn fact_files(&self, prefix: &str) -> Vec<PathBuf> {
+        let Ok(entries) = fs::read_dir(&self.dir) else {
+            return Vec::new();
+        };
+        let mut files = Vec::new();
+        for entry in entries.flatten() {
+            if entry.file_name().to_string_lossy().starts_with(prefix) {
+                files.push(entry.path());
+            }
+        }
+        files
+    }
+
+    fn save(&self, file: &Path, content: &[u8]) {
+        if let Ok(mut file) = self.create(file, false) {
+            // On a full disk the fact is lost, and the tool call goes on.
+            _ = file.write_all(content);
+        }
+    }
+
+    /// A session's first fact makes its folder, and is the occasion to remove old sessions.
+    fn create(&self, file: &Path, must_be_new: bool) -> io::Result<File> {
+        if !self.dir.exists() {
+            if let Some(root) = self.dir.parent() {
+                Self::prune(root);
+            }
+            tabmux_os::create_private_dir(&self.dir)?;
+        }
+        tabmux_os::private_file()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .create_new(must_be_new)
+            .open(file)
+    }
+}
+
+fn digest(text: &[u8]) -> String {
+    sha1_smol::Sha1::from(text).digest().to_string()
+}
+
+/// When an ordinary file or a folder was last changed.
+fn modified(path: &Path) -> Option<SystemTime> {
+    let metadata = path.metadata().ok()?;
+    if !metadata.is_file() && !metadata.is_dir() {
+        return None;
+    }
+    metadata.modified().ok()
+}
+
+fn is_expired(session: &Path) -> bool {
+    let Some(changed) = modified(session) else {
+        return false;
+    };
+    changed.elapsed().is_ok_and(|age| age > KEPT_FOR)
+}
+
+fn is_script(path: &Path) -> bool {
+    if path.ends_with("package.json") {
+        return true;
+    }
+    let name = path.file_name().unwrap_or_default();
+    if name.as_encoded_bytes().starts_with(b".") {
+        return false;
+    }
+    let extension = path.extension().unwrap_or_default();
+    SCRIPT_EXTENSIONS
+        .iter()
+        .any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// The start of a text file, with no byte order mark and with Unix line ends. A binary file is `InvalidData`.
+fn read_text(path: &Path) -> io::Result<String> {
+    let file = File::open(path)?;
+    let mut bytes = Vec::new();
+    (&file).take(SNIFFED_BYTES).read_to_end(&mut bytes)?;
+    if bytes.contains(&0) {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    file.take(MAX_SCRIPT_BYTES as u64).read_to_end(&mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }

@@ -1,6 +1,13 @@
 //! The words of the two notices. They state facts, since a model distrusts text that reads as an order.
 
-use crate::{Running, reading::Findings};
+use std::collections::BTreeSet;
+
+use crate::{Running, analysis::Findings};
+
+const RUN_PREFIX: &str = "tabmux run -- ";
+const MAX_FIX_BYTES: usize = 600;
+const MAX_FIX_LINES: usize = 3;
+const MAX_PORTS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
@@ -21,82 +28,97 @@ pub struct Notice {
     pub topic: Topic,
     /// One line for the person.
     pub headline: String,
-    /// For the agent.
+    /// The whole text, for the agent.
     pub context: String,
 }
 
-const LONGEST_FIX: usize = 600;
-
-pub(crate) fn browser(line: &str, found: &Findings, running: &Running, count: usize) -> Notice {
-    let launch = found
-        .launches
-        .iter()
-        .find(|launch| launch.repeated.is_some())
-        .unwrap_or(&found.launches[0]);
+/// The notice for a command `line` with at least one launch. `count` is the session's number of launches so far.
+pub(crate) fn browser(line: &str, findings: &Findings, running: &Running, count: usize) -> Notice {
+    let launch = findings.repeated_launch().unwrap_or(&findings.launches[0]);
     let browsers = match running.count {
         1 => "1 browser is".to_owned(),
         count => format!("{count} browsers are"),
     };
     let situation = format!(
-        "{launch} starts a browser. It is launch {count} of this session, and {browsers} running."
+        "tabmux (browser): {launch} starts a browser. It is launch {count} of this session, and {browsers} running."
     );
+
     let mut lines = vec![format!(
-        "tabmux (browser): {situation} Nothing is blocked, and this is said once."
+        "{situation} Nothing is blocked, and this is said once."
     )];
-    if found.attaches {
-        lines.push("It probes for a browser and launches one if none answers. That fallback leaves a browser behind whenever the probe fails; failing with an error does not.".to_owned());
+    if findings.attaches {
+        let fallback = "It probes for a browser and launches one if none answers. That fallback leaves a browser \
+                        behind whenever the probe fails; failing with an error does not.";
+        lines.push(fallback.to_owned());
     }
-    for port in running.ports.iter().take(5) {
-        lines.push(format!("Debugging port {port} is open: chromium.connectOverCDP(\"http://127.0.0.1:{port}\") attaches to it, with all of its tabs."));
-    }
-    let mut places: Vec<_> = found
-        .launches
-        .iter()
-        .filter_map(|launch| launch.fix)
-        .collect();
-    places.sort_unstable();
-    places.dedup();
-    if !places.is_empty() {
+    for port in running.ports.iter().take(MAX_PORTS) {
         lines.push(format!(
-            "This runs the same thing in a shared Chrome, and cleans up however it ends:\n{}",
-            fixed(line, &places)
+            "Debugging port {port} is open: chromium.connectOverCDP(\"http://127.0.0.1:{port}\") attaches to it, \
+             with all of its tabs."
         ));
     }
-    let attach = found.launches.iter().any(|launch| launch.fix.is_none());
-    if attach {
-        lines.push("`tabmux run` cannot share such a launch. The way to avoid it is to attach: `tabmux up` prints a URL for chromium.connectOverCDP or any CDP client, where one browser serves the whole task with a page for each item.".to_owned());
+
+    let mut fix_offsets = BTreeSet::new();
+    let mut has_unshareable_launch = false;
+    for launch in &findings.launches {
+        if let Some(offset) = launch.fix_offset {
+            fix_offsets.insert(offset);
+        } else {
+            has_unshareable_launch = true;
+        }
     }
-    if launch.what == "playwright test" {
+    if !fix_offsets.is_empty() {
+        let fixed = with_tabmux_run(line, &fix_offsets);
+        lines.push(format!(
+            "This runs the same thing in a shared Chrome, and cleans up however it ends:\n{fixed}"
+        ));
+    }
+    if has_unshareable_launch {
+        let advice = "`tabmux run` cannot share such a launch. The way to avoid it is to attach: `tabmux up` prints \
+                      a URL for chromium.connectOverCDP or any CDP client, where one browser serves the whole task \
+                      with a page for each item.";
+        lines.push(advice.to_owned());
+    }
+    if launch.description == "playwright test" {
         lines.push("With --workers=1 the runner uses one browser.".to_owned());
     }
-    let remedy = if attach {
+
+    let remedy = if has_unshareable_launch {
         "Attaching to `tabmux up` would avoid it."
     } else {
         "`tabmux run` would share one."
     };
     Notice {
         topic: Topic::Browser,
-        headline: format!("tabmux (browser): {situation} {remedy}"),
+        headline: format!("{situation} {remedy}"),
         context: lines.join("\n"),
     }
 }
 
-/// The command with `tabmux run` put in. Of a long one, only the lines that change.
-fn fixed(line: &str, places: &[usize]) -> String {
-    const RUN: &str = "tabmux run -- ";
-    let mut text = line.to_owned();
-    places.iter().rev().for_each(|at| text.insert_str(*at, RUN));
-    if text.len() <= LONGEST_FIX {
-        return text;
+/// The command with `tabmux run` put in at each offset. Of a long command, only the lines that change are given.
+fn with_tabmux_run(command: &str, offsets: &BTreeSet<usize>) -> String {
+    let mut fixed = command.to_owned();
+    // The last goes in first, so that the other offsets stay right.
+    for offset in offsets.iter().rev() {
+        fixed.insert_str(*offset, RUN_PREFIX);
     }
-    let changed = text
-        .lines()
-        .filter_map(|line| Some(&line[line.find(RUN)?..]))
-        .take(3);
-    changed
-        .map(|line| format!("{} …", &line[..line.floor_char_boundary(LONGEST_FIX)]))
-        .collect::<Vec<_>>()
-        .join("\n")
+    if fixed.len() <= MAX_FIX_BYTES {
+        return fixed;
+    }
+
+    let mut excerpts = Vec::new();
+    for line in fixed.lines() {
+        let Some(start) = line.find(RUN_PREFIX) else {
+            continue;
+        };
+        let changed = &line[start..];
+        let end = changed.floor_char_boundary(MAX_FIX_BYTES);
+        excerpts.push(format!("{} …", &changed[..end]));
+        if excerpts.len() == MAX_FIX_LINES {
+            break;
+        }
+    }
+    excerpts.join("\n")
 }
 
 pub(crate) fn parallel(what: &str) -> Notice {

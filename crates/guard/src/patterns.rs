@@ -1,10 +1,16 @@
 //! The pattern file.
 
+mod required_text;
+
 use std::{cell::OnceCell, ops::Range};
 
 use regex_lite::{Regex, RegexBuilder};
 
+use self::required_text::required_text;
+
 pub const BUNDLED: &str = include_str!("../patterns.txt");
+
+/// The names of the sections, in the order of [`Section`].
 const HEADERS: [&str; 4] = ["launch", "attach", "parallel", "loop"];
 
 #[derive(Clone, Copy)]
@@ -16,96 +22,109 @@ pub(crate) enum Section {
 }
 
 pub struct Patterns {
-    sections: [Option<Vec<Pattern>>; 4],
+    sections: [Vec<Pattern>; 4],
     /// What was not understood, each with its line.
     pub complaints: Vec<String>,
 }
 
-/// Compiling every pattern would take longer than the rest of a hook, so each waits until its `clue` is seen.
-struct Pattern {
-    source: String,
-    clue: String,
-    regex: OnceCell<Result<Regex, regex_lite::Error>>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    Bundled,
+    Custom,
+}
+
+/// Where in a file the next line is.
+enum Position {
+    BeforeHeaders,
+    /// Holds the section's index.
+    InSection(usize),
+    /// The lines up to the next header are ignored, and a complaint has been made about them.
+    Skipping,
 }
 
 impl Patterns {
-    /// A section that `custom` lacks is the bundled one.
+    /// Reads the text of a user's pattern file. A section that it lacks is the bundled one.
     pub fn new(custom: Option<&str>) -> Self {
         let mut patterns = Self {
             sections: Default::default(),
             complaints: Vec::new(),
         };
-        patterns.add(BUNDLED, false);
-        custom.into_iter().for_each(|text| patterns.add(text, true));
+        patterns.add_file(BUNDLED, Origin::Bundled);
+        if let Some(text) = custom {
+            patterns.add_file(text, Origin::Custom);
+        }
         patterns
     }
 
-    fn add(&mut self, text: &str, check: bool) {
-        let (mut current, mut replaced, mut complained) = (None, [false; 4], false);
+    fn add_file(&mut self, text: &str, origin: Origin) {
+        let mut position = Position::BeforeHeaders;
+        let mut is_replaced = [false; 4];
         for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
-            // A leading space may be meant, so only that of a user's indented line is dropped.
-            let line = if check { line.trim() } else { line };
-            let name = line
-                .strip_prefix('[')
-                .and_then(|rest| rest.strip_suffix(']'))
-                .map(str::trim);
+            // A bundled pattern may start with a space on purpose. In a user's file that is taken for indentation.
+            let line = match origin {
+                Origin::Bundled => line,
+                Origin::Custom => line.trim(),
+            };
             if line.is_empty() || line.starts_with('#') {
                 continue;
-            } else if let Some(name) = name.filter(|name| !name.contains(['[', ']'])) {
-                current = HEADERS
-                    .iter()
-                    .position(|header| header.eq_ignore_ascii_case(name));
-                complained = current.is_none();
-                match current {
-                    Some(index) if !std::mem::replace(&mut replaced[index], true) => {
-                        self.sections[index] = Some(Vec::new())
-                    }
-                    Some(_) => {}
-                    None => self.complain(
-                        number,
-                        &format!("the header {line} is not understood, so its lines are ignored"),
-                    ),
-                }
-            } else if let Some(index) = current {
-                let pattern = Pattern {
-                    source: line.to_owned(),
-                    clue: clue(line),
-                    regex: OnceCell::new(),
+            }
+            if let Some(name) = header_name(line) {
+                let Some(index) = section_index(name) else {
+                    let problem =
+                        format!("the header {line} is not understood, so its lines are ignored");
+                    self.complain_about_header(number, &problem);
+                    position = Position::Skipping;
+                    continue;
                 };
-                match check.then(|| pattern.regex().as_ref().err()).flatten() {
-                    Some(error) => self
-                        .complaints
-                        .push(format!("line {number}: {line} is ignored: {error}")),
-                    None => self.sections[index].get_or_insert_default().push(pattern),
+                if !is_replaced[index] {
+                    self.sections[index].clear();
+                    is_replaced[index] = true;
                 }
-            } else if !std::mem::replace(&mut complained, true) {
-                self.complain(
-                    number,
-                    &format!("{line} is under no header, so it is ignored"),
-                );
+                position = Position::InSection(index);
+                continue;
+            }
+            match position {
+                Position::InSection(index) => self.add_pattern(index, line, number, origin),
+                Position::BeforeHeaders => {
+                    let problem = format!("{line} is under no header, so it is ignored");
+                    self.complain_about_header(number, &problem);
+                    position = Position::Skipping;
+                }
+                Position::Skipping => {}
             }
         }
     }
 
-    fn complain(&mut self, line: usize, what: &str) {
+    fn add_pattern(&mut self, section: usize, line: &str, number: usize, origin: Origin) {
+        let pattern = Pattern::new(line);
+        // A test compiles the bundled patterns, so that no hook has to.
+        if origin == Origin::Custom
+            && let Err(error) = pattern.regex()
+        {
+            self.complaints
+                .push(format!("line {number}: {line} is ignored: {error}"));
+            return;
+        }
+        self.sections[section].push(pattern);
+    }
+
+    fn complain_about_header(&mut self, number: usize, problem: &str) {
+        let headers = HEADERS.join("], [");
         self.complaints.push(format!(
-            "line {line}: {what}. The headers are [{}]",
-            HEADERS.join("], [")
+            "line {number}: {problem}. The headers are [{headers}]"
         ));
     }
 
-    /// The matches in a text that is in lower case, pattern by pattern.
+    /// The matches in a text that is in lower case, pattern by pattern. A pattern is tried only when its matches are
+    /// asked for.
     pub(crate) fn find<'a>(
         &'a self,
         section: Section,
         text: &'a str,
     ) -> impl Iterator<Item = Range<usize>> + 'a {
-        let likely = self.sections[section as usize]
+        self.sections[section as usize]
             .iter()
-            .flatten()
-            .filter(move |pattern| text.contains(&pattern.clue));
-        likely
-            .flat_map(Pattern::regex)
+            .filter_map(|pattern| pattern.regex_for(text))
             .flat_map(|regex| regex.find_iter(text))
             .map(|found| found.range())
     }
@@ -115,7 +134,38 @@ impl Patterns {
     }
 }
 
+/// The name in a line such as `[launch]`. A line with more brackets is a pattern.
+fn header_name(line: &str) -> Option<&str> {
+    let name = line.strip_prefix('[')?.strip_suffix(']')?;
+    if name.contains(['[', ']']) {
+        return None;
+    }
+    Some(name.trim())
+}
+
+fn section_index(name: &str) -> Option<usize> {
+    HEADERS
+        .iter()
+        .position(|header| header.eq_ignore_ascii_case(name))
+}
+
+/// Compiling every pattern would take longer than the rest of a hook, so each is compiled only once its
+/// `required_text` has been seen.
+struct Pattern {
+    source: String,
+    required_text: String,
+    regex: OnceCell<Result<Regex, regex_lite::Error>>,
+}
+
 impl Pattern {
+    fn new(source: &str) -> Self {
+        Self {
+            source: source.to_owned(),
+            required_text: required_text(source),
+            regex: OnceCell::new(),
+        }
+    }
+
     fn regex(&self) -> &Result<Regex, regex_lite::Error> {
         self.regex.get_or_init(|| {
             RegexBuilder::new(&self.source)
@@ -123,45 +173,15 @@ impl Pattern {
                 .build()
         })
     }
-}
 
-/// The longest plain text that every match must contain. Empty if that is not easy to tell.
-fn clue(source: &str) -> String {
-    let (mut runs, mut depth, mut chars) = (vec![String::new()], 0, source.chars().peekable());
-    while let Some(c) = chars.next() {
-        let literal = match c {
-            '\\' => match chars.next() {
-                Some('x' | 'u' | 'U') => return String::new(),
-                next => next.filter(|c| c.is_ascii_punctuation() && !"<>".contains(*c)),
-            },
-            '[' | '{' => {
-                let inside: String = chars
-                    .by_ref()
-                    .take_while(|end| *end != if c == '[' { ']' } else { '}' })
-                    .collect();
-                if inside.contains('[') || matches!(&inside[..], "" | "^") || inside.ends_with('\\')
-                {
-                    return String::new();
-                }
-                None
-            }
-            '(' | ')' => {
-                depth += if c == '(' { 1 } else { -1 };
-                None
-            }
-            '|' if depth == 0 => return String::new(),
-            c => Some(c).filter(|c| c.is_ascii() && !".^$*+?".contains(*c)),
-        };
-        let optional = chars.peek().is_some_and(|next| "*?{+".contains(*next));
-        match (literal.filter(|_| depth == 0 && !optional), runs.last_mut()) {
-            (Some(c), Some(run)) => run.push(c.to_ascii_lowercase()),
-            _ => runs.push(String::new()),
+    /// The regular expression, unless it is plain that it cannot match `text`.
+    fn regex_for(&self, text: &str) -> Option<&Regex> {
+        if !text.contains(&self.required_text) {
+            return None;
         }
+        // A user's pattern that does not compile was left out, with a complaint.
+        self.regex().as_ref().ok()
     }
-    runs.into_iter()
-        .max_by_key(String::len)
-        .filter(|_| !source.contains("(?x"))
-        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -177,31 +197,37 @@ mod tests {
 
     #[test]
     fn a_file_replaces_its_sections_and_is_told_what_is_wrong() {
-        let patterns = Patterns::new(Some(
-            "\u{feff}# mine\r\n [ Launch ] \r\n\r\n  ^Kiosk[[:space:]]  \r\n(\r\n[weak]\r\nx\r\n",
-        ));
-        assert!(
-            patterns.matches(Section::Launch, "kiosk --go")
-                && !patterns.matches(Section::Launch, "chromium --headless")
-        );
+        let file =
+            "\u{feff}# mine\r\n [ Launch ] \r\n\r\n  ^Kiosk[[:space:]]  \r\n(\r\n[weak]\r\nx\r\n";
+        let patterns = Patterns::new(Some(file));
+        assert!(patterns.matches(Section::Launch, "kiosk --go"));
+        assert!(!patterns.matches(Section::Launch, "chromium --headless"));
         assert!(patterns.matches(Section::Parallel, "make -j8"));
-        let [bad, header] = &patterns.complaints[..] else {
+
+        let [bad_pattern, bad_header] = &patterns.complaints[..] else {
             panic!("{:?}", patterns.complaints)
         };
-        assert!(
-            bad.starts_with("line 5: ( is ignored")
-                && header.starts_with("line 6: the header [weak]")
-        );
+        assert!(bad_pattern.starts_with("line 5: ( is ignored"));
+        assert!(bad_header.starts_with("line 6: the header [weak]"));
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(11), cases: 5000, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(11),
+            cases: 5000,
+            ..Default::default()
+        })]
 
         #[test]
-        fn the_clue_never_hides_a_match(source in r"([abA.|()?*+\[\]^\\]|\{0,1\}){1,7}", text in r"[ab.|\]]{0,5}") {
-            let pattern = Pattern { clue: clue(&source), source, regex: OnceCell::new() };
-            if pattern.regex().as_ref().is_ok_and(|regex| regex.is_match(&text)) {
-                prop_assert!(text.contains(&pattern.clue), "{}", pattern.clue);
+        fn the_required_text_never_hides_a_match(
+            source in r"([abA.|()?*+\[\]^\\]|\{0,1\}){1,7}",
+            text in r"[ab.|\]]{0,5}",
+        ) {
+            let pattern = Pattern::new(&source);
+            if let Ok(regex) = pattern.regex()
+                && regex.is_match(&text)
+            {
+                prop_assert!(text.contains(&pattern.required_text), "{}", pattern.required_text);
             }
         }
     }

@@ -1,95 +1,115 @@
-//! Programs that only run another one, and programs whose arguments are only data.
+//! Programs that only run another one, such as `env`, `npx` and `xargs`.
 
-use crate::{browsers::bare_name, shell::Word};
+use crate::{
+    arguments::{operands, skip, text_at, words_before},
+    program_names::bare_name,
+    shell::Word,
+};
 
-/// Each with its options that take a value, and the number of its own operands.
-#[rustfmt::skip]
-const WRAPPERS: [(&str, &str, usize); 40] = [
-    ("env", "-u -C", 0), ("sudo", "-u -g", 0), ("doas", "-u", 0), ("nohup", "", 0), ("setsid", "", 0), ("time", "-f -o", 0),
-    ("nice", "-n", 0), ("ionice", "-c -n", 0), ("exec", "-a", 0), ("command", "", 0), ("stdbuf", "", 0),
-    ("caffeinate", "-t", 0), ("timeout", "-s -k", 1), ("gtimeout", "-s -k", 1), ("flock", "-w", 1), ("taskset", "", 1),
-    ("xvfb-run", "-s -n -f -e -w --server-args", 0), ("dbus-run-session", "", 0), ("cross-env", "", 0), ("dotenv", "-e", 0),
-    ("npx", "-p --package", 0), ("bunx", "-p", 0), ("pnpx", "", 0), ("uvx", "--with --from -p --python", 0),
-    ("uv run", "--with -w -p --python --project --extra --group --env-file", 0), ("poetry run", "", 0), ("pipenv run", "", 0),
-    ("pdm run", "", 0), ("hatch run", "", 0), ("pipx run", "--spec", 0), ("conda run", "-n -p", 0), ("bundle exec", "", 0),
-    ("cmd /c", "", 0), ("start", "", 0), ("start-process", "", 0), ("watch", "-n", 0), ("hyperfine", "-w -r --warmup --runs", 0),
-    ("xargs", "-I -n -P -L -d -a -s -E --max-procs", 0), ("parallel", "-j --jobs -n -N -P --colsep --joblog --delay", 0),
-    ("tabmux run", "--session --label --purpose --origin --owner --hold --wait --browser --account --sites --from --only", 0),
-];
-
-/// They search, print, edit or send their arguments, or run them where we cannot see.
-#[rustfmt::skip]
-const READERS: [&str; 52] = [
-    "echo", "printf", "cat", "tee", "grep", "egrep", "rg", "ag", "ack", "sed", "awk", "jq", "git", "gh", "ls", "find", "fd",
-    "head", "tail", "less", "which", "whereis", "type", "man", "pgrep", "pkill", "killall", "ps", "test", "[", "[[", "for",
-    "export", "alias", "join", "curl", "wget", "ssh", "docker", "podman", "kubectl", "apt", "apt-get", "brew", "pip", "tabmux",
-    "write-host", "write-output", "select-string", "findstr", "get-process", "get-command",
-];
-
-pub(crate) fn is_reader(program: &str) -> bool {
-    READERS.contains(&program)
+struct Wrapper {
+    /// The program, and after a space its subcommand if it has one.
+    name: &'static str,
+    /// Its options that take a value, between spaces.
+    valued_options: &'static str,
+    /// How many operands of its own come before the command, such as the duration of `timeout`.
+    own_operands: usize,
 }
 
-/// The words from the first that is no option on. Those in `valued` take the next word too.
-pub(crate) fn operands<'a>(mut words: &'a [Word], valued: &str) -> &'a [Word] {
-    while let [option, rest @ ..] = words
-        && option.text.starts_with('-')
-        && option.text != "-"
-    {
-        words = rest
-            .get(usize::from(valued.split(' ').any(|name| name == option.text))..)
-            .unwrap_or_default();
-        if option.text == "--" {
-            break;
+const WRAPPERS: [Wrapper; 40] = [
+    Wrapper::new("env", "-u -C"),
+    Wrapper::new("sudo", "-u -g"),
+    Wrapper::new("doas", "-u"),
+    Wrapper::new("nohup", ""),
+    Wrapper::new("setsid", ""),
+    Wrapper::new("time", "-f -o"),
+    Wrapper::new("nice", "-n"),
+    Wrapper::new("ionice", "-c -n"),
+    Wrapper::new("exec", "-a"),
+    Wrapper::new("command", ""),
+    Wrapper::new("stdbuf", ""),
+    Wrapper::new("caffeinate", "-t"),
+    Wrapper::new("timeout", "-s -k").with_operand(),
+    Wrapper::new("gtimeout", "-s -k").with_operand(),
+    Wrapper::new("flock", "-w").with_operand(),
+    Wrapper::new("taskset", "").with_operand(),
+    Wrapper::new("xvfb-run", "-s -n -f -e -w --server-args"),
+    Wrapper::new("dbus-run-session", ""),
+    Wrapper::new("cross-env", ""),
+    Wrapper::new("dotenv", "-e"),
+    Wrapper::new("npx", "-p --package"),
+    Wrapper::new("bunx", "-p"),
+    Wrapper::new("pnpx", ""),
+    Wrapper::new("uvx", "--with --from -p --python"),
+    Wrapper::new(
+        "uv run",
+        "--with -w -p --python --project --extra --group --env-file",
+    ),
+    Wrapper::new("poetry run", ""),
+    Wrapper::new("pipenv run", ""),
+    Wrapper::new("pdm run", ""),
+    Wrapper::new("hatch run", ""),
+    Wrapper::new("pipx run", "--spec"),
+    Wrapper::new("conda run", "-n -p"),
+    Wrapper::new("bundle exec", ""),
+    Wrapper::new("cmd /c", ""),
+    Wrapper::new("start", ""),
+    Wrapper::new("start-process", ""),
+    Wrapper::new("watch", "-n"),
+    Wrapper::new("hyperfine", "-w -r --warmup --runs"),
+    Wrapper::new("xargs", "-I -n -P -L -d -a -s -E --max-procs"),
+    Wrapper::new("parallel", "-j --jobs -n -N -P --colsep --joblog --delay"),
+    Wrapper::new(
+        "tabmux run",
+        "--session --label --purpose --origin --owner --hold --wait --browser --account --sites --from --only",
+    ),
+];
+
+impl Wrapper {
+    const fn new(name: &'static str, valued_options: &'static str) -> Self {
+        Self {
+            name,
+            valued_options,
+            own_operands: 0,
         }
     }
-    words
+
+    const fn with_operand(self) -> Self {
+        Self {
+            own_operands: 1,
+            ..self
+        }
+    }
+
+    /// Both words are bare names, so the `/c` of `cmd /c` has lost its slash.
+    fn is_called_by(&self, program: &str, second_word: &str) -> bool {
+        match self.name.split_once(' ') {
+            Some((name, subcommand)) => {
+                name == program && subcommand.trim_start_matches('/') == second_word
+            }
+            None => self.name == program,
+        }
+    }
 }
 
-/// The value of an option, written as `-j4`, `-j 4`, `--jobs=4` or `--jobs 4`.
-pub(crate) fn option<'a>(words: &'a [Word], names: &[&str]) -> Option<&'a str> {
-    words.iter().enumerate().rev().find_map(|(index, word)| {
-        names
-            .iter()
-            .find_map(|name| match word.text.strip_prefix(name)? {
-                "" => Some(words.get(index + 1).map_or("", |next| next.text.as_str())),
-                rest => rest
-                    .strip_prefix('=')
-                    .or(Some(rest).filter(|_| name.len() == 2)),
-            })
+/// A command whose program is a wrapper.
+pub(crate) struct WrappedCommand<'a> {
+    pub wrapper: &'static str,
+    pub wrapper_args: &'a [Word],
+    /// The command that the wrapper runs.
+    pub inner: &'a [Word],
+}
+
+/// Takes the command apart, if its program is a wrapper.
+pub(crate) fn parse<'a>(program: &str, words: &'a [Word]) -> Option<WrappedCommand<'a>> {
+    let second_word = bare_name(text_at(words, 1));
+    let wrapper = WRAPPERS
+        .iter()
+        .find(|wrapper| wrapper.is_called_by(program, &second_word))?;
+    let args = &words[wrapper.name.split(' ').count()..];
+    let inner = skip(operands(args, wrapper.valued_options), wrapper.own_operands);
+    Some(WrappedCommand {
+        wrapper: wrapper.name,
+        wrapper_args: words_before(args, inner),
+        inner,
     })
-}
-
-pub(crate) fn has(words: &[Word], names: &[&str]) -> bool {
-    words.iter().any(|word| {
-        names
-            .iter()
-            .any(|name| word.text.eq_ignore_ascii_case(name))
-    })
-}
-
-pub(crate) fn assignment(word: &Word) -> Option<(&str, &str)> {
-    let is_name = |name: &str| {
-        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    word.text.split_once('=').filter(|(name, _)| is_name(name))
-}
-
-/// If the command is a wrapper: its name, its own arguments, and the command that it runs.
-pub(crate) fn unwrap<'a>(
-    program: &str,
-    words: &'a [Word],
-) -> Option<(&'static str, &'a [Word], &'a [Word])> {
-    let second = words
-        .get(1)
-        .map(|word| bare_name(&word.text))
-        .unwrap_or_default();
-    let is_it = |name: &str| match name.split_once(' ') {
-        Some((first, verb)) => first == program && verb.trim_start_matches('/') == second,
-        None => name == program,
-    };
-    let (name, valued, skipped) = WRAPPERS.into_iter().find(|(name, ..)| is_it(name))?;
-    let args = &words[name.split(' ').count()..];
-    let inner = operands(args, valued).get(skipped..).unwrap_or_default();
-    Some((name, &args[..args.len() - inner.len()], inner))
 }
