@@ -9,26 +9,47 @@ mod native;
 
 use futures_util::FutureExt;
 
+const FRAME_LIMIT: usize = 1000;
+
+// A slice is always ready, so each future here completes at its first poll.
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Ok(frame) = frames::read(&mut &bytes[..], 1000).now_or_never().unwrap() {
-        let mut written = Vec::new();
-        frames::write(&mut written, &frame)
-            .now_or_never()
-            .unwrap()
-            .unwrap();
-        assert!(frame.len() <= 1000 && bytes.starts_with(&written));
-    }
-    _ = frames::hear_report::<serde_json::Value>(&mut &bytes[..]).now_or_never();
-
-    _ = native::decode(&mut &bytes[..]);
-    let text = String::from_utf8_lossy(bytes);
-    assert_eq!(
-        native::decode(&mut &native::encode(&text)[..]).unwrap(),
-        text
-    );
-
-    let mut pipe = tabmux_chrome::FrameReader::new(bytes, usize::MAX);
-    let read: Vec<_> = std::iter::from_fn(|| pipe.next().now_or_never()?.unwrap()).collect();
-    let expected: Vec<_> = bytes.split(|byte| *byte == 0).collect();
-    assert_eq!(read, expected[..expected.len() - 1]);
+    check_link_frames(bytes);
+    check_native_messages(bytes);
+    check_debugging_pipe(bytes);
 });
+
+fn check_link_frames(bytes: &[u8]) {
+    if let Ok(frame) = frames::read(&mut &bytes[..], FRAME_LIMIT)
+        .now_or_never()
+        .unwrap()
+    {
+        assert!(frame.len() <= FRAME_LIMIT);
+        let mut written = Vec::new();
+        let outcome = frames::write(&mut written, &frame).now_or_never().unwrap();
+        outcome.unwrap();
+        assert!(bytes.starts_with(&written));
+    }
+    // Most inputs are refused. None may cause a panic.
+    _ = frames::hear_report::<serde_json::Value>(&mut &bytes[..]).now_or_never();
+}
+
+fn check_native_messages(bytes: &[u8]) {
+    // Most inputs are refused. None may cause a panic.
+    _ = native::decode(&mut &bytes[..]);
+
+    let text = String::from_utf8_lossy(bytes);
+    let encoded = native::encode(&text);
+    assert_eq!(native::decode(&mut &encoded[..]).unwrap(), text);
+}
+
+fn check_debugging_pipe(bytes: &[u8]) {
+    let mut pipe = tabmux_chrome::FrameReader::new(bytes, usize::MAX);
+    let mut messages = Vec::new();
+    while let Some(message) = pipe.next().now_or_never().unwrap().unwrap() {
+        messages.push(message);
+    }
+    let mut expected: Vec<_> = bytes.split(|byte| *byte == 0).collect();
+    // What follows the last NUL is no whole message.
+    expected.pop();
+    assert_eq!(messages, expected);
+}

@@ -20,30 +20,52 @@ const THROWAWAY_PROFILES: [&str; 11] = [
 ];
 
 /// Flags with which Chrome does one thing and exits.
-#[rustfmt::skip]
 const ONE_SHOTS: [&str; 11] = [
-    "--version", "--product-version", "--help", "--h", "--screenshot", "--print-to-pdf", "--dump-dom", "--repl",
-    "--pack-extension", "--credits", "--type",
+    "--version",
+    "--product-version",
+    "--help",
+    "--h",
+    "--screenshot",
+    "--print-to-pdf",
+    "--dump-dom",
+    "--repl",
+    "--pack-extension",
+    "--credits",
+    "--type",
 ];
 
 /// Flags that do nothing in a private jar, or that act once, as the process starts or ends.
-#[rustfmt::skip]
 const UNSHAREABLE: [&str; 16] = [
-    "--load-extension", "--disable-extensions-except", "--enable-unsafe-extension-debugging", "--app", "--app-id",
-    "--kiosk", "--profile-directory", "--restore-last-session", "--auto-open-devtools-for-tabs", "--single-process",
-    "--log-net-log", "--trace-startup", "--remote-allow-origins", "--remote-debugging-address",
-    "--remote-debugging-io-pipes", "--remote-debugging-socket-name",
+    "--load-extension",
+    "--disable-extensions-except",
+    "--enable-unsafe-extension-debugging",
+    "--app",
+    "--app-id",
+    "--kiosk",
+    "--profile-directory",
+    "--restore-last-session",
+    "--auto-open-devtools-for-tabs",
+    "--single-process",
+    "--log-net-log",
+    "--trace-startup",
+    "--remote-allow-origins",
+    "--remote-debugging-address",
+    "--remote-debugging-io-pipes",
+    "--remote-debugging-socket-name",
 ];
+
+/// How the addresses begin that mean one thing only. Chrome guesses whether any other is a host, a file or a search.
+const PLAIN_URL_PREFIXES: [&str; 5] = ["http://", "https://", "file://", "data:", "about:blank"];
 
 /// A launch that a shared Chrome can serve.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct CommandLine {
     /// Whether the launcher speaks CDP on descriptors 3 and 4.
     pub pipe: bool,
-    /// The debug port that it asks for. 0 is any.
+    /// The debug port that it asks for. 0 means any free one.
     pub port: Option<u16>,
     pub profile: Option<PathBuf>,
-    /// The first tabs.
+    /// The addresses of the first tabs.
     pub urls: Vec<String>,
     /// All other flags. Launches share a Chrome only if these are the same.
     pub flags: Vec<String>,
@@ -64,83 +86,105 @@ pub enum Unshareable {
 
 impl CommandLine {
     pub fn parse(args: &[String]) -> Result<Self, Unshareable> {
-        // Chrome takes one dash as well as two, and after `--` only addresses.
-        let (mixed, addresses) = args.split_at(
-            args.iter()
-                .position(|arg| arg == "--")
-                .unwrap_or(args.len()),
-        );
-        let (dashed, mut urls): (Vec<_>, Vec<_>) = mixed
-            .iter()
-            .map(|arg| arg.trim())
-            .partition(|arg| arg.starts_with('-'));
-        urls.extend(addresses.iter().skip(1).map(|arg| arg.trim()));
-        urls.retain(|url| !url.is_empty());
-        let all: Vec<_> = dashed
-            .iter()
-            .map(|flag| format!("--{}", flag.trim_start_matches('-')))
-            .collect();
-        let first_of = |listed: &[&str]| {
-            all.iter()
-                .map(|flag| flags::name(flag))
-                .find(|name| listed.contains(name))
-        };
-        if let Some(flag) = first_of(&ONE_SHOTS) {
-            return Err(Unshareable::OneShot(flag.to_owned()));
-        }
-
-        let mut line = Self::default();
-        for flag in &all {
-            let refusal = || Unshareable::Argument(flag.clone());
-            match flag.split_once('=').unwrap_or((flag, "")) {
-                ("--user-data-dir", dir) => {
-                    line.profile = Some(dir.into()).filter(|_| !dir.is_empty())
-                }
-                ("--remote-debugging-port", port) => {
-                    line.port = Some(port.parse().map_err(|_| refusal())?)
-                }
-                ("--remote-debugging-pipe", "" | "JSON") => line.pipe = true,
-                ("--remote-debugging-address", "127.0.0.1" | "localhost")
-                | ("--no-startup-window", _) => {}
-                (name, _) if UNSHAREABLE.contains(&name) || flags::is_reserved(name) => {
-                    return Err(refusal());
-                }
-                _ => line.flags.push(flag.clone()),
+        let (all_flags, urls) = split_flags_and_urls(args);
+        for flag in &all_flags {
+            let name = flags::name(flag);
+            if ONE_SHOTS.contains(&name) {
+                return Err(Unshareable::OneShot(name.to_owned()));
             }
         }
-        match &line.profile {
-            Some(dir) if !is_throwaway(dir) => return Err(Unshareable::KeptProfile(dir.clone())),
-            None if !line.is_headless() => return Err(Unshareable::EverydayProfile),
-            _ => {}
-        }
-        // Chrome guesses what anything else means, be it a host, a file or a search.
-        let plain = |url: &str| {
-            ["http://", "https://", "file://", "data:", "about:blank"]
-                .iter()
-                .any(|s| url.starts_with(s))
+
+        let mut line = Self {
+            urls,
+            ..Self::default()
         };
-        if let Some(odd) = urls.iter().find(|url| !plain(url)) {
-            return Err(Unshareable::Argument(format!("the argument {odd:?}")));
+        for flag in &all_flags {
+            line.add_flag(flag)?;
         }
-        if urls.is_empty() && first_of(&["--no-startup-window"]).is_none() {
-            urls.push("about:blank");
+        line.check_profile()?;
+        for url in &line.urls {
+            if !is_plain_url(url) {
+                return Err(Unshareable::Argument(format!("the argument {url:?}")));
+            }
         }
-        line.urls = urls.into_iter().map(String::from).collect();
+        let opens_window = !has_flag(&all_flags, "--no-startup-window");
+        if opens_window && line.urls.is_empty() {
+            line.urls.push("about:blank".to_owned());
+        }
         Ok(line)
     }
 
     pub fn is_headless(&self) -> bool {
-        self.flags
-            .iter()
-            .any(|flag| flags::name(flag) == "--headless")
+        has_flag(&self.flags, "--headless")
     }
+
+    fn add_flag(&mut self, flag: &str) -> Result<(), Unshareable> {
+        match flag.split_once('=').unwrap_or((flag, "")) {
+            ("--user-data-dir", "") => self.profile = None,
+            ("--user-data-dir", dir) => self.profile = Some(dir.into()),
+            ("--remote-debugging-port", port) => match port.parse() {
+                Ok(port) => self.port = Some(port),
+                Err(_) => return Err(Unshareable::Argument(flag.to_owned())),
+            },
+            ("--remote-debugging-pipe", "" | "JSON") => self.pipe = true,
+            // A shared Chrome does both of these anyway.
+            ("--remote-debugging-address", "127.0.0.1" | "localhost")
+            | ("--no-startup-window", _) => {}
+            (name, _) if UNSHAREABLE.contains(&name) || flags::is_reserved(name) => {
+                return Err(Unshareable::Argument(flag.to_owned()));
+            }
+            _ => self.flags.push(flag.to_owned()),
+        }
+        Ok(())
+    }
+
+    fn check_profile(&self) -> Result<(), Unshareable> {
+        match &self.profile {
+            Some(dir) if !is_throwaway(dir) => Err(Unshareable::KeptProfile(dir.clone())),
+            // A headless Chrome makes a temporary profile if it is given none.
+            None if !self.is_headless() => Err(Unshareable::EverydayProfile),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Gives the flags, each with two dashes, and the addresses. Chrome takes one dash as well as two, and after `--` it
+/// takes only addresses.
+fn split_flags_and_urls(args: &[String]) -> (Vec<String>, Vec<String>) {
+    let mut flags = Vec::new();
+    let mut urls = Vec::new();
+    let mut takes_flags = true;
+    for arg in args {
+        if takes_flags && arg == "--" {
+            takes_flags = false;
+            continue;
+        }
+        let arg = arg.trim();
+        if takes_flags && arg.starts_with('-') {
+            flags.push(format!("--{}", arg.trim_start_matches('-')));
+        } else if !arg.is_empty() {
+            urls.push(arg.to_owned());
+        }
+    }
+    (flags, urls)
+}
+
+fn has_flag(given: &[String], name: &str) -> bool {
+    given.iter().any(|flag| flags::name(flag) == name)
+}
+
+fn is_plain_url(url: &str) -> bool {
+    PLAIN_URL_PREFIXES
+        .iter()
+        .any(|prefix| url.starts_with(prefix))
 }
 
 fn is_throwaway(profile: &Path) -> bool {
     let name = profile.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.trim_start_matches('.');
     THROWAWAY_PROFILES
         .iter()
-        .any(|prefix| name.trim_start_matches('.').starts_with(prefix))
+        .any(|prefix| name.starts_with(prefix))
 }
 
 #[cfg(test)]
@@ -150,30 +194,24 @@ mod tests {
     use super::*;
 
     fn parse(line: &str) -> Result<CommandLine, Unshareable> {
-        CommandLine::parse(&line.split(' ').map(String::from).collect::<Vec<_>>())
+        let args: Vec<_> = line.split(' ').map(String::from).collect();
+        CommandLine::parse(&args)
     }
 
     #[test]
     fn profile_transport_and_tabs_are_set_aside() {
-        let line = parse(
-            "--lang=de --user-data-dir=/t/karma-1/ -remote-debugging-port=0  data:, -mute-audio",
-        )
-        .unwrap();
-        assert_eq!(
-            (line.pipe, line.port, line.urls),
-            (false, Some(0), vec!["data:,".to_owned()])
-        );
+        let text =
+            "--lang=de --user-data-dir=/t/karma-1/ -remote-debugging-port=0  data:, -mute-audio";
+        let line = parse(text).unwrap();
+        assert!(!line.pipe);
+        assert_eq!(line.port, Some(0));
+        assert_eq!(line.urls, ["data:,"]);
         assert_eq!(line.flags, ["--lang=de", "--mute-audio"]);
-        assert_eq!(
-            parse("--headless --remote-debugging-pipe").unwrap().urls,
-            ["about:blank"]
-        );
-        assert!(
-            parse("--headless --no-startup-window")
-                .unwrap()
-                .urls
-                .is_empty()
-        );
+
+        let with_window = parse("--headless --remote-debugging-pipe").unwrap();
+        assert_eq!(with_window.urls, ["about:blank"]);
+        let without_window = parse("--headless --no-startup-window").unwrap();
+        assert!(without_window.urls.is_empty());
     }
 
     #[test]
@@ -196,10 +234,8 @@ mod tests {
             ("--headless index.html", "index.html"),
             ("--headless -- --lang=de", "--lang=de"),
         ] {
-            assert!(
-                parse(line).unwrap_err().to_string().contains(named),
-                "{line}"
-            );
+            let reason = parse(line).unwrap_err().to_string();
+            assert!(reason.contains(named), "{line}");
         }
     }
 

@@ -7,9 +7,26 @@ use std::{
 
 use tabmux_os::Os;
 
-use crate::policy;
+use crate::{find::real_path, policy};
 
 pub(crate) const DEBUGGING_REFUSED: &str = "remote debugging is disallowed by the system admin";
+
+/// What a browser prints for each cause. The first that is found counts.
+const MESSAGES: [(&str, Cause); 10] = [
+    (DEBUGGING_REFUSED, Cause::DebuggingForbidden),
+    (
+        "Headless mode is disallowed by the system admin",
+        Cause::HeadlessForbidden,
+    ),
+    ("No usable sandbox", Cause::NoSandbox),
+    ("SUID sandbox helper binary", Cause::NoSandbox),
+    ("Failed to move to new namespace", Cause::NoSandbox),
+    ("Missing X server or $DISPLAY", Cause::NoDisplay),
+    ("Failed to connect to Wayland display", Cause::NoDisplay),
+    ("snap to be installed", Cause::SnapMissing),
+    ("snap-confine", Cause::Snap),
+    ("SingletonLock: Permission denied", Cause::Snap),
+];
 
 /// A known cause of a failed start. Internal to tabmux.
 #[doc(hidden)]
@@ -42,71 +59,34 @@ impl Cause {
         folder: &Path,
         user_home: Option<&Path>,
     ) -> Option<Self> {
-        if os == Os::Linux && is_snap(executable) && !snap_may_use(folder, user_home) {
-            return Some(Self::Snap);
-        }
-        if os == Os::Linux
-            && executable
-                .extension()
-                .is_some_and(|ending| ending.eq_ignore_ascii_case("exe"))
-        {
-            return Some(Self::WindowsProgram);
+        if os == Os::Linux {
+            if is_snap(executable) && !snap_may_use(folder, user_home) {
+                return Some(Self::Snap);
+            }
+            let extension = executable.extension().unwrap_or_default();
+            if extension.eq_ignore_ascii_case("exe") {
+                return Some(Self::WindowsProgram);
+            }
         }
         policy::forced_profile(os, executable).map(Self::ForcedProfile)
     }
 
     /// The cause that a browser's stderr names. Blocks.
     pub fn after_start(executable: &Path, stderr: &str) -> Option<Self> {
-        let says = |texts: &[&str]| texts.iter().any(|text| stderr.contains(text));
         if let Some(library) = missing_library(stderr) {
-            Some(Self::MissingLibrary(library.to_owned()))
-        } else if says(&[DEBUGGING_REFUSED]) {
-            Some(Self::DebuggingForbidden)
-        } else if says(&["Headless mode is disallowed by the system admin"]) {
-            Some(Self::HeadlessForbidden)
-        } else if says(&[
-            "No usable sandbox",
-            "SUID sandbox helper binary",
-            "Failed to move to new namespace",
-        ]) {
-            Some(Self::NoSandbox)
-        } else if says(&[
-            "Missing X server or $DISPLAY",
-            "Failed to connect to Wayland display",
-        ]) {
-            Some(Self::NoDisplay)
-        } else if says(&["snap to be installed"]) {
-            Some(Self::SnapMissing)
-        } else if is_snap(executable) || says(&["snap-confine", "SingletonLock: Permission denied"])
-        {
-            Some(Self::Snap)
-        } else {
-            None
+            return Some(Self::MissingLibrary(library.to_owned()));
         }
+        for (message, cause) in MESSAGES {
+            if stderr.contains(message) {
+                return Some(cause);
+            }
+        }
+        // A snap that fails without a known message is most likely confined.
+        if is_snap(executable) {
+            return Some(Self::Snap);
+        }
+        None
     }
-}
-
-/// The end of a browser's stderr, made short enough and safe for a terminal. Internal to tabmux.
-#[doc(hidden)]
-pub fn last_lines(stderr: &str) -> Vec<String> {
-    const MOST_LINES: usize = 8;
-    const LONGEST_LINE: usize = 300;
-    let mut lines = Vec::new();
-    for line in stderr.lines().map(str::trim_end) {
-        // A crash ends with a stack trace and registers, which would push out the line that says why.
-        if line.starts_with("Received signal ") || line.starts_with("#0 0x") {
-            break;
-        }
-        if !line.is_empty() {
-            lines.push(
-                line.chars()
-                    .filter(|c| !c.is_control())
-                    .take(LONGEST_LINE)
-                    .collect(),
-            );
-        }
-    }
-    lines.split_off(lines.len().saturating_sub(MOST_LINES))
 }
 
 fn missing_library(stderr: &str) -> Option<&str> {
@@ -116,29 +96,38 @@ fn missing_library(stderr: &str) -> Option<&str> {
 
 /// Whether it is a snap's command, or a script that starts one, as Ubuntu's `chromium-browser` is.
 fn is_snap(executable: &Path) -> bool {
-    const LARGEST_SCRIPT: u64 = 16 * 1024;
-    let real = executable
-        .canonicalize()
-        .unwrap_or_else(|_| executable.to_owned());
-    if executable
-        .parent()
-        .is_some_and(|folder| folder.ends_with("snap/bin"))
-        || real.ends_with("bin/snap")
+    const MAX_SCRIPT_BYTES: u64 = 16 * 1024;
+    if let Some(folder) = executable.parent()
+        && folder.ends_with("snap/bin")
     {
+        return true;
+    }
+    let real = real_path(executable);
+    if real.ends_with("bin/snap") {
         return true;
     }
     let is_small = real
         .metadata()
-        .is_ok_and(|file| file.len() <= LARGEST_SCRIPT);
-    is_small && fs::read_to_string(real).is_ok_and(|script| script.contains("exec /snap/bin/"))
+        .is_ok_and(|file| file.len() <= MAX_SCRIPT_BYTES);
+    if !is_small {
+        return false;
+    }
+    // A file that cannot be read as text is no such script.
+    fs::read_to_string(real).is_ok_and(|script| script.contains("exec /snap/bin/"))
 }
 
 /// A snap reaches the user's home, but not the hidden folders at its top.
 fn snap_may_use(folder: &Path, user_home: Option<&Path>) -> bool {
-    let Some(inside) = user_home.and_then(|home| folder.strip_prefix(home).ok()) else {
+    let Some(home) = user_home else {
         return false;
     };
-    matches!(inside.components().next(), Some(Component::Normal(top)) if !top.to_string_lossy().starts_with('.'))
+    let Ok(inside) = folder.strip_prefix(home) else {
+        return false;
+    };
+    match inside.components().next() {
+        Some(Component::Normal(top)) => !top.to_string_lossy().starts_with('.'),
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -231,7 +220,11 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(13), ..Default::default() })]
 
         #[test]
-        fn a_missing_library_is_named_whatever_is_around_it(before in "\\PC*", name in "lib[a-z0-9.+-]{1,20}", after in "\\PC*") {
+        fn a_missing_library_is_named_whatever_is_around_it(
+            before in "\\PC*",
+            name in "lib[a-z0-9.+-]{1,20}",
+            after in "\\PC*",
+        ) {
             let stderr = format!("{before}\nx: error while loading shared libraries: {name}: {after}");
             prop_assert_eq!(missing_library(&stderr), Some(name.as_str()));
         }

@@ -9,9 +9,9 @@ use tabmux_os::Process;
 use tokio::sync::watch;
 
 /// How often an adopted Chrome is looked for. The end of its pipe usually tells sooner.
-const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Internal to tabmux.
+/// A handle with which any number of tasks can wait for one Chrome to end. Internal to tabmux.
 #[doc(hidden)]
 #[derive(Clone)]
 pub struct Exit(Source);
@@ -26,7 +26,12 @@ impl Exit {
     /// Reaps the child on a thread of its own.
     pub fn of_child(mut child: Child) -> Self {
         let (sender, receiver) = watch::channel(None);
-        std::thread::spawn(move || sender.send_replace(child.wait().ok()));
+        std::thread::spawn(move || {
+            // If the wait fails, dropping the sender tells the waiters that the status is unknown.
+            if let Ok(status) = child.wait() {
+                sender.send_replace(Some(status));
+            }
+        });
         Self(Source::Child(receiver))
     }
 
@@ -38,10 +43,13 @@ impl Exit {
     /// Returns when the process has ended, with its status if that is known.
     pub async fn wait(&self) -> Option<ExitStatus> {
         match self.0.clone() {
-            Source::Child(mut status) => *status.wait_for(Option::is_some).await.ok()?,
+            Source::Child(mut receiver) => match receiver.wait_for(Option::is_some).await {
+                Ok(status) => *status,
+                Err(_sender_dropped) => None,
+            },
             Source::Adopted(process) => {
                 while process.is_alive() {
-                    tokio::time::sleep(LOOK_INTERVAL).await;
+                    tokio::time::sleep(POLL_INTERVAL).await;
                 }
                 None
             }

@@ -11,7 +11,7 @@ use std::{
 use tabmux_os::Os;
 
 pub use self::downloads::PLAYWRIGHT_ORIGIN_FILE;
-use crate::Env;
+use crate::{Env, environment::variable};
 
 #[derive(Debug, thiserror::Error)]
 pub enum FindError {
@@ -31,7 +31,7 @@ pub struct Search {
     pub refused: Vec<(PathBuf, io::Error)>,
 }
 
-/// Internal to tabmux.
+/// One browser that a search found. Internal to tabmux.
 #[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Found {
@@ -39,7 +39,7 @@ pub struct Found {
     pub origin: Origin,
 }
 
-/// Internal to tabmux.
+/// How a browser came to this machine. The variants are in order of preference. Internal to tabmux.
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
@@ -51,11 +51,11 @@ pub enum Origin {
     HeadlessShell,
 }
 
-/// The configured executable, or else the best one found. A bare name is looked up on `env`'s `PATH`.
+/// The configured executable, or else the best one found. A bare name is looked up on `env`'s `PATH`. Blocks.
 pub fn find(configured: Option<&Path>, env: &Env) -> Result<PathBuf, FindError> {
     if let Some(path) = configured {
-        return locate(&inside_bundle(path), env)
-            .ok_or_else(|| FindError::NotExecutable(path.to_owned()));
+        let executable = locate(&inside_bundle(path), env);
+        return executable.ok_or_else(|| FindError::NotExecutable(path.to_owned()));
     }
     match search(Os::CURRENT, env).found.into_iter().next() {
         Some(best) => Ok(best.executable),
@@ -63,96 +63,75 @@ pub fn find(configured: Option<&Path>, env: &Env) -> Result<PathBuf, FindError> 
     }
 }
 
-/// Every browser in the usual places, each once. Internal to tabmux.
+/// Every browser in the usual places, each once. Blocks. Internal to tabmux.
 #[doc(hidden)]
 pub fn search(os: Os, env: &Env) -> Search {
     let mut search = Search::default();
-    let mut installations = Vec::new();
-    for (product, place) in installed::places(os, env) {
-        let Some(executable) = locate(place.as_ref(), env) else {
-            continue;
-        };
-        // One installation has several names, such as a link on PATH and the script and program that it leads to.
-        let real = executable
-            .canonicalize()
-            .unwrap_or_else(|_| executable.clone());
-        let installation = (product, real.with_file_name(""));
-        if !installations.contains(&installation) {
-            installations.push(installation);
-            search.found.push(Found {
-                executable,
-                origin: Origin::Installed,
-            });
-        }
-    }
+    add_installed(&mut search, os, env);
     downloads::add_to(&mut search, os, env);
     for place in installed::flatpak_places(os, env) {
         if let Some(executable) = locate(&place, env) {
-            search.found.push(Found {
-                executable,
-                origin: Origin::Flatpak,
-            });
+            search.add(executable, Origin::Flatpak);
         }
     }
     search.found.sort_by_key(|found| found.origin);
     search
 }
 
-fn locate(name: &Path, env: &Env) -> Option<PathBuf> {
-    which::which_in(name, variable(Os::CURRENT, env, "PATH"), "/").ok()
+impl Search {
+    fn add(&mut self, executable: PathBuf, origin: Origin) {
+        self.found.push(Found { executable, origin });
+    }
 }
 
-/// A variable that is set and not empty. Windows ignores the case of names, and Git Bash does change it.
-pub(crate) fn variable<'a>(os: Os, env: &'a Env, name: &str) -> Option<&'a str> {
-    let mut value = env.get(name);
-    if value.is_none() && os == Os::Windows {
-        value = env
-            .iter()
-            .find(|(other, _)| other.eq_ignore_ascii_case(name))
-            .map(|(_, value)| value);
+fn add_installed(search: &mut Search, os: Os, env: &Env) {
+    let mut installations = Vec::new();
+    for (product, place) in installed::places(os, env) {
+        let Some(executable) = locate(place.as_ref(), env) else {
+            continue;
+        };
+        // One installation has several names, such as a link on PATH and the script and program that it leads to.
+        let folder = real_path(&executable).with_file_name("");
+        let installation = (product, folder);
+        if !installations.contains(&installation) {
+            installations.push(installation);
+            search.add(executable, Origin::Installed);
+        }
     }
-    value
-        .map(|value| value.trim())
-        .filter(|value| !value.is_empty())
+}
+
+/// The executable file that a name or a path means, if there is one.
+fn locate(name: &Path, env: &Env) -> Option<PathBuf> {
+    let search_path = variable(Os::CURRENT, env, "PATH");
+    which::which_in(name, search_path, "/").ok()
+}
+
+/// The path with its links resolved. One that cannot be resolved is given as it is.
+pub(crate) fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
 /// People know a macOS browser by its `.app` folder.
 fn inside_bundle(path: &Path) -> PathBuf {
-    match (path.extension(), path.file_stem()) {
-        (Some(extension), Some(name)) if extension == "app" => {
-            path.join("Contents/MacOS").join(name)
-        }
+    match path.file_stem() {
+        Some(name) if is_app(path) => path.join("Contents/MacOS").join(name),
         _ => path.to_owned(),
     }
+}
+
+fn is_app(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "app")
 }
 
 /// The macOS app that holds an executable. Internal to tabmux.
 #[doc(hidden)]
 pub fn app_of(executable: &Path) -> Option<&Path> {
-    executable
-        .ancestors()
-        .find(|folder| folder.extension().is_some_and(|ending| ending == "app"))
-}
-
-/// Whether a process with this environment can show a window.
-pub fn has_display(os: Os, env: &Env) -> bool {
-    let set = |name: &str| variable(os, env, name).is_some();
-    match os {
-        Os::Linux => set("DISPLAY") || set("WAYLAND_DISPLAY"),
-        Os::MacOs | Os::Windows => !set("SSH_CONNECTION"),
-    }
+    executable.ancestors().find(|folder| is_app(folder))
 }
 
 #[cfg(test)]
-pub(crate) mod tests {
+mod tests {
     use super::*;
-
-    pub(crate) fn env(pairs: &[(&str, &str)]) -> Env {
-        pairs
-            .iter()
-            .map(|(name, value)| ((*name).to_owned(), (*value).to_owned()))
-            .collect()
-    }
 
     #[test]
     fn an_app_bundle_means_its_executable() {
@@ -160,19 +139,5 @@ pub(crate) mod tests {
             inside_bundle("/A/Brave Browser.app".as_ref()),
             Path::new("/A/Brave Browser.app/Contents/MacOS/Brave Browser")
         );
-    }
-
-    #[test]
-    fn displays() {
-        assert!(has_display(
-            Os::Linux,
-            &env(&[("WAYLAND_DISPLAY", "wayland-0")])
-        ));
-        assert!(!has_display(Os::Linux, &env(&[("DISPLAY", "")])));
-        assert!(has_display(Os::MacOs, &env(&[])));
-        assert!(!has_display(
-            Os::Windows,
-            &env(&[("SSH_CONNECTION", "a 1 b 22")])
-        ));
     }
 }

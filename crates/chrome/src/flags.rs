@@ -1,4 +1,4 @@
-//! Chrome's command line.
+//! The flags that tabmux gives Chrome, and how Chrome reads a flag.
 
 mod renderers;
 
@@ -17,7 +17,7 @@ const LISTS: [&str; 4] = [
     "--enable-blink-features",
 ];
 
-/// What every profile of ours is opened with.
+/// The flags with which every profile of ours is opened.
 pub fn for_any_profile() -> impl Iterator<Item = String> {
     let flags = [
         "--no-default-browser-check",
@@ -29,7 +29,7 @@ pub fn for_any_profile() -> impl Iterator<Item = String> {
     flags.into_iter().map(String::from)
 }
 
-/// What a browser gets whose flags no script has chosen. A `blank` one starts with an empty profile and deletes it.
+/// The flags of a browser for which no launcher has chosen any. A `blank` one starts with an empty profile and deletes it.
 pub fn defaults(headless: bool, blank: bool) -> Vec<String> {
     // Every stock launcher passes this, and agents' scripted popups rely on it.
     let mut flags = vec!["--disable-popup-blocking"];
@@ -40,9 +40,9 @@ pub fn defaults(headless: bool, blank: bool) -> Vec<String> {
         // A profile that lives for minutes is not worth a Keychain prompt.
         flags.push("--use-mock-keychain");
     }
-    for_any_profile()
-        .chain(flags.into_iter().map(String::from))
-        .collect()
+    let mut all: Vec<_> = for_any_profile().collect();
+    all.extend(flags.into_iter().map(String::from));
+    all
 }
 
 /// Keeps a profile that is soon deleted from fetching components and models, which come to 130 MB or more.
@@ -69,17 +69,21 @@ pub fn against_downloads(has_extensions: bool) -> Vec<String> {
     flags
 }
 
-/// The value that Chrome would take for the flag with this name: the last one's.
+/// The value that Chrome would take for the flag with this name. Of several, that is the last.
 pub fn value<'a>(flags: &'a [String], wanted: &str) -> Option<&'a str> {
+    let wanted = wanted.trim_start_matches('-');
     let flag = flags
         .iter()
-        .rfind(|flag| name(flag).trim_start_matches('-') == wanted.trim_start_matches('-'))?;
-    Some(flag.split_once('=').map_or("", |(_, value)| value))
+        .rfind(|flag| name(flag).trim_start_matches('-') == wanted)?;
+    Some(value_of(flag))
 }
 
 /// The flag's name, without its value.
 pub fn name(flag: &str) -> &str {
-    flag.split_once('=').map_or(flag, |(name, _)| name)
+    match flag.split_once('=') {
+        Some((name, _)) => name,
+        None => flag,
+    }
 }
 
 /// Whether the flag chooses the profile or the debugging transport, which are tabmux's to choose.
@@ -88,7 +92,7 @@ pub fn is_reserved(flag: &str) -> bool {
     name == "user-data-dir" || name.starts_with("remote-debugging-")
 }
 
-/// What every Chrome of ours needs, debugged or not.
+/// The flags that every Chrome of ours needs, whether it is debugged or not.
 pub(crate) fn for_any_start(os: Os, root: bool) -> Vec<&'static str> {
     let mut flags = vec!["--no-first-run"];
     match os {
@@ -228,10 +232,8 @@ mod tests {
     #[test]
     fn on_windows_no_browser_relaunches_itself() {
         let flags = for_any_start(Os::Windows, false);
-        assert!(
-            flags.contains(&"--do-not-de-elevate")
-                && flags.contains(&"--edge-skip-compat-layer-relaunch")
-        );
+        assert!(flags.contains(&"--do-not-de-elevate"));
+        assert!(flags.contains(&"--edge-skip-compat-layer-relaunch"));
     }
 
     #[test]

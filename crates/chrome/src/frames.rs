@@ -29,17 +29,18 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
     /// The next message without its NUL, or `None` at the end of the stream. Cancel safe.
     pub async fn next(&mut self) -> io::Result<Option<BytesMut>> {
         loop {
-            let found = memchr::memchr(0, &self.buffer[self.scanned..]);
-            self.scanned = found.map_or(self.buffer.len(), |found| self.scanned + found);
-            if self.scanned > self.limit {
-                let why = format!(
-                    "a message is over the limit of {} MiB",
-                    self.limit.div_ceil(1 << 20)
-                );
-                return Err(io::Error::new(io::ErrorKind::InvalidData, why));
+            let terminator = memchr::memchr(0, &self.buffer[self.scanned..]);
+            match terminator {
+                Some(distance) => self.scanned += distance,
+                None => self.scanned = self.buffer.len(),
             }
-            if found.is_some() {
-                return Ok(Some(self.take()));
+            if self.scanned > self.limit {
+                let mebibytes = self.limit.div_ceil(1 << 20);
+                let reason = format!("a message is over the limit of {mebibytes} MiB");
+                return Err(io::Error::new(io::ErrorKind::InvalidData, reason));
+            }
+            if terminator.is_some() {
+                return Ok(Some(self.take_message()));
             }
             self.buffer.reserve(READ_SIZE);
             if self.source.read_buf(&mut self.buffer).await? == 0 {
@@ -50,9 +51,10 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
 
     /// A message never shares memory with the buffer, or a small one queued for a slow client would pin a large
     /// allocation. So small ones are copied out, and a large one takes the allocation with it.
-    fn take(&mut self) -> BytesMut {
+    fn take_message(&mut self) -> BytesMut {
         let end = std::mem::take(&mut self.scanned);
-        if end < self.buffer.len() / 2 || end < READ_SIZE {
+        let is_small = end < self.buffer.len() / 2 || end < READ_SIZE;
+        if is_small {
             let message = BytesMut::from(&self.buffer[..end]);
             self.buffer.advance(end + 1);
             return message;
@@ -72,17 +74,17 @@ mod tests {
     use super::*;
 
     fn read_all(stream: Vec<u8>, chunk: usize, limit: usize) -> io::Result<Vec<Vec<u8>>> {
-        tokio::runtime::Builder::new_current_thread()
-            .build()?
-            .block_on(async {
-                let (mut writer, reader) = tokio::io::duplex(chunk);
-                tokio::spawn(async move { writer.write_all(&stream).await });
-                let (mut frames, mut messages) = (FrameReader::new(reader, limit), Vec::new());
-                while let Some(message) = frames.next().await? {
-                    messages.push(message.to_vec());
-                }
-                Ok(messages)
-            })
+        let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+        runtime.block_on(async {
+            let (mut writer, reader) = tokio::io::duplex(chunk);
+            tokio::spawn(async move { writer.write_all(&stream).await });
+            let mut frames = FrameReader::new(reader, limit);
+            let mut messages = Vec::new();
+            while let Some(message) = frames.next().await? {
+                messages.push(message.to_vec());
+            }
+            Ok(messages)
+        })
     }
 
     #[test]
@@ -93,15 +95,25 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), cases: 64, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(3),
+            cases: 64,
+            ..Default::default()
+        })]
 
         #[test]
         fn messages_come_out_whole_however_the_stream_is_cut(
             sizes in prop::collection::vec(prop_oneof![0..40usize, 60_000..200_000usize], 0..8),
             chunk in 100..300_000usize,
         ) {
-            let messages: Vec<_> = sizes.iter().zip(1u8..).map(|(size, byte)| vec![byte; *size]).collect();
-            let stream = messages.iter().flat_map(|message| [message.as_slice(), &[0]].concat()).collect();
+            let mut messages = Vec::new();
+            let mut stream = Vec::new();
+            for (size, byte) in sizes.into_iter().zip(1_u8..) {
+                let message = vec![byte; size];
+                stream.extend_from_slice(&message);
+                stream.push(0);
+                messages.push(message);
+            }
             prop_assert!(read_all(stream, chunk, usize::MAX).unwrap() == messages);
         }
     }

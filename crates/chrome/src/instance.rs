@@ -3,26 +3,30 @@
 //! The folder also says which process it belongs to, so it can be cleaned up with no other record.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read, Seek, SeekFrom},
+    fs, io,
     path::{Path, PathBuf},
     process::{Child, Stdio},
     time::{Duration, Instant},
 };
 
 use tabmux_os::{Os, PipeReader, PipeWriter, Process, WatchedReader};
-use tokio::io::AsyncWriteExt;
+use tokio::{io::AsyncWriteExt, time::timeout};
 
-use crate::{Launch, diagnosis::DEBUGGING_REFUSED, flags, remove_outside_cache};
+use crate::{Launch, diagnosis::DEBUGGING_REFUSED, flags, remove_outside_cache, stderr::StderrLog};
 
 /// Ends whatever a dead daemon half wrote, in such a way that Chrome rejects it rather than runs it.
 const RESYNC: &[u8] = b"!\0";
 
-/// The size in bytes above which [`Instance::trim_stderr`] empties Chrome's stderr.
-const STDERR_LIMIT: u64 = 8_000_000;
+const CLOSE_COMMAND: &[u8] = b"{\"id\":1,\"method\":\"Browser.close\"}\0";
 
-/// How many of the last bytes of Chrome's stderr are kept when it is emptied.
-const STDERR_TAIL: u64 = 1_000_000;
+/// A hung Chrome reads nothing, so a write to its pipe may never end.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// How long a killed process is given to disappear.
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How long Chrome's helpers are given to notice that it has exited.
+const HELPER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Pipe {
     pub reader: PipeReader,
@@ -35,7 +39,7 @@ pub struct Instance {
 }
 
 impl Instance {
-    /// The instance in `dir`, whose name must be unique on this machine. Touches nothing.
+    /// The instance in `dir`, whose name must be unique on this machine. This touches nothing on disk.
     pub fn at(dir: PathBuf) -> Self {
         Self { dir }
     }
@@ -44,6 +48,7 @@ impl Instance {
         self.dir.join("profile")
     }
 
+    /// Holds downloads until they are delivered.
     pub fn staging_dir(&self) -> PathBuf {
         self.dir.join("downloads")
     }
@@ -57,105 +62,69 @@ impl Instance {
         self.dir.join("tmp")
     }
 
-    fn stderr_file(&self) -> PathBuf {
-        self.dir.join("stderr")
+    fn process_file(&self) -> PathBuf {
+        self.dir.join("process.json")
     }
 
-    fn older_stderr_file(&self) -> PathBuf {
-        self.dir.join("stderr.1")
+    fn stderr_log(&self) -> StderrLog {
+        StderrLog::in_folder(&self.dir)
     }
 
     fn id(&self) -> String {
-        self.dir
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
+        let name = self.dir.file_name().unwrap_or_default();
+        name.to_string_lossy().into_owned()
     }
 
-    /// Starts Chrome on `profile`. The caller reaps the child. Unless it `outlives_us`, it exits when the pipe is dropped.
+    /// Starts Chrome on `profile`. The caller reaps the child. Unless it `outlives_us`, it exits when the pipe is
+    /// dropped. Blocks.
     pub fn start(
         &self,
         launch: &Launch,
         profile: &Path,
         outlives_us: bool,
     ) -> io::Result<(Child, Pipe)> {
-        for dir in [self.temp_dir(), self.staging_dir()] {
-            tabmux_os::create_private_dir(&dir)?;
-        }
+        tabmux_os::create_private_dir(&self.temp_dir())?;
+        tabmux_os::create_private_dir(&self.staging_dir())?;
+
         let mut command = launch.command(profile, Some(&self.dir))?;
-        command
-            .args(flags::complete(
-                &launch.flags,
-                Os::CURRENT,
-                tabmux_os::is_root(),
-            ))
-            .current_dir(&self.dir);
+        command.args(flags::complete(
+            &launch.flags,
+            Os::CURRENT,
+            tabmux_os::is_root(),
+        ));
+        command.current_dir(&self.dir);
         let temp = tabmux_os::short_alias(&self.temp_dir(), &self.id())?;
-        command.envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, &temp)));
+        for name in ["TMPDIR", "TMP", "TEMP"] {
+            command.env(name, &temp);
+        }
         // Crash reports would otherwise go into the person's everyday profile folder.
         command.env("BREAKPAD_DUMP_LOCATION", self.dir.join("crashes"));
-        command
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(self.create_stderr()?);
+        command.stdin(Stdio::null());
+        command.stdout(Stdio::null());
+        command.stderr(self.stderr_log().create()?);
 
         let (child, reader, writer) =
             tabmux_os::spawn_with_debug_pipe(command, &self.dir, outlives_us)?;
-        fs::write(
-            self.dir.join("process.json"),
-            serde_json::to_vec(&Process::of(child.id()))?,
-        )?;
+        let process = Process::of(child.id());
+        fs::write(self.process_file(), serde_json::to_vec(&process)?)?;
         Ok((child, Pipe { reader, writer }))
-    }
-
-    /// Gives an empty file for Chrome's stderr, open for appending. In any other mode Chrome would go on writing at
-    /// its old offset after the file was emptied, and the file would be as long as before.
-    fn create_stderr(&self) -> io::Result<File> {
-        // One open cannot both truncate and append.
-        File::create(self.stderr_file())?;
-        File::options().append(true).open(self.stderr_file())
-    }
-
-    /// If Chrome's stderr is over 8 MB, moves its last megabyte to one older file and empties it. Chrome holds the file
-    /// open, so it cannot be renamed, and what Chrome prints during the copy is lost. Blocks. Internal to tabmux.
-    #[doc(hidden)]
-    pub fn trim_stderr(&self) -> io::Result<()> {
-        let opened = File::options()
-            .read(true)
-            .write(true)
-            .open(self.stderr_file());
-        let mut file = match opened {
-            Ok(file) => file,
-            // Chrome has not started yet, or its folder has been removed.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            Err(error) => return Err(error),
-        };
-        let size = file.metadata()?.len();
-        if size <= STDERR_LIMIT {
-            return Ok(());
-        }
-        let mut tail = Vec::new();
-        file.seek(SeekFrom::Start(size - STDERR_TAIL))?;
-        (&file).take(STDERR_TAIL).read_to_end(&mut tail)?;
-        // The file is emptied first, so that this also helps on a full disk.
-        file.set_len(0)?;
-        fs::write(self.older_stderr_file(), tail)
     }
 
     /// Connects to a Chrome that an earlier daemon started.
     pub async fn reconnect(&self) -> io::Result<Pipe> {
         let (reader, mut writer) = tabmux_os::reopen_debug_pipe(&self.dir)?;
-        tokio::time::timeout(Duration::from_secs(2), writer.write_all(RESYNC)).await??;
+        timeout(WRITE_TIMEOUT, writer.write_all(RESYNC)).await??;
         Ok(Pipe { reader, writer })
     }
 
-    /// Chrome's main process, alive or not.
+    /// Chrome's main process, alive or not. Blocks.
     pub fn process(&self) -> Option<Process> {
-        serde_json::from_slice(&fs::read(self.dir.join("process.json")).ok()?).ok()?
+        // The file is missing or cut short if a start did not get that far. It holds `null` if Chrome died at once.
+        let record = fs::read(self.process_file()).ok()?;
+        serde_json::from_slice(&record).unwrap_or(None)
     }
 
-    /// The last lines that Chrome printed.
+    /// The last lines that Chrome printed. Blocks.
     pub fn last_words(&self) -> Vec<String> {
         crate::last_lines(&self.stderr())
     }
@@ -163,63 +132,71 @@ impl Instance {
     /// What Chrome has printed, less what [`Self::trim_stderr`] has dropped. Blocks. Internal to tabmux.
     #[doc(hidden)]
     pub fn stderr(&self) -> String {
-        // Either file may be missing. The text only adds detail to a report of some other failure.
-        let mut printed = fs::read(self.older_stderr_file()).unwrap_or_default();
-        printed.extend(fs::read(self.stderr_file()).unwrap_or_default());
-        String::from_utf8_lossy(&printed).into_owned()
+        self.stderr_log().read()
+    }
+
+    /// If Chrome's stderr is over 8 MB, moves its last megabyte to one older file and empties it. Blocks. Internal to
+    /// tabmux.
+    #[doc(hidden)]
+    pub fn trim_stderr(&self) -> io::Result<()> {
+        self.stderr_log().trim()
     }
 
     /// Returns if Chrome says that a policy forbids debugging. It then runs on, and never answers. Internal to tabmux.
     #[doc(hidden)]
     pub async fn until_debugging_is_refused(&self) {
+        let file = self.stderr_log().current;
         loop {
             tokio::time::sleep(Duration::from_millis(250)).await;
-            let printed = tokio::fs::read(self.stderr_file())
-                .await
-                .unwrap_or_default();
-            if String::from_utf8_lossy(&printed).contains(DEBUGGING_REFUSED) {
+            // A read that fails is tried again in the next round.
+            if let Ok(printed) = tokio::fs::read(&file).await
+                && String::from_utf8_lossy(&printed).contains(DEBUGGING_REFUSED)
+            {
                 return;
             }
         }
     }
 
-    /// Asks a Chrome that nobody is connected to, to exit. False if none is there.
+    /// Asks a Chrome that nobody is connected to, to exit. Gives `false` if there is none, or if it cannot be asked.
     pub async fn ask_to_exit(&self) -> bool {
-        let Ok(Pipe { reader, mut writer }) = self.reconnect().await else {
-            return false;
-        };
-        let Ok(mut reader) = WatchedReader::new(reader) else {
-            return false;
-        };
-        // Chrome blocks if its output is not read.
+        self.send_close_command().await.is_ok()
+    }
+
+    async fn send_close_command(&self) -> io::Result<()> {
+        let Pipe { reader, mut writer } = self.reconnect().await?;
+        let mut reader = WatchedReader::new(reader)?;
+        // Chrome blocks if its output is not read. The task ends with the pipe, and how that ends does not matter.
         tokio::spawn(async move { tokio::io::copy(&mut reader, &mut tokio::io::sink()).await });
-        let close = writer.write_all(b"{\"id\":1,\"method\":\"Browser.close\"}\0");
-        matches!(
-            tokio::time::timeout(Duration::from_secs(2), close).await,
-            Ok(Ok(()))
-        )
+        timeout(WRITE_TIMEOUT, writer.write_all(CLOSE_COMMAND)).await?
     }
 
     /// Gives Chrome `grace` to exit, kills what is left of it, and deletes the folder. Blocks.
     pub fn remove(&self, grace: Duration) -> io::Result<()> {
-        let mark = self.dir.to_string_lossy();
-        // These exit by themselves once Chrome has. They are waited for and not killed, since the crash handler is in
-        // a session of its own, and the family may include a program that the person opened a download with.
-        let mut followers = Process::all_mentioning(&mark);
-        if let Some(main) = self.process() {
-            followers.extend(main.family(&mark));
-            wait_for_exit(&[main], grace);
-            let left = main.family(&mark);
-            left.iter().for_each(|process| process.kill());
-            wait_for_exit(&left, Duration::from_secs(5));
-        }
-        wait_for_exit(&followers, Duration::from_secs(2));
+        self.end_processes(grace);
         tabmux_os::remove_short_alias(&self.temp_dir(), &self.id())?;
         remove_outside_cache(&self.dir)?;
         match fs::remove_dir_all(&self.dir) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-            _ => Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            result => result,
         }
+    }
+
+    fn end_processes(&self, grace: Duration) {
+        // Chrome's processes have this folder in their arguments.
+        let mark = self.dir.to_string_lossy();
+        // These exit by themselves once Chrome has. They are waited for and not killed, since the crash handler is in
+        // a session of its own, and the family may include a program that the person opened a download with.
+        let mut helpers = Process::all_mentioning(&mark);
+        if let Some(main) = self.process() {
+            helpers.extend(main.family(&mark));
+            wait_for_exit(&[main], grace);
+            let survivors = main.family(&mark);
+            for process in &survivors {
+                process.kill();
+            }
+            wait_for_exit(&survivors, KILL_TIMEOUT);
+        }
+        wait_for_exit(&helpers, HELPER_TIMEOUT);
     }
 }
 
@@ -227,54 +204,5 @@ fn wait_for_exit(processes: &[Process], limit: Duration) {
     let start = Instant::now();
     while processes.iter().any(|process| process.is_alive()) && start.elapsed() < limit {
         std::thread::sleep(Duration::from_millis(10));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::io::Write;
-
-    use super::*;
-
-    fn size_of(file: PathBuf) -> u64 {
-        fs::metadata(file).unwrap().len()
-    }
-
-    #[test]
-    fn stderr_stays_bounded_while_chrome_holds_it_open() {
-        let dir = tempfile::tempdir().unwrap();
-        let instance = Instance::at(dir.path().to_owned());
-        let mut chrome = instance.create_stderr().unwrap();
-
-        for round in 0..2 {
-            chrome
-                .write_all(&vec![b'.'; STDERR_LIMIT as usize])
-                .unwrap();
-            write!(chrome, "\nbefore {round}\n").unwrap();
-            instance.trim_stderr().unwrap();
-            chrome.write_all(b"after\n").unwrap();
-
-            assert_eq!(fs::read(instance.stderr_file()).unwrap(), b"after\n");
-            assert_eq!(size_of(instance.older_stderr_file()), STDERR_TAIL);
-            assert!(
-                instance
-                    .stderr()
-                    .ends_with(&format!("before {round}\nafter\n"))
-            );
-        }
-        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 2);
-    }
-
-    #[test]
-    fn a_missing_stderr_and_one_at_the_limit_are_left_alone() {
-        let dir = tempfile::tempdir().unwrap();
-        let instance = Instance::at(dir.path().to_owned());
-        instance.trim_stderr().unwrap();
-        assert!(!instance.stderr_file().exists());
-
-        fs::write(instance.stderr_file(), vec![b'.'; STDERR_LIMIT as usize]).unwrap();
-        instance.trim_stderr().unwrap();
-        assert_eq!(size_of(instance.stderr_file()), STDERR_LIMIT);
-        assert!(!instance.older_stderr_file().exists());
     }
 }

@@ -22,51 +22,21 @@ pub struct Launch {
     pub flags: Vec<String>,
     /// Changes to our own environment. An empty value removes the variable.
     pub env: Env,
-    /// The text of any of [`PROFILE_FILES`].
+    /// The text to write into any of [`PROFILE_FILES`], by its name.
     #[serde(default)]
     pub profile_files: BTreeMap<String, String>,
 }
 
 impl Launch {
-    /// Readies the profile, and gives the command that uses it, without flags. Chrome also writes to `scratch`.
-    pub(crate) fn command(&self, profile: &Path, scratch: Option<&Path>) -> io::Result<Command> {
-        if let Some(policy) = policy::forced_profile(Os::CURRENT, &self.executable) {
-            return Err(io::Error::other(format!(
-                "{policy}, so it would open your own profile"
-            )));
-        }
-        tabmux_os::create_private_dir(&profile.join("Default"))?;
-        for (name, text) in PROFILE_FILES
-            .iter()
-            .filter_map(|name| self.profile_files.get_key_value(*name))
-        {
-            let draft = profile.join(name).with_added_extension("new");
-            fs::write(&draft, text).and_then(|()| fs::rename(draft, profile.join(name)))?;
-        }
-        let mut command = program(&self.executable, [profile].into_iter().chain(scratch));
-        command.arg(
-            [OsString::from("--user-data-dir="), profile.into()]
-                .into_iter()
-                .collect::<OsString>(),
-        );
-        for (name, value) in &self.env {
-            if value.is_empty() {
-                command.env_remove(name)
-            } else {
-                command.env(name, value)
-            };
-        }
-        Ok(command)
-    }
-
-    /// Starts a Chrome for a person, which nothing debugs.
+    /// Starts a Chrome for a person, which nothing debugs. Blocks.
     pub fn open_window(&self, profile: &Path, urls: &[String]) -> io::Result<Child> {
-        self.window_command(profile, urls)?
-            .stderr(Stdio::null())
-            .spawn()
+        let mut command = self.window_command(profile, urls)?;
+        command.stderr(Stdio::null());
+        command.spawn()
     }
 
-    /// The command behind [`Self::open_window`], whose stderr is the caller's to direct. Internal to tabmux.
+    /// Readies the profile, and gives the command behind [`Self::open_window`]. Its stderr is the caller's to direct.
+    /// Blocks. Internal to tabmux.
     #[doc(hidden)]
     pub fn window_command(&self, profile: &Path, urls: &[String]) -> io::Result<Command> {
         let mut command = self.command(profile, None)?;
@@ -77,27 +47,66 @@ impl Launch {
         command.stdin(Stdio::null()).stdout(Stdio::null());
         Ok(command)
     }
+
+    /// Readies the profile, and gives the command that uses it, without flags. Chrome also writes to `scratch`.
+    pub(crate) fn command(&self, profile: &Path, scratch: Option<&Path>) -> io::Result<Command> {
+        if let Some(policy) = policy::forced_profile(Os::CURRENT, &self.executable) {
+            let reason = format!("{policy}, so it would open your own profile");
+            return Err(io::Error::other(reason));
+        }
+        self.write_profile_files(profile)?;
+
+        let mut writable_folders = vec![profile];
+        if let Some(scratch) = scratch {
+            writable_folders.push(scratch);
+        }
+        let mut command = match flatpak_command(&self.executable, &writable_folders) {
+            Some(command) => command,
+            None => Command::new(&self.executable),
+        };
+        let mut profile_flag = OsString::from("--user-data-dir=");
+        profile_flag.push(profile);
+        command.arg(profile_flag);
+        for (name, value) in &self.env {
+            if value.is_empty() {
+                command.env_remove(name);
+            } else {
+                command.env(name, value);
+            }
+        }
+        Ok(command)
+    }
+
+    fn write_profile_files(&self, profile: &Path) -> io::Result<()> {
+        tabmux_os::create_private_dir(&profile.join("Default"))?;
+        for name in PROFILE_FILES {
+            let Some(text) = self.profile_files.get(name) else {
+                continue;
+            };
+            let file = profile.join(name);
+            let draft = file.with_added_extension("new");
+            fs::write(&draft, text)?;
+            fs::rename(draft, file)?;
+        }
+        Ok(())
+    }
 }
 
-/// A Flatpak sees only the folders that it is granted, and the command that it exports grants none of ours.
-fn program<'a>(executable: &Path, folders: impl Iterator<Item = &'a Path>) -> Command {
-    let is_exported = executable
-        .parent()
-        .is_some_and(|folder| folder.ends_with("flatpak/exports/bin"));
-    if is_exported
-        && let Some(app_id) = executable.file_name()
-        && let Ok(flatpak) = which::which("flatpak")
-    {
-        let mut command = Command::new(flatpak);
-        command.arg("run");
-        for folder in folders {
-            command.arg(format!(
-                "--filesystem={}",
-                folder.display().to_string().replace(':', r"\:")
-            ));
-        }
-        command.arg(app_id);
-        return command;
+/// The command for a browser that is a Flatpak. Such a one sees only the folders that it is granted, and the command
+/// that it exports grants none of ours.
+fn flatpak_command(executable: &Path, folders: &[&Path]) -> Option<Command> {
+    if !executable.parent()?.ends_with("flatpak/exports/bin") {
+        return None;
     }
-    Command::new(executable)
+    let app_id = executable.file_name()?;
+    // With no `flatpak` on PATH, the exported command is all that there is to try.
+    let flatpak = which::which("flatpak").ok()?;
+    let mut command = Command::new(flatpak);
+    command.arg("run");
+    for folder in folders {
+        let escaped = folder.display().to_string().replace(':', r"\:");
+        command.arg(format!("--filesystem={escaped}"));
+    }
+    command.arg(app_id);
+    Some(command)
 }

@@ -10,56 +10,55 @@ use std::{
 
 use tabmux_os::Os;
 
-use crate::app_of;
+use crate::{app_of, find::real_path};
 
 const POLICY: &str = "UserDataDir";
 const MANAGED_PREFERENCES: &str = "/Library/Managed Preferences";
 /// Every channel of Google's Chrome reads this domain, whatever its own bundle id.
 const GOOGLE_DOMAIN: &str = "com.google.Chrome";
 
+/// The domains that a script may read, since it could start any browser.
+const ALL_DOMAINS: [&str; 4] = [
+    GOOGLE_DOMAIN,
+    "org.chromium.Chromium",
+    "com.microsoft.Edge",
+    "com.brave.Browser",
+];
+
 /// Says where the policy is set, if it is or may be. Blocks.
 pub(crate) fn forced_profile(os: Os, executable: &Path) -> Option<String> {
     match os {
         Os::Linux => None,
-        Os::MacOs => forced_on_macos(
-            MANAGED_PREFERENCES.as_ref(),
-            &tabmux_os::user_name().unwrap_or_default(),
-            executable,
-        ),
-        Os::Windows => {
-            let key = format!(r"SOFTWARE\Policies\{}", registry_key(executable));
-            match tabmux_os::has_registry_value(&key, POLICY) {
-                Ok(false) => None,
-                Ok(true) => Some(format!(
-                    "the policy {POLICY} is set in the registry, at {key}"
-                )),
-                Err(error) => Some(format!(
-                    "the policy {POLICY} may be set, and {key} cannot be read ({error})"
-                )),
-            }
+        Os::MacOs => {
+            let user = tabmux_os::user_name().unwrap_or_default();
+            forced_on_macos(Path::new(MANAGED_PREFERENCES), &user, executable)
         }
+        Os::Windows => forced_on_windows(executable),
+    }
+}
+
+fn forced_on_windows(executable: &Path) -> Option<String> {
+    let key = format!(r"SOFTWARE\Policies\{}", registry_key(executable));
+    match tabmux_os::has_registry_value(&key, POLICY) {
+        Ok(false) => None,
+        Ok(true) => Some(format!(
+            "the policy {POLICY} is set in the registry, at {key}"
+        )),
+        Err(error) => Some(format!(
+            "the policy {POLICY} may be set, and {key} cannot be read ({error})"
+        )),
     }
 }
 
 fn forced_on_macos(managed: &Path, user: &str, executable: &Path) -> Option<String> {
     for file in policy_files(managed, user, executable) {
-        match plist::Value::from_file(&file) {
-            Ok(policies) => {
-                if policies
-                    .as_dictionary()
-                    .is_some_and(|policies| policies.contains_key(POLICY))
-                {
-                    return Some(format!("the policy {POLICY} is set in {}", file.display()));
-                }
-            }
-            Err(error)
-                if error
-                    .as_io()
-                    .is_some_and(|error| error.kind() == io::ErrorKind::NotFound) => {}
+        let name = file.display();
+        match sets_policy(&file) {
+            Ok(false) => {}
+            Ok(true) => return Some(format!("the policy {POLICY} is set in {name}")),
             Err(error) => {
                 return Some(format!(
-                    "the policy {POLICY} may be set, and {} cannot be read ({error})",
-                    file.display()
+                    "the policy {POLICY} may be set, and {name} cannot be read ({error})"
                 ));
             }
         }
@@ -67,49 +66,54 @@ fn forced_on_macos(managed: &Path, user: &str, executable: &Path) -> Option<Stri
     None
 }
 
+/// Whether the property list exists and has the policy.
+fn sets_policy(file: &Path) -> Result<bool, plist::Error> {
+    match plist::Value::from_file(file) {
+        Ok(plist::Value::Dictionary(policies)) => Ok(policies.contains_key(POLICY)),
+        Ok(_) => Ok(false),
+        Err(error) if error.as_io().map(io::Error::kind) == Some(io::ErrorKind::NotFound) => {
+            Ok(false)
+        }
+        Err(error) => Err(error),
+    }
+}
+
 /// Whether a copy of this macOS app under another bundle id would escape an administrator's policies. Blocks.
 /// Internal to tabmux.
 #[doc(hidden)]
 pub fn has_policies_by_bundle_id(executable: &Path) -> bool {
-    let files = policy_files(
-        MANAGED_PREFERENCES.as_ref(),
-        &tabmux_os::user_name().unwrap_or_default(),
-        executable,
-    );
-    !domains(executable).contains(&GOOGLE_DOMAIN.to_owned())
-        && files.iter().any(|file| file.exists())
+    if domains(executable)
+        .iter()
+        .any(|domain| domain == GOOGLE_DOMAIN)
+    {
+        return false;
+    }
+    let user = tabmux_os::user_name().unwrap_or_default();
+    let files = policy_files(Path::new(MANAGED_PREFERENCES), &user, executable);
+    files.iter().any(|file| file.exists())
 }
 
+/// The files that may hold the browser's policies, for this user and for the whole machine.
 fn policy_files(managed: &Path, user: &str, executable: &Path) -> Vec<PathBuf> {
     let mut files = Vec::new();
     for domain in domains(executable) {
         let name = format!("{domain}.plist");
-        files.extend([managed.join(user).join(&name), managed.join(name)]);
+        files.push(managed.join(user).join(&name));
+        files.push(managed.join(name));
     }
     files
 }
 
 /// The preference domains in which a macOS browser looks for policies.
 fn domains(executable: &Path) -> Vec<String> {
-    let real = executable
-        .canonicalize()
-        .unwrap_or_else(|_| executable.to_owned());
+    let real = real_path(executable);
     let Some(id) = app_of(&real).and_then(bundle_id) else {
-        // The headless shell reads no policy. Anything else that is no app is a script, which could start any browser.
-        if real
-            .file_name()
-            .is_some_and(|name| name.to_string_lossy().contains("headless"))
-        {
+        // The headless shell reads no policy. Anything else that is no app is a script.
+        let name = real.file_name().unwrap_or_default().to_string_lossy();
+        if name.contains("headless") {
             return Vec::new();
         }
-        return [
-            GOOGLE_DOMAIN,
-            "org.chromium.Chromium",
-            "com.microsoft.Edge",
-            "com.brave.Browser",
-        ]
-        .map(String::from)
-        .into();
+        return ALL_DOMAINS.map(String::from).into();
     };
     if id == "com.google.chrome.for.testing" {
         vec![id, "com.google.ChromeForTesting".to_owned()]
@@ -122,16 +126,12 @@ fn domains(executable: &Path) -> Vec<String> {
     }
 }
 
-/// Internal to tabmux.
+/// The bundle id of a macOS app, or `None` if its `Info.plist` cannot be read or has none. Blocks. Internal to tabmux.
 #[doc(hidden)]
 pub fn bundle_id(app: &Path) -> Option<String> {
     let info = plist::Value::from_file(app.join("Contents/Info.plist")).ok()?;
-    Some(
-        info.as_dictionary()?
-            .get("CFBundleIdentifier")?
-            .as_string()?
-            .to_owned(),
-    )
+    let id = info.as_dictionary()?.get("CFBundleIdentifier")?;
+    id.as_string().map(String::from)
 }
 
 /// The key below `SOFTWARE\Policies` that a Windows browser reads. All channels of a browser share one.
@@ -216,11 +216,8 @@ mod tests {
     #[test]
     fn a_policy_that_cannot_be_read_counts_as_set() {
         let scratch = tempfile::tempdir().unwrap();
-        fs::write(
-            scratch.path().join("com.google.Chrome.plist"),
-            "bplist00 cut short",
-        )
-        .unwrap();
+        let file = scratch.path().join("com.google.Chrome.plist");
+        fs::write(file, "bplist00 cut short").unwrap();
         let forced = forced_on_macos(scratch.path(), "ann", "/usr/local/bin/my-chrome".as_ref());
         assert!(forced.unwrap().contains("cannot be read"));
     }

@@ -4,25 +4,39 @@ use std::{fs, path::Path};
 
 use tabmux_os::Process;
 
-/// The Chrome that is using the profile. A lock that nobody here holds is removed: Chrome would honour one that bears
-/// another host's name, as after a container's restart.
+const LOCK_FILES: [&str; 3] = ["SingletonLock", "SingletonSocket", "SingletonCookie"];
+
+/// The Chrome that is using the profile. Blocks.
+///
+/// A lock that nobody here holds is removed: Chrome would honour one that bears another host's name, as after a
+/// container's restart.
 pub fn profile_holder(profile: &Path) -> Option<Process> {
+    // A profile that is not in use has no such link.
     let lock = fs::read_link(profile.join("SingletonLock")).ok()?;
-    let pid = lock
-        .to_string_lossy()
-        .rsplit('-')
-        .next()
-        .and_then(|pid| pid.parse::<u32>().ok());
-    // A Chrome binds this socket for as long as it has the profile. Its pid may have been reused.
-    let socket = fs::read_link(profile.join("SingletonSocket"))
-        .is_ok_and(|socket| tabmux_os::is_listening(&socket));
-    let holder = pid
-        .and_then(Process::of)
-        .filter(|process| socket || process.mentions(&profile.to_string_lossy()));
-    if holder.is_none() && !socket {
-        ["SingletonLock", "SingletonSocket", "SingletonCookie"]
-            .iter()
-            .for_each(|name| _ = fs::remove_file(profile.join(name)));
+    let process = process_named_by(&lock);
+
+    // A Chrome binds this socket for as long as it has the profile.
+    if let Ok(socket) = fs::read_link(profile.join("SingletonSocket"))
+        && tabmux_os::is_listening(&socket)
+    {
+        return process;
     }
-    holder
+    // The pid alone proves nothing, since it may have been reused.
+    if let Some(process) = process
+        && process.mentions(&profile.to_string_lossy())
+    {
+        return Some(process);
+    }
+    for name in LOCK_FILES {
+        // Some may be missing. If one cannot be removed, Chrome says so when it starts.
+        _ = fs::remove_file(profile.join(name));
+    }
+    None
+}
+
+/// The lock is a link to `HOST-PID`.
+fn process_named_by(lock: &Path) -> Option<Process> {
+    let text = lock.to_string_lossy();
+    let pid = text.rsplit('-').next()?.parse().ok()?;
+    Process::of(pid)
 }

@@ -21,7 +21,8 @@ const ALLOWED: &str = "
     unsafely-disable-devtools-self-xss-warnings use-mock-keychain user-agent window-position window-size
     disable-stack-profiler do-not-de-elevate optimization-guide-performance-class";
 
-/// Containers need these and the desktop does not. ChromeDriver always passes the last.
+/// These are taken out rather than refused. Containers need the first three and the desktop does not, and ChromeDriver
+/// always passes the last.
 const DROPPED: [&str; 4] = [
     "--no-sandbox",
     "--disable-setuid-sandbox",
@@ -29,13 +30,8 @@ const DROPPED: [&str; 4] = [
     "--enable-logging",
 ];
 
-/// Whether the feature has to do with Chrome's own sandbox.
-fn weakens(feature: &str) -> bool {
-    feature != "IsolateSandboxedIframes"
-        && ["sandbox", "inprocess", "mojojs"]
-            .iter()
-            .any(|word| feature.to_lowercase().contains(word))
-}
+/// A feature with one of these in its name has to do with Chrome's own sandbox.
+const SANDBOX_WORDS: [&str; 3] = ["sandbox", "inprocess", "mojojs"];
 
 /// Takes out what is dropped, and gives that. Fails with the name of a flag that is refused.
 pub fn vet_remote_flags(given: &mut Vec<String>) -> Result<Vec<String>, String> {
@@ -43,21 +39,54 @@ pub fn vet_remote_flags(given: &mut Vec<String>) -> Result<Vec<String>, String> 
         .extract_if(.., |flag| DROPPED.contains(&flags::name(flag)))
         .collect();
     for flag in given {
-        if let Some((name @ ("--enable-features" | "--disable-features"), features)) =
-            flag.split_once('=')
-        {
-            let (weakening, harmless): (Vec<_>, Vec<_>) =
-                features.split(',').partition(|feature| weakens(feature));
-            dropped.extend(weakening.iter().map(|feature| format!("{name}={feature}")));
-            *flag = format!("{name}={}", harmless.join(","));
-        }
-        let (name, value) = flag.split_once('=').unwrap_or((flag, ""));
-        let is_listed = ALLOWED
-            .split_whitespace()
-            .any(|allowed| name.strip_prefix("--") == Some(allowed));
-        if !is_listed || name == "--password-store" && value != "basic" {
-            return Err(name.to_owned());
+        dropped.extend(remove_sandbox_features(flag));
+        if !is_allowed(flag) {
+            return Err(flags::name(flag).to_owned());
         }
     }
     Ok(dropped)
+}
+
+/// If the flag is a list of features, takes those out that could weaken the sandbox, and gives each as a flag.
+fn remove_sandbox_features(flag: &mut String) -> Vec<String> {
+    let mut removed = Vec::new();
+    let Some((name, features)) = flag.split_once('=') else {
+        return removed;
+    };
+    if name != "--enable-features" && name != "--disable-features" {
+        return removed;
+    }
+    let mut kept = Vec::new();
+    for feature in features.split(',') {
+        if affects_sandbox(feature) {
+            removed.push(format!("{name}={feature}"));
+        } else {
+            kept.push(feature);
+        }
+    }
+    *flag = format!("{name}={}", kept.join(","));
+    removed
+}
+
+fn affects_sandbox(feature: &str) -> bool {
+    // This one is about the `sandbox` attribute of frames.
+    if feature == "IsolateSandboxedIframes" {
+        return false;
+    }
+    let feature = feature.to_lowercase();
+    SANDBOX_WORDS.iter().any(|word| feature.contains(word))
+}
+
+fn is_allowed(flag: &str) -> bool {
+    let (name, value) = flag.split_once('=').unwrap_or((flag, ""));
+    // Any other store is the desktop's keyring.
+    if name == "--password-store" && value != "basic" {
+        return false;
+    }
+    let Some(bare_name) = name.strip_prefix("--") else {
+        return false;
+    };
+    ALLOWED
+        .split_whitespace()
+        .any(|allowed| allowed == bare_name)
 }

@@ -8,8 +8,8 @@ use std::{
 
 use tabmux_os::Os;
 
-use super::{Found, Origin, Search, variable};
-use crate::Env;
+use super::{Origin, Search};
+use crate::{Env, environment::variable};
 
 /// Under `tabmux run`, Playwright's variable names a folder of links to the stand-in. This file in that folder holds the
 /// path of the real one. Internal to tabmux.
@@ -23,96 +23,132 @@ struct Collection {
     origin: Origin,
 }
 
+impl Collection {
+    fn of_browsers(folder: PathBuf, prefix: &'static str) -> Self {
+        Self {
+            folder,
+            prefix,
+            origin: Origin::Downloaded,
+        }
+    }
+
+    fn of_headless_shells(folder: PathBuf, prefix: &'static str) -> Self {
+        Self {
+            folder,
+            prefix,
+            origin: Origin::HeadlessShell,
+        }
+    }
+}
+
 pub(super) fn add_to(search: &mut Search, os: Os, env: &Env) {
     for collection in collections(os, env) {
         let versions = match newest_first(&collection.folder, collection.prefix) {
             Ok(versions) => versions,
-            Err(error) => {
-                let is_listed = search
-                    .refused
-                    .iter()
-                    .any(|(folder, _)| *folder == collection.folder);
-                if error.kind() == io::ErrorKind::PermissionDenied && !is_listed {
-                    search.refused.push((collection.folder, error));
-                }
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                add_refusal(search, collection.folder, error);
                 continue;
             }
+            // Any other error means that this tool has downloaded nothing.
+            Err(_) => continue,
         };
         for version in versions {
             if let Some(executable) = executable_in(&version, os, collection.origin) {
-                search.found.push(Found {
-                    executable,
-                    origin: collection.origin,
-                });
+                search.add(executable, collection.origin);
             }
         }
     }
 }
 
-fn collections(os: Os, env: &Env) -> Vec<Collection> {
-    let named = |name| variable(os, env, name).map(PathBuf::from);
-    let home = named(if os == Os::Windows {
-        "USERPROFILE"
-    } else {
-        "HOME"
-    });
-    let in_home = |path: &str| home.as_ref().map(|home| home.join(path));
-    let cache = match os {
-        Os::Linux => named("XDG_CACHE_HOME").or(in_home(".cache")),
-        Os::MacOs => in_home("Library/Caches"),
-        Os::Windows => named("LOCALAPPDATA"),
-    };
-
-    // The value 0 means "inside each project's node_modules", which is no one place.
-    let chosen = named("PLAYWRIGHT_BROWSERS_PATH")
-        .filter(|folder| folder.is_absolute())
-        .map(real_playwright_folder);
-    let mut playwright = Vec::from_iter(
-        chosen
-            .into_iter()
-            .chain(cache.map(|cache| cache.join("ms-playwright"))),
-    );
-    playwright.dedup();
-    let mut puppeteer = Vec::from_iter(
-        named("PUPPETEER_CACHE_DIR")
-            .into_iter()
-            .chain(in_home(".cache/puppeteer")),
-    );
-    puppeteer.dedup();
-
-    let mut all = Vec::new();
-    let mut add = |folder, prefix, origin| {
-        all.push(Collection {
-            folder,
-            prefix,
-            origin,
-        })
-    };
-    for folder in playwright {
-        add(folder.clone(), "chromium-", Origin::Downloaded);
-        add(folder, "chromium_headless_shell-", Origin::HeadlessShell);
+/// Two collections may be in one folder, which is then named only once.
+fn add_refusal(search: &mut Search, folder: PathBuf, error: io::Error) {
+    let is_listed = search.refused.iter().any(|(listed, _)| *listed == folder);
+    if !is_listed {
+        search.refused.push((folder, error));
     }
-    for folder in puppeteer {
-        add(folder.join("chrome"), "", Origin::Downloaded);
-        add(
+}
+
+fn collections(os: Os, env: &Env) -> Vec<Collection> {
+    let mut all = Vec::new();
+    for folder in playwright_folders(os, env) {
+        all.push(Collection::of_browsers(folder.clone(), "chromium-"));
+        all.push(Collection::of_headless_shells(
+            folder,
+            "chromium_headless_shell-",
+        ));
+    }
+    for folder in puppeteer_folders(os, env) {
+        all.push(Collection::of_browsers(folder.join("chrome"), ""));
+        all.push(Collection::of_headless_shells(
             folder.join("chrome-headless-shell"),
             "",
-            Origin::HeadlessShell,
-        );
+        ));
     }
-    if let Some(folder) = in_home(".agent-browser/browsers") {
-        add(folder, "chrome-", Origin::Downloaded);
+    if let Some(folder) = in_home(os, env, ".agent-browser/browsers") {
+        all.push(Collection::of_browsers(folder, "chrome-"));
     }
     all
+}
+
+fn playwright_folders(os: Os, env: &Env) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    // The value 0 means "inside each project's node_modules", which is no one place.
+    if let Some(chosen) = path_variable(os, env, "PLAYWRIGHT_BROWSERS_PATH")
+        && chosen.is_absolute()
+    {
+        folders.push(real_playwright_folder(chosen));
+    }
+    if let Some(cache) = cache_folder(os, env) {
+        folders.push(cache.join("ms-playwright"));
+    }
+    folders.dedup();
+    folders
 }
 
 fn real_playwright_folder(folder: PathBuf) -> PathBuf {
     match fs::read_to_string(folder.join(PLAYWRIGHT_ORIGIN_FILE)) {
         Ok(origin) => origin.into(),
+        // Only a folder that `tabmux run` made has that file.
         Err(_) => folder,
     }
 }
 
+fn puppeteer_folders(os: Os, env: &Env) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    if let Some(chosen) = path_variable(os, env, "PUPPETEER_CACHE_DIR") {
+        folders.push(chosen);
+    }
+    if let Some(usual) = in_home(os, env, ".cache/puppeteer") {
+        folders.push(usual);
+    }
+    folders.dedup();
+    folders
+}
+
+fn cache_folder(os: Os, env: &Env) -> Option<PathBuf> {
+    match os {
+        Os::Linux => {
+            path_variable(os, env, "XDG_CACHE_HOME").or_else(|| in_home(os, env, ".cache"))
+        }
+        Os::MacOs => in_home(os, env, "Library/Caches"),
+        Os::Windows => path_variable(os, env, "LOCALAPPDATA"),
+    }
+}
+
+fn in_home(os: Os, env: &Env, relative: &str) -> Option<PathBuf> {
+    let name = match os {
+        Os::Windows => "USERPROFILE",
+        Os::Linux | Os::MacOs => "HOME",
+    };
+    let home = path_variable(os, env, name)?;
+    Some(home.join(relative))
+}
+
+fn path_variable(os: Os, env: &Env, name: &str) -> Option<PathBuf> {
+    variable(os, env, name).map(PathBuf::from)
+}
+
+/// The entries of `folder` whose names start with `prefix`, by the version in those names.
 fn newest_first(folder: &Path, prefix: &str) -> io::Result<Vec<PathBuf>> {
     let mut names = Vec::new();
     for entry in fs::read_dir(folder)? {
@@ -148,15 +184,15 @@ fn executable_in(version: &Path, os: Os, origin: Origin) -> Option<PathBuf> {
             "Chromium.app/Contents/MacOS/Chromium",
         ],
     };
+    // A version that cannot be listed is a stray file or a broken download.
     let mut folders = newest_first(version, "chrome-").ok()?;
     folders.push(version.to_owned());
     for folder in folders {
-        if let Some(executable) = names
-            .iter()
-            .map(|name| folder.join(name))
-            .find(|path| path.is_file())
-        {
-            return Some(executable);
+        for name in names {
+            let executable = folder.join(name);
+            if executable.is_file() {
+                return Some(executable);
+            }
         }
     }
     None
@@ -165,9 +201,10 @@ fn executable_in(version: &Path, os: Os, origin: Origin) -> Option<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::find::tests::env;
+    use crate::environment::tests::env;
 
-    /// Makes the files in a new home, and gives those that are found, in order. `~` in a value is that home.
+    /// Makes the files in a new home, and gives those that are found, in order. A file may be given as
+    /// `name=text`. `~` in a variable or in such a text is that home.
     fn found(os: Os, variables: &[(&str, &str)], files: &[&str]) -> Vec<String> {
         let scratch = tempfile::tempdir().unwrap();
         let home = scratch.path().to_str().unwrap();
@@ -183,9 +220,12 @@ mod tests {
         }
         let mut search = Search::default();
         add_to(&mut search, os, &env);
-        let relative =
-            |found: &Found| found.executable.to_str().unwrap()[home.len() + 1..].replace('\\', "/");
-        search.found.iter().map(relative).collect()
+        let mut relative_paths = Vec::new();
+        for found in search.found {
+            let relative = found.executable.strip_prefix(home).unwrap();
+            relative_paths.push(relative.to_str().unwrap().replace('\\', "/"));
+        }
+        relative_paths
     }
 
     #[test]
@@ -211,14 +251,8 @@ mod tests {
             "Local/ms-playwright/chromium-1260/chrome-win64/chrome.exe",
             ".cache/puppeteer/chrome/win64-156.0.1.2/chrome-win64/chrome.exe",
         ];
-        assert_eq!(
-            found(
-                Os::Windows,
-                &[("UserProfile", "~"), ("localappdata", "~/Local")],
-                &windows
-            ),
-            windows
-        );
+        let variables = [("UserProfile", "~"), ("localappdata", "~/Local")];
+        assert_eq!(found(Os::Windows, &variables, &windows), windows);
     }
 
     #[test]
@@ -237,13 +271,7 @@ mod tests {
             "links/chromium-1499/chrome-linux64/chrome",
             "links/.tabmux-origin=~/real",
         ];
-        assert_eq!(
-            found(
-                Os::Linux,
-                &[("PLAYWRIGHT_BROWSERS_PATH", "~/links")],
-                &files
-            ),
-            files[..1]
-        );
+        let variables = [("PLAYWRIGHT_BROWSERS_PATH", "~/links")];
+        assert_eq!(found(Os::Linux, &variables, &files), files[..1]);
     }
 }

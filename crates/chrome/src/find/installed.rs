@@ -4,15 +4,14 @@ use std::path::PathBuf;
 
 use tabmux_os::Os;
 
-use super::variable;
-use crate::Env;
+use crate::{Env, environment::variable};
 
 struct Product {
-    /// Also the name of its macOS app.
+    /// This is also the name of its macOS app.
     name: &'static str,
-    /// Names on `PATH`, and full paths for when `PATH` lacks them.
+    /// Its names on `PATH`, and full paths for when `PATH` lacks them.
     linux: &'static [&'static str],
-    /// Below a folder of programs.
+    /// Its path below one of the folders for programs.
     windows: &'static str,
 }
 
@@ -109,43 +108,56 @@ const FLATPAK_IDS: [&str; 6] = [
 /// Each product's name with each place where it may be, best first.
 pub(super) fn places(os: Os, env: &Env) -> Vec<(&'static str, String)> {
     let mut places = Vec::new();
-    for Product {
-        name,
-        linux,
-        windows,
-    } in PRODUCTS
-    {
-        match os {
-            Os::Linux => places.extend(linux.iter().map(|place| (name, (*place).to_owned()))),
-            Os::MacOs => {
-                for root in [Some(""), variable(os, env, "HOME")].into_iter().flatten() {
-                    places.push((
-                        name,
-                        format!("{root}/Applications/{name}.app/Contents/MacOS/{name}"),
-                    ));
-                }
-            }
-            Os::Windows => {
-                for root in program_folders(env) {
-                    places.push((name, format!(r"{root}\{windows}")));
-                }
-            }
+    for product in &PRODUCTS {
+        for place in product.places(os, env) {
+            places.push((product.name, place));
         }
     }
     places
 }
 
+impl Product {
+    fn places(&self, os: Os, env: &Env) -> Vec<String> {
+        let mut places = Vec::new();
+        match os {
+            Os::Linux => {
+                for place in self.linux {
+                    places.push((*place).to_owned());
+                }
+            }
+            Os::MacOs => {
+                let executable = format!("Applications/{0}.app/Contents/MacOS/{0}", self.name);
+                places.push(format!("/{executable}"));
+                if let Some(home) = variable(os, env, "HOME") {
+                    places.push(format!("{home}/{executable}"));
+                }
+            }
+            Os::Windows => {
+                for folder in program_folders(env) {
+                    places.push(format!(r"{folder}\{}", self.windows));
+                }
+            }
+        }
+        places
+    }
+}
+
 /// An MCP host passes on only a few variables, so each folder of the system's has its usual place as a default.
 fn program_folders(env: &Env) -> Vec<String> {
-    let named = |name| variable(Os::Windows, env, name).map(String::from);
-    let drive = named("SystemDrive").unwrap_or_else(|| "C:".to_owned());
-    let mut folders = vec![
-        named("ProgramW6432")
-            .or(named("ProgramFiles"))
-            .unwrap_or_else(|| format!(r"{drive}\Program Files")),
-        named("ProgramFiles(x86)").unwrap_or_else(|| format!(r"{drive}\Program Files (x86)")),
-    ];
-    folders.extend(named("LOCALAPPDATA"));
+    let value_of = |name| variable(Os::Windows, env, name);
+    let drive = value_of("SystemDrive").unwrap_or("C:");
+    let native = match value_of("ProgramW6432").or(value_of("ProgramFiles")) {
+        Some(folder) => folder.to_owned(),
+        None => format!(r"{drive}\Program Files"),
+    };
+    let x86 = match value_of("ProgramFiles(x86)") {
+        Some(folder) => folder.to_owned(),
+        None => format!(r"{drive}\Program Files (x86)"),
+    };
+    let mut folders = vec![native, x86];
+    if let Some(per_user) = value_of("LOCALAPPDATA") {
+        folders.push(per_user.to_owned());
+    }
     folders
 }
 
@@ -164,11 +176,9 @@ pub(super) fn flatpak_places(os: Os, env: &Env) -> Vec<PathBuf> {
 
     let mut places = Vec::new();
     for id in FLATPAK_IDS {
-        places.extend(
-            roots
-                .iter()
-                .map(|root| root.join("flatpak/exports/bin").join(id)),
-        );
+        for root in &roots {
+            places.push(root.join("flatpak/exports/bin").join(id));
+        }
     }
     places
 }
@@ -176,7 +186,7 @@ pub(super) fn flatpak_places(os: Os, env: &Env) -> Vec<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::find::tests::env;
+    use crate::environment::tests::env;
 
     fn paths(os: Os, pairs: &[(&str, &str)]) -> Vec<String> {
         places(os, &env(pairs))
@@ -193,12 +203,8 @@ mod tests {
             "/Users/a/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
         );
         assert_eq!(mac[2], "/Applications/Chromium.app/Contents/MacOS/Chromium");
-        assert!(
-            mac.contains(
-                &"/Applications/Google Chrome Canary.app/Contents/MacOS/Google Chrome Canary"
-                    .to_owned()
-            )
-        );
+        let canary = "/Applications/Google Chrome Canary.app/Contents/MacOS/Google Chrome Canary";
+        assert!(mac.contains(&canary.to_owned()));
 
         let windows = paths(
             Os::Windows,
