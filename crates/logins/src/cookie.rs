@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Has no `Debug`, so that a value cannot slip into a log.
+/// This type has no `Debug`, so that a value cannot slip into a log.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cookie {
@@ -11,7 +11,7 @@ pub struct Cookie {
     /// With a leading dot it is shared with subdomains; without, it is the host's alone.
     pub domain: String,
     pub path: String,
-    /// In seconds since 1970. -1 for a session cookie.
+    /// When it expires, in seconds since 1970. This is -1 for a session cookie.
     pub expires: f64,
     pub secure: bool,
     pub http_only: bool,
@@ -42,6 +42,7 @@ impl Cookie {
         )
     }
 
+    /// `now` is in seconds since 1970. A session cookie never counts as expired.
     pub fn has_expired(&self, now: f64) -> bool {
         (0.0..now).contains(&self.expires)
     }
@@ -52,11 +53,11 @@ impl Cookie {
 #[serde(rename_all = "snake_case")]
 pub enum Skip {
     Expired,
-    /// By `denied_sites`.
+    /// `denied_sites` covers it.
     Denied,
     /// No key that we have opens it.
     Undecryptable,
-    /// Encrypted for Chrome's eyes only.
+    /// It is encrypted in such a way that only Chrome itself can read it.
     AppBound,
     /// Its value is not UTF-8, which CDP cannot carry.
     NotText,

@@ -1,13 +1,17 @@
 //! Logins: which cookies a site means, where Chrome keeps them, and how to read them. Nothing here writes to a profile.
 
+mod brands;
 mod cookie;
 mod keys;
 mod profiles;
+mod rules;
 mod site;
 mod store;
 
+pub use brands::{BRANDS, Brand};
 pub use cookie::{Cookie, Skip};
 pub use keys::Keys;
-pub use profiles::{BRANDS, Brand, Profile, Scan};
-pub use site::{BadSite, Rules, Site};
+pub use profiles::{Profile, Scan};
+pub use rules::Rules;
+pub use site::{BadSite, Site};
 pub use store::{Sealed, Store, StoreError};

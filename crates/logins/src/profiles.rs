@@ -1,4 +1,4 @@
-//! Where the person's everyday browsers keep their profiles.
+//! Finds the profiles in a browser's user data folder.
 
 use std::{
     fs, io,
@@ -6,45 +6,13 @@ use std::{
 };
 
 use serde::Serialize;
+use serde_json::Value;
 use tabmux_os::Os;
 
-#[derive(Debug, PartialEq, Eq)]
-pub struct Brand {
-    pub name: &'static str,
-    /// Below the user's config folder, or on Windows their local data folder. By [`Os`].
-    folders: [&'static str; 3],
-    /// The `application` of its item in the Secret Service. Edge uses Chromium's.
-    application: &'static str,
-    /// The account of its Keychain item.
-    keychain: &'static str,
-}
+use crate::{BRANDS, Store};
 
-#[rustfmt::skip]
-pub const BRANDS: [Brand; 4] = [
-    Brand { name: "chrome", application: "chrome", keychain: "Chrome",
-            folders: ["google-chrome", "Google/Chrome", "Google/Chrome/User Data"] },
-    Brand { name: "chromium", application: "chromium", keychain: "Chromium",
-            folders: ["chromium", "Chromium", "Chromium/User Data"] },
-    Brand { name: "edge", application: "chromium", keychain: "Microsoft Edge",
-            folders: ["microsoft-edge", "Microsoft Edge", "Microsoft/Edge/User Data"] },
-    Brand { name: "brave", application: "brave", keychain: "Brave",
-            folders: ["BraveSoftware/Brave-Browser", "BraveSoftware/Brave-Browser", "BraveSoftware/Brave-Browser/User Data"] },
-];
-
-impl Brand {
-    pub fn folder(&self, os: Os) -> &'static Path {
-        self.folders[os as usize].as_ref()
-    }
-
-    /// The name under which the system's keyring has its password.
-    pub fn keyring_name(&self, os: Os) -> &'static str {
-        if os == Os::MacOs {
-            self.keychain
-        } else {
-            self.application
-        }
-    }
-}
+/// Chrome makes these for its own use. Nobody signs in there.
+const BUILT_IN_PROFILES: [&str; 2] = ["System Profile", "Guest Profile"];
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Profile {
@@ -57,7 +25,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// The profiles in a user data folder. One that may not be read is left out.
+    /// The profiles in a user data folder. One that may not be read is left out. Blocks.
     pub fn all_in(dir: &Path, os: Os) -> Vec<Self> {
         Scan::of(dir, os).profiles
     }
@@ -73,59 +41,68 @@ pub struct Scan {
 }
 
 impl Scan {
+    /// Looks into a user data folder. Blocks.
     pub fn of(dir: &Path, os: Os) -> Self {
         let mut scan = Self::default();
-        let Some(entries) = scan.unless_refused(dir, fs::read_dir(dir)) else {
-            return scan;
+        let entries = match fs::read_dir(dir) {
+            Ok(entries) => entries,
+            Err(error) => {
+                scan.note_error(dir, &error);
+                return scan;
+            }
         };
-        let state_file = dir.join("Local State");
-        let state = scan
-            .unless_refused(&state_file, fs::read(&state_file))
-            .unwrap_or_default();
-        let state: serde_json::Value = serde_json::from_slice(&state).unwrap_or_default();
-        let browser = BRANDS
-            .iter()
-            .find(|brand| dir.ends_with(brand.folder(os)))
-            .map(|brand| brand.name);
+        let local_state = scan.read_local_state(dir);
+        let brand = BRANDS.iter().find(|brand| dir.ends_with(brand.folder(os)));
 
+        // An entry that cannot be listed, or whose name is not UTF-8, is none that Chrome made.
         for entry in entries.flatten() {
-            let path = entry.path();
             let Ok(folder) = entry.file_name().into_string() else {
                 continue;
             };
-            if ["System Profile", "Guest Profile"].contains(&folder.as_str()) {
+            let path = entry.path();
+            if BUILT_IN_PROFILES.contains(&folder.as_str()) || !scan.is_profile(&path) {
                 continue;
             }
-            let Some(has_preferences) =
-                scan.unless_refused(&path, path.join("Preferences").try_exists())
-            else {
-                continue;
-            };
-            if has_preferences || crate::Store::of(&path).is_some() {
-                let name = state["profile"]["info_cache"][&folder]["name"]
-                    .as_str()
-                    .unwrap_or(&folder)
-                    .to_owned();
-                scan.profiles.push(Profile {
-                    browser,
-                    folder,
-                    name,
-                    path,
-                });
-            }
+            let given_name = local_state["profile"]["info_cache"][&folder]["name"].as_str();
+            let name = given_name.unwrap_or(&folder).to_owned();
+            scan.profiles.push(Profile {
+                browser: brand.map(|brand| brand.name),
+                folder,
+                name,
+                path,
+            });
         }
         scan.profiles.sort_by(|a, b| a.folder.cmp(&b.folder));
         scan
     }
 
+    /// `Local State` only gives the profiles their names. If it is missing or damaged, each goes by its folder.
+    fn read_local_state(&mut self, dir: &Path) -> Value {
+        let file = dir.join("Local State");
+        match fs::read(&file) {
+            Ok(bytes) => serde_json::from_slice(&bytes).unwrap_or_default(),
+            Err(error) => {
+                self.note_error(&file, &error);
+                Value::Null
+            }
+        }
+    }
+
+    fn is_profile(&mut self, folder: &Path) -> bool {
+        match folder.join("Preferences").try_exists() {
+            Ok(true) => true,
+            Ok(false) => Store::of(folder).is_some(),
+            Err(error) => {
+                self.note_error(folder, &error);
+                false
+            }
+        }
+    }
+
     /// Notes a refusal. Any other error means that nothing is there.
-    fn unless_refused<T>(&mut self, path: &Path, outcome: io::Result<T>) -> Option<T> {
-        if outcome
-            .as_ref()
-            .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
-        {
+    fn note_error(&mut self, path: &Path, error: &io::Error) {
+        if error.kind() == io::ErrorKind::PermissionDenied {
             self.refused.push(path.to_owned());
         }
-        outcome.ok()
     }
 }

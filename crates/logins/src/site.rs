@@ -1,9 +1,12 @@
-//! Sites, and the rules for which may be asked for and which cookies they bring.
+//! Sites: how one is written, which hosts it covers and which cookies it brings.
 
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
+
+/// The longest name that DNS allows.
+const MAX_NAME_BYTES: usize = 253;
 
 /// A host name with its subdomains. An IP address, or a name with no dot, stands for itself alone.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -32,9 +35,14 @@ impl Site {
     /// Whether `host`, as it stands in a parsed URL, is this site or below it.
     pub fn covers(&self, host: &str) -> bool {
         let host = host.strip_suffix('.').unwrap_or(host);
-        let has_subdomains =
-            self.0.contains('.') && matches!(Host::parse(&self.0), Ok(Host::Domain(_)));
-        host == self.0 || is_below(host, &self.0) && has_subdomains
+        if host == self.0 {
+            return true;
+        }
+        is_below(host, &self.0) && self.has_subdomains()
+    }
+
+    fn has_subdomains(&self) -> bool {
+        self.0.contains('.') && matches!(Host::parse(&self.0), Ok(Host::Domain(_)))
     }
 
     /// Whether a cookie with this `domain` is the site's: its own, a subdomain's, or one that a parent shares with it.
@@ -58,38 +66,53 @@ impl FromStr for Site {
     /// Takes a host name in any case or script, or a pasted URL.
     fn from_str(text: &str) -> Result<Self, BadSite> {
         let text = text.trim();
-        let no_host = || BadSite::NoHost(text.to_owned());
-        let rest = text
-            .split_once("://")
-            .map_or(text, |(_, rest)| rest)
-            .trim_start_matches('.');
-        let url = Url::parse(&format!("http://{rest}")).map_err(|_| no_host())?;
-        // `me@example.com` is more likely a slip than a URL.
-        if !text.contains("://") && !url.username().is_empty() || rest.starts_with('/') {
-            return Err(no_host());
-        }
-        let Some(Host::Domain(name)) = url.host() else {
-            return Ok(Self(url.host_str().ok_or_else(no_host)?.to_owned()));
+        let Some(url) = parse_as_url(text) else {
+            return Err(BadSite::NoHost(text.to_owned()));
         };
-        let name = name.strip_suffix('.').unwrap_or(name);
+        let name = match url.host() {
+            Some(Host::Domain(name)) => name.strip_suffix('.').unwrap_or(name),
+            Some(address) => return Ok(Self(address.to_string())),
+            None => return Err(BadSite::NoHost(text.to_owned())),
+        };
         if name.contains('*') {
             return Err(BadSite::Wildcard(text.to_owned()));
         }
-        let is_label = |label: &str| {
-            !label.is_empty()
-                && label
-                    .bytes()
-                    .all(|c| c.is_ascii_alphanumeric() || b"-_".contains(&c))
-        };
-        if name.len() > 253 || !name.split('.').all(is_label) {
-            return Err(no_host());
+        if name.len() > MAX_NAME_BYTES || !name.split('.').all(is_label) {
+            return Err(BadSite::NoHost(text.to_owned()));
         }
-        if psl::suffix(name.as_bytes())
-            .is_some_and(|suffix| suffix.is_known() && suffix.as_bytes() == name.as_bytes())
-        {
+        if is_public_suffix(name) {
             return Err(BadSite::PublicSuffix(name.to_owned()));
         }
         Ok(Self(name.to_owned()))
+    }
+}
+
+/// Reads the text as an http URL, whatever scheme it has, so that its host is normalised as Chrome would do it.
+fn parse_as_url(text: &str) -> Option<Url> {
+    let after_scheme = text.split_once("://").map(|(_, rest)| rest);
+    let rest = after_scheme.unwrap_or(text).trim_start_matches('.');
+    // The parser would skip the slash of `file:///etc`, and take the first folder for a host.
+    if rest.starts_with('/') {
+        return None;
+    }
+    // The caller's message says what a site looks like, which helps more than the parser's would.
+    let url = Url::parse(&format!("http://{rest}")).ok()?;
+    // `me@example.com` is more likely a slip than a URL.
+    if after_scheme.is_none() && !url.username().is_empty() {
+        return None;
+    }
+    Some(url)
+}
+
+fn is_label(label: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    !label.is_empty() && label.chars().all(is_allowed)
+}
+
+fn is_public_suffix(name: &str) -> bool {
+    match psl::suffix(name.as_bytes()) {
+        Some(suffix) => suffix.is_known() && suffix.as_bytes() == name.as_bytes(),
+        None => false,
     }
 }
 
@@ -104,55 +127,6 @@ impl TryFrom<String> for Site {
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
-    }
-}
-
-/// What the config lets agents ask for.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Rules {
-    /// `None` allows all.
-    pub allowed: Option<Vec<Site>>,
-    pub denied: Vec<Site>,
-    /// Claude's and Anthropic's own hosts, whose login comes only with an account.
-    pub reserved: Vec<Site>,
-}
-
-impl Rules {
-    /// Why the site may not be asked for, if so.
-    pub fn objection(&self, site: &Site) -> Option<String> {
-        if self.reserved.iter().any(|listed| listed.covers(&site.0)) {
-            return Some(format!(
-                "{site} is one of Claude's own hosts, whose login comes only with --account"
-            ));
-        }
-        self.objection_to_visiting(&site.0)
-    }
-
-    /// Why a tab in the everyday Chrome may not be at this host, if so.
-    pub fn objection_to_visiting(&self, site: &str) -> Option<String> {
-        let above = |list: &[Site]| list.iter().find(|listed| listed.covers(site)).cloned();
-        if let Some(denied) = above(&self.denied) {
-            return Some(format!(
-                "{site} is refused, since denied_sites has {denied}"
-            ));
-        }
-        let allowed = self
-            .allowed
-            .as_ref()
-            .filter(|allowed| above(allowed).is_none())?;
-        let names: Vec<_> = allowed.iter().map(Site::as_str).collect();
-        Some(format!(
-            "{site} is not within allowed_sites ({})",
-            names.join(", ")
-        ))
-    }
-
-    /// Whether a cookie with this `domain` stays behind, whatever is asked for.
-    pub fn withholds(&self, domain: &str) -> bool {
-        self.denied
-            .iter()
-            .chain(&self.reserved)
-            .any(|site| site.covers(domain.trim_start_matches('.')))
     }
 }
 
@@ -190,13 +164,8 @@ mod tests {
             ("me@example.com", "no host"),
             ("file:///etc/hosts", "no host"),
         ] {
-            assert!(
-                text.parse::<Site>()
-                    .unwrap_err()
-                    .to_string()
-                    .contains(cause),
-                "{text}"
-            );
+            let message = text.parse::<Site>().unwrap_err().to_string();
+            assert!(message.contains(cause), "{text}");
         }
     }
 

@@ -1,6 +1,7 @@
 //! A profile's `Cookies` file, read in place and never written, whether or not its Chrome runs.
 
 use std::{
+    io,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -9,11 +10,16 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, Row, types::ValueRef};
 
 use crate::{Cookie, Keys, Skip, cookie::PartitionKey};
 
-/// Chrome 130 and later.
+/// The version of the file's format in Chrome 130 and later.
 const VERSION: u32 = 24;
-/// Chrome locks the file only while it writes.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// Chrome locks the file only while it writes, so a short wait is enough.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 const SECONDS_FROM_1601_TO_1970: f64 = 11_644_473_600.0;
+
+// CDP's words for the numbers in three of the columns. Each number is an index.
+const SAME_SITE_WORDS: [&str; 3] = ["None", "Lax", "Strict"];
+const PRIORITY_WORDS: [&str; 3] = ["Low", "Medium", "High"];
+const SCHEME_WORDS: [&str; 3] = ["Unset", "NonSecure", "Secure"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -33,7 +39,7 @@ pub struct Store {
 
 /// A cookie whose value is still encrypted.
 pub struct Sealed {
-    /// With an empty value.
+    /// The cookie with an empty value.
     pub cookie: Cookie,
     /// When it was last set, in Chrome's own unit.
     pub updated: i64,
@@ -46,56 +52,72 @@ impl Sealed {
         let bytes = if self.encrypted.is_empty() {
             self.plain.clone()
         } else {
-            keys.open(&self.cookie.domain, &self.encrypted)?
+            keys.decrypt(&self.cookie.domain, &self.encrypted)?
+        };
+        let Ok(value) = String::from_utf8(bytes) else {
+            return Err(Skip::NotText);
         };
         Ok(Cookie {
-            value: String::from_utf8(bytes).map_err(|_| Skip::NotText)?,
+            value,
             ..self.cookie.clone()
         })
     }
 }
 
 impl Store {
-    /// `None` if the profile has never stored a cookie. If we may not look, reading the store says so.
+    /// Gives `None` if the profile has never stored a cookie. If we may not look, reading the store says so. Blocks.
     pub fn of(profile: &Path) -> Option<Self> {
-        let mut places = ["Network/Cookies", "Cookies"]
-            .into_iter()
-            .map(|name| profile.join(name));
-        let may_exist = |file: &PathBuf| match file.try_exists() {
-            Ok(exists) => exists,
-            Err(error) => error.kind() == std::io::ErrorKind::PermissionDenied,
-        };
-        places.find(may_exist).map(|file| Self { file })
+        for name in ["Network/Cookies", "Cookies"] {
+            let file = profile.join(name);
+            let may_exist = match file.try_exists() {
+                Ok(exists) => exists,
+                Err(error) => error.kind() == io::ErrorKind::PermissionDenied,
+            };
+            if may_exist {
+                return Some(Self { file });
+            }
+        }
+        None
     }
 
     pub fn file(&self) -> &Path {
         &self.file
     }
 
-    /// The cookies whose domain `wanted` picks, oldest first, which is the order in which Chrome sends them.
+    /// The cookies whose domain `wanted` picks, oldest first, which is the order in which Chrome sends them. Blocks.
     pub fn read(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<Sealed>, StoreError> {
-        let explain = |error: rusqlite::Error| match error.sqlite_error_code() {
+        let connection = open_read_only(&self.file).map_err(|error| self.explain(error))?;
+        let version = format_version(&connection).map_err(|error| self.explain(error))?;
+        if version != VERSION {
+            return Err(StoreError::UnknownVersion(self.file.clone(), version));
+        }
+        select(&connection, wanted).map_err(|error| self.explain(error))
+    }
+
+    fn explain(&self, error: rusqlite::Error) -> StoreError {
+        let file = self.file.clone();
+        match error.sqlite_error_code() {
             // A read-only connection cannot finish a write that Chrome is in the middle of, or died in.
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked | ErrorCode::ReadOnly) => {
-                StoreError::Locked(self.file.clone())
+                StoreError::Locked(file)
             }
             Some(ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => {
-                StoreError::Unreadable(self.file.clone())
+                StoreError::Unreadable(file)
             }
-            _ => StoreError::Corrupt(self.file.clone(), error),
-        };
-        let connection = Connection::open_with_flags(&self.file, OpenFlags::SQLITE_OPEN_READ_ONLY)
-            .map_err(explain)?;
-        connection.busy_timeout(PATIENCE).map_err(explain)?;
-        let version = "SELECT CAST(value AS INTEGER) FROM meta WHERE key = 'version'";
-        match connection
-            .query_row(version, [], |row| row.get(0))
-            .map_err(explain)?
-        {
-            VERSION => select(&connection, wanted).map_err(explain),
-            other => Err(StoreError::UnknownVersion(self.file.clone(), other)),
+            _ => StoreError::Corrupt(file, error),
         }
     }
+}
+
+fn open_read_only(file: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    Ok(connection)
+}
+
+fn format_version(connection: &Connection) -> rusqlite::Result<u32> {
+    let query = "SELECT CAST(value AS INTEGER) FROM meta WHERE key = 'version'";
+    connection.query_row(query, [], |row| row.get(0))
 }
 
 fn select(connection: &Connection, wanted: impl Fn(&str) -> bool) -> rusqlite::Result<Vec<Sealed>> {
@@ -104,10 +126,16 @@ fn select(connection: &Connection, wanted: impl Fn(&str) -> bool) -> rusqlite::R
                 is_httponly, samesite, priority, source_scheme, source_port, top_frame_site_key,
                 has_cross_site_ancestor, last_update_utc FROM cookies",
     )?;
-    let (mut rows, mut found) = (statement.query([])?, Vec::new());
+    let mut rows = statement.query([])?;
+    let mut found = Vec::new();
     while let Some(row) = rows.next()? {
-        if row.get_ref(0)?.as_str().is_ok_and(&wanted) {
-            found.push((row.get::<_, i64>(1)?, decode(row)?));
+        // This runs for every cookie in the profile, so the column goes by its index. A domain that is not text is no
+        // site's.
+        if let Ok(domain) = row.get_ref(0)?.as_str()
+            && wanted(domain)
+        {
+            let created: i64 = row.get(1)?;
+            found.push((created, decode(row)?));
         }
     }
     found.sort_by_key(|(created, _)| *created);
@@ -115,42 +143,68 @@ fn select(connection: &Connection, wanted: impl Fn(&str) -> bool) -> rusqlite::R
 }
 
 fn decode(row: &Row<'_>) -> rusqlite::Result<Sealed> {
-    let bytes = |column| match row.get_ref(column) {
-        Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => bytes.to_vec(),
-        _ => Vec::new(),
-    };
-    let text = |column| String::from_utf8_lossy(&bytes(column)).into_owned();
-    let word = |column, words: [&str; 3]| {
-        Some((*words.get(usize::try_from(row.get::<_, i64>(column).ok()?).ok()?)?).to_owned())
-    };
-    let expires = row.get::<_, f64>("expires_utc")? / 1e6 - SECONDS_FROM_1601_TO_1970;
-    let partition = PartitionKey {
-        top_level_site: text("top_frame_site_key"),
-        has_cross_site_ancestor: row.get("has_cross_site_ancestor")?,
-    };
+    let priority = word_in(row, "priority", PRIORITY_WORDS).unwrap_or("Medium");
+    let source_scheme = word_in(row, "source_scheme", SCHEME_WORDS).unwrap_or("Unset");
     let cookie = Cookie {
-        name: text("name"),
+        name: text_in(row, "name"),
         value: String::new(),
-        domain: text("host_key"),
-        path: text("path"),
-        expires: if row.get("has_expires")? {
-            expires.max(0.0)
-        } else {
-            -1.0
-        },
+        domain: text_in(row, "host_key"),
+        path: text_in(row, "path"),
+        expires: expiry(row)?,
         secure: row.get("is_secure")?,
         http_only: row.get("is_httponly")?,
-        same_site: word("samesite", ["None", "Lax", "Strict"]),
-        priority: word("priority", ["Low", "Medium", "High"]).unwrap_or("Medium".to_owned()),
-        source_scheme: word("source_scheme", ["Unset", "NonSecure", "Secure"])
-            .unwrap_or("Unset".to_owned()),
+        same_site: word_in(row, "samesite", SAME_SITE_WORDS).map(String::from),
+        priority: priority.to_owned(),
+        source_scheme: source_scheme.to_owned(),
         source_port: row.get("source_port")?,
-        partition_key: Some(partition).filter(|key| !key.top_level_site.is_empty()),
+        partition_key: partition_key(row)?,
     };
     Ok(Sealed {
         cookie,
         updated: row.get("last_update_utc")?,
-        plain: bytes("value"),
-        encrypted: bytes("encrypted_value"),
+        plain: bytes_in(row, "value"),
+        encrypted: bytes_in(row, "encrypted_value"),
     })
+}
+
+/// Chrome counts microseconds since 1601, and CDP seconds since 1970.
+fn expiry(row: &Row<'_>) -> rusqlite::Result<f64> {
+    let microseconds: f64 = row.get("expires_utc")?;
+    let has_expiry: bool = row.get("has_expires")?;
+    if !has_expiry {
+        return Ok(-1.0);
+    }
+    let seconds = microseconds / 1e6 - SECONDS_FROM_1601_TO_1970;
+    // A negative time would make it a session cookie.
+    Ok(seconds.max(0.0))
+}
+
+fn partition_key(row: &Row<'_>) -> rusqlite::Result<Option<PartitionKey>> {
+    let key = PartitionKey {
+        top_level_site: text_in(row, "top_frame_site_key"),
+        has_cross_site_ancestor: row.get("has_cross_site_ancestor")?,
+    };
+    if key.top_level_site.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(key))
+}
+
+/// The bytes of a text or a blob. Any other kind of value counts as empty.
+fn bytes_in(row: &Row<'_>, column: &str) -> Vec<u8> {
+    match row.get_ref(column) {
+        Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => bytes.to_vec(),
+        _ => Vec::new(),
+    }
+}
+
+fn text_in(row: &Row<'_>, column: &str) -> String {
+    String::from_utf8_lossy(&bytes_in(row, column)).into_owned()
+}
+
+/// The word for the column's number. Any other value, such as Chrome's -1, means that the attribute is not set.
+fn word_in(row: &Row<'_>, column: &str, words: [&'static str; 3]) -> Option<&'static str> {
+    let number: i64 = row.get(column).ok()?;
+    let index = usize::try_from(number).ok()?;
+    words.get(index).copied()
 }
