@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+mod data_protection;
 mod keyring;
 mod memory;
 mod peer;
@@ -17,7 +18,8 @@ mod version;
 #[cfg(windows)]
 mod windows;
 
-pub use keyring::{browser_password, unprotect};
+pub use data_protection::unprotect;
+pub use keyring::browser_password;
 pub use memory::free_memory;
 pub use peer::is_own_connection;
 pub use process::{Process, ProcessInfo, ancestors, processes_named};
@@ -45,7 +47,7 @@ pub use self::system::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Os {
-    /// And the other systems with X11 or Wayland.
+    /// This also stands for the other systems with X11 or Wayland.
     Linux,
     MacOs,
     Windows,

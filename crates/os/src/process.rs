@@ -29,21 +29,45 @@ pub struct ProcessInfo {
     pub args: Vec<String>,
 }
 
-/// A live process. Zombies have no row.
+/// A live process in the system's process table. Zombies have no row.
 struct Row {
     process: Process,
     name: String,
     parent: Option<u32>,
-    /// The leader of its Unix session; on Windows, its parent.
+    /// The leader of its Unix session. On Windows this is its parent.
     leader: Option<u32>,
 }
 
 impl Row {
     fn is_in_family_of(&self, leader: Process, os: Os) -> bool {
-        // Windows keeps the pid of a dead parent and may give it to a new process, which the orphan is then older than.
-        let is_older = os == Os::Windows && self.process.started < leader.started;
-        self.process == leader || self.leader == Some(leader.pid) && !is_older
+        if self.process == leader {
+            return true;
+        }
+        self.leader == Some(leader.pid) && could_have_started(leader, self.process, os)
     }
+
+    fn parent_row(&self) -> Option<Row> {
+        let parent = table::row(self.parent?)?;
+        if !could_have_started(parent.process, self.process, Os::CURRENT) {
+            return None;
+        }
+        Some(parent)
+    }
+
+    fn into_info(self) -> ProcessInfo {
+        ProcessInfo {
+            process: self.process,
+            parent: self.parent,
+            name: self.name,
+            args: table::args(self.process.pid),
+        }
+    }
+}
+
+/// Windows keeps the pid of a dead parent, and may give that pid to a new process. So a "parent" that is younger than
+/// its child is an unrelated process.
+fn could_have_started(parent: Process, child: Process, os: Os) -> bool {
+    os != Os::Windows || parent.started <= child.started
 }
 
 impl Process {
@@ -69,117 +93,114 @@ impl Process {
         }
     }
 
-    /// Asks a Chrome to save its profile and exit. Of the signals, only SIGINT does that.
+    /// Asks a Chrome to save its profile and exit. On Windows this runs a program. Blocks.
     pub fn interrupt(self) {
-        #[cfg(unix)]
-        if let Some(pid) =
-            rustix::process::Pid::from_raw(self.pid.cast_signed()).filter(|_| self.is_alive())
-        {
-            _ = rustix::process::kill_process(pid, rustix::process::Signal::INT);
-        }
-        // Without /F, this closes its windows.
-        #[cfg(windows)]
         if self.is_alive() {
-            let mut command = std::process::Command::new("taskkill");
-            crate::hide_console(&mut command);
-            _ = command.args(["/PID", &self.pid.to_string()]).output();
+            send_interrupt(self.pid);
         }
     }
 
-    /// This process, which must have been started as a session leader, and all that it started.
+    /// This process, which must have been started as a session leader, and all that it started. Blocks.
     ///
     /// Once the leader is dead its pid proves nothing, so then only those count that have `mark` in their arguments.
     pub fn family(self, mark: &str) -> Vec<Self> {
-        let alive = self.is_alive();
-        let rows = table::rows()
-            .into_iter()
-            .filter(|row| row.is_in_family_of(self, Os::CURRENT));
-        rows.map(|row| row.process)
-            .filter(|process| alive || process.mentions(mark))
-            .collect()
+        let leader_is_alive = self.is_alive();
+        let mut family = Vec::new();
+        for row in table::rows() {
+            if !row.is_in_family_of(self, Os::CURRENT) {
+                continue;
+            }
+            if leader_is_alive || row.process.mentions(mark) {
+                family.push(row.process);
+            }
+        }
+        family
     }
 
-    /// All processes with `mark` in their arguments.
+    /// All processes with `mark` in their arguments. Blocks.
     pub fn all_mentioning(mark: &str) -> Vec<Self> {
-        let mentions = |args: &[String]| args.iter().any(|arg| arg.contains(mark));
-        table::all_args()
-            .into_iter()
-            .filter(|(_, args)| mentions(args))
-            .map(|(process, _)| process)
-            .collect()
+        let mut processes = Vec::new();
+        for (process, args) in table::all_args() {
+            if args.iter().any(|arg| arg.contains(mark)) {
+                processes.push(process);
+            }
+        }
+        processes
     }
 
+    /// Whether it has `mark` in its arguments. Those are read from its memory, which may be swapped out. Blocks.
     pub fn mentions(self, mark: &str) -> bool {
         table::args(self.pid).iter().any(|arg| arg.contains(mark))
     }
 }
 
-/// This process's parent, its parent, and so on.
-pub fn ancestors() -> impl Iterator<Item = ProcessInfo> {
-    const DEEPEST: usize = 64;
-    // Windows keeps the pid of a dead parent, so a "parent" that is younger than its child is a stranger.
-    let parent_of = |child: &Row| {
-        let is_stranger = |parent: &Row| {
-            Os::CURRENT == Os::Windows && parent.process.started > child.process.started
-        };
-        table::row(child.parent?).filter(|parent| !is_stranger(parent))
-    };
-    let rows = std::iter::successors(table::row(std::process::id()), parent_of);
-    rows.skip(1).take(DEEPEST).map(describe)
-}
+/// Of the signals, only SIGINT makes Chrome save its profile.
+#[cfg(unix)]
+fn send_interrupt(pid: u32) {
+    use rustix::process::{Pid, Signal, kill_process};
 
-/// All processes whose name `wanted` picks.
-pub fn processes_named(wanted: impl Fn(&str) -> bool) -> Vec<ProcessInfo> {
-    table::rows()
-        .into_iter()
-        .filter(|row| wanted(&row.name))
-        .map(describe)
-        .collect()
-}
-
-fn describe(
-    Row {
-        process,
-        name,
-        parent,
-        ..
-    }: Row,
-) -> ProcessInfo {
-    ProcessInfo {
-        process,
-        parent,
-        name,
-        args: table::args(process.pid),
+    if let Some(pid) = Pid::from_raw(pid.cast_signed()) {
+        // It may have exited since we looked.
+        _ = kill_process(pid, Signal::INT);
     }
+}
+
+/// Without `/F`, taskkill closes the process's windows.
+#[cfg(windows)]
+fn send_interrupt(pid: u32) {
+    let mut command = std::process::Command::new("taskkill");
+    command.args(["/PID", &pid.to_string()]);
+    crate::hide_console(&mut command);
+    // This is only a request. A caller that needs the process gone waits for that.
+    _ = command.output();
+}
+
+/// This process's parent, its parent, and so on. Each is looked up when the iterator gets to it. Blocks.
+pub fn ancestors() -> impl Iterator<Item = ProcessInfo> {
+    const MAX_ANCESTORS: usize = 64;
+    let own_row = table::row(std::process::id());
+    std::iter::successors(own_row, Row::parent_row)
+        .skip(1)
+        .take(MAX_ANCESTORS)
+        .map(Row::into_info)
+}
+
+/// All processes whose name `wanted` picks. Blocks.
+pub fn processes_named(wanted: impl Fn(&str) -> bool) -> Vec<ProcessInfo> {
+    let mut processes = Vec::new();
+    for row in table::rows() {
+        if wanted(&row.name) {
+            processes.push(row.into_info());
+        }
+    }
+    processes
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// Another process that once had the same pid.
+    fn with_same_pid(process: Process) -> Process {
+        Process {
+            pid: process.pid,
+            started: process.started + 1,
+        }
+    }
+
     #[test]
     fn a_reused_pid_is_another_process() {
         let this = Process::current().unwrap();
         assert!(this.is_alive());
-        assert!(
-            !Process {
-                started: this.started + 1,
-                ..this
-            }
-            .is_alive()
-        );
+        assert!(!with_same_pid(this).is_alive());
     }
 
     #[test]
     fn the_process_list_and_a_single_look_agree() {
         let this = Process::current().unwrap();
         assert_eq!(table::row(this.pid).unwrap().process, this);
-        let name = std::env::current_exe()
-            .unwrap()
-            .file_name()
-            .unwrap()
-            .to_string_lossy()
-            .into_owned();
+        let program = std::env::current_exe().unwrap();
+        let name = program.file_name().unwrap().to_string_lossy();
         assert!(Process::all_mentioning(&name).contains(&this));
     }
 
@@ -202,29 +223,22 @@ mod tests {
     #[cfg(unix)]
     #[test]
     fn a_killed_child_is_dead_before_it_is_reaped() {
+        use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+
         let mut child = std::process::Command::new("sleep")
             .arg("60")
             .env_clear()
             .spawn()
             .unwrap();
         let process = Process::of(child.id()).unwrap();
-        Process {
-            started: process.started + 1,
-            ..process
-        }
-        .kill();
+        with_same_pid(process).kill();
         assert!(
             child.try_wait().unwrap().is_none(),
             "a stale identity must not be signalled"
         );
         process.kill();
-        let exited =
-            rustix::process::WaitIdOptions::EXITED | rustix::process::WaitIdOptions::NOWAIT;
-        rustix::process::waitid(
-            rustix::process::WaitId::Pid(rustix::process::Pid::from_child(&child)),
-            exited,
-        )
-        .unwrap();
+        let without_reaping = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        waitid(WaitId::Pid(Pid::from_child(&child)), without_reaping).unwrap();
         assert!(!process.is_alive());
         child.wait().unwrap();
     }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-/// Whether the machine's or the user's registry has this value. Internal to tabmux.
+/// Whether the machine's or the user's registry has this value. Blocks. Internal to tabmux.
 #[doc(hidden)]
 #[cfg(windows)]
 pub fn has_registry_value(key: &str, name: &str) -> io::Result<bool> {
@@ -36,13 +36,13 @@ mod tests {
     fn a_value_is_seen_only_while_it_is_there() {
         let key = format!(r"SOFTWARE\tabmux-test-{}", std::process::id());
         assert!(!has_registry_value(&key, "UserDataDir").unwrap());
-        windows_registry::CURRENT_USER
-            .create(&key)
-            .unwrap()
-            .set_string("UserDataDir", "x")
-            .unwrap();
-        let seen = ["UserDataDir", "Other"].map(|name| has_registry_value(&key, name).unwrap());
+        let created = windows_registry::CURRENT_USER.create(&key).unwrap();
+        created.set_string("UserDataDir", "x").unwrap();
+        drop(created);
+        let has_set_value = has_registry_value(&key, "UserDataDir").unwrap();
+        let has_other_value = has_registry_value(&key, "Other").unwrap();
         windows_registry::CURRENT_USER.remove_tree(&key).unwrap();
-        assert_eq!(seen, [true, false]);
+        assert!(has_set_value);
+        assert!(!has_other_value);
     }
 }

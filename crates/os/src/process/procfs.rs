@@ -7,60 +7,79 @@ use std::{fs, sync::LazyLock};
 
 use super::{Process, Row};
 
-/// Mixed into start times, since ticks repeat from one boot to the next.
-static BOOT: LazyLock<u64> = LazyLock::new(|| {
-    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    id.get(..8)
-        .and_then(|digits| u64::from_str_radix(digits, 16).ok())
-        .unwrap_or(0)
-        << 20
-});
+// The places of some fields in `/proc/PID/stat`, counted from the one after the name.
+const STATE_FIELD: usize = 0;
+const PARENT_FIELD: usize = 1;
+const SESSION_FIELD: usize = 3;
+const START_TIME_FIELD: usize = 19;
 
-pub(super) fn row(pid: u32) -> Option<Row> {
-    parse_stat(
-        pid,
-        &String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?),
-    )
+/// This is mixed into start times, since ticks repeat from one boot to the next.
+static BOOT_STAMP: LazyLock<u64> = LazyLock::new(|| boot_id().unwrap_or(0) << 20);
+
+/// The start of this boot's random id. Where a sandbox hides it, the ticks have to do alone.
+fn boot_id() -> Option<u64> {
+    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    u64::from_str_radix(id.get(..8)?, 16).ok()
 }
 
+pub(super) fn row(pid: u32) -> Option<Row> {
+    // The file is gone when the process is.
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    parse_stat(pid, &String::from_utf8_lossy(&stat))
+}
+
+/// Gives `None` for a zombie, and for text that is no such line.
 fn parse_stat(pid: u32, stat: &str) -> Option<Row> {
     // The name may itself hold spaces and parentheses.
-    let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
-    let fields: Vec<_> = rest.split_ascii_whitespace().collect();
-    if matches!(*fields.first()?, "Z" | "X") {
+    let (_, from_name) = stat.split_once('(')?;
+    let (name, after_name) = from_name.rsplit_once(')')?;
+    let fields: Vec<_> = after_name.split_ascii_whitespace().collect();
+    let state = *fields.get(STATE_FIELD)?;
+    if state == "Z" || state == "X" {
         return None;
     }
+    let start_ticks: u64 = fields.get(START_TIME_FIELD)?.parse().ok()?;
     Some(Row {
         process: Process {
             pid,
-            started: fields.get(19)?.parse::<u64>().ok()? ^ *BOOT,
+            started: start_ticks ^ *BOOT_STAMP,
         },
         name: name.to_owned(),
-        parent: fields.get(1)?.parse().ok(),
-        leader: fields.get(3)?.parse().ok(),
+        parent: fields.get(PARENT_FIELD)?.parse().ok(),
+        leader: fields.get(SESSION_FIELD)?.parse().ok(),
     })
 }
 
 pub(super) fn rows() -> Vec<Row> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| row(entry.file_name().to_str()?.parse().ok()?))
-        .collect()
+    let mut rows = Vec::new();
+    // Without `/proc` no process can be seen.
+    let Ok(entries) = fs::read_dir("/proc") else {
+        return rows;
+    };
+    // Some entries are no processes, and a process may exit during the walk.
+    for entry in entries.flatten() {
+        if let Ok(pid) = entry.file_name().to_string_lossy().parse()
+            && let Some(row) = row(pid)
+        {
+            rows.push(row);
+        }
+    }
+    rows
 }
 
+/// A process that has exited has no arguments.
 pub(super) fn args(pid: u32) -> Vec<String> {
-    let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    String::from_utf8_lossy(&line)
-        .split_terminator('\0')
-        .map(str::to_owned)
-        .collect()
+    let bytes = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes);
+    text.split_terminator('\0').map(str::to_owned).collect()
 }
 
 pub(super) fn all_args() -> Vec<(Process, Vec<String>)> {
-    rows()
-        .into_iter()
-        .map(|row| (row.process, args(row.process.pid)))
-        .collect()
+    let mut all = Vec::new();
+    for row in rows() {
+        all.push((row.process, args(row.process.pid)));
+    }
+    all
 }
 
 pub(super) fn kill(pid: u32) {
@@ -72,17 +91,15 @@ pub(super) fn kill(pid: u32) {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn a_name_cannot_shift_the_fields() {
-        let row = super::parse_stat(
-            7,
-            "7 (a) Z 1 (b) S 3 4 5 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 99 0",
-        )
-        .unwrap();
-        assert_eq!(
-            (row.name.as_str(), row.parent, row.leader),
-            ("a) Z 1 (b", Some(3), Some(5))
-        );
-        assert_eq!(row.process.started ^ *super::BOOT, 99);
+        let stat = "7 (a) Z 1 (b) S 3 4 5 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 99 0";
+        let row = parse_stat(7, stat).unwrap();
+        assert_eq!(row.name, "a) Z 1 (b");
+        assert_eq!(row.parent, Some(3));
+        assert_eq!(row.leader, Some(5));
+        assert_eq!(row.process.started ^ *BOOT_STAMP, 99);
     }
 }

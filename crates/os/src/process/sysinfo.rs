@@ -4,28 +4,73 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System,
 
 use super::{Process, Row};
 
-fn read<T>(
+pub(super) fn row(pid: u32) -> Option<Row> {
+    map_process(pid, ProcessRefreshKind::nothing(), row_of)
+}
+
+pub(super) fn rows() -> Vec<Row> {
+    map_processes(
+        ProcessesToUpdate::All,
+        ProcessRefreshKind::nothing(),
+        row_of,
+    )
+}
+
+/// A process that has exited has no arguments.
+pub(super) fn args(pid: u32) -> Vec<String> {
+    map_process(pid, with_args(), args_of).unwrap_or_default()
+}
+
+pub(super) fn all_args() -> Vec<(Process, Vec<String>)> {
+    map_processes(ProcessesToUpdate::All, with_args(), |process| {
+        (row_of(process).process, args_of(process))
+    })
+}
+
+pub(super) fn kill(pid: u32) {
+    // This may fail, since the process may have exited since we looked.
+    map_process(pid, ProcessRefreshKind::nothing(), sysinfo::Process::kill);
+}
+
+/// Reads these details of these processes, and calls `action` on each that is no zombie.
+fn map_processes<T>(
     which: ProcessesToUpdate<'_>,
-    what: ProcessRefreshKind,
-    each: fn(&sysinfo::Process) -> T,
+    details: ProcessRefreshKind,
+    action: fn(&sysinfo::Process) -> T,
 ) -> Vec<T> {
+    let mut results = Vec::new();
+    // On a system that sysinfo cannot read, no process can be seen.
     let Ok(mut system) = System::new() else {
-        return Vec::new();
+        return results;
     };
-    system.refresh_processes_specifics(which, true, what.without_tasks());
-    system
-        .processes()
-        .values()
-        .filter(|process| process.status() != ProcessStatus::Zombie)
-        .map(each)
-        .collect()
+    system.refresh_processes_specifics(which, true, details.without_tasks());
+    for process in system.processes().values() {
+        if process.status() != ProcessStatus::Zombie {
+            results.push(action(process));
+        }
+    }
+    results
 }
 
-fn read_one<T>(pid: u32, what: ProcessRefreshKind, each: fn(&sysinfo::Process) -> T) -> Option<T> {
-    read(ProcessesToUpdate::Some(&[Pid::from_u32(pid)]), what, each).pop()
+fn map_process<T>(
+    pid: u32,
+    details: ProcessRefreshKind,
+    action: fn(&sysinfo::Process) -> T,
+) -> Option<T> {
+    let pids = [Pid::from_u32(pid)];
+    map_processes(ProcessesToUpdate::Some(&pids), details, action).pop()
 }
 
-fn to_row(process: &sysinfo::Process) -> Row {
+fn with_args() -> ProcessRefreshKind {
+    ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always)
+}
+
+fn row_of(process: &sysinfo::Process) -> Row {
+    let leader = if cfg!(windows) {
+        process.parent()
+    } else {
+        process.session_id()
+    };
     Row {
         process: Process {
             pid: process.pid().as_u32(),
@@ -33,51 +78,11 @@ fn to_row(process: &sysinfo::Process) -> Row {
         },
         name: process.name().to_string_lossy().into_owned(),
         parent: process.parent().map(Pid::as_u32),
-        leader: if cfg!(windows) {
-            process.parent()
-        } else {
-            process.session_id()
-        }
-        .map(Pid::as_u32),
+        leader: leader.map(Pid::as_u32),
     }
 }
 
-pub(super) fn row(pid: u32) -> Option<Row> {
-    read_one(pid, ProcessRefreshKind::nothing(), to_row)
-}
-
-pub(super) fn rows() -> Vec<Row> {
-    read(
-        ProcessesToUpdate::All,
-        ProcessRefreshKind::nothing(),
-        to_row,
-    )
-}
-
 fn args_of(process: &sysinfo::Process) -> Vec<String> {
-    process
-        .cmd()
-        .iter()
-        .map(|arg| arg.to_string_lossy().into_owned())
-        .collect()
-}
-
-pub(super) fn args(pid: u32) -> Vec<String> {
-    read_one(
-        pid,
-        ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always),
-        args_of,
-    )
-    .unwrap_or_default()
-}
-
-pub(super) fn all_args() -> Vec<(Process, Vec<String>)> {
-    let with_args = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
-    read(ProcessesToUpdate::All, with_args, |process| {
-        (to_row(process).process, args_of(process))
-    })
-}
-
-pub(super) fn kill(pid: u32) {
-    read_one(pid, ProcessRefreshKind::nothing(), sysinfo::Process::kill);
+    let args = process.cmd().iter();
+    args.map(|arg| arg.to_string_lossy().into_owned()).collect()
 }

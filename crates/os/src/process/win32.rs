@@ -15,7 +15,7 @@ use super::Process;
 const TICKS_PER_SECOND: u64 = 10_000_000;
 const SECONDS_FROM_1601_TO_1970: u64 = 11_644_473_600;
 
-/// The live process with this pid, with its start time in sysinfo's unit. `None` too if it may not be opened.
+/// The live process with this pid, with its start time in sysinfo's unit. One that may not be opened is `None`.
 pub(super) fn identity(pid: u32) -> Option<Process> {
     // SAFETY: the call takes no pointers.
     let handle = unsafe {
@@ -31,27 +31,38 @@ pub(super) fn identity(pid: u32) -> Option<Process> {
     // SAFETY: the handle is new, and nothing else owns it.
     let handle = unsafe { OwnedHandle::from_raw_handle(handle) };
     // A process that has exited can still be opened while anybody holds a handle to it.
-    // SAFETY: the handle is open.
-    if unsafe { WaitForSingleObject(handle.as_raw_handle(), 0) } != WAIT_TIMEOUT {
+    if has_exited(&handle) {
         return None;
     }
-    let [mut created, mut exited, mut kernel, mut user] = [FILETIME::default(); 4];
+    let started = start_time(&handle)?;
+    Some(Process { pid, started })
+}
+
+fn has_exited(process: &OwnedHandle) -> bool {
+    // SAFETY: the handle is open.
+    let outcome = unsafe { WaitForSingleObject(process.as_raw_handle(), 0) };
+    outcome != WAIT_TIMEOUT
+}
+
+/// When the process started, in seconds since 1970.
+fn start_time(process: &OwnedHandle) -> Option<u64> {
+    let mut created = FILETIME::default();
+    let mut exited = FILETIME::default();
+    let mut kernel = FILETIME::default();
+    let mut user = FILETIME::default();
     // SAFETY: the handle is open, and each pointer leads to a live value.
-    if unsafe {
+    let succeeded = unsafe {
         GetProcessTimes(
-            handle.as_raw_handle(),
+            process.as_raw_handle(),
             &mut created,
             &mut exited,
             &mut kernel,
             &mut user,
         )
-    } == 0
-    {
+    };
+    if succeeded == 0 {
         return None;
     }
-    let ticks = u64::from(created.dwHighDateTime) << 32 | u64::from(created.dwLowDateTime);
-    Some(Process {
-        pid,
-        started: (ticks / TICKS_PER_SECOND).saturating_sub(SECONDS_FROM_1601_TO_1970),
-    })
+    let ticks = (u64::from(created.dwHighDateTime) << 32) | u64::from(created.dwLowDateTime);
+    Some((ticks / TICKS_PER_SECOND).saturating_sub(SECONDS_FROM_1601_TO_1970))
 }

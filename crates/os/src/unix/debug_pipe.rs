@@ -21,48 +21,64 @@ pub type PipeWriter = pipe::Sender;
 const TO_CHROME: &str = "to-chrome";
 const FROM_CHROME: &str = "from-chrome";
 
-/// Starts Chrome as the leader of a new session, with the FIFOs in `dir`.
+// Chrome expects its debugging pipe on these descriptors.
+const CHROME_READS_FD: i32 = 3;
+const CHROME_WRITES_FD: i32 = 4;
+
+/// Starts Chrome as the leader of a new session, with the FIFOs in `dir`. Blocks.
 pub fn spawn_with_debug_pipe(
     mut command: Command,
     dir: &Path,
     outlives_us: bool,
 ) -> io::Result<(Child, PipeReader, PipeWriter)> {
-    let mut mappings = Vec::new();
-    for (name, child_fd) in [(TO_CHROME, 3), (FROM_CHROME, 4)] {
-        let path = dir.join(name);
-        let c_path = CString::new(path.as_os_str().as_bytes())?;
-        // SAFETY: the path is a valid C string that outlives the call.
-        if unsafe { libc::mkfifo(c_path.as_ptr(), 0o600) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
-        let both_ends = File::options().read(true).write(true).open(&path)?;
-        // While both ends are open, opening one does not block.
-        let given = if outlives_us || child_fd == 4 {
-            both_ends
-        } else {
-            File::open(&path)?
-        };
-        mappings.push(FdMapping {
-            parent_fd: given.into(),
-            child_fd,
+    let mut chrome_reads = create_fifo(&dir.join(TO_CHROME))?;
+    if !outlives_us {
+        // With the reading end alone, Chrome sees ours close. While both ends are open, opening one does not block.
+        chrome_reads = File::open(dir.join(TO_CHROME))?;
+    }
+    let chrome_writes = create_fifo(&dir.join(FROM_CHROME))?;
+    let (reader, writer) = reopen_debug_pipe(dir)?;
+
+    let mappings = vec![
+        FdMapping {
+            parent_fd: chrome_reads.into(),
+            child_fd: CHROME_READS_FD,
+        },
+        FdMapping {
+            parent_fd: chrome_writes.into(),
+            child_fd: CHROME_WRITES_FD,
+        },
+    ];
+    command.fd_mappings(mappings).map_err(io::Error::other)?;
+    command.arg("--remote-debugging-pipe");
+    // SAFETY: setsid is async-signal-safe, and the closure allocates nothing.
+    unsafe {
+        command.pre_exec(|| {
+            rustix::process::setsid()?;
+            Ok(())
         });
     }
-    let (reader, writer) = reopen_debug_pipe(dir)?;
-    command
-        .arg("--remote-debugging-pipe")
-        .fd_mappings(mappings)
-        .map_err(io::Error::other)?;
-    // SAFETY: setsid is async-signal-safe, and the closure allocates nothing.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-    Ok((command.spawn()?, reader, writer))
+    let child = command.spawn()?;
+    Ok((child, reader, writer))
 }
 
-/// Fails if no Chrome holds the FIFOs in `dir`. On macOS the reader misses large messages and Chrome's exit, unless
-/// it is wrapped in a `WatchedReader`.
+/// Makes a private FIFO, and opens both of its ends.
+fn create_fifo(path: &Path) -> io::Result<File> {
+    let c_path = CString::new(path.as_os_str().as_bytes())?;
+    // SAFETY: the path is a valid C string that outlives the call.
+    let status = unsafe { libc::mkfifo(c_path.as_ptr(), 0o600) };
+    if status != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    File::options().read(true).write(true).open(path)
+}
+
+/// Opens the FIFOs in `dir`, and fails at once if no Chrome holds them. On macOS the reader misses large messages and
+/// Chrome's exit, unless it is wrapped in a `WatchedReader`.
 pub fn reopen_debug_pipe(dir: &Path) -> io::Result<(PipeReader, PipeWriter)> {
     let writer = pipe::OpenOptions::new().open_sender(dir.join(TO_CHROME))?;
     let reader = pipe::OpenOptions::new().open_receiver(dir.join(FROM_CHROME))?;
-    // Fewer turns between Chrome and us on a large reply. The system may say no, which costs only speed.
+    // With a larger buffer, a large reply takes fewer turns. The system may refuse that, which costs only speed.
     #[cfg(target_os = "linux")]
     let _ = rustix::pipe::fcntl_setpipe_size(&reader, 1 << 20);
     Ok((reader, writer))

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// Creates the folder and its missing parents. One that exists is left as it is.
+/// Creates the folder and its missing parents. One that exists is left as it is. Blocks.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     fs::DirBuilder::new()
         .recursive(true)
@@ -23,26 +23,32 @@ pub fn private_file() -> fs::OpenOptions {
 
 /// A path to `dir` that is short enough to be Chrome's `TMPDIR`: Chrome binds a socket some fifty bytes below it, and
 /// aborts if that is too long. For a deep folder this is a symlink in `/tmp`, named after the unique `id`.
+/// Blocks.
 pub fn short_alias(dir: &Path, id: &str) -> io::Result<PathBuf> {
-    if dir.as_os_str().len() <= 50 {
+    const MAX_TMPDIR_BYTES: usize = 50;
+    if dir.as_os_str().len() <= MAX_TMPDIR_BYTES {
         return Ok(dir.to_owned());
     }
-    symlink(dir, alias(id))?;
-    Ok(alias(id))
+    let alias = alias_path(id);
+    symlink(dir, &alias)?;
+    Ok(alias)
 }
 
+/// Removes the link that [`short_alias`] made, if it made one. Blocks.
 pub fn remove_short_alias(dir: &Path, id: &str) -> io::Result<()> {
-    if fs::read_link(alias(id)).is_ok_and(|target| target == dir) {
-        fs::remove_file(alias(id))
-    } else {
-        Ok(())
+    let alias = alias_path(id);
+    let is_ours = fs::read_link(&alias).is_ok_and(|target| target == dir);
+    if is_ours {
+        fs::remove_file(alias)?;
     }
+    Ok(())
 }
 
-fn alias(id: &str) -> PathBuf {
+fn alias_path(id: &str) -> PathBuf {
     format!("/tmp/tabmux-{id}").into()
 }
 
+/// Lets everyone read and run the file. Blocks.
 pub fn make_executable(path: &Path) -> io::Result<()> {
     fs::set_permissions(path, fs::Permissions::from_mode(0o755))
 }

@@ -17,8 +17,9 @@ pub struct LocalListener {
 }
 
 impl LocalListener {
-    /// The caller must hold the daemon's lock, since whatever is at `path` is taken for stale.
+    /// The caller must hold the daemon's lock, since whatever is at `path` is taken for stale. Blocks.
     pub fn bind(path: &Path) -> io::Result<Self> {
+        // Usually nothing is there. If something is and stays, binding reports it.
         _ = fs::remove_file(path);
         let listener = UnixListener::bind(path)?;
         fs::set_permissions(path, fs::Permissions::from_mode(0o600))?;
@@ -32,9 +33,8 @@ impl LocalListener {
     pub async fn accept(&mut self) -> io::Result<LocalStream> {
         loop {
             let (stream, _) = self.listener.accept().await?;
-            if stream
-                .peer_cred()
-                .is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
+            if let Ok(peer) = stream.peer_cred()
+                && peer.uid() == crate::user_id()
             {
                 return Ok(stream);
             }
@@ -44,6 +44,7 @@ impl LocalListener {
 
 impl Drop for LocalListener {
     fn drop(&mut self) {
+        // A socket that stays refuses connections, and the next daemon replaces it.
         _ = fs::remove_file(&self.path);
     }
 }
@@ -55,5 +56,6 @@ pub async fn connect_local(path: &Path) -> io::Result<LocalStream> {
 
 /// Fails if the path is too long for a socket on this system.
 pub fn check_socket_path(path: &Path) -> io::Result<()> {
-    SocketAddr::from_pathname(path).map(drop)
+    SocketAddr::from_pathname(path)?;
+    Ok(())
 }

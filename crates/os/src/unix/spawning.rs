@@ -6,11 +6,11 @@ use std::{
     process::{Child, Command},
 };
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Starts a process that is in no terminal's session and is not our child, so that ending our process tree spares it.
-/// The returned child is only the go-between, but its pipes lead to the real one.
+/// The returned child is only the go-between, but its pipes lead to the real one. Blocks.
 pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
     // SAFETY: setsid, fork and _exit are async-signal-safe, and the closure allocates nothing.
     unsafe {
@@ -48,33 +48,49 @@ pub fn leave_process_group(command: &mut Command) {
 /// it inherited by accident: whoever waits for one of those pipes to close would wait for as long as it runs.
 pub fn prepare_daemon_process(detached: bool) {
     if detached {
-        let entries = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-        let open: Vec<i32> = entries
-            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-            .collect();
-        for fd in open.into_iter().filter(|fd| *fd > 2) {
-            // SAFETY: nothing in this process owns a descriptor yet.
-            unsafe { libc::close(fd) };
-        }
+        close_inherited_descriptors();
     }
-    // macOS allows 256 files by default, and each client takes one.
-    let limit = getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
-    if limit.current.is_some_and(|current| current < wanted) {
-        _ = setrlimit(
-            Resource::Nofile,
-            Rlimit {
-                current: Some(wanted),
-                ..limit
-            },
-        );
-    }
+    raise_descriptor_limit();
     // Left alone, glibc raises this threshold after the first large message and then keeps their memory.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: no other thread is allocating.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 512 * 1024)
     };
+}
+
+/// Closes all but the three standard streams.
+fn close_inherited_descriptors() {
+    // Without this folder the descriptors cannot be listed, and stay open.
+    let Ok(entries) = fs::read_dir("/dev/fd") else {
+        return;
+    };
+    // The listing has a descriptor of its own, so nothing is closed until it has ended.
+    let mut descriptors = Vec::new();
+    for entry in entries.flatten() {
+        if let Ok(fd) = entry.file_name().to_string_lossy().parse::<i32>()
+            && fd > libc::STDERR_FILENO
+        {
+            descriptors.push(fd);
+        }
+    }
+    for fd in descriptors {
+        // SAFETY: nothing in this process owns a descriptor yet.
+        unsafe { libc::close(fd) };
+    }
+}
+
+/// macOS allows 256 files by default, and each client takes one.
+fn raise_descriptor_limit() {
+    const WANTED: u64 = 10_240;
+    // `None` means that there is no limit.
+    let mut limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(WANTED);
+    if limit.current.is_some_and(|current| current < wanted) {
+        limit.current = Some(wanted);
+        // If the system refuses, the daemon still works, with room for fewer clients.
+        _ = setrlimit(Resource::Nofile, limit);
+    }
 }
 
 /// Runs the command in this process's place, so that its stdio, signals and exit status are the caller's own.
@@ -92,10 +108,8 @@ pub fn shell(line: &str) -> Command {
 
 /// Catches the requests to terminate from now on, and resolves at the first.
 pub fn termination() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -37,15 +37,17 @@ use super::debug_pipe::PipeReader;
 /// then is late by at most twice this.
 const REST: Duration = Duration::from_millis(5);
 
-/// Internal to tabmux.
+/// A reader of Chrome's pipe that misses no message. Internal to tabmux.
 #[doc(hidden)]
 pub struct WatchedReader {
     fifo: PipeReader,
-    /// Set when a read that the runtime prompted ends with a whole message, and cleared by the thread.
+    /// This is set when a read that the runtime prompted ends with a whole message. The thread clears it.
     runtime_delivered: Arc<AtomicBool>,
+    /// The thread sends on this when it has seen data.
     nudges: UnboundedReceiver<()>,
     /// Whether the thread has seen data that we have not yet read to its end.
     is_nudged: bool,
+    /// Tells the thread that the FIFO is empty again, so that it can go back to waiting.
     drained: mpsc::Sender<()>,
     /// Dropping this wakes the thread, which then ends.
     _stop: StopWriter,
@@ -77,7 +79,7 @@ impl WatchedReader {
         })
     }
 
-    /// Reads whatever the runtime believes. Gives `false` if the FIFO is empty and still has a writer.
+    /// Reads even if the runtime has seen no data. Gives `false` if the FIFO is empty and still has a writer.
     fn read_directly(&self, buffer: &mut ReadBuf<'_>) -> io::Result<bool> {
         // SAFETY: `read` only writes to the slice, so no byte becomes uninitialised.
         let unfilled = unsafe { buffer.unfilled_mut() };
@@ -141,7 +143,11 @@ impl Watcher {
                 }
                 continue;
             }
-            if self.nudge.send(()).is_err() || self.drained.recv().is_err() {
+            // Either channel closes when the reader is dropped.
+            if self.nudge.send(()).is_err() {
+                return;
+            }
+            if self.drained.recv().is_err() {
                 return;
             }
         }
@@ -160,6 +166,7 @@ impl Watcher {
             match unsafe { select(bound, Some(&mut set), None, None, None) } {
                 Ok(_) => return FdSetIter::new(&set).all(|fd| fd != self.stop.as_raw_fd()),
                 Err(Errno::INTR) => {}
+                // The thread then ends, which the reader reports as an error.
                 Err(_) => return false,
             }
         }
@@ -173,26 +180,29 @@ mod tests {
     use tokio::{
         io::AsyncReadExt,
         runtime::{Builder, Runtime},
+        time::timeout,
     };
 
     use super::*;
 
+    const TEST_TIMEOUT: Duration = Duration::from_secs(60);
+
     /// A reader whose pipe is registered with a runtime that nobody drives, so that no event about it ever arrives.
-    fn reader_with_a_deaf_runtime() -> (WatchedReader, StopWriter, Runtime) {
-        let deaf = Builder::new_current_thread().enable_io().build().unwrap();
+    fn reader_without_events() -> (WatchedReader, StopWriter, Runtime) {
+        let idle_runtime = Builder::new_current_thread().enable_io().build().unwrap();
         let (read_end, write_end) = io::pipe().unwrap();
         #[cfg(target_os = "linux")]
         rustix::pipe::fcntl_setpipe_size(&read_end, 4096).unwrap();
-        let entered = deaf.enter();
-        let reader =
-            WatchedReader::new(PipeReader::from_owned_fd(read_end.into()).unwrap()).unwrap();
+        let entered = idle_runtime.enter();
+        let pipe = PipeReader::from_owned_fd(read_end.into()).unwrap();
+        let reader = WatchedReader::new(pipe).unwrap();
         drop(entered);
-        (reader, write_end, deaf)
+        (reader, write_end, idle_runtime)
     }
 
     #[tokio::test]
     async fn ten_megabytes_and_the_end_arrive_through_a_small_buffer_with_no_event() {
-        let (mut reader, mut writer, deaf) = reader_with_a_deaf_runtime();
+        let (mut reader, mut writer, idle_runtime) = reader_without_events();
         let sent: Vec<u8> = (0..10_000_000_u32)
             .map(|index| (index % 251) as u8)
             .collect();
@@ -200,25 +210,20 @@ mod tests {
         std::thread::spawn(move || writer.write_all(&copy));
 
         let mut received = Vec::new();
-        tokio::time::timeout(Duration::from_secs(60), reader.read_to_end(&mut received))
-            .await
-            .unwrap()
-            .unwrap();
+        let reading = timeout(TEST_TIMEOUT, reader.read_to_end(&mut received));
+        reading.await.unwrap().unwrap();
         assert!(received == sent);
-        deaf.shutdown_background();
+        idle_runtime.shutdown_background();
     }
 
     #[tokio::test]
     async fn dropping_the_reader_closes_the_threads_copy_of_the_pipe() {
-        let (reader, mut writer, deaf) = reader_with_a_deaf_runtime();
+        let (reader, mut writer, idle_runtime) = reader_without_events();
         drop(reader);
         let writing =
             tokio::task::spawn_blocking(move || io::copy(&mut io::repeat(1), &mut writer));
-        let outcome = tokio::time::timeout(Duration::from_secs(60), writing)
-            .await
-            .unwrap()
-            .unwrap();
+        let outcome = timeout(TEST_TIMEOUT, writing).await.unwrap().unwrap();
         assert_eq!(outcome.unwrap_err().kind(), io::ErrorKind::BrokenPipe);
-        deaf.shutdown_background();
+        idle_runtime.shutdown_background();
     }
 }

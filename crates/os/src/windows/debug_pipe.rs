@@ -7,6 +7,7 @@ use std::{
     path::Path,
     process::{Child, Command},
     sync::{Mutex, PoisonError},
+    task::{Context, Waker},
 };
 
 use tokio::net::windows::named_pipe::NamedPipeServer;
@@ -15,7 +16,10 @@ use windows_sys::Win32::{
     System::Threading::{CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW},
 };
 
-use super::local_socket::{create_pipe, random_pipe_name};
+use super::{
+    check,
+    named_pipe::{create_pipe, random_pipe_name},
+};
 
 pub type PipeReader = NamedPipeServer;
 pub type PipeWriter = NamedPipeServer;
@@ -23,51 +27,50 @@ pub type PipeWriter = NamedPipeServer;
 /// A child inherits every inheritable handle, so two spawns at once would get each other's.
 static SPAWNING: Mutex<()> = Mutex::new(());
 
+/// Blocks.
 pub fn spawn_with_debug_pipe(
     mut command: Command,
     _dir: &Path,
     _outlives_us: bool,
 ) -> io::Result<(Child, PipeReader, PipeWriter)> {
-    let _alone = SPAWNING.lock().unwrap_or_else(PoisonError::into_inner);
-    let (writer, chrome_reads) = pipe()?;
-    let (reader, chrome_writes) = pipe()?;
-    let (read, write) = (
-        chrome_reads.as_raw_handle().addr(),
-        chrome_writes.as_raw_handle().addr(),
-    );
-    command
-        .arg("--remote-debugging-pipe")
-        .arg(format!("--remote-debugging-io-pipes={read},{write}"));
+    let _spawning = SPAWNING.lock().unwrap_or_else(PoisonError::into_inner);
+    let (writer, chrome_reads) = inheritable_pipe()?;
+    let (reader, chrome_writes) = inheritable_pipe()?;
+    let read_handle = chrome_reads.as_raw_handle().addr();
+    let write_handle = chrome_writes.as_raw_handle().addr();
+    command.arg("--remote-debugging-pipe");
+    command.arg(format!(
+        "--remote-debugging-io-pipes={read_handle},{write_handle}"
+    ));
     // The headless shell is a console program, and would get a console window. Chrome's own windows are not affected.
-    Ok((
-        command
-            .creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW)
-            .spawn()?,
-        reader,
-        writer,
-    ))
+    command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW);
+    let child = command.spawn()?;
+    Ok((child, reader, writer))
 }
 
-/// Named, because an anonymous pipe cannot be read without blocking.
-fn pipe() -> io::Result<(NamedPipeServer, File)> {
+/// Gives our end and the child's. The pipe is a named one, because an anonymous one cannot be read without blocking.
+fn inheritable_pipe() -> io::Result<(NamedPipeServer, File)> {
     let name = random_pipe_name()?;
     let ours = create_pipe(&name, true)?;
     let theirs = File::options().read(true).write(true).open(&name)?;
     // SAFETY: the handle is open for as long as `theirs` lives.
-    if unsafe {
+    let succeeded = unsafe {
         SetHandleInformation(
             theirs.as_raw_handle(),
             HANDLE_FLAG_INHERIT,
             HANDLE_FLAG_INHERIT,
         )
-    } == 0
-    {
-        return Err(io::Error::last_os_error());
-    }
-    // The client is there already, so this completes at once; it is what starts tokio's reading.
-    _ = std::pin::pin!(ours.connect())
-        .poll(&mut std::task::Context::from_waker(std::task::Waker::noop()));
+    };
+    check(succeeded)?;
+    start_reading(&ours);
     Ok((ours, theirs))
+}
+
+/// tokio reads from a pipe only after `connect`. The client is there already, so one poll completes that.
+fn start_reading(pipe: &NamedPipeServer) {
+    let connecting = std::pin::pin!(pipe.connect());
+    // If it fails, so does the first read or write.
+    _ = connecting.poll(&mut Context::from_waker(Waker::noop()));
 }
 
 pub fn reopen_debug_pipe(_dir: &Path) -> io::Result<(PipeReader, PipeWriter)> {

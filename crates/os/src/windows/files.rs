@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+/// Blocks.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)
 }
@@ -21,7 +22,7 @@ pub fn remove_short_alias(_dir: &Path, _id: &str) -> io::Result<()> {
     Ok(())
 }
 
-/// Here a file's ending decides that.
+/// On Windows a file's extension decides whether it can be run.
 pub fn make_executable(_: &Path) -> io::Result<()> {
     Ok(())
 }

@@ -23,18 +23,19 @@ use windows_sys::Win32::{
 };
 
 /// Agent hosts put their commands into a job that ends with them, so the process leaves that job where it may.
+/// Blocks.
 pub fn spawn_detached(mut command: Command) -> io::Result<Child> {
     let withheld = withhold_inheritable_handles();
     let detached = DETACHED_PROCESS | CREATE_NEW_PROCESS_GROUP;
-    let spawned = match command
-        .creation_flags(detached | CREATE_BREAKAWAY_FROM_JOB)
-        .spawn()
+    command.creation_flags(detached | CREATE_BREAKAWAY_FROM_JOB);
+    let mut spawned = command.spawn();
+    if let Err(error) = &spawned
+        && error.kind() == io::ErrorKind::PermissionDenied
     {
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            command.creation_flags(detached).spawn()
-        }
-        spawned => spawned,
-    };
+        // The job does not let its processes leave.
+        command.creation_flags(detached);
+        spawned = command.spawn();
+    }
     // A command that we run later may need them, as Chrome needs its launcher's debugging pipes.
     for handle in withheld {
         set_inheritable(handle, true);
@@ -48,7 +49,7 @@ pub fn children_die_with_our_job() -> bool {
     let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
     let size = size_of_val(&limits) as u32;
     // SAFETY: the buffer has the type and size of that class. A null handle means our own job, and with none it fails.
-    let is_in_job = unsafe {
+    let succeeded = unsafe {
         QueryInformationJobObject(
             null_mut(),
             JobObjectExtendedLimitInformation,
@@ -56,11 +57,15 @@ pub fn children_die_with_our_job() -> bool {
             size,
             null_mut(),
         )
-    } != 0;
+    };
+    if succeeded == 0 {
+        return false;
+    }
     let flags = limits.BasicLimitInformation.LimitFlags;
     let may_leave =
         flags & (JOB_OBJECT_LIMIT_BREAKAWAY_OK | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK) != 0;
-    is_in_job && flags & JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE != 0 && !may_leave
+    let kills_on_close = flags & JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE != 0;
+    kills_on_close && !may_leave
 }
 
 /// Internal to tabmux.
@@ -111,6 +116,7 @@ fn set_inheritable(handle: HANDLE, is_inheritable: bool) {
 }
 
 /// Windows has no exec: this waits for the command and exits as it does. Ctrl-C reaches both, and only it reacts.
+/// Blocks.
 pub fn become_command(mut command: Command) -> io::Error {
     unsafe extern "system" fn ignore(_event: u32) -> i32 {
         1
@@ -131,5 +137,7 @@ pub fn shell(line: &str) -> Command {
 
 pub fn termination() -> io::Result<impl Future<Output = ()>> {
     let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move { _ = interrupt.recv().await })
+    Ok(async move {
+        interrupt.recv().await;
+    })
 }

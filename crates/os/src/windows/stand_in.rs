@@ -1,9 +1,9 @@
-//! Being taken for Chrome.
+//! What the stand-in needs, so that a launcher can run it in place of Chrome.
 
 use std::{fs::File, io, os::windows::io::FromRawHandle, path::Path};
 
 /// Launchers run only real executables here, so this is a copy of `program`, which knows its job by its name and
-/// takes its variables from the launcher.
+/// takes its variables from the launcher. Blocks.
 pub fn write_stand_in(
     path: &Path,
     program: &Path,
@@ -19,24 +19,28 @@ pub fn write_stand_in(
 
 /// The debugging pipe that a launcher passed, as the C runtime's descriptors 3 and 4. Call it once.
 pub fn inherited_debug_pipe() -> io::Result<(File, File)> {
-    let take = |fd| {
-        // SAFETY: the call only looks the descriptor up.
-        let handle = unsafe { libc::get_osfhandle(fd) };
-        if handle < 0 {
-            return Err(io::ErrorKind::NotFound.into());
-        }
-        // SAFETY: it is open, and nothing in this process uses the descriptor.
-        io::Result::Ok(unsafe { File::from_raw_handle(handle as _) })
-    };
-    Ok((take(3)?, take(4)?))
+    let from_launcher = take_inherited(3)?;
+    let to_launcher = take_inherited(4)?;
+    Ok((from_launcher, to_launcher))
+}
+
+fn take_inherited(fd: i32) -> io::Result<File> {
+    // SAFETY: the call only looks the descriptor up.
+    let handle = unsafe { libc::get_osfhandle(fd) };
+    if handle < 0 {
+        return Err(io::ErrorKind::NotFound.into());
+    }
+    // SAFETY: it is open, and nothing in this process uses the descriptor.
+    Ok(unsafe { File::from_raw_handle(handle as _) })
 }
 
 /// A symlink would need Developer Mode or an administrator, and a junction or a hard link needs neither. A hard link
-/// does not follow when its original is replaced.
+/// does not follow when its original is replaced. Blocks.
 pub fn link_path(original: &Path, link: &Path) -> io::Result<()> {
     if link.symlink_metadata().is_ok() {
         return Err(io::ErrorKind::AlreadyExists.into());
     }
+    // As with a symlink, a relative path starts at the link's folder.
     let original = link.with_file_name("").join(original);
     if original.is_dir() {
         junction::create(original, link)

@@ -1,4 +1,4 @@
-//! Who and where this process is.
+//! The user, the host, the terminal and the standard streams of this process.
 
 use std::io::{self, IsTerminal};
 
@@ -9,11 +9,15 @@ pub fn is_root() -> bool {
 }
 
 pub fn terminal_name() -> Option<String> {
-    (io::stdin().is_terminal() || io::stderr().is_terminal()).then(|| "console".to_owned())
+    if io::stdin().is_terminal() || io::stderr().is_terminal() {
+        Some("console".to_owned())
+    } else {
+        None
+    }
 }
 
 /// The outermost ancestor on this console, or else the parent. npm's launcher and its `.cmd` file put new processes
-/// between the shell and each command.
+/// between the shell and each command. Blocks.
 pub fn shell_id() -> u32 {
     let mut on_console = [0; 256];
     // SAFETY: the length is the buffer's. With no console, or with too many processes on it, the buffer stays as it is.
@@ -28,10 +32,12 @@ pub fn shell_id() -> u32 {
     shell.unwrap_or(0)
 }
 
+/// The name is empty if the system does not tell it.
 pub fn host_name() -> String {
     sysinfo::System::host_name().unwrap_or_default()
 }
 
+/// Gives `None` if the variable is not set, or is not Unicode.
 pub fn user_name() -> Option<String> {
     std::env::var("USERNAME").ok()
 }
