@@ -7,6 +7,7 @@ use std::{cell::OnceCell, ops::Range};
 use regex_lite::{Regex, RegexBuilder};
 
 use self::required_text::required_text;
+use crate::text::normalized;
 
 pub const BUNDLED: &str = include_str!("../patterns.txt");
 
@@ -50,8 +51,15 @@ impl Patterns {
             complaints: Vec::new(),
         };
         patterns.add_file(BUNDLED, Origin::Bundled);
-        if let Some(text) = custom {
-            patterns.add_file(text, Origin::Custom);
+        match custom {
+            // UTF-16 without a byte order mark passes for UTF-8, with a NUL beside each letter.
+            Some(text) if text.contains('\0') => {
+                let complaint =
+                    "it has NUL bytes, as UTF-16 does; it must be a UTF-8 file, and is ignored";
+                patterns.complaints.push(complaint.to_owned());
+            }
+            Some(text) => patterns.add_file(&normalized(text), Origin::Custom),
+            None => {}
         }
         patterns
     }
@@ -59,11 +67,12 @@ impl Patterns {
     fn add_file(&mut self, text: &str, origin: Origin) {
         let mut position = Position::BeforeHeaders;
         let mut is_replaced = [false; 4];
-        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        for (line, number) in text.lines().zip(1..) {
             // A bundled pattern may start with a space on purpose. In a user's file that is taken for indentation.
             let line = match origin {
                 Origin::Bundled => line,
-                Origin::Custom => line.trim(),
+                // Files that were joined may each have brought a byte order mark.
+                Origin::Custom => line.trim_start_matches('\u{feff}').trim(),
             };
             if line.is_empty() || line.starts_with('#') {
                 continue;
@@ -209,6 +218,42 @@ mod tests {
         };
         assert!(bad_pattern.starts_with("line 5: ( is ignored"));
         assert!(bad_header.starts_with("line 6: the header [weak]"));
+    }
+
+    #[test]
+    fn any_line_end_gives_the_same_patterns_and_line_numbers() {
+        let lines = [
+            "# mine",
+            "[launch]",
+            "^kiosk",
+            "",
+            "(",
+            "\u{feff}[parallel]",
+            "^fanout",
+        ];
+        for line_end in ["\n", "\r\n", "\r"] {
+            let patterns = Patterns::new(Some(&lines.join(line_end)));
+            assert!(patterns.matches(Section::Launch, "kiosk"), "{line_end:?}");
+            assert!(
+                patterns.matches(Section::Parallel, "fanout"),
+                "{line_end:?}"
+            );
+            assert_eq!(patterns.complaints.len(), 1, "{line_end:?}");
+            assert!(
+                patterns.complaints[0].starts_with("line 5: ("),
+                "{line_end:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn utf_16_is_named_and_leaves_the_bundled_patterns() {
+        let units = "# mine\r[launch]\r^kiosk".encode_utf16();
+        let bytes = units.flat_map(u16::to_le_bytes).collect();
+        let patterns = Patterns::new(Some(&String::from_utf8(bytes).unwrap()));
+        assert_eq!(patterns.complaints.len(), 1);
+        assert!(patterns.complaints[0].contains("UTF-16"));
+        assert!(patterns.matches(Section::Launch, "chromium --headless"));
     }
 
     proptest! {
