@@ -9,12 +9,14 @@ mod shell_commands;
 
 use std::{
     collections::HashMap,
-    fmt,
+    fmt, io,
     path::{Path, PathBuf},
 };
 
 use crate::{
-    Memory, Patterns, paths,
+    Memory, Patterns,
+    memory::is_script,
+    paths,
     shell::{self, Command, Dialect},
     text::first_chars,
 };
@@ -124,6 +126,21 @@ pub(crate) fn analyze(
 }
 
 impl Analyzer<'_> {
+    /// Reads a file that a command may use. A script that is there but cannot be read gets a remark.
+    fn read_file(&mut self, path: &Path) -> Option<String> {
+        let error = match self.memory.read(path) {
+            Ok(text) => return Some(text),
+            Err(error) => error,
+        };
+        // Many words are only tried as file names, and a file with no extension is usually a compiled program.
+        let exists = error.kind() != io::ErrorKind::NotFound;
+        if exists && is_script(path) && path.extension().is_some() {
+            let remark = format!("{} was not read: {error}", path.display());
+            self.findings.remarks.push(remark);
+        }
+        None
+    }
+
     fn record_fan_out(&mut self, description: &str) {
         if self.findings.fan_out.is_none() {
             self.findings.fan_out = Some(first_chars(description, MAX_DESCRIPTION_CHARS));

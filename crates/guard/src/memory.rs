@@ -2,8 +2,8 @@
 //!
 //! Each fact is a file, and creating one is atomic, so hooks that run at once need no lock.
 //!
-//! No disk error leaves this module, because a hook must never fail the agent's tool call. A fact that cannot be
-//! written or read is treated as unknown, which at worst costs a notice.
+//! A hook must never fail the agent's tool call. So a fact that cannot be written or read is treated as unknown, which
+//! at worst costs a notice.
 
 use std::{
     fs::{self, File},
@@ -11,6 +11,8 @@ use std::{
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
+
+use crate::text::normalized;
 
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 const MAX_SCRIPT_BYTES: usize = 2 << 20;
@@ -96,16 +98,16 @@ impl Memory {
         self.fact_files("launch-").len().max(launches)
     }
 
-    /// The file on disk, or what the agent last meant to write there if that is newer.
-    pub(crate) fn read(&self, path: &Path) -> Option<String> {
+    /// The file on disk, or what the agent last meant to write there if that is newer. Anything but an ordinary file
+    /// is `NotFound`, and a file that is not text is `InvalidData`.
+    pub(crate) fn read(&self, path: &Path) -> io::Result<String> {
         let copy = self.copy_of(path);
-        let newest = match (copy.is_file(), path.is_file()) {
-            (true, true) if modified(&copy) > modified(path) => &copy,
-            (true, false) => &copy,
-            (_, true) => path,
-            (false, false) => return None,
-        };
-        read_text(newest).ok()
+        match (copy.is_file(), path.is_file()) {
+            (true, true) if modified(&copy) > modified(path) => read_text(&copy),
+            (true, false) => read_text(&copy),
+            (_, true) => read_text(path),
+            (false, false) => Err(io::ErrorKind::NotFound.into()),
+        }
     }
 
     /// Keeps a copy of what the agent is about to write, if that is a script.
@@ -196,7 +198,7 @@ fn is_expired(session: &Path) -> bool {
     changed.elapsed().is_ok_and(|age| age > KEPT_FOR)
 }
 
-fn is_script(path: &Path) -> bool {
+pub(crate) fn is_script(path: &Path) -> bool {
     if path.ends_with("package.json") {
         return true;
     }
@@ -216,9 +218,11 @@ fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     (&file).take(SNIFFED_BYTES).read_to_end(&mut bytes)?;
     if bytes.contains(&0) {
-        return Err(io::ErrorKind::InvalidData.into());
+        return Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            "it is not UTF-8 text",
+        ));
     }
     file.take(MAX_SCRIPT_BYTES as u64).read_to_end(&mut bytes)?;
-    let text = String::from_utf8_lossy(&bytes);
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(normalized(&String::from_utf8_lossy(&bytes)))
 }

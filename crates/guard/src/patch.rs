@@ -19,7 +19,7 @@ pub(crate) fn apply(patch: &str, cwd: &Path, memory: &Memory) {
             "Move to" => {
                 // The section before this one names the file that is moved.
                 if let Some(old_path) = &previous_path
-                    && let Some(text) = memory.read(old_path)
+                    && let Ok(text) = memory.read(old_path)
                 {
                     memory.write(&path, &text);
                 }

@@ -130,3 +130,39 @@ fn commands_in_a_project_on_disk() {
     }
     assert!(failures.is_empty(), "{failures:#?}");
 }
+
+/// Judges a command in a new project that has this one file, while no browser is running.
+fn judge_with_file(command: &str, name: &str, content: &[u8]) -> Verdict {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join(name), content).unwrap();
+    let memory = Memory::of(&dir.path().join("sessions"), "session");
+    judge(&memory, 0, dir.path(), Act::Run(command, Dialect::Posix))
+}
+
+#[test]
+fn a_script_is_read_with_any_line_end() {
+    let lines = [
+        "\u{feff}# Takes pictures.",
+        "for url in urls:",
+        "    p.chromium.launch()",
+    ];
+    for line_end in ["\n", "\r\n", "\r"] {
+        let script = lines.join(line_end);
+        let verdict = judge_with_file("python shots.py", "shots.py", script.as_bytes());
+        assert_eq!(
+            verdict.reasons[0], "launch: `p.chromium.launch` in a loop",
+            "{line_end:?}"
+        );
+    }
+}
+
+#[test]
+fn a_script_in_utf_16_is_named_and_a_compiled_program_is_not() {
+    let units = "\u{feff}chrome --headless".encode_utf16();
+    let bytes: Vec<u8> = units.flat_map(u16::to_le_bytes).collect();
+    let script = judge_with_file("pwsh shots.ps1", "shots.ps1", &bytes);
+    assert!(script.reasons[0].ends_with("shots.ps1 was not read: it is not UTF-8 text"));
+
+    let program = judge_with_file("./shots", "shots", b"\x7fELF\0");
+    assert!(program.reasons[0].starts_with("no launch"));
+}

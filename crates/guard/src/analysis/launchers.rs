@@ -118,7 +118,7 @@ impl Analyzer<'_> {
         }
         let named_config = option_value(args, &["--config", "-c"]);
         for file in named_config.into_iter().chain(PLAYWRIGHT_CONFIGS) {
-            if let Some(config) = self.memory.read(&paths::resolve(cwd, file)) {
+            if let Some(config) = self.read_file(&paths::resolve(cwd, file)) {
                 return configured_workers(&config);
             }
         }

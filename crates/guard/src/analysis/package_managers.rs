@@ -105,7 +105,7 @@ impl Analyzer<'_> {
     /// The nearest folder with a `package.json`, and what that file holds.
     fn nearest_package(&mut self, cwd: &Path) -> Option<(PathBuf, Value)> {
         for dir in cwd.ancestors() {
-            if let Some(text) = self.memory.read(&dir.join("package.json")) {
+            if let Some(text) = self.read_file(&dir.join("package.json")) {
                 // The package manager itself refuses a file that is not JSON, so that one runs no script.
                 let package = serde_json::from_str(&text).unwrap_or_default();
                 return Some((dir.to_owned(), package));

@@ -152,7 +152,7 @@ impl Analyzer<'_> {
                 }
             }
             ("cp" | "mv", [from, to]) => {
-                if let Some(text) = self.memory.read(&paths::resolve(&context.cwd, &from.text)) {
+                if let Some(text) = self.read_file(&paths::resolve(&context.cwd, &from.text)) {
                     self.memory
                         .write(&paths::resolve(&context.cwd, &to.text), &text);
                 }

@@ -149,7 +149,7 @@ impl Analyzer<'_> {
         if !is_in_project && extension_language.is_none() {
             return;
         }
-        let Some(text) = self.memory.read(&path) else {
+        let Some(text) = self.read_file(&path) else {
             return;
         };
         let language = Language::of_shebang(&text)
@@ -189,7 +189,7 @@ impl Analyzer<'_> {
         };
         for extension in extensions {
             let path = paths::resolve(dir, &format!("{name}{extension}"));
-            if let Some(text) = self.memory.read(&path) {
+            if let Some(text) = self.read_file(&path) {
                 return Some(text);
             }
         }

@@ -109,7 +109,7 @@ impl Analyzer<'_> {
             return command.input.clone();
         }
         if let Some(file) = &command.input_file
-            && let Some(text) = self.memory.read(&paths::resolve(cwd, file))
+            && let Some(text) = self.read_file(&paths::resolve(cwd, file))
         {
             return Some(text);
         }
@@ -121,7 +121,7 @@ impl Analyzer<'_> {
         let program = &words[0];
         match (program.text.as_str(), operands(&words[1..], "")) {
             ("cat", [file, ..]) if file.text != "-" => {
-                self.memory.read(&paths::resolve(cwd, &file.text))
+                self.read_file(&paths::resolve(cwd, &file.text))
             }
             ("cat", _) => input.map(String::from),
             ("echo" | "printf", args) => Some(joined(args).replace(r"\n", "\n")),
