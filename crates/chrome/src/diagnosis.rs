@@ -52,7 +52,8 @@ pub enum Cause {
 impl Cause {
     /// What keeps this browser from being tried at all, with its profile in `folder`. Blocks.
     ///
-    /// A Chrome that may not use the profile that it is given opens the person's own instead, so trying is not harmless.
+    /// A Chrome that may not use the profile that it is given opens the person's own instead, so trying is not
+    /// harmless.
     pub fn before_start(
         os: Os,
         executable: &Path,

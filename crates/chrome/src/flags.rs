@@ -29,7 +29,8 @@ pub fn for_any_profile() -> impl Iterator<Item = String> {
     flags.into_iter().map(String::from)
 }
 
-/// The flags of a browser for which no launcher has chosen any. A `blank` one starts with an empty profile and deletes it.
+/// The flags of a browser for which no launcher has chosen any. A `blank` one starts with an empty profile and deletes
+/// it.
 pub fn defaults(headless: bool, blank: bool) -> Vec<String> {
     // Every stock launcher passes this, and agents' scripted popups rely on it.
     let mut flags = vec!["--disable-popup-blocking"];

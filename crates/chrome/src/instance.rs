@@ -135,8 +135,8 @@ impl Instance {
         self.stderr_log().read()
     }
 
-    /// If Chrome's stderr is over 8 MB, moves its last megabyte to one older file and empties it. Blocks. Internal to
-    /// tabmux.
+    /// If Chrome's stderr is over 8 MB, moves its last megabyte to one older file and empties it. Blocks.
+    /// Internal to tabmux.
     #[doc(hidden)]
     pub fn trim_stderr(&self) -> io::Result<()> {
         self.stderr_log().trim()

@@ -1,7 +1,8 @@
 //! An administrator's policy that makes a browser ignore the profile that it is given.
 //!
 //! On macOS and Windows, `UserDataDir` overrides `--user-data-dir`. Agents would get the person's real profile, and a
-//! throwaway's flags would damage its cookies. So the policy is read before the browser starts. Linux has no such policy.
+//! throwaway's flags would damage its cookies. So the policy is read before the browser starts. Linux has no such
+//! policy.
 
 use std::{
     io,

@@ -46,8 +46,8 @@ impl Keys {
         self.cbc_keys.push(key);
     }
 
-    /// Adds the key of a profile on Windows, from the text of its `Local State`. `unprotect` is the system's decryption.
-    /// Internal to tabmux.
+    /// Adds the key of a profile on Windows, from the text of its `Local State`. `unprotect` is the system's
+    /// decryption. Internal to tabmux.
     #[doc(hidden)]
     pub fn add_from_local_state(
         &mut self,

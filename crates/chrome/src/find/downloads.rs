@@ -11,8 +11,8 @@ use tabmux_os::Os;
 use super::{Origin, Search};
 use crate::{Env, environment::variable};
 
-/// Under `tabmux run`, Playwright's variable names a folder of links to the stand-in. This file in that folder holds the
-/// path of the real one. Internal to tabmux.
+/// Under `tabmux run`, Playwright's variable names a folder of links to the stand-in. This file in that folder holds
+/// the path of the real one. Internal to tabmux.
 #[doc(hidden)]
 pub const PLAYWRIGHT_ORIGIN_FILE: &str = ".tabmux-origin";
 
