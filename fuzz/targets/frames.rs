@@ -9,7 +9,7 @@ mod native;
 
 use futures_util::FutureExt;
 
-const FRAME_LIMIT: usize = 1000;
+const FRAME_LIMIT: u32 = 1000;
 
 // A slice is always ready, so each future here completes at its first poll.
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -23,7 +23,7 @@ fn check_link_frames(bytes: &[u8]) {
         .now_or_never()
         .unwrap()
     {
-        assert!(frame.len() <= FRAME_LIMIT);
+        assert!(frame.len() <= FRAME_LIMIT as usize);
         let mut written = Vec::new();
         let outcome = frames::write(&mut written, &frame).now_or_never().unwrap();
         outcome.unwrap();
