@@ -60,6 +60,16 @@ pub enum Action {
     },
 }
 
+/// Internal to tabmux. News that needs no answer, from [`Mux::poll_notice`](crate::Mux::poll_notice).
+#[doc(hidden)]
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Notice {
+    /// A download has begun in the staging folder. It ends in an [`Action::Deliver`] with these same values, or in an
+    /// [`Action::Discard`], unless Chrome or this multiplexer ends first.
+    DownloadBegan(Delivery),
+}
+
 /// Why the multiplexer ended a connection.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CloseReason {

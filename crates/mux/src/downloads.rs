@@ -5,7 +5,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use crate::{
-    Action, Delivery, LeaseId, Mux,
+    Action, Delivery, LeaseId, Mux, Notice,
     commands::Call,
     ids::{CdpSessionId, ContextId, JobId, TargetId},
     wire::{
@@ -16,6 +16,9 @@ use crate::{
 
 /// How long a download is remembered after its end, for events that trail it.
 const AFTERLIFE: Duration = Duration::from_secs(2);
+
+/// A host need not poll for notices, so beyond this many the oldest is dropped.
+const MAX_NOTICES: usize = 1024;
 
 /// What a session asked for with `setDownloadBehavior`.
 #[derive(Clone)]
@@ -43,12 +46,39 @@ pub(crate) struct Download {
     context: Option<ContextId>,
     behavior: Behavior,
     name: String,
+    /// Whether Chrome has announced it on the root.
+    began: bool,
+    /// Whether it comes from a tab that the person has lent, and so may outlive the lease.
+    from_lent_tab: bool,
     /// Chrome's last `Browser.downloadProgress`, once it says that the file is complete.
     completion: Option<Object>,
     /// Page sessions that are owed the same news.
     pages_waiting: Vec<(CdpSessionId, Object)>,
     /// The state that clients were told at the end.
     ended_as: Option<&'static str>,
+}
+
+impl Download {
+    /// Where the file is to go. `None` if it is denied.
+    fn delivery(&self, guid: &str, source: Option<PathBuf>) -> Option<Delivery> {
+        let (folder, name) = match &self.behavior {
+            Behavior::Deny => return None,
+            Behavior::Default => (None, self.name.clone()),
+            Behavior::Allow(folder) => (Some(folder.clone()), self.name.clone()),
+            Behavior::AllowAndName(folder) => (Some(folder.clone()), guid.to_owned()),
+        };
+        Some(Delivery {
+            lease: self.lease,
+            guid: guid.to_owned(),
+            source,
+            folder,
+            name,
+        })
+    }
+
+    fn is_running(&self) -> bool {
+        self.completion.is_none() && self.ended_as.is_none()
+    }
 }
 
 impl Mux {
@@ -151,6 +181,9 @@ impl Mux {
 
     /// The page's own event, which precedes the browser's and says where the download comes from.
     pub(crate) fn on_download_source(&mut self, source: &TargetId, params: &Object) {
+        let page = self.page_of(source);
+        let from_lent_tab =
+            page.is_some_and(|page| self.targets.get(&page).is_some_and(|page| page.lent));
         let (Some(guid), Some(source)) = (params.get::<String>("guid"), self.targets.get(source))
         else {
             return;
@@ -178,6 +211,7 @@ impl Mux {
             lease: Some(lease),
             context,
             behavior,
+            from_lent_tab,
             ..Download::default()
         });
     }
@@ -189,8 +223,31 @@ impl Mux {
         if let Some(frame) = params.get("frameId") {
             self.on_download_source(&frame, &params);
         }
-        let download = self.downloads.entry(guid.clone()).or_default();
+        let frame = params.get::<TargetId>("frameId");
+        let frame = frame.and_then(|frame| self.targets.get(&frame));
+        let context = match frame {
+            Some(frame) if !self.is_shared(frame) => frame.context.clone(),
+            _ => None,
+        };
+        let download = self.downloads.entry(guid.clone()).or_insert(Download {
+            context,
+            ..Download::default()
+        });
+        if download.began {
+            return;
+        }
+        download.began = true;
         download.name = params.get("suggestedFilename").unwrap_or_default();
+        let is_staged = download.context.is_some() || self.root.stages_downloads;
+        if is_staged
+            && self.settings.mine.is_none()
+            && let Some(delivery) = download.delivery(&guid, None)
+        {
+            if self.notices.len() == MAX_NOTICES {
+                self.notices.pop_front();
+            }
+            self.notices.push_back(Notice::DownloadBegan(delivery));
+        }
         if matches!(download.behavior, Behavior::Deny) {
             let params = object! {"guid": guid, "browserContextId": download.context};
             self.tell(None, "Browser.cancelDownload", params);
@@ -210,44 +267,79 @@ impl Mux {
         let Some(download) = self.downloads.get_mut(&guid) else {
             return;
         };
-        if download.completion.is_some() || download.ended_as.is_some() {
+        if !download.began || !download.is_running() {
             return;
         }
         let in_place = self.settings.mine.is_some();
         let source = params.get::<PathBuf>("filePath").filter(|_| in_place);
-        let (folder, name) = match (
-            params.get::<String>("state").as_deref(),
-            download.behavior.clone(),
-        ) {
+        let delivery = download.delivery(&guid, source.clone());
+        let is_default = matches!(download.behavior, Behavior::Default);
+        match (params.get::<String>("state").as_deref(), delivery) {
             (Some("inProgress"), _) => {
-                return self.tell_downloaders(&guid, "Browser.downloadProgress", &params);
+                self.tell_downloaders(&guid, "Browser.downloadProgress", &params)
             }
             // In the everyday Chrome a file is in the person's Downloads folder already, if Chrome has said where.
-            (Some("completed"), Behavior::Default) if in_place && !linked => {
-                return self.end_download(&guid, "completed", params);
+            (Some("completed"), _) if is_default && in_place && !linked => {
+                self.end_download(&guid, "completed", params)
             }
             (Some("completed"), _) if in_place && source.is_none() => {
-                return self.end_download(&guid, "canceled", params);
+                self.end_download(&guid, "canceled", params)
             }
-            (Some("completed"), Behavior::Default) => (None, download.name.clone()),
-            (Some("completed"), Behavior::Allow(folder)) => (Some(folder), download.name.clone()),
-            (Some("completed"), Behavior::AllowAndName(folder)) => (Some(folder), guid.clone()),
+            (Some("completed"), Some(delivery)) => {
+                download.completion = Some(params);
+                self.actions.push_back(Action::Deliver(delivery));
+            }
             _ => {
                 self.actions.push_back(Action::Discard {
                     guid: guid.clone(),
                     source,
                 });
-                return self.end_download(&guid, "canceled", params.with("filePath", &()));
+                self.end_download(&guid, "canceled", params.with("filePath", &()));
             }
-        };
-        download.completion = Some(params);
-        self.actions.push_back(Action::Deliver(Delivery {
-            lease,
-            guid,
-            source,
-            folder,
-            name,
-        }));
+        }
+    }
+
+    /// Cancels what an ending lease is still downloading, as Chrome does when its launcher closes it.
+    pub(crate) fn cancel_downloads_of(&mut self, lease: LeaseId) {
+        if self.is_mine() {
+            return;
+        }
+        let mut doomed = Vec::new();
+        for (guid, download) in &self.downloads {
+            if download.lease == Some(lease) && download.is_running() && !download.from_lent_tab {
+                doomed.push((guid.clone(), download.context.clone()));
+            }
+        }
+        for (guid, context) in doomed {
+            let params = object! {"guid": guid, "browserContextId": context};
+            self.call(None, "Browser.cancelDownload", params, move |mux, _| {
+                mux.give_up_download(&guid)
+            });
+        }
+    }
+
+    /// Chrome may say nothing more of the downloads of a context that is gone.
+    pub(crate) fn give_up_downloads_in(&mut self, context: &ContextId) {
+        let mut guids = Vec::new();
+        for (guid, download) in &self.downloads {
+            if download.context.as_ref() == Some(context) {
+                guids.push(guid.clone());
+            }
+        }
+        for guid in guids {
+            self.give_up_download(&guid);
+        }
+    }
+
+    fn give_up_download(&mut self, guid: &str) {
+        if self.downloads.get(guid).is_some_and(Download::is_running) {
+            self.actions.push_back(Action::Discard {
+                guid: guid.to_owned(),
+                source: None,
+            });
+            let params = object! {"guid": guid, "totalBytes": 0, "receivedBytes": 0};
+            self.end_download(guid, "canceled", params);
+        }
     }
 
     /// Keeps back a page's news that a download is complete until the file is delivered. True if it was taken.

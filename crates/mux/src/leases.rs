@@ -114,6 +114,7 @@ impl Mux {
         for connection in connections.map(|(id, _)| *id).collect::<Vec<_>>() {
             self.close(connection, CloseReason::LeaseEnded);
         }
+        self.cancel_downloads_of(id);
         self.clear_until_empty(id);
     }
 

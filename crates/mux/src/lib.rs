@@ -35,7 +35,7 @@ mod viewers;
 mod wake;
 mod wire;
 
-pub use action::{Action, CloseReason, Delivery, Holding, HoldingKind};
+pub use action::{Action, CloseReason, Delivery, Holding, HoldingKind, Notice};
 pub use connections::Entry;
 pub use errands::Ticket;
 pub use fence::{Fence, Objection};

@@ -9,7 +9,7 @@ use std::{
 use bytes::BytesMut;
 
 use crate::{
-    Action, ConnectionId, Holding, LeaseId, LeaseTerms, Ticket, Way,
+    Action, ConnectionId, Holding, LeaseId, LeaseTerms, Notice, Ticket, Way,
     bridge::Bridge,
     commands::{contexts::Context, tracing::Trace},
     connections::Connection,
@@ -51,6 +51,7 @@ pub struct Mux {
     pub(crate) settings: Settings,
     pub(crate) now: Duration,
     pub(crate) actions: VecDeque<Action>,
+    pub(crate) notices: VecDeque<Notice>,
     pub(crate) upstream: Upstream,
     pub(crate) bridge: Option<Bridge>,
     pub(crate) root: Root,
@@ -86,6 +87,7 @@ impl Mux {
             settings,
             now: Duration::ZERO,
             actions: VecDeque::new(),
+            notices: VecDeque::new(),
             root: Root::default(),
             leases: BTreeMap::new(),
             connections: BTreeMap::new(),
@@ -172,6 +174,12 @@ impl Mux {
                 .pop_front()
                 .map(Action::ToChrome)
         })
+    }
+
+    /// Internal to tabmux. Poll this before [`Self::poll_action`], so that a download's beginning is seen before its end.
+    #[doc(hidden)]
+    pub fn poll_notice(&mut self) -> Option<Notice> {
+        self.notices.pop_front()
     }
 
     /// The tables that hold anything, with their sizes. With no lease and no tab, there are none.

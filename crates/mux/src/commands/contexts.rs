@@ -198,6 +198,7 @@ impl Mux {
             "Target.disposeBrowserContext",
             object! {"browserContextId": id},
             move |mux, outcome| {
+                mux.give_up_downloads_in(&id);
                 if let Some(context) = mux.contexts.remove(&id) {
                     mux.actions.push_back(Action::Forget(id.to_string()));
                     mux.forget_if_cleared(context.lease);
