@@ -12,10 +12,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use bytes::{Bytes, BytesMut};
 
-use self::{tabs::Real, views::View};
+use self::{tabs::RealSession, views::View};
 use crate::{
     ids::CdpSessionId,
-    upstream::Outcome,
+    mux::upstream::Outcome,
     wire::{
         CdpError,
         message::{self, Message},
@@ -24,13 +24,13 @@ use crate::{
 };
 
 /// The id of a call whose reply nobody wants.
-const UNHEARD: i32 = 0;
+const NO_REPLY: i32 = 0;
 const HUB: &str = "B0000000000000000000000000000000";
 
 #[derive(Default)]
 pub(crate) struct Bridge {
     /// A tab's is known by its page's target id, and a frame's or worker's by Chrome's session id.
-    reals: BTreeMap<CdpSessionId, Real>,
+    reals: BTreeMap<CdpSessionId, RealSession>,
     views: BTreeMap<CdpSessionId, View>,
     serial: u64,
     /// While the extension is away, what waits for its return.
@@ -73,11 +73,16 @@ impl Bridge {
                 .map(|(real, on_tab)| object! {"targetInfo": self.reals[&real].info(on_tab)}),
             "Target.closeTarget" => match self.find(&named) {
                 Ok((real, _)) => {
-                    return self.ask(id, None, method, &object! {"targetId": real}.to_vec());
+                    return self.send_to_extension(
+                        id,
+                        None,
+                        method,
+                        &object! {"targetId": real}.to_vec(),
+                    );
                 }
                 Err(error) => Err(error),
             },
-            _ => return self.ask(id, None, method, params),
+            _ => return self.send_to_extension(id, None, method, params),
         };
         self.answer(id, outcome);
     }
@@ -86,7 +91,7 @@ impl Bridge {
     pub(crate) fn receive(&mut self, message: Message) -> Option<Message> {
         match message.session().map(CdpSessionId::from) {
             Some(real) => self.on_event(&real, message),
-            None if self.on_news(&message) => return Some(message),
+            None if self.on_extension_message(&message) => return Some(message),
             None => {}
         }
         None
@@ -97,7 +102,13 @@ impl Bridge {
         self.held = Some(Vec::new());
     }
 
-    fn ask(&mut self, id: i32, real: Option<&CdpSessionId>, method: &str, params: &[u8]) {
+    fn send_to_extension(
+        &mut self,
+        id: i32,
+        real: Option<&CdpSessionId>,
+        method: &str,
+        params: &[u8],
+    ) {
         let address = real.map(|real| match self.tab_of(real) {
             tab if tab == real => real.clone(),
             tab => format!("{tab}/{real}").as_str().into(),
@@ -110,14 +121,14 @@ impl Bridge {
     }
 
     fn answer(&mut self, id: i32, outcome: Outcome) {
-        self.give(message::reply(Some(id), &outcome, None));
+        self.send_to_mux(message::reply(Some(id), &outcome, None));
     }
 
     fn emit(&mut self, session: Option<&CdpSessionId>, method: &str, params: &Object) {
-        self.give(message::event(method, params, session));
+        self.send_to_mux(message::event(method, params, session));
     }
 
-    fn give(&mut self, message: Bytes) {
+    fn send_to_mux(&mut self, message: Bytes) {
         self.to_mux.push_back(message.into());
     }
 

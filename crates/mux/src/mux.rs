@@ -1,5 +1,26 @@
 //! The multiplexer's tables, and the entry points that feed them.
 
+pub(crate) mod adoption;
+pub(crate) mod commands;
+pub(crate) mod connections;
+pub(crate) mod crashes;
+pub(crate) mod downloads;
+pub(crate) mod fence;
+pub(crate) mod focus;
+pub(crate) mod holds;
+pub(crate) mod host_calls;
+pub(crate) mod leases;
+pub(crate) mod mine;
+pub(crate) mod ownership;
+pub(crate) mod sessions;
+pub(crate) mod spares;
+pub(crate) mod startup;
+pub(crate) mod tabs;
+pub(crate) mod targets;
+pub(crate) mod upstream;
+pub(crate) mod viewers;
+pub(crate) mod wake;
+
 use std::{
     collections::{BTreeMap, VecDeque},
     path::PathBuf,
@@ -11,18 +32,18 @@ use bytes::BytesMut;
 use crate::{
     Action, ConnectionId, Holding, LeaseId, LeaseTerms, Notice, Ticket, Way,
     bridge::Bridge,
-    commands::{contexts::Context, tracing::Trace},
-    connections::Connection,
-    downloads::Download,
-    focus::Focus,
     ids::{CdpSessionId, ContextId, TargetId},
-    leases::Lease,
-    ownership::Clues,
-    sessions::{CdpSession, Helper},
-    spares::{SPARES, Spares},
-    startup::Root,
-    targets::Target,
-    upstream::{Outcome, Then, Upstream},
+    mux::commands::{contexts::Context, traces::Trace},
+    mux::connections::Connection,
+    mux::downloads::Download,
+    mux::focus::Focus,
+    mux::leases::Lease,
+    mux::ownership::PendingOwnership,
+    mux::sessions::{CdpSession, Helper},
+    mux::spares::{SPARES, Spares},
+    mux::startup::Root,
+    mux::targets::Target,
+    mux::upstream::{Outcome, Then, Upstream},
     wire::{message::Message, object::Object},
 };
 
@@ -62,9 +83,9 @@ pub struct Mux {
     pub(crate) targets: BTreeMap<TargetId, Target>,
     pub(crate) contexts: BTreeMap<ContextId, Context>,
     pub(crate) downloads: BTreeMap<String, Download>,
-    pub(crate) clues: Clues,
+    pub(crate) ownership: PendingOwnership,
     /// What waits for [`Self::handle_answer`].
-    pub(crate) hosted: BTreeMap<Ticket, Then<Outcome>>,
+    pub(crate) host_calls: BTreeMap<Ticket, Then<Outcome>>,
     pub(crate) trace: Option<Trace>,
     pub(crate) spares: Spares,
     pub(crate) focus: Focus,
@@ -96,8 +117,8 @@ impl Mux {
             targets: BTreeMap::new(),
             contexts: BTreeMap::new(),
             downloads: BTreeMap::new(),
-            clues: Clues::default(),
-            hosted: BTreeMap::new(),
+            ownership: PendingOwnership::default(),
+            host_calls: BTreeMap::new(),
             trace: None,
             spares: Spares::default(),
             focus: Focus::default(),
@@ -195,9 +216,12 @@ impl Mux {
             ("targets", self.targets.len()),
             ("contexts", self.contexts.len()),
             ("downloads", self.downloads.len()),
-            ("clues", self.clues.len()),
+            ("clues", self.ownership.len()),
             ("traces", usize::from(self.trace.is_some())),
-            ("unfinished work", self.upstream.len() + self.hosted.len()),
+            (
+                "unfinished work",
+                self.upstream.len() + self.host_calls.len(),
+            ),
         ];
         sizes.into_iter().filter(|(_, size)| *size > 0).collect()
     }

@@ -7,8 +7,8 @@ mod mine;
 
 use crate::{
     Mux, Request,
-    commands::Call,
-    connections::Caller,
+    mux::commands::Call,
+    mux::connections::Caller,
     wire::{CdpError, object::object},
 };
 
@@ -120,7 +120,7 @@ fn rule(method: &str, on_browser: bool) -> Rule {
         "Network.continueInterceptedRequest" => Scoped(Mux::forward_address),
         "DOM.setFileInputFiles" => Scoped(Mux::set_file_input),
         "DOM.getFileInfo" => Scoped(Mux::forward_if_local),
-        "Page.startScreencast" | "Page.stopScreencast" => Scoped(Mux::film),
+        "Page.startScreencast" | "Page.stopScreencast" => Scoped(Mux::forward_screencast),
         "Input.dispatchDragEvent" => Scoped(Mux::forward_drag),
         "Emulation.setDeviceMetricsOverride" | "Emulation.clearDeviceMetricsOverride" => {
             Scoped(Mux::emulate_size)

@@ -1,6 +1,6 @@
 //! The extension's tabs and their real sessions: arriving, losing the debugger, getting it back, and leaving.
 
-use super::{Bridge, UNHEARD};
+use super::{Bridge, NO_REPLY};
 use crate::{
     ids::CdpSessionId,
     wire::{
@@ -9,7 +9,7 @@ use crate::{
     },
 };
 
-pub(super) struct Real {
+pub(super) struct RealSession {
     pub info: Object,
     /// The session that a frame or worker hangs below.
     pub parent: Option<CdpSessionId>,
@@ -18,7 +18,7 @@ pub(super) struct Real {
     pub contexts: Vec<Object>,
 }
 
-impl Real {
+impl RealSession {
     /// An extension cannot see a tab's target, which Puppeteer needs. Its id is made from the page's.
     pub(super) fn target_id(&self, on_tab: bool) -> String {
         let id: String = self.info.get("targetId").unwrap_or_default();
@@ -58,7 +58,7 @@ impl Bridge {
     }
 
     /// Gives whether the multiplexer must see the message too.
-    pub(super) fn on_news(&mut self, message: &Message) -> bool {
+    pub(super) fn on_extension_message(&mut self, message: &Message) -> bool {
         if message.id().is_some() {
             return true;
         }
@@ -91,7 +91,7 @@ impl Bridge {
         else {
             return;
         };
-        let real = Real {
+        let real = RealSession {
             info,
             parent: None,
             attached: true,
@@ -184,8 +184,8 @@ impl Bridge {
             .values()
             .filter(|view| view.real == *tab && !view.on_tab);
         let settings: Vec<_> = views.flat_map(|view| view.settings.replay()).collect();
-        self.ask(
-            UNHEARD,
+        self.send_to_extension(
+            NO_REPLY,
             None,
             "Tabmux.attach",
             &object! {"targetId": tab, "settings": settings}.to_vec(),
@@ -239,7 +239,7 @@ impl Bridge {
         }
         let views = self.views_of(id, |view| view.settings.hears(message.method()));
         for (view, copy) in views.iter().zip(std::iter::repeat_n(message, views.len())) {
-            self.give(copy.readdress(None, Some(view)));
+            self.send_to_mux(copy.readdress(None, Some(view)));
         }
     }
 
@@ -256,7 +256,7 @@ impl Bridge {
         );
         self.reals.insert(
             id.clone(),
-            Real {
+            RealSession {
                 info,
                 parent: Some(parent.clone()),
                 attached: true,
@@ -268,7 +268,12 @@ impl Bridge {
             self.views_of(parent, |view| view.settings.auto_attaches()),
         );
         if waiting && views.is_empty() {
-            self.ask(UNHEARD, Some(&id), "Runtime.runIfWaitingForDebugger", b"{}");
+            self.send_to_extension(
+                NO_REPLY,
+                Some(&id),
+                "Runtime.runIfWaitingForDebugger",
+                b"{}",
+            );
         }
         views.iter().for_each(|view| self.nest(view, &id, waiting));
     }

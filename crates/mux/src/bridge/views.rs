@@ -1,19 +1,19 @@
 //! Many sessions on a target that has one.
 
 use super::{
-    Bridge, HUB, UNHEARD,
+    Bridge, HUB, NO_REPLY,
     settings::{Settings, is_switch_off},
 };
 use crate::{
     ids::CdpSessionId,
-    upstream::Outcome,
+    mux::upstream::Outcome,
     wire::{
         CdpError,
         object::{Object, object},
     },
 };
 
-const FILM: &str = "Page.startScreencast";
+const START_SCREENCAST: &str = "Page.startScreencast";
 
 pub(super) struct View {
     pub real: CdpSessionId,
@@ -124,10 +124,10 @@ impl Bridge {
             return object! {};
         }
         for domain in settings.domains() {
-            self.call_on_real(UNHEARD, &real, &format!("{domain}.disable"), b"{}");
+            self.call_on_real(NO_REPLY, &real, &format!("{domain}.disable"), b"{}");
         }
-        if settings.get(FILM).is_some() {
-            self.call_on_real(UNHEARD, &real, "Page.stopScreencast", b"{}");
+        if settings.get(START_SCREENCAST).is_some() {
+            self.call_on_real(NO_REPLY, &real, "Page.stopScreencast", b"{}");
         }
         object! {}
     }
@@ -192,17 +192,17 @@ impl Bridge {
             .values()
             .filter(|view| view.real == *real)
             .map(|view| &view.settings);
-        if method == FILM || method == "Page.stopScreencast" {
+        if method == START_SCREENCAST || method == "Page.stopScreencast" {
             // There is one camera. The latest view has it, so a client wins over our own tiny screencast.
             let Some(latest) = all
                 .rev()
-                .find_map(|settings| settings.get(FILM))
+                .find_map(|settings| settings.get(START_SCREENCAST))
                 .map(<[u8]>::to_vec)
             else {
-                return self.ask(id, Some(real), method, params);
+                return self.send_to_extension(id, Some(real), method, params);
             };
-            self.ask(UNHEARD, Some(real), "Page.stopScreencast", b"{}");
-            return self.ask(id, Some(real), FILM, &latest);
+            self.send_to_extension(NO_REPLY, Some(real), "Page.stopScreencast", b"{}");
+            return self.send_to_extension(id, Some(real), START_SCREENCAST, &latest);
         }
         let opposite = method
             .strip_suffix(".disable")
@@ -218,6 +218,6 @@ impl Bridge {
                 .entry(real.clone())
                 .and_modify(|real| real.contexts.clear());
         }
-        self.ask(id, Some(real), method, params);
+        self.send_to_extension(id, Some(real), method, params);
     }
 }

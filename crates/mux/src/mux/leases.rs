@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 use crate::{
     Action, CloseReason, Fence, LeaseId, Mux, Objection,
     ids::{ContextId, JobId},
-    targets::Kind,
-    viewers::Control,
+    mux::targets::Kind,
+    mux::viewers::Control,
     wire::object::object,
 };
 
@@ -72,7 +72,7 @@ pub(crate) struct Lease {
     pub creating: usize,
     pub ignores_certificate_errors: bool,
     /// Lists of cookies that each context made by its clients starts with.
-    pub seeds: Vec<Box<RawValue>>,
+    pub initial_cookies: Vec<Box<RawValue>>,
     pub ending: bool,
     pub control: Option<Control>,
 }
@@ -92,7 +92,7 @@ impl Mux {
             making_first_tab: None,
             creating: 0,
             ignores_certificate_errors: false,
-            seeds: Vec::new(),
+            initial_cookies: Vec::new(),
             ending: false,
             control: None,
         });
@@ -181,7 +181,7 @@ impl Mux {
         if self.root.started && !self.is_mine() && in_use != self.root.stages_downloads {
             self.set_shared_staging(in_use);
             if !in_use {
-                self.tell(None, "Browser.resetPermissions", object! {});
+                self.call_and_forget(None, "Browser.resetPermissions", object! {});
             }
         }
     }

@@ -83,7 +83,7 @@ impl Mux {
             "{{ const say = () => (document.body.innerText = {text});
                 document.readyState == 'complete' ? say() : addEventListener('load', say) }}"
         );
-        self.tell(
+        self.call_and_forget(
             Some(&watch),
             "Runtime.evaluate",
             object! {"expression": expression},

@@ -55,7 +55,7 @@ impl Mux {
                 .ok()
                 .and_then(|page| mux.targets.get(page)?.watch.clone());
             if let (Some(watch), Some(url)) = (watch, onward) {
-                mux.tell(Some(&watch), "Page.navigate", object! {"url": url});
+                mux.call_and_forget(Some(&watch), "Page.navigate", object! {"url": url});
             }
             then(mux, page);
             mux.finish_job(job);
@@ -81,7 +81,7 @@ impl Mux {
         options: Object,
         then: impl FnOnce(&mut Mux, Result<TargetId, CdpError>) + Send + 'static,
     ) {
-        self.spoil_trace_unless(lease);
+        self.invalidate_trace_unless(lease);
         self.keep_a_tab_in_front(context.as_ref());
         let params = self
             .for_lease(lease, options)
@@ -97,8 +97,8 @@ impl Mux {
                 Err(error) => then(mux, Err(error)),
             },
         );
-        self.clues.creating.insert(job);
-        self.after([job], move |mux| _ = mux.clues.creating.remove(&job));
+        self.ownership.creating.insert(job);
+        self.after([job], move |mux| _ = mux.ownership.creating.remove(&job));
     }
 
     fn hand_over(
@@ -107,7 +107,7 @@ impl Mux {
         lease: LeaseId,
         then: impl FnOnce(&mut Mux, Result<TargetId, CdpError>) + Send + 'static,
     ) {
-        self.grant(&page, lease);
+        self.give_target(&page, lease);
         if self
             .targets
             .get(&page)

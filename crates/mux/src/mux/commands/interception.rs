@@ -5,8 +5,8 @@ use super::Call;
 use crate::{
     LeaseId, Mux,
     ids::{CdpSessionId, JobId, TargetId},
-    sessions::{Helper, Role},
-    targets::Kind,
+    mux::sessions::{Helper, Role},
+    mux::targets::Kind,
     wire::{
         CdpError,
         message::Message,
@@ -31,7 +31,7 @@ impl Mux {
         let mut jobs: Vec<_> = self
             .taps_of(&id)
             .iter()
-            .map(|tap| self.tell(Some(tap), &call.method, call.params.clone()))
+            .map(|tap| self.call_and_forget(Some(tap), &call.method, call.params.clone()))
             .collect();
         for target in self.targets_where(|target| target.leases.contains(&call.caller.lease)) {
             jobs.extend(self.tap(&id, &target));
@@ -118,8 +118,8 @@ impl Mux {
             object! {},
         ];
         let auto_attach = object! {"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": filter};
-        self.tell(Some(tap), "Target.setAutoAttach", auto_attach);
-        Some(self.tell(Some(tap), "Fetch.enable", params))
+        self.call_and_forget(Some(tap), "Target.setAutoAttach", auto_attach);
+        Some(self.call_and_forget(Some(tap), "Fetch.enable", params))
     }
 
     pub(crate) fn on_tap_event(
@@ -150,7 +150,7 @@ impl Mux {
                 } else {
                     self.helpers.insert(child.clone(), helper);
                 }
-                self.tell(Some(&child), "Runtime.runIfWaitingForDebugger", object! {});
+                self.call_and_forget(Some(&child), "Runtime.runIfWaitingForDebugger", object! {});
             }
             "Target.detachedFromTarget" => self.on_detached(&params),
             method @ ("Fetch.requestPaused" | "Fetch.authRequired") => {
@@ -189,7 +189,7 @@ impl Mux {
             call.params,
             move |mux, outcome| {
                 let outcome =
-                    outcome.map(|result| mux.lend_stream(&call.caller.session, &tap, result));
+                    outcome.map(|result| mux.register_stream(&call.caller.session, &tap, result));
                 mux.reply(&call.caller, outcome);
             },
         );

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use crate::{
     Mux,
     ids::{ContextId, TargetId},
-    targets::Kind,
+    mux::targets::Kind,
     wire::object::{Object, object},
 };
 
@@ -61,7 +61,7 @@ impl Mux {
     }
 
     /// Call before forwarding a command, which may open a popup.
-    pub(crate) fn survey_active_tabs(&mut self) {
+    pub(crate) fn poll_active_tabs(&mut self) {
         if !self.settings.headed
             || self.bridge.is_some()
             || self
@@ -123,8 +123,8 @@ impl Mux {
                 .ok()
                 .and_then(|result| is_active(&result.get("targetInfo")?))
             {
-                Some(true) => mux.with_window(&popup, |mux, window| {
-                    mux.give_back(window, mux.focus.active.clone())
+                Some(true) => mux.find_window(&popup, |mux, window| {
+                    mux.restore_active_tab(window, mux.focus.active.clone())
                 }),
                 Some(false) => mux.focus.popups -= 1,
                 None => mux.later(LOOK_INTERVAL, move |mux| {
@@ -134,7 +134,7 @@ impl Mux {
         );
     }
 
-    fn with_window(
+    fn find_window(
         &mut self,
         target: &TargetId,
         then: impl FnOnce(&mut Mux, Option<i64>) + Send + 'static,
@@ -150,15 +150,15 @@ impl Mux {
     }
 
     /// Finds which of `candidates` was active in the window, and activates it.
-    fn give_back(&mut self, window: Option<i64>, mut candidates: Vec<TargetId>) {
+    fn restore_active_tab(&mut self, window: Option<i64>, mut candidates: Vec<TargetId>) {
         let Some(tab) = candidates.pop().filter(|_| window.is_some()) else {
-            return self.step_aside(window);
+            return self.finish_popup(window);
         };
         // In the everyday Chrome we do not know the pages of the person's tabs.
         let page = self.page_of(&tab).unwrap_or(tab);
-        self.with_window(&page.clone(), move |mux, its_window| {
+        self.find_window(&page.clone(), move |mux, its_window| {
             if its_window != window {
-                return mux.give_back(window, candidates);
+                return mux.restore_active_tab(window, candidates);
             }
             let only_ours = mux
                 .targets
@@ -169,7 +169,7 @@ impl Mux {
                 "Target.activateTarget",
                 object! {"targetId": page},
                 move |mux, _| {
-                    mux.step_aside(window.filter(|_| only_ours));
+                    mux.finish_popup(window.filter(|_| only_ours));
                 },
             );
         });
@@ -177,12 +177,12 @@ impl Mux {
 
     /// Chrome cannot hand the keyboard to another program, but the window manager does when a window is minimised.
     /// So that is done to a window that showed nothing of the person's.
-    fn step_aside(&mut self, window: Option<i64>) {
+    fn finish_popup(&mut self, window: Option<i64>) {
         self.focus.popups -= 1;
         if let Some(window) = window.filter(|_| self.settings.minimising_returns_focus) {
             let params =
                 object! {"windowId": window, "bounds": object! {"windowState": "minimized"}};
-            self.tell(None, "Browser.setWindowBounds", params);
+            self.call_and_forget(None, "Browser.setWindowBounds", params);
         }
     }
 }

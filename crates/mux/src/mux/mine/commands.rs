@@ -2,9 +2,9 @@
 
 use crate::{
     Mux, address,
-    commands::Call,
-    mine::scrub::names_cookie,
-    targets::Kind,
+    mux::commands::Call,
+    mux::mine::scrub::names_cookie,
+    mux::targets::Kind,
     wire::{
         CdpError,
         object::{Object, object},

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use crate::{
     Action, LeaseId, Mux,
     ids::{ContextId, JobId},
-    upstream::Outcome,
+    mux::upstream::Outcome,
     wire::{CdpError, object::object},
 };
 
@@ -32,7 +32,7 @@ impl Mux {
         then: impl FnOnce(&mut Mux, Outcome) + Send + 'static,
     ) -> Ticket {
         let ticket = self.ticket();
-        self.hosted.insert(ticket, Box::new(then));
+        self.host_calls.insert(ticket, Box::new(then));
         ticket
     }
 
@@ -40,7 +40,7 @@ impl Mux {
     pub fn handle_answer(&mut self, ticket: Ticket, answer: Result<serde_json::Value, String>) {
         let result =
             answer.map(|result| serde_json::from_str(&result.to_string()).unwrap_or_default());
-        self.hosted
+        self.host_calls
             .remove(&ticket)
             .into_iter()
             .zip([result])
@@ -51,7 +51,7 @@ impl Mux {
     pub fn probe(&mut self) -> bool {
         let waits = self.upstream.awaits_chrome();
         if waits {
-            self.tell(None, "Browser.getVersion", object! {});
+            self.call_and_forget(None, "Browser.getVersion", object! {});
         }
         waits
     }
@@ -73,7 +73,7 @@ impl Mux {
 
     /// Has the extension read its files again.
     pub fn reload_extension(&mut self) {
-        self.tell(None, "Tabmux.reload", object! {});
+        self.call_and_forget(None, "Tabmux.reload", object! {});
     }
 
     /// Gets all cookies, or sets the given ones, in a lease's jar or with no lease in the shared jar.
@@ -110,22 +110,26 @@ impl Mux {
     pub fn seed_contexts(&mut self, lease: LeaseId, cookies: Box<RawValue>) {
         self.leases
             .entry(lease)
-            .and_modify(|lease| lease.seeds.push(cookies));
+            .and_modify(|lease| lease.initial_cookies.push(cookies));
     }
 
-    pub(crate) fn sow(&mut self, lease: LeaseId, context: &ContextId) -> Vec<JobId> {
-        let seeds = self
+    pub(crate) fn set_initial_cookies(
+        &mut self,
+        lease: LeaseId,
+        context: &ContextId,
+    ) -> Vec<JobId> {
+        let initial_cookies = self
             .leases
             .get(&lease)
-            .map(|lease| lease.seeds.clone())
+            .map(|lease| lease.initial_cookies.clone())
             .unwrap_or_default();
         let set = |cookies| {
-            self.tell(
+            self.call_and_forget(
                 None,
                 "Storage.setCookies",
                 object! {"cookies": cookies, "browserContextId": context},
             )
         };
-        seeds.into_iter().map(set).collect()
+        initial_cookies.into_iter().map(set).collect()
     }
 }

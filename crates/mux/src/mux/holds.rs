@@ -8,8 +8,8 @@ use std::{collections::BTreeSet, time::Duration};
 use crate::{
     Mux,
     ids::{CdpSessionId, TargetId},
-    sessions::{Helper, Role},
-    targets::Kind,
+    mux::sessions::{Helper, Role},
+    mux::targets::Kind,
     wire::object::{Object, object},
 };
 
@@ -64,7 +64,7 @@ impl Mux {
 
         let may_be_created = !owned && matches!(kind, Kind::Page | Kind::Other);
         let creations = if may_be_created {
-            self.clues.creating.clone()
+            self.ownership.creating.clone()
         } else {
             BTreeSet::new()
         };
@@ -87,7 +87,7 @@ impl Mux {
             .is_some_and(|target| target.kind == Kind::Page && target.twin.is_none());
         self.after(
             if unlinked {
-                self.clues.linking.clone()
+                self.ownership.linking.clone()
             } else {
                 BTreeSet::new()
             },
@@ -114,7 +114,7 @@ impl Mux {
                 if let Some(hold) = mux.hold_mut(&id) {
                     hold.decided = true;
                 }
-                mux.spoil_trace_if_others_show();
+                mux.invalidate_trace_if_others_show();
                 mux.release_if_free(&id);
                 then(mux);
             });
@@ -184,7 +184,7 @@ impl Mux {
                     .is_some_and(|target| target.kind == Kind::Page && target.owner().is_some());
                 if !needed && mux.helpers.contains_key(&watch) {
                     mux.forget_helper(&watch);
-                    mux.tell(
+                    mux.call_and_forget(
                         None,
                         "Target.detachFromTarget",
                         object! {"sessionId": watch},

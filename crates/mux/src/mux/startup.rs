@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use crate::{
     Action, Holding, HoldingKind, Jar, LeaseTerms, Mux,
-    commands::contexts::Context,
     ids::{CdpSessionId, ContextId, TargetId},
-    spares::SPARES,
-    tabs::BLANK,
-    targets::{Kind, Target},
+    mux::commands::contexts::Context,
+    mux::spares::SPARES,
+    mux::tabs::BLANK,
+    mux::targets::{Kind, Target},
     wire::object::{Object, object},
 };
 
@@ -41,7 +41,7 @@ impl Mux {
 
     /// Asks Chrome to exit, which flushes the profile to disk.
     pub fn close_browser(&mut self) {
-        self.tell(None, "Browser.close", object! {});
+        self.call_and_forget(None, "Browser.close", object! {});
     }
 
     /// Leaves Chrome running with nothing waiting on us.
@@ -49,14 +49,14 @@ impl Mux {
         self.stop_watching();
         self.set_shared_staging(false);
         if let Some(hub) = self.root.hub.take() {
-            self.tell(None, "Target.detachFromTarget", object! {"sessionId": hub});
+            self.call_and_forget(None, "Target.detachFromTarget", object! {"sessionId": hub});
         }
     }
 
     fn stop_watching(&mut self) {
         self.root.listening = false;
-        self.tell(None, "Target.setAutoAttach", auto_attach(false));
-        self.tell(
+        self.call_and_forget(None, "Target.setAutoAttach", auto_attach(false));
+        self.call_and_forget(
             None,
             "Target.setDiscoverTargets",
             object! {"discover": false},
@@ -91,9 +91,11 @@ impl Mux {
                         mux.root.hub = hub.ok().and_then(|hub| hub.get("sessionId"));
                         // The attach event just before this reply named the hub's own target.
                         let hub_target = mux.root.stale_hubs.pop();
-                        let discovering = mux.tell(None, "Target.setDiscoverTargets", discover);
-                        let attaching = (!mux.is_mine())
-                            .then(|| mux.tell(None, "Target.setAutoAttach", auto_attach(true)));
+                        let discovering =
+                            mux.call_and_forget(None, "Target.setDiscoverTargets", discover);
+                        let attaching = (!mux.is_mine()).then(|| {
+                            mux.call_and_forget(None, "Target.setAutoAttach", auto_attach(true))
+                        });
                         mux.after(attaching.into_iter().chain([discovering]), move |mux| {
                             mux.finish_start(hub_target)
                         });
@@ -111,7 +113,7 @@ impl Mux {
         } in holdings
         {
             if self.bridge.is_none() && [HoldingKind::Page, HoldingKind::Lent].contains(&kind) {
-                self.clues
+                self.ownership
                     .remembered
                     .insert(id.as_str().into(), (owner, kind == HoldingKind::Lent));
             } else if let Some(lease) = self.leases.get_mut(&owner)
@@ -134,7 +136,7 @@ impl Mux {
         // In the everyday Chrome, they are another program's.
         contexts.retain(|_| !self.is_mine());
         for context in contexts {
-            self.tell(
+            self.call_and_forget(
                 None,
                 "Target.disposeBrowserContext",
                 object! {"browserContextId": context},
@@ -145,7 +147,7 @@ impl Mux {
     fn finish_start(&mut self, hub_target: Option<TargetId>) {
         for target in std::mem::take(&mut self.root.stale_hubs) {
             if Some(&target) != hub_target.as_ref() && !self.is_mine() {
-                self.tell(
+                self.call_and_forget(
                     None,
                     "Target.detachFromTarget",
                     object! {"targetId": target},
@@ -166,10 +168,10 @@ impl Mux {
         for page in self.targets_where(|page| !self.settings.headed && is_stray(page)) {
             self.close_page(&page);
         }
-        for page in std::mem::take(&mut self.clues.remembered).into_keys() {
+        for page in std::mem::take(&mut self.ownership.remembered).into_keys() {
             self.actions.push_back(Action::Forget(page.to_string()));
         }
-        self.after(self.clues.linking.clone(), |mux| {
+        self.after(self.ownership.linking.clone(), |mux| {
             mux.add_lease(SPARES, LeaseTerms::new(Jar::Private));
             mux.root.started = true;
             mux.set_shared_staging(mux.shared_jar_in_use() && !mux.is_mine());

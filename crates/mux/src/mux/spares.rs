@@ -8,8 +8,8 @@ use std::time::Duration;
 use crate::{
     Action, HoldingKind, Jar, LeaseId, Mux,
     ids::{ContextId, JobId, TargetId},
-    tabs::BLANK,
-    targets::Kind,
+    mux::tabs::BLANK,
+    mux::targets::Kind,
     wire::object::object,
 };
 
@@ -20,17 +20,17 @@ pub(crate) const SPARES: LeaseId = LeaseId(-1);
 const QUIET: Duration = Duration::from_millis(150);
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
 /// A spare takes a renderer's memory, so one that nobody has wanted for this long is closed.
-const SHELF_LIFE: Duration = Duration::from_secs(300);
+const UNUSED_LIFETIME: Duration = Duration::from_secs(300);
 
 /// By jar: a tab in the shared one, and a context with a tab in it.
 #[derive(Default)]
 pub(crate) struct Spares {
-    shelves: [Shelf; 2],
+    pools: [Pool; 2],
     pub last_request: Duration,
 }
 
 #[derive(Default)]
-struct Shelf {
+struct Pool {
     /// When a spare was last asked for, until that is too long ago.
     wanted: Option<Duration>,
     making: Option<JobId>,
@@ -40,8 +40,8 @@ struct Shelf {
 }
 
 impl Mux {
-    fn shelf(&mut self, jar: Jar) -> &mut Shelf {
-        &mut self.spares.shelves[jar as usize]
+    fn pool(&mut self, jar: Jar) -> &mut Pool {
+        &mut self.spares.pools[jar as usize]
     }
 
     /// A client is about to need a tab in this kind of jar.
@@ -77,7 +77,7 @@ impl Mux {
     ) {
         let making = self.order(Jar::Private);
         self.after(making, move |mux| {
-            let ready = mux.shelf(Jar::Private).making.is_none();
+            let ready = mux.pool(Jar::Private).making.is_none();
             let context = mux.contexts_of(SPARES).pop().filter(|_| ready);
             then(mux, context);
         });
@@ -86,11 +86,11 @@ impl Mux {
     /// Gives the job to wait for, if a spare is on its way and not spoken for.
     fn order(&mut self, jar: Jar) -> Option<JobId> {
         self.note_demand(jar);
-        let (latest, shelf) = (self.now + LONGEST_DELAY, self.shelf(jar));
-        let making = shelf
+        let (latest, pool) = (self.now + LONGEST_DELAY, self.pool(jar));
+        let making = pool
             .making
-            .filter(|_| !std::mem::replace(&mut shelf.promised, true));
-        if !std::mem::replace(&mut shelf.refill_due, true) {
+            .filter(|_| !std::mem::replace(&mut pool.promised, true));
+        if !std::mem::replace(&mut pool.refill_due, true) {
             self.later(QUIET, move |mux| mux.refill_when_quiet(jar, latest));
         }
         making
@@ -129,41 +129,41 @@ impl Mux {
     pub(crate) fn discard_if_spare(&mut self, id: &TargetId) {
         if self.owned(SPARES, id).is_ok() {
             self.disown(id);
-            self.tell(None, "Target.closeTarget", object! {"targetId": id});
+            self.call_and_forget(None, "Target.closeTarget", object! {"targetId": id});
             self.actions.push_back(Action::Forget(id.to_string()));
         }
     }
 
     fn note_demand(&mut self, jar: Jar) {
         let now = self.now;
-        if self.shelf(jar).wanted.replace(now).is_none() {
-            self.later(SHELF_LIFE, move |mux| mux.expire(jar));
+        if self.pool(jar).wanted.replace(now).is_none() {
+            self.later(UNUSED_LIFETIME, move |mux| mux.expire(jar));
         }
     }
 
     fn expire(&mut self, jar: Jar) {
         let now = self.now;
-        let shelf = self.shelf(jar);
-        let left = shelf.wanted.map_or(Duration::ZERO, |wanted| {
-            (wanted + SHELF_LIFE).saturating_sub(now)
+        let pool = self.pool(jar);
+        let left = pool.wanted.map_or(Duration::ZERO, |wanted| {
+            (wanted + UNUSED_LIFETIME).saturating_sub(now)
         });
-        if !left.is_zero() || shelf.making.is_some() {
+        if !left.is_zero() || pool.making.is_some() {
             return self.later(left.max(QUIET), move |mux| mux.expire(jar));
         }
-        shelf.wanted = None;
-        self.clear_shelf(jar);
+        pool.wanted = None;
+        self.clear_pool(jar);
     }
 
     /// Frees the spares' memory. The next demand makes new ones.
     pub fn drop_spares(&mut self) {
         for jar in [Jar::Shared, Jar::Private] {
-            if self.shelf(jar).making.is_none() {
-                self.clear_shelf(jar);
+            if self.pool(jar).making.is_none() {
+                self.clear_pool(jar);
             }
         }
     }
 
-    fn clear_shelf(&mut self, jar: Jar) {
+    fn clear_pool(&mut self, jar: Jar) {
         match jar {
             Jar::Shared => self
                 .spare_tab(None)
@@ -182,12 +182,12 @@ impl Mux {
         let left = (self.spares.last_request + QUIET)
             .min(latest)
             .saturating_sub(self.now);
-        if !left.is_zero() || self.shelf(jar).making.is_some() {
+        if !left.is_zero() || self.pool(jar).making.is_some() {
             return self.later(left.max(QUIET / 10), move |mux| {
                 mux.refill_when_quiet(jar, latest)
             });
         }
-        self.shelf(jar).refill_due = false;
+        self.pool(jar).refill_due = false;
         self.refill(jar);
     }
 
@@ -196,14 +196,14 @@ impl Mux {
             Jar::Shared => self.spare_tab(None).is_some(),
             Jar::Private => !self.contexts_of(SPARES).is_empty(),
         };
-        if stocked || self.shelf(jar).making.is_some() {
+        if stocked || self.pool(jar).making.is_some() {
             return;
         }
         let job = self.begin_job();
-        self.shelf(jar).making = Some(job);
+        self.pool(jar).making = Some(job);
         let finish = move |mux: &mut Mux| {
-            let shelf = mux.shelf(jar);
-            (shelf.making, shelf.promised) = (None, false);
+            let pool = mux.pool(jar);
+            (pool.making, pool.promised) = (None, false);
             mux.finish_job(job);
         };
         if jar == Jar::Shared {

@@ -2,9 +2,9 @@
 
 use crate::{
     Action, ConnectionId, LeaseId, Mux, Request,
-    commands::Call,
-    connections::Caller,
     ids::TargetId,
+    mux::commands::Call,
+    mux::connections::Caller,
     wire::{
         CdpError,
         message::Message,

@@ -20,9 +20,9 @@ use std::{
 use crate::{
     Action, Holding, HoldingKind, LeaseId, Mux, address,
     ids::{JobId, TargetId},
-    sessions::{Helper, Role},
-    tabs,
-    targets::{Kind, Target},
+    mux::sessions::{Helper, Role},
+    mux::tabs,
+    mux::targets::{Kind, Target},
     wire::object::{Object, object},
 };
 
@@ -30,11 +30,11 @@ use crate::{
 const CLICK_WINDOW: Duration = Duration::from_secs(3);
 
 /// How long a tab lasts that is one more than its lease may have.
-const LAST_MOMENT: Duration = Duration::from_millis(500);
+const EXTRA_TAB_LIFETIME: Duration = Duration::from_millis(500);
 
 /// What may yet tell whose a target is.
 #[derive(Default)]
-pub(crate) struct Clues {
+pub(crate) struct PendingOwnership {
     /// `createTarget` calls in flight. Chrome announces a page before it says which call made it.
     pub creating: BTreeSet<JobId>,
     /// Tabs whose page is being looked up.
@@ -51,7 +51,7 @@ struct Click {
     at: Duration,
 }
 
-impl Clues {
+impl PendingOwnership {
     pub(crate) fn len(&self) -> usize {
         self.creating.len() + self.linking.len() + self.clicks.len() + self.remembered.len()
     }
@@ -60,12 +60,12 @@ impl Clues {
 impl Mux {
     /// Gives a new target to its lease, where that can be told at once.
     pub(crate) fn find_owner(&mut self, id: &TargetId) {
-        if let Some((lease, lent)) = self.clues.remembered.remove(id) {
+        if let Some((lease, lent)) = self.ownership.remembered.remove(id) {
             self.targets
                 .entry(id.clone())
                 .and_modify(|page| page.lent = lent);
             if self.leases.contains_key(&lease) {
-                return self.grant(id, lease);
+                return self.give_target(id, lease);
             }
             self.close_page(id);
             return self.actions.push_back(Action::Forget(id.to_string()));
@@ -91,8 +91,12 @@ impl Mux {
         };
         let leases = match (by_source.or_else(by_context), target.kind) {
             (Some(lease), _) => vec![lease],
-            (None, Kind::ServiceWorker) => self.visitors(target).into_iter().flatten().collect(),
-            (None, Kind::SharedWorker) => match self.visitors(target).as_slice() {
+            (None, Kind::ServiceWorker) => self
+                .owners_at_origin(target)
+                .into_iter()
+                .flatten()
+                .collect(),
+            (None, Kind::SharedWorker) => match self.owners_at_origin(target).as_slice() {
                 [Some(lease)] => vec![*lease],
                 _ => Vec::new(),
             },
@@ -100,7 +104,7 @@ impl Mux {
         };
         let opener = source(target).filter(|_| target.kind == Kind::Page);
         for lease in leases {
-            self.grant(id, lease);
+            self.give_target(id, lease);
         }
         opener
             .iter()
@@ -108,7 +112,7 @@ impl Mux {
     }
 
     /// Who has a document of the worker's origin in its context. `None` is the person.
-    fn visitors(&self, worker: &Target) -> Vec<Option<LeaseId>> {
+    fn owners_at_origin(&self, worker: &Target) -> Vec<Option<LeaseId>> {
         let documents = self
             .targets
             .values()
@@ -135,12 +139,12 @@ impl Mux {
         for worker in self.targets_where(|target| {
             target.kind == Kind::ServiceWorker && same_origin(target, document)
         }) {
-            self.grant(&worker, lease);
+            self.give_target(&worker, lease);
         }
     }
 
     /// Makes the target the lease's, with all that hangs on it, and tells the lease's clients.
-    pub(crate) fn grant(&mut self, id: &TargetId, lease: LeaseId) {
+    pub(crate) fn give_target(&mut self, id: &TargetId, lease: LeaseId) {
         let Some(target) = self.targets.get_mut(id) else {
             return;
         };
@@ -163,9 +167,9 @@ impl Mux {
         }
         // Chrome announces a tab before its page.
         if let Some(twin) = twin {
-            self.grant(&twin, lease);
+            self.give_target(&twin, lease);
         }
-        self.tell_discoverers_in(lease, id, "Target.targetCreated", &self.info_event(id));
+        self.emit_to_discoverers_in(lease, id, "Target.targetCreated", &self.info_event(id));
         if kind != Kind::Page || self.targets[id].watch.is_some() || self.is_mine() {
             self.watch(id);
         }
@@ -178,7 +182,7 @@ impl Mux {
             self.tap(&session, id);
             self.auto_attach(&session, id);
         }
-        self.spoil_trace_unless(lease);
+        self.invalidate_trace_unless(lease);
         self.share_service_workers(id);
         // What a lent tab has opened before is not lent with it.
         let follows =
@@ -186,9 +190,9 @@ impl Mux {
         for dependent in
             self.targets_where(|target| follows(target) && source(target).as_ref() == Some(id))
         {
-            self.grant(&dependent, lease);
+            self.give_target(&dependent, lease);
         }
-        self.check_whereabouts(id, &url);
+        self.check_bounds(id, &url);
         if kind == Kind::Page {
             if self.root.started
                 && self
@@ -198,7 +202,7 @@ impl Mux {
             {
                 // A popup that is closed while it is paused leaves its opener paused.
                 let page = id.clone();
-                self.later(LAST_MOMENT, move |mux| mux.close_page(&page));
+                self.later(EXTRA_TAB_LIFETIME, move |mux| mux.close_page(&page));
             }
             self.clear(lease);
         }
@@ -218,7 +222,7 @@ impl Mux {
         };
         if let Some(watch) = target.watch.clone() {
             if lease.ignores_certificate_errors {
-                self.tell(
+                self.call_and_forget(
                     Some(&watch),
                     "Security.setIgnoreCertificateErrors",
                     object! {"ignore": true},
@@ -226,7 +230,7 @@ impl Mux {
             }
             // A renderer may have died while no daemon ran. Chrome loads a background tab again; of another, this tells.
             if !self.root.started {
-                self.tell(Some(&watch), "Inspector.enable", object! {});
+                self.call_and_forget(Some(&watch), "Inspector.enable", object! {});
             }
             let id = id.clone();
             self.call(Some(&watch), "Page.enable", object! {}, move |mux, _| {
@@ -249,7 +253,7 @@ impl Mux {
                         },
                     );
                     mux.watch(&id);
-                    mux.check_whereabouts(&id, &mux.targets[&id].url());
+                    mux.check_bounds(&id, &mux.targets[&id].url());
                 }
                 _ => _ = mux.detach(&session),
             }
@@ -259,9 +263,9 @@ impl Mux {
     /// A tab's info does not name its page; auto-attaching below the tab does.
     pub(crate) fn link_tab(&mut self, tab: &TargetId) {
         let job = self.begin_job();
-        self.clues.linking.insert(job);
+        self.ownership.linking.insert(job);
         let finish = move |mux: &mut Mux| {
-            mux.clues.linking.remove(&job);
+            mux.ownership.linking.remove(&job);
             mux.finish_job(job);
         };
         let target = tab.clone();
@@ -306,7 +310,7 @@ impl Mux {
             .entry(tab.clone())
             .and_modify(|tab| tab.twin = Some(id));
         if let Some(lease) = owner {
-            self.grant(tab, lease);
+            self.give_target(tab, lease);
         }
     }
 
@@ -329,13 +333,13 @@ impl Mux {
         let (Some(lease), Some(url)) = (source.owner(), params.get::<String>("url")) else {
             return;
         };
-        self.clues.clicks.push_back(Click {
+        self.ownership.clicks.push_back(Click {
             lease,
             url,
             at: self.now,
         });
         self.later(CLICK_WINDOW, |mux| {
-            mux.clues
+            mux.ownership
                 .clicks
                 .retain(|click| click.at + CLICK_WINDOW > mux.now)
         });
@@ -362,17 +366,18 @@ impl Mux {
             return false;
         };
         let position = self
-            .clues
+            .ownership
             .clicks
             .iter()
             .position(|click| click.url == page.first_url);
-        let Some(click) = position.and_then(|position| self.clues.clicks.remove(position)) else {
+        let Some(click) = position.and_then(|position| self.ownership.clicks.remove(position))
+        else {
             return false;
         };
         if self.leases.contains_key(&click.lease) {
-            self.grant(id, click.lease);
+            self.give_target(id, click.lease);
         } else {
-            self.tell(None, "Target.closeTarget", object! {"targetId": id});
+            self.call_and_forget(None, "Target.closeTarget", object! {"targetId": id});
         }
         true
     }

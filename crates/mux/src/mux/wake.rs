@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use crate::{
     Mux,
-    commands::Call,
     ids::{CdpSessionId, TargetId},
+    mux::commands::Call,
     wire::{CdpError, object::object},
 };
 
@@ -31,11 +31,11 @@ impl Mux {
     }
 
     /// `Page.startScreencast` and `Page.stopScreencast`. A client that films a page is at work there.
-    pub(crate) fn film(&mut self, call: Call) -> Result<(), CdpError> {
-        let filming = call.method == "Page.startScreencast";
+    pub(crate) fn forward_screencast(&mut self, call: Call) -> Result<(), CdpError> {
+        let has_screencast = call.method == "Page.startScreencast";
         self.sessions
             .entry(call.caller.session.clone())
-            .and_modify(|session| session.filming = filming);
+            .and_modify(|session| session.has_screencast = has_screencast);
         self.forward(call)
     }
 
@@ -59,7 +59,7 @@ impl Mux {
         let Some(watch) = page.and_then(|page| page.watch.clone()) else {
             return;
         };
-        self.tell(
+        self.call_and_forget(
             Some(&watch),
             "Emulation.setFocusEmulationEnabled",
             object! {"enabled": true},
@@ -72,7 +72,7 @@ impl Mux {
     /// for pickers, still hears of it.
     fn intercept_file_pickers(&mut self, watch: &CdpSessionId, enabled: bool) {
         if self.settings.headed {
-            self.tell(
+            self.call_and_forget(
                 Some(watch),
                 "Page.setInterceptFileChooserDialog",
                 object! {"enabled": enabled},
@@ -107,15 +107,15 @@ impl Mux {
     }
 
     fn sleep_if_quiet(&mut self, id: TargetId) {
-        let filming = self
+        let has_screencast = self
             .sessions
             .iter()
-            .filter(|(_, session)| session.filming)
+            .filter(|(_, session)| session.has_screencast)
             .map(|(id, _)| id);
         let busy = self
             .upstream
             .busy_sessions()
-            .chain(filming)
+            .chain(has_screencast)
             .any(|session| self.page_of_session(session).as_ref() == Some(&id));
         let Some(page) = self.targets.get_mut(&id) else {
             return;
@@ -129,9 +129,9 @@ impl Mux {
         }
         page.awake = None;
         if let Some(watch) = page.watch.clone() {
-            self.tell(Some(&watch), "Page.stopScreencast", object! {});
+            self.call_and_forget(Some(&watch), "Page.stopScreencast", object! {});
             self.intercept_file_pickers(&watch, false);
-            self.tell(
+            self.call_and_forget(
                 Some(&watch),
                 "Emulation.setFocusEmulationEnabled",
                 object! {"enabled": false},

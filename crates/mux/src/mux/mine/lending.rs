@@ -3,8 +3,8 @@
 use crate::{
     Action, CloseReason, LeaseId, Mux, Ticket,
     ids::TargetId,
-    targets::{Kind, Target},
-    upstream::Outcome,
+    mux::targets::{Kind, Target},
+    mux::upstream::Outcome,
     wire::{
         CdpError,
         object::{Object, object},
@@ -22,7 +22,7 @@ impl Mux {
     pub fn claim(&mut self, lease: LeaseId, part: &str) -> Ticket {
         let (ticket, part) = (self.ticket(), part.to_lowercase());
         let finish = move |mux: &mut Mux, outcome: Outcome| {
-            mux.after(mux.clues.linking.clone(), move |mux| {
+            mux.after(mux.ownership.linking.clone(), move |mux| {
                 mux.answer_host(ticket, outcome)
             });
         };
@@ -75,7 +75,7 @@ impl Mux {
                         mux.targets
                             .entry(page.clone())
                             .and_modify(|page| page.lent = true);
-                        mux.grant(page, lease);
+                        mux.give_target(page, lease);
                     }
                     finish(mux, checked.map(|_| object! {}));
                 },
@@ -120,7 +120,7 @@ impl Mux {
         {
             self.take_back(&page);
         } else {
-            self.grant(&page, lease);
+            self.give_target(&page, lease);
         }
     }
 
@@ -128,14 +128,14 @@ impl Mux {
         if self.targets.get(page).is_some_and(|page| page.lent) {
             self.take_back(page);
         } else {
-            self.tell(None, "Target.closeTarget", object! {"targetId": page});
+            self.call_and_forget(None, "Target.closeTarget", object! {"targetId": page});
         }
     }
 
     /// Makes a page the person's. To its lease it looks closed.
     pub(crate) fn take_back(&mut self, page: &TargetId) {
         if self.bridge.is_some() {
-            self.tell(None, "Tabmux.release", object! {"targetId": page});
+            self.call_and_forget(None, "Tabmux.release", object! {"targetId": page});
             return;
         }
         let lease = self.targets.get(page).and_then(Target::owner);
@@ -163,7 +163,7 @@ impl Mux {
                 .for_each(|connection| self.close(connection, CloseReason::PageGone));
         }
         for id in &parts {
-            self.tell_discoverers(id, "Target.targetDestroyed", &object! {"targetId": id});
+            self.emit_to_discoverers(id, "Target.targetDestroyed", &object! {"targetId": id});
             self.sessions
                 .values_mut()
                 .for_each(|session| _ = session.auto_attached.remove(id));

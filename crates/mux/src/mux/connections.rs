@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 use crate::{
     Action, BadRequest, CloseReason, ConnectionId, LeaseId, Mux, Request,
     ids::{CdpSessionId, TargetId},
-    sessions::CdpSession,
-    tabs::NewTab,
-    upstream::Outcome,
+    mux::sessions::CdpSession,
+    mux::tabs::NewTab,
+    mux::upstream::Outcome,
     wire::{
         CdpError,
         message::{self, Message},

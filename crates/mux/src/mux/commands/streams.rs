@@ -9,7 +9,7 @@ use crate::{
 
 impl Mux {
     /// Lets `client` read the `stream` that a result or event on `source` names, if it names one.
-    pub(crate) fn lend_stream(
+    pub(crate) fn register_stream(
         &mut self,
         client: &CdpSessionId,
         source: &CdpSessionId,

@@ -4,7 +4,7 @@ use super::Call;
 use crate::{
     LeaseId, Mux, address,
     ids::TargetId,
-    tabs::{BLANK, NewTab},
+    mux::tabs::{BLANK, NewTab},
     wire::{CdpError, object::object},
 };
 
@@ -105,7 +105,7 @@ impl Mux {
             .filter_map(|(_, target)| target.watch.clone())
             .collect::<Vec<_>>()
         {
-            self.tell(Some(&watch), &call.method, object! {"ignore": ignore});
+            self.call_and_forget(Some(&watch), &call.method, object! {"ignore": ignore});
         }
         self.answer(&call, object! {})
     }

@@ -5,9 +5,9 @@ use super::Call;
 use crate::{
     LeaseId, Mux,
     ids::CdpSessionId,
-    spares::SPARES,
-    tabs::BLANK,
-    targets::Kind,
+    mux::spares::SPARES,
+    mux::tabs::BLANK,
+    mux::targets::Kind,
     wire::{CdpError, message::Message, object::object},
 };
 
@@ -18,7 +18,7 @@ pub(crate) struct Trace {
     source: CdpSessionId,
     lease: LeaseId,
     /// Somebody else had a tab while it ran.
-    spoiled: bool,
+    invalidated: bool,
     /// The client has been promised its data.
     released: bool,
 }
@@ -63,7 +63,7 @@ impl Mux {
             client: Some(client),
             source: source.clone(),
             lease,
-            spoiled: false,
+            invalidated: false,
             released: false,
         });
         self.call(
@@ -81,12 +81,12 @@ impl Mux {
 
     pub(crate) fn end_trace(&mut self, call: Call) -> Result<(), CdpError> {
         let trace = self.own_trace(&call)?;
-        trace.released = !trace.spoiled;
+        trace.released = !trace.invalidated;
         if trace.released {
             return self.forward_if_tracing(call);
         }
         let source = trace.source.clone();
-        self.tell(Some(&source), "Tracing.end", object! {});
+        self.call_and_forget(Some(&source), "Tracing.end", object! {});
         Err(CdpError::refused(format!(
             "the trace was discarded: somebody else opened a tab while it ran, and it would expose them. {NEXT_STEP}"
         )))
@@ -130,35 +130,37 @@ impl Mux {
         match (client, message.params().get::<String>("stream")) {
             (Some(client), _) if client == *source => self.pass_event(&client, message),
             (Some(client), _) => {
-                let params = self.lend_stream(&client, source, message.params());
+                let params = self.register_stream(&client, source, message.params());
                 self.emit(&client, message.method(), &params);
             }
             (None, Some(handle)) => {
-                _ = self.tell(Some(source), "IO.close", object! {"handle": handle})
+                _ = self.call_and_forget(Some(source), "IO.close", object! {"handle": handle})
             }
             (None, None) => {}
         }
     }
 
     /// Call when a lease is getting a tab.
-    pub(crate) fn spoil_trace_unless(&mut self, lease: LeaseId) {
+    pub(crate) fn invalidate_trace_unless(&mut self, lease: LeaseId) {
         if let Some(trace) = self
             .trace
             .as_mut()
             .filter(|trace| ![trace.lease, SPARES].contains(&lease))
         {
-            trace.spoiled = true;
+            trace.invalidated = true;
         }
     }
 
     /// Call when it is known that a page is no lease's, and when any page has moved.
-    pub(crate) fn spoil_trace_if_others_show(&mut self) {
+    pub(crate) fn invalidate_trace_if_others_show(&mut self) {
         if self
             .trace
             .as_ref()
             .is_some_and(|trace| self.shows_others(trace.lease))
         {
-            self.trace.iter_mut().for_each(|trace| trace.spoiled = true);
+            self.trace
+                .iter_mut()
+                .for_each(|trace| trace.invalidated = true);
         }
     }
 
@@ -172,7 +174,7 @@ impl Mux {
         {
             trace.client = None;
             let source = trace.source.clone();
-            self.tell(Some(&source), "Tracing.end", object! {});
+            self.call_and_forget(Some(&source), "Tracing.end", object! {});
         }
     }
 }

@@ -6,8 +6,8 @@ use std::{path::PathBuf, time::Duration};
 
 use crate::{
     Action, Delivery, LeaseId, Mux, Notice,
-    commands::Call,
     ids::{CdpSessionId, ContextId, JobId, TargetId},
+    mux::commands::Call,
     wire::{
         CdpError,
         object::{Object, object},
@@ -15,14 +15,14 @@ use crate::{
 };
 
 /// How long a download is remembered after its end, for events that trail it.
-const AFTERLIFE: Duration = Duration::from_secs(2);
+const KEEP_AFTER_END: Duration = Duration::from_secs(2);
 
 /// A host need not poll for notices, so beyond this many the oldest is dropped.
 const MAX_NOTICES: usize = 1024;
 
 /// What a session asked for with `setDownloadBehavior`.
 #[derive(Clone)]
-pub(crate) struct Wish {
+pub(crate) struct DownloadPreference {
     /// `None` is the shared jar.
     context: Option<ContextId>,
     /// Among a lease's sessions, the latest wish wins.
@@ -109,7 +109,7 @@ impl Mux {
             "downloadPath": self.settings.staging_dir.to_string_lossy(),
             "eventsEnabled": true,
         };
-        self.tell(None, "Browser.setDownloadBehavior", params)
+        self.call_and_forget(None, "Browser.setDownloadBehavior", params)
     }
 
     pub(crate) fn set_shared_staging(&mut self, on: bool) {
@@ -117,7 +117,7 @@ impl Mux {
         if on {
             self.stage_downloads(None);
         } else {
-            self.tell(
+            self.call_and_forget(
                 None,
                 "Browser.setDownloadBehavior",
                 object! {"behavior": "default", "eventsEnabled": true},
@@ -147,10 +147,10 @@ impl Mux {
             {
                 session.wants_download_events = events;
                 let live = |context: &ContextId| mux.contexts.contains_key(context);
-                session.download_wishes.retain(|wish| {
+                session.download_preferences.retain(|wish| {
                     wish.context != *context && wish.context.as_ref().is_none_or(live)
                 });
-                session.download_wishes.push(Wish {
+                session.download_preferences.push(DownloadPreference {
                     context: context.clone(),
                     order,
                     behavior,
@@ -195,7 +195,7 @@ impl Mux {
             .values()
             .filter(|session| session.lease == lease);
         let wish = wishes
-            .flat_map(|session| &session.download_wishes)
+            .flat_map(|session| &session.download_preferences)
             .filter(|wish| wish.context == context);
         let behavior = wish
             .max_by_key(|wish| wish.order)
@@ -250,9 +250,9 @@ impl Mux {
         }
         if matches!(download.behavior, Behavior::Deny) {
             let params = object! {"guid": guid, "browserContextId": download.context};
-            self.tell(None, "Browser.cancelDownload", params);
+            self.call_and_forget(None, "Browser.cancelDownload", params);
         }
-        self.tell_downloaders(&guid, "Browser.downloadWillBegin", &params);
+        self.emit_download_event(&guid, "Browser.downloadWillBegin", &params);
     }
 
     pub(crate) fn on_download_progress(&mut self, params: Object) {
@@ -276,7 +276,7 @@ impl Mux {
         let is_default = matches!(download.behavior, Behavior::Default);
         match (params.get::<String>("state").as_deref(), delivery) {
             (Some("inProgress"), _) => {
-                self.tell_downloaders(&guid, "Browser.downloadProgress", &params)
+                self.emit_download_event(&guid, "Browser.downloadProgress", &params)
             }
             // In the everyday Chrome a file is in the person's Downloads folder already, if Chrome has said where.
             (Some("completed"), _) if is_default && in_place && !linked => {
@@ -375,16 +375,16 @@ impl Mux {
                 &params.with("state", &state),
             );
         }
-        self.tell_downloaders(
+        self.emit_download_event(
             guid,
             "Browser.downloadProgress",
             &params.with("state", &state),
         );
         let guid = guid.to_owned();
-        self.later(AFTERLIFE, move |mux| _ = mux.downloads.remove(&guid));
+        self.later(KEEP_AFTER_END, move |mux| _ = mux.downloads.remove(&guid));
     }
 
-    fn tell_downloaders(&mut self, guid: &str, method: &str, params: &Object) {
+    fn emit_download_event(&mut self, guid: &str, method: &str, params: &Object) {
         let Some(lease) = self.downloads.get(guid).and_then(|download| download.lease) else {
             return;
         };

@@ -4,7 +4,7 @@ use super::Call;
 use crate::{
     LeaseId, Mux,
     ids::{CdpSessionId, JobId, TargetId},
-    targets::Kind,
+    mux::targets::Kind,
     wire::{
         CdpError,
         filter::Filter,

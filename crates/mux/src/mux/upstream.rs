@@ -7,8 +7,8 @@ use std::{
 
 use crate::{
     Action, Mux,
-    connections::Caller,
     ids::{CdpSessionId, JobId, TargetId},
+    mux::connections::Caller,
     wire::{
         CdpError,
         message::{self, Message},
@@ -111,7 +111,7 @@ impl Mux {
     }
 
     /// Calls a method whose outcome changes nothing here.
-    pub(crate) fn tell(
+    pub(crate) fn call_and_forget(
         &mut self,
         session: Option<&CdpSessionId>,
         method: &str,
@@ -173,7 +173,7 @@ impl Mux {
 
     /// Ends a session that [`Self::attach`] opened.
     pub(crate) fn detach(&mut self, session: &CdpSessionId) -> JobId {
-        self.tell(
+        self.call_and_forget(
             self.root.hub.clone().as_ref(),
             "Target.detachFromTarget",
             object! {"sessionId": session},

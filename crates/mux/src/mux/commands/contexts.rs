@@ -6,8 +6,8 @@ use super::Call;
 use crate::{
     Action, Holding, HoldingKind, Jar, LeaseId, Mux,
     ids::{CdpSessionId, ContextId, JobId},
-    spares::SPARES,
-    upstream::Outcome,
+    mux::spares::SPARES,
+    mux::upstream::Outcome,
     wire::{
         CdpError,
         object::{Object, object},
@@ -237,11 +237,11 @@ impl Mux {
             HoldingKind::Context,
             dies_with,
             move |mux, made| {
-                let sowing = made
+                let setting_cookies = made
                     .as_ref()
-                    .map(|id| mux.sow(call.caller.lease, id))
+                    .map(|id| mux.set_initial_cookies(call.caller.lease, id))
                     .unwrap_or_default();
-                mux.after(sowing, move |mux| {
+                mux.after(setting_cookies, move |mux| {
                     mux.reply(
                         &call.caller,
                         made.map(|id| object! {"browserContextId": id}),

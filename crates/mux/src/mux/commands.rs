@@ -9,13 +9,13 @@ mod interception;
 mod jar;
 mod pages;
 mod streams;
-pub(crate) mod tracing;
+pub(crate) mod traces;
 mod uploads;
 pub(crate) mod windows;
 
 use crate::{
     CloseReason, Mux,
-    connections::Caller,
+    mux::connections::Caller,
     wire::{
         CdpError,
         object::{Object, object},
@@ -35,7 +35,7 @@ impl Mux {
         if let Err(error) = self.require_renderer(&session, method) {
             return self.reply(&caller, Err(error));
         }
-        self.survey_active_tabs();
+        self.poll_active_tabs();
         self.wake(&session);
         self.relay(caller, Some(&session), method, params);
     }

@@ -11,8 +11,8 @@ use url::Url;
 use crate::{
     Action, LeaseId, Mux, address,
     ids::{CdpSessionId, TargetId},
-    tabs::BLANK,
-    targets::Kind,
+    mux::tabs::BLANK,
+    mux::targets::Kind,
     wire::{
         CdpError,
         object::{Object, object},
@@ -47,7 +47,7 @@ impl Mux {
     }
 
     pub fn handle_plugged(&mut self) {
-        self.tell(
+        self.call_and_forget(
             None,
             "Target.setDiscoverTargets",
             object! {"discover": true},
@@ -89,7 +89,7 @@ impl Mux {
     }
 
     /// A link, a script or the person can take a document anywhere, which we learn only afterwards.
-    pub(crate) fn check_whereabouts(&mut self, id: &TargetId, address: &str) {
+    pub(crate) fn check_bounds(&mut self, id: &TargetId, address: &str) {
         let Some(lease) = self
             .targets
             .get(id)
@@ -121,7 +121,7 @@ impl Mux {
         match (target.lent || host.is_none(), target.watch.clone()) {
             (true, _) => self.take_back(id),
             (false, Some(watch)) => {
-                _ = self.tell(Some(&watch), "Page.navigate", object! {"url": BLANK})
+                _ = self.call_and_forget(Some(&watch), "Page.navigate", object! {"url": BLANK})
             }
             (false, None) => {}
         }

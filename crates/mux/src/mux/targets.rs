@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, time::Duration};
 
 use crate::{
     Action, LeaseId, Mux,
-    commands::windows::Window,
-    holds::Hold,
     ids::{CdpSessionId, ContextId, JobId, TargetId},
+    mux::commands::windows::Window,
+    mux::holds::Hold,
     wire::{CdpError, object::Object},
 };
 
@@ -148,13 +148,17 @@ impl Mux {
                 target.info = info;
                 // Chrome does not tell of a tab's new address, and Puppeteer would take that tab for a page.
                 if target.kind != Kind::Tab {
-                    self.tell_discoverers(&id, "Target.targetInfoChanged", &self.info_event(&id));
+                    self.emit_to_discoverers(
+                        &id,
+                        "Target.targetInfoChanged",
+                        &self.info_event(&id),
+                    );
                 }
                 if moved {
-                    self.check_whereabouts(&id, &self.targets[&id].url());
+                    self.check_bounds(&id, &self.targets[&id].url());
                     self.check_spare(&id);
                     self.offer_for_adoption(id.clone());
-                    self.spoil_trace_if_others_show();
+                    self.invalidate_trace_if_others_show();
                     self.share_service_workers(&id);
                 }
             }
@@ -221,7 +225,7 @@ impl Mux {
         let Some(id) = params.get::<TargetId>("targetId") else {
             return;
         };
-        self.tell_discoverers(&id, "Target.targetDestroyed", params);
+        self.emit_to_discoverers(&id, "Target.targetDestroyed", params);
         let Some(target) = self.targets.remove(&id) else {
             return;
         };
@@ -238,7 +242,7 @@ impl Mux {
 
     pub(crate) fn on_target_crashed(&mut self, params: &Object) {
         if let Some(id) = params.get("targetId") {
-            self.tell_discoverers(&id, "Target.targetCrashed", params);
+            self.emit_to_discoverers(&id, "Target.targetCrashed", params);
             self.set_crashed(&id, true);
             self.discard_if_spare(&id);
         }
@@ -252,18 +256,18 @@ impl Mux {
         )
     }
 
-    pub(crate) fn tell_discoverers(&mut self, id: &TargetId, method: &str, params: &Object) {
+    pub(crate) fn emit_to_discoverers(&mut self, id: &TargetId, method: &str, params: &Object) {
         for lease in self
             .targets
             .get(id)
             .map(|target| target.leases.clone())
             .unwrap_or_default()
         {
-            self.tell_discoverers_in(lease, id, method, params);
+            self.emit_to_discoverers_in(lease, id, method, params);
         }
     }
 
-    pub(crate) fn tell_discoverers_in(
+    pub(crate) fn emit_to_discoverers_in(
         &mut self,
         lease: LeaseId,
         id: &TargetId,

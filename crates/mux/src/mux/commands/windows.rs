@@ -119,7 +119,7 @@ impl Mux {
         self.targets.get_mut(page)?.resized = true;
         // Zero leaves that measure as it is.
         let params = object! {"width": width.unwrap_or(0), "height": height.unwrap_or(0), "deviceScaleFactor": 0, "mobile": false};
-        Some(self.tell(Some(&watch), "Emulation.setDeviceMetricsOverride", params))
+        Some(self.call_and_forget(Some(&watch), "Emulation.setDeviceMetricsOverride", params))
     }
 
     pub(crate) fn emulate_size(&mut self, call: Call) -> Result<(), CdpError> {
@@ -139,7 +139,7 @@ impl Mux {
             page.resized = false;
             let watch = page.watch.clone();
             watch.iter().for_each(|watch| {
-                _ = self.tell(
+                _ = self.call_and_forget(
                     Some(watch),
                     "Emulation.clearDeviceMetricsOverride",
                     object! {},

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use url::Url;
 
-use crate::{Mux, address, ids::TargetId, tabs::BLANK, targets::Kind, wire::object::object};
+use crate::{
+    Mux, address, ids::TargetId, mux::tabs::BLANK, mux::targets::Kind, wire::object::object,
+};
 
 /// Time for any lease that did open the page to be found.
 const SETTLING: Duration = Duration::from_millis(300);
@@ -19,7 +21,7 @@ impl Mux {
             && !self.is_mine()
         {
             self.later(SETTLING, |mux| {
-                mux.after(mux.clues.creating.clone(), move |mux| mux.adopt(&id))
+                mux.after(mux.ownership.creating.clone(), move |mux| mux.adopt(&id))
             });
         }
     }
@@ -37,7 +39,7 @@ impl Mux {
             self.targets
                 .entry(id.clone())
                 .and_modify(|page| page.lent = true);
-            self.grant(id, lease);
+            self.give_target(id, lease);
             self.watch(id);
         }
     }
@@ -68,7 +70,7 @@ impl Mux {
             return true;
         }
         if let Some(watch) = page.watch.clone().filter(|_| is_own) {
-            self.tell(Some(&watch), "Page.navigate", object! {"url": BLANK});
+            self.call_and_forget(Some(&watch), "Page.navigate", object! {"url": BLANK});
         }
         is_own
     }

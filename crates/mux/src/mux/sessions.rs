@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     CloseReason, ConnectionId, LeaseId, Mux,
-    commands::discovery::AutoAttach,
-    downloads::Wish,
     ids::{CdpSessionId, JobId, TargetId},
-    mine::scrub::scrubbed,
-    targets::Kind,
+    mux::commands::discovery::AutoAttach,
+    mux::downloads::DownloadPreference,
+    mux::mine::scrub::scrubbed,
+    mux::targets::Kind,
     wire::{
         CdpError,
         filter::Filter,
@@ -32,12 +32,12 @@ pub(crate) struct CdpSession {
     /// The targets that the virtual root has auto-attached this session to.
     pub auto_attached: BTreeSet<TargetId>,
     /// What it asked of downloads, per context.
-    pub download_wishes: Vec<Wish>,
+    pub download_preferences: Vec<DownloadPreference>,
     pub wants_download_events: bool,
     /// Whether the client emulates a screen size on it.
     pub emulates_size: bool,
     /// Whether the client has a screencast running on it.
-    pub filming: bool,
+    pub has_screencast: bool,
     /// The params of `Fetch.enable` on a browser session.
     pub intercept: Option<Object>,
     /// The streams that a browser session may read: each one's session and handle in Chrome.
@@ -78,10 +78,10 @@ impl CdpSession {
             discover: None,
             auto_attach: None,
             auto_attached: BTreeSet::new(),
-            download_wishes: Vec::new(),
+            download_preferences: Vec::new(),
             wants_download_events: false,
             emulates_size: false,
-            filming: false,
+            has_screencast: false,
             intercept: None,
             streams: BTreeMap::new(),
         }
@@ -178,7 +178,7 @@ impl Mux {
         }
         for (source, handle) in session.streams.into_values() {
             if self.root.hub.as_ref() == Some(&source) {
-                self.tell(Some(&source), "IO.close", object! {"handle": handle});
+                self.call_and_forget(Some(&source), "IO.close", object! {"handle": handle});
             }
         }
         let dying = self
@@ -273,7 +273,7 @@ impl Mux {
             .get(&target)
             .is_some_and(|target| target.leases.is_empty() || target.kind == Kind::ServiceWorker)
         {
-            self.grant(&target, lease);
+            self.give_target(&target, lease);
         }
         let session = CdpSession::new(connection, lease, Some(parent.clone()), Some(target));
         self.sessions.insert(
@@ -319,10 +319,7 @@ impl Mux {
             (Role::Watch, "Page.frameNavigated") => {
                 let frame: Object = message.params().get("frame").unwrap_or_default();
                 if frame.get("id").as_ref() == Some(&target) {
-                    self.check_whereabouts(
-                        &target,
-                        &frame.get::<String>("url").unwrap_or_default(),
-                    );
+                    self.check_bounds(&target, &frame.get::<String>("url").unwrap_or_default());
                 }
                 self.explain_if_blocked(&target, &message.params());
             }
