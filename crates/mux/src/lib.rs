@@ -10,17 +10,19 @@
 mod action;
 mod address;
 mod bridge;
+mod capabilities;
 mod ids;
 mod mux;
 mod policy;
+mod settings;
 mod wire;
 
 pub use action::{Action, CloseReason, Delivery, Holding, HoldingKind, Notice};
 pub use ids::{ConnectionId, LeaseId};
+pub use mux::Mux;
 pub use mux::connections::Entry;
 pub use mux::fence::{Fence, Objection};
 pub use mux::host_calls::Ticket;
 pub use mux::leases::{Jar, LeaseTerms};
-pub use mux::mine::Way;
-pub use mux::{Mux, Settings};
+pub use settings::{Settings, Way};
 pub use wire::request::{BadRequest, MAX_REQUEST_BYTES, Request};

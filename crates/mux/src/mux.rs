@@ -23,15 +23,15 @@ pub(crate) mod wake;
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    path::PathBuf,
     time::Duration,
 };
 
 use bytes::BytesMut;
 
 use crate::{
-    Action, ConnectionId, Holding, LeaseId, LeaseTerms, Notice, Ticket, Way,
+    Action, ConnectionId, Holding, LeaseId, LeaseTerms, Notice, Settings, Ticket,
     bridge::Bridge,
+    capabilities::Capabilities,
     ids::{CdpSessionId, ContextId, TargetId},
     mux::commands::{contexts::Context, traces::Trace},
     mux::connections::Connection,
@@ -47,29 +47,10 @@ use crate::{
     wire::{message::Message, object::Object},
 };
 
-/// What the multiplexer must know about its browser and its daemon.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// Counts daemon runs. Each run uses its own request ids, since Chrome may still answer the last run's.
-    pub run: u32,
-    /// Whether a person can see the browser's windows.
-    pub headed: bool,
-    /// Whether minimising a window gives the keyboard back to the one that had it before.
-    pub minimising_returns_focus: bool,
-    /// The page that stays in front of the agents' tabs in a headed window, and belongs to no lease.
-    pub card_url: String,
-    /// Where Chrome puts downloads until they are delivered.
-    pub staging_dir: PathBuf,
-    /// The hosts and ports of tabmux's own pages, which leases may not open. An empty host is loopback, and
-    /// `*` is any IP address.
-    pub own_addresses: Vec<(String, u16)>,
-    /// Set if this is the person's everyday Chrome.
-    pub mine: Option<Way>,
-}
-
 /// One browser, as its leases see it.
 pub struct Mux {
     pub(crate) settings: Settings,
+    pub(crate) capabilities: Capabilities,
     pub(crate) now: Duration,
     pub(crate) actions: VecDeque<Action>,
     pub(crate) notices: VecDeque<Notice>,
@@ -102,9 +83,15 @@ impl Mux {
         leases: Vec<(LeaseId, LeaseTerms)>,
         holdings: Vec<Holding>,
     ) -> Self {
+        let capabilities = Capabilities::of(settings.mine);
         let mut mux = Self {
+            capabilities,
             upstream: Upstream::new(settings.run),
-            bridge: (settings.mine == Some(Way::Extension)).then(Bridge::default),
+            bridge: if capabilities.has_browser_session {
+                None
+            } else {
+                Some(Bridge::default())
+            },
             settings,
             now: Duration::ZERO,
             actions: VecDeque::new(),

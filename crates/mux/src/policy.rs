@@ -154,7 +154,11 @@ impl Mux {
     ) -> Result<(), CdpError> {
         let method = request.method.as_str();
         self.require_in_bounds(&caller.session, method)?;
-        let table = if self.is_mine() { mine::rule } else { rule };
+        let table = if self.capabilities.confines_leases {
+            mine::rule
+        } else {
+            rule
+        };
         match table(method, self.sessions[&caller.session].target.is_none()) {
             Rule::Local => self.forward_raw(caller, method, &request.params),
             Rule::Common => self.relay(caller, None, method, &request.params),

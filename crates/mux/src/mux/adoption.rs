@@ -18,7 +18,7 @@ impl Mux {
             .targets
             .get(&id)
             .is_some_and(|page| page.kind == Kind::Page && page.leases.is_empty())
-            && !self.is_mine()
+            && self.capabilities.adopts_tabs
         {
             self.later(SETTLING, |mux| {
                 mux.after(mux.ownership.creating.clone(), move |mux| mux.adopt(&id))
@@ -53,10 +53,9 @@ impl Mux {
     /// In a browser of ours: no lease keeps a tab that the person has taken to Chrome's settings, their files, or the
     /// dashboard. Gives whether the tab was such a one.
     pub(crate) fn withdraw_if_private(&mut self, id: &TargetId, address: &str) -> bool {
-        let page = self
-            .targets
-            .get(id)
-            .filter(|page| page.kind == Kind::Page && page.owner().is_some() && !self.is_mine());
+        let page = self.targets.get(id).filter(|page| {
+            page.kind == Kind::Page && page.owner().is_some() && !self.capabilities.confines_leases
+        });
         let (Some(page), Ok(url)) = (page, Url::parse(address)) else {
             return false;
         };

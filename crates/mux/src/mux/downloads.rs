@@ -240,7 +240,7 @@ impl Mux {
         download.name = params.get("suggestedFilename").unwrap_or_default();
         let is_staged = download.context.is_some() || self.root.stages_downloads;
         if is_staged
-            && self.settings.mine.is_none()
+            && self.capabilities.stages_downloads
             && let Some(delivery) = download.delivery(&guid, None)
         {
             if self.notices.len() == MAX_NOTICES {
@@ -270,7 +270,7 @@ impl Mux {
         if !download.began || !download.is_running() {
             return;
         }
-        let in_place = self.settings.mine.is_some();
+        let in_place = !self.capabilities.stages_downloads;
         let source = params.get::<PathBuf>("filePath").filter(|_| in_place);
         let delivery = download.delivery(&guid, source.clone());
         let is_default = matches!(download.behavior, Behavior::Default);
@@ -301,7 +301,7 @@ impl Mux {
 
     /// Cancels what an ending lease is still downloading, as Chrome does when its launcher closes it.
     pub(crate) fn cancel_downloads_of(&mut self, lease: LeaseId) {
-        if self.is_mine() {
+        if !self.capabilities.stages_downloads {
             return;
         }
         let mut doomed = Vec::new();

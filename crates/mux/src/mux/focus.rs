@@ -41,7 +41,7 @@ impl Mux {
                 && self.is_in(page, context)
                 && (persons || page.first_url == self.settings.card_url)
         });
-        if !covered && !self.is_mine() {
+        if !covered && self.capabilities.may_open_own_tabs {
             self.open_card(context.cloned());
         }
     }
@@ -63,7 +63,7 @@ impl Mux {
     /// Call before forwarding a command, which may open a popup.
     pub(crate) fn poll_active_tabs(&mut self) {
         if !self.settings.headed
-            || self.bridge.is_some()
+            || !self.capabilities.reports_active_tabs
             || self
                 .focus
                 .surveyed

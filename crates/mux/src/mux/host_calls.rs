@@ -58,7 +58,7 @@ impl Mux {
 
     /// Gets the shared jar's cookies: at least those that concern these sites.
     pub fn cookies_about(&mut self, sites: &[&str]) -> Ticket {
-        if self.bridge.is_none() {
+        if self.capabilities.lists_all_cookies {
             return self.cookies(None, None);
         }
         let ticket = self.ticket();

@@ -178,7 +178,10 @@ impl Mux {
     /// While no lease uses the shared jar, it behaves as in any Chrome.
     fn follow_shared_jar(&mut self) {
         let in_use = self.shared_jar_in_use();
-        if self.root.started && !self.is_mine() && in_use != self.root.stages_downloads {
+        if self.root.started
+            && self.capabilities.stages_downloads
+            && in_use != self.root.stages_downloads
+        {
             self.set_shared_staging(in_use);
             if !in_use {
                 self.call_and_forget(None, "Browser.resetPermissions", object! {});

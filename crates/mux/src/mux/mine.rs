@@ -21,20 +21,7 @@ use crate::{
 
 const REATTACH_AFTER: Duration = Duration::from_secs(1);
 
-/// How the everyday Chrome is reached.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Way {
-    Extension,
-    /// The switch at chrome://inspect/#remote-debugging.
-    Inspect,
-}
-
 impl Mux {
-    pub(crate) fn is_mine(&self) -> bool {
-        self.settings.mine.is_some()
-    }
-
     /// The extension has gone, perhaps for a moment. Calls made from now on wait for [`Self::handle_plugged`].
     pub fn handle_unplugged(&mut self) {
         self.bridge.iter_mut().for_each(|bridge| bridge.unplug());
@@ -93,7 +80,7 @@ impl Mux {
         let Some(lease) = self
             .targets
             .get(id)
-            .filter(|target| self.is_mine() && target.shows_document())
+            .filter(|target| self.capabilities.confines_leases && target.shows_document())
             .and_then(|it| it.owner())
         else {
             return;
@@ -137,7 +124,7 @@ impl Mux {
         session: &CdpSessionId,
         method: &str,
     ) -> Result<(), CdpError> {
-        if !self.is_mine() {
+        if !self.capabilities.confines_leases {
             return Ok(());
         }
         let own = self.sessions[session]

@@ -74,11 +74,15 @@ impl Mux {
             return;
         };
         match target.kind {
-            Kind::Tab if !self.is_mine() => return self.link_tab(id),
-            Kind::Tab | Kind::ServiceWorker | Kind::SharedWorker if self.is_mine() => return,
+            Kind::Tab if self.capabilities.auto_attaches_root => return self.link_tab(id),
+            Kind::Tab | Kind::ServiceWorker | Kind::SharedWorker
+                if self.capabilities.confines_leases =>
+            {
+                return;
+            }
             // The extension says whose each page is.
-            Kind::Page if self.bridge.is_some() => return,
-            Kind::Page if self.is_mine() && source(target).is_none() => {
+            Kind::Page if self.capabilities.assigns_tabs => return,
+            Kind::Page if !self.capabilities.auto_attaches_root && source(target).is_none() => {
                 self.match_click(id);
                 return;
             }
@@ -129,7 +133,7 @@ impl Mux {
         let Some(document) = self
             .targets
             .get(id)
-            .filter(|target| target.shows_document() && !self.is_mine())
+            .filter(|target| target.shows_document() && !self.capabilities.confines_leases)
         else {
             return;
         };
@@ -153,7 +157,10 @@ impl Mux {
             return;
         }
         let (kind, twin, lent, url) = (target.kind, target.twin.clone(), target.lent, target.url());
-        if kind == Kind::Page && self.is_shared(&self.targets[id]) && self.bridge.is_none() {
+        if kind == Kind::Page
+            && self.is_shared(&self.targets[id])
+            && !self.capabilities.assigns_tabs
+        {
             let holding = Holding {
                 id: id.to_string(),
                 kind: if lent {
@@ -170,10 +177,13 @@ impl Mux {
             self.give_target(&twin, lease);
         }
         self.emit_to_discoverers_in(lease, id, "Target.targetCreated", &self.info_event(id));
-        if kind != Kind::Page || self.targets[id].watch.is_some() || self.is_mine() {
+        if kind != Kind::Page
+            || self.targets[id].watch.is_some()
+            || !self.capabilities.auto_attaches_root
+        {
             self.watch(id);
         }
-        if kind == Kind::Page && self.is_mine() {
+        if kind == Kind::Page && !self.capabilities.auto_attaches_root {
             self.link_own_tab(id);
         }
         for session in
@@ -315,7 +325,7 @@ impl Mux {
     }
 
     pub(crate) fn on_navigation_request(&mut self, source: &TargetId, params: &Object) {
-        if self.bridge.is_some()
+        if self.capabilities.assigns_tabs
             || !matches!(
                 params.get::<String>("disposition").as_deref(),
                 Some("newTab" | "newWindow")

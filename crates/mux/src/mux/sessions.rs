@@ -130,7 +130,7 @@ impl Mux {
                 };
                 let mut info = found.info.clone();
                 // Puppeteer finds a popup by its address, and counts on its tab having none yet. Here we are late.
-                if found.kind == Kind::Tab && mux.is_mine() {
+                if found.kind == Kind::Tab && !mux.capabilities.auto_attaches_root {
                     info.set("url", &"");
                 }
                 let session = CdpSession::new(
@@ -251,7 +251,12 @@ impl Mux {
             method if method.starts_with("Tracing.") => return self.on_trace_event(&id, message),
             _ => {}
         }
-        match self.settings.mine.and_then(|_| scrubbed(&message)) {
+        let without_cookies = if self.capabilities.confines_leases {
+            scrubbed(&message)
+        } else {
+            None
+        };
+        match without_cookies {
             Some(params) => self.emit(&id, message.method(), &params),
             None => self.pass_event(&id, message),
         }

@@ -46,7 +46,7 @@ impl Mux {
 
     /// A client is about to need a tab in this kind of jar.
     pub fn expect_client(&mut self, jar: Jar) {
-        if !self.is_mine() {
+        if self.capabilities.may_open_own_tabs {
             self.note_demand(jar);
             self.refill(jar);
         }

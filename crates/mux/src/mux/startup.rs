@@ -93,7 +93,7 @@ impl Mux {
                         let hub_target = mux.root.stale_hubs.pop();
                         let discovering =
                             mux.call_and_forget(None, "Target.setDiscoverTargets", discover);
-                        let attaching = (!mux.is_mine()).then(|| {
+                        let attaching = (mux.capabilities.auto_attaches_root).then(|| {
                             mux.call_and_forget(None, "Target.setAutoAttach", auto_attach(true))
                         });
                         mux.after(attaching.into_iter().chain([discovering]), move |mux| {
@@ -112,7 +112,9 @@ impl Mux {
             lease: owner,
         } in holdings
         {
-            if self.bridge.is_none() && [HoldingKind::Page, HoldingKind::Lent].contains(&kind) {
+            if !self.capabilities.assigns_tabs
+                && [HoldingKind::Page, HoldingKind::Lent].contains(&kind)
+            {
                 self.ownership
                     .remembered
                     .insert(id.as_str().into(), (owner, kind == HoldingKind::Lent));
@@ -134,7 +136,7 @@ impl Mux {
             }
         }
         // In the everyday Chrome, they are another program's.
-        contexts.retain(|_| !self.is_mine());
+        contexts.retain(|_| self.capabilities.may_remove_leftovers);
         for context in contexts {
             self.call_and_forget(
                 None,
@@ -146,7 +148,7 @@ impl Mux {
 
     fn finish_start(&mut self, hub_target: Option<TargetId>) {
         for target in std::mem::take(&mut self.root.stale_hubs) {
-            if Some(&target) != hub_target.as_ref() && !self.is_mine() {
+            if Some(&target) != hub_target.as_ref() && self.capabilities.may_remove_leftovers {
                 self.call_and_forget(
                     None,
                     "Target.detachFromTarget",
@@ -155,7 +157,9 @@ impl Mux {
             }
         }
         for page in self.targets_where(|page| {
-            self.is_mine() && page.kind == Kind::Page && page.owner().is_some()
+            !self.capabilities.auto_attaches_root
+                && page.kind == Kind::Page
+                && page.owner().is_some()
         }) {
             self.link_own_tab(&page);
         }
@@ -174,7 +178,7 @@ impl Mux {
         self.after(self.ownership.linking.clone(), |mux| {
             mux.add_lease(SPARES, LeaseTerms::new(Jar::Private));
             mux.root.started = true;
-            mux.set_shared_staging(mux.shared_jar_in_use() && !mux.is_mine());
+            mux.set_shared_staging(mux.shared_jar_in_use() && mux.capabilities.stages_downloads);
             mux.actions.push_back(Action::Started);
         });
     }

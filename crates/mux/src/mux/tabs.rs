@@ -62,7 +62,9 @@ impl Mux {
         };
         self.in_context(lease, context, move |mux, context| match context {
             Err(error) => then(mux, Err(error)),
-            Ok(context) if url != BLANK || !options.is_empty() || mux.is_mine() => {
+            Ok(context)
+                if url != BLANK || !options.is_empty() || !mux.capabilities.may_open_own_tabs =>
+            {
                 mux.create_tab(lease, &url, context, options, then)
             }
             Ok(context) => mux.take_spare_tab(context.clone(), move |mux, spare| match spare {
@@ -111,7 +113,7 @@ impl Mux {
         if self
             .targets
             .get(&page)
-            .is_some_and(|page| page.watch.is_none() && !self.is_mine())
+            .is_some_and(|page| page.watch.is_none() && self.capabilities.auto_attaches_root)
         {
             self.watch(&page);
         }

@@ -179,7 +179,7 @@ impl Mux {
             _ => Kind::Other,
         };
         // Chrome lists what exists at the start in no order.
-        let ordered = self.root.started || self.bridge.is_some();
+        let ordered = self.root.started || self.capabilities.lists_targets_in_order;
         let target = Target {
             kind,
             context: info.get("browserContextId"),

@@ -60,10 +60,10 @@ impl Mux {
     pub(crate) fn close_target(&mut self, call: Call) -> Result<(), CdpError> {
         let target: TargetId = call.params.required("targetId")?;
         self.owned(call.caller.lease, &target)?;
-        if let Some(page) = self
-            .page_of(&target)
-            .filter(|page| self.is_mine() && self.targets.get(page).is_some_and(|page| page.lent))
-        {
+        if let Some(page) = self.page_of(&target).filter(|page| {
+            self.capabilities.confines_leases
+                && self.targets.get(page).is_some_and(|page| page.lent)
+        }) {
             self.take_back(&page);
             return self.answer(&call, object! {"success": true});
         }
@@ -111,7 +111,7 @@ impl Mux {
     }
 
     pub(crate) fn check_address(&mut self, lease: LeaseId, url: &str) -> Result<(), CdpError> {
-        if self.is_mine() {
+        if self.capabilities.confines_leases {
             return self
                 .objection_in_mine(lease, url)
                 .map_or(Ok(()), |why| Err(CdpError::refused(why)));

@@ -27,7 +27,7 @@ impl Mux {
         fill: impl FnOnce(Object, &Vec<String>) -> Object + Send + 'static,
     ) -> Result<(), CdpError> {
         let lease = call.caller.lease;
-        if !paths.is_empty() && self.is_mine() {
+        if !paths.is_empty() && self.capabilities.confines_leases {
             return Err(CdpError::refused("in `mine` no file is read by its path"));
         }
         if paths.is_empty() || !self.is_linked(lease) {

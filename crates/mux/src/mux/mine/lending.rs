@@ -31,7 +31,7 @@ impl Mux {
             .any(|(_, page)| page.lent && matches(page, &part))
         {
             finish(self, Ok(object! {}));
-        } else if self.bridge.is_some() {
+        } else if self.capabilities.assigns_tabs {
             self.call(
                 None,
                 "Tabmux.find",
@@ -93,7 +93,11 @@ impl Mux {
 
     /// Adds what the extension must know of the lease that a tab is for.
     pub(crate) fn for_lease(&self, id: LeaseId, params: Object) -> Object {
-        match self.leases.get(&id).filter(|_| self.bridge.is_some()) {
+        match self
+            .leases
+            .get(&id)
+            .filter(|_| self.capabilities.assigns_tabs)
+        {
             Some(lease) => params
                 .with("lease", &id.0)
                 .with("title", &lease.terms.title),
@@ -134,7 +138,7 @@ impl Mux {
 
     /// Makes a page the person's. To its lease it looks closed.
     pub(crate) fn take_back(&mut self, page: &TargetId) {
-        if self.bridge.is_some() {
+        if self.capabilities.assigns_tabs {
             self.call_and_forget(None, "Tabmux.release", object! {"targetId": page});
             return;
         }
