@@ -14,6 +14,7 @@ use bytes::{Bytes, BytesMut};
 
 use self::{tabs::RealSession, views::View};
 use crate::{
+    ExtensionMethod,
     ids::CdpSessionId,
     mux::upstream::Outcome,
     wire::{
@@ -56,7 +57,7 @@ impl Bridge {
             "Target.setDiscoverTargets" if named.get("discover") == Some(true) => {
                 return self.to_extension.push_back(message::command(
                     id,
-                    "Tabmux.sync",
+                    ExtensionMethod::Sync.name(),
                     b"{}",
                     None,
                 ));

@@ -11,13 +11,18 @@ mod action;
 mod address;
 mod bridge;
 mod capabilities;
+mod extension;
 mod ids;
 mod mux;
 mod policy;
 mod settings;
+#[cfg(test)]
+mod test_support;
 mod wire;
 
 pub use action::{Action, CloseReason, Delivery, Holding, HoldingKind, Notice};
+#[doc(hidden)]
+pub use extension::ExtensionMethod;
 pub use ids::{ConnectionId, LeaseId};
 pub use mux::Mux;
 pub use mux::connections::Entry;

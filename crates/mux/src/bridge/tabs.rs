@@ -2,6 +2,7 @@
 
 use super::{Bridge, NO_REPLY};
 use crate::{
+    ExtensionMethod,
     ids::CdpSessionId,
     wire::{
         message::Message,
@@ -66,13 +67,15 @@ impl Bridge {
         let tab = params
             .get::<CdpSessionId>("targetId")
             .filter(|tab| self.reals.contains_key(tab));
-        match (message.method(), tab) {
-            ("Tabmux.tabs", _) => self.reconcile(params.get("tabs").unwrap_or_default()),
-            ("Tabmux.tab", _) => self.add_tab(&params),
-            ("Tabmux.gone", Some(tab)) => self.remove(&tab),
-            ("Tabmux.moved", Some(tab)) => self.update(&tab, &params),
-            ("Tabmux.attached", Some(tab)) => self.start_afresh(&tab),
-            ("Tabmux.detached", Some(tab)) => {
+        match (ExtensionMethod::parse(message.method()), tab) {
+            (Some(ExtensionMethod::Tabs), _) => {
+                self.reconcile(params.get("tabs").unwrap_or_default())
+            }
+            (Some(ExtensionMethod::Tab), _) => self.add_tab(&params),
+            (Some(ExtensionMethod::Gone), Some(tab)) => self.remove(&tab),
+            (Some(ExtensionMethod::Moved), Some(tab)) => self.update(&tab, &params),
+            (Some(ExtensionMethod::Attached), Some(tab)) => self.start_afresh(&tab),
+            (Some(ExtensionMethod::Detached), Some(tab)) => {
                 self.reals
                     .entry(tab)
                     .and_modify(|real| real.attached = false);
@@ -105,7 +108,7 @@ impl Bridge {
             );
         }
         self.reals.insert(id, real);
-        self.emit(None, "Tabmux.granted", described);
+        self.emit(None, ExtensionMethod::Granted.name(), described);
     }
 
     /// The extension has connected, and these are all its tabs.
@@ -187,7 +190,7 @@ impl Bridge {
         self.send_to_extension(
             NO_REPLY,
             None,
-            "Tabmux.attach",
+            ExtensionMethod::Attach.name(),
             &object! {"targetId": tab, "settings": settings}.to_vec(),
         );
     }

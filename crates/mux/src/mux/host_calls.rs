@@ -3,7 +3,7 @@
 use serde_json::value::RawValue;
 
 use crate::{
-    Action, LeaseId, Mux,
+    Action, ExtensionMethod, LeaseId, Mux,
     ids::{ContextId, JobId},
     mux::upstream::Outcome,
     wire::{CdpError, object::object},
@@ -64,7 +64,7 @@ impl Mux {
         let ticket = self.ticket();
         self.call(
             None,
-            "Tabmux.cookies",
+            ExtensionMethod::Cookies.name(),
             object! {"sites": sites},
             move |mux, outcome| mux.answer_host(ticket, outcome),
         );
@@ -73,7 +73,7 @@ impl Mux {
 
     /// Has the extension read its files again.
     pub fn reload_extension(&mut self) {
-        self.call_and_forget(None, "Tabmux.reload", object! {});
+        self.call_and_forget(None, ExtensionMethod::Reload.name(), object! {});
     }
 
     /// Gets all cookies, or sets the given ones, in a lease's jar or with no lease in the shared jar.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use url::Url;
 
 use crate::{
-    Action, LeaseId, Mux, address,
+    Action, ExtensionMethod, LeaseId, Mux, address,
     ids::{CdpSessionId, TargetId},
     mux::tabs::BLANK,
     mux::targets::Kind,
@@ -42,10 +42,13 @@ impl Mux {
     }
 
     pub(crate) fn on_extension_event(&mut self, method: &str, params: &Object) {
-        match (method, params.get::<CdpSessionId>("targetId")) {
-            ("Tabmux.granted", _) => self.on_granted(params),
-            ("Tabmux.dismissed", _) => self.actions.push_back(Action::Dismissed),
-            ("Tabmux.detached", Some(tab)) if params.get("retry") == Some(true) => {
+        match (
+            ExtensionMethod::parse(method),
+            params.get::<CdpSessionId>("targetId"),
+        ) {
+            (Some(ExtensionMethod::Granted), _) => self.on_granted(params),
+            (Some(ExtensionMethod::Dismissed), _) => self.actions.push_back(Action::Dismissed),
+            (Some(ExtensionMethod::Detached), Some(tab)) if params.get("retry") == Some(true) => {
                 self.later(REATTACH_AFTER, move |mux| {
                     mux.bridge
                         .iter_mut()

@@ -1,7 +1,7 @@
 //! The person's tabs that a lease gets to use: claimed, or dragged into its group. They are given back, never closed.
 
 use crate::{
-    Action, CloseReason, LeaseId, Mux, Ticket,
+    Action, CloseReason, ExtensionMethod, LeaseId, Mux, Ticket,
     ids::TargetId,
     mux::targets::{Kind, Target},
     mux::upstream::Outcome,
@@ -34,7 +34,7 @@ impl Mux {
         } else if self.capabilities.assigns_tabs {
             self.call(
                 None,
-                "Tabmux.find",
+                ExtensionMethod::Find.name(),
                 object! {"part": part},
                 move |mux, found| match found
                     .and_then(|found| mux.check_claim(lease, found.get("url")))
@@ -42,7 +42,7 @@ impl Mux {
                     Ok(url) => {
                         _ = mux.call(
                             None,
-                            "Tabmux.claim",
+                            ExtensionMethod::Claim.name(),
                             mux.for_lease(lease, object! {"part": part, "url": url}),
                             finish,
                         )
@@ -139,7 +139,11 @@ impl Mux {
     /// Makes a page the person's. To its lease it looks closed.
     pub(crate) fn take_back(&mut self, page: &TargetId) {
         if self.capabilities.assigns_tabs {
-            self.call_and_forget(None, "Tabmux.release", object! {"targetId": page});
+            self.call_and_forget(
+                None,
+                ExtensionMethod::Release.name(),
+                object! {"targetId": page},
+            );
             return;
         }
         let lease = self.targets.get(page).and_then(Target::owner);
