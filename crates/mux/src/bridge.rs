@@ -5,20 +5,20 @@
 //! state is on this side, so that it outlives the extension's service worker.
 
 mod settings;
+mod tables;
 mod tabs;
 mod views;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use bytes::{Bytes, BytesMut};
 
-use self::{tabs::RealSession, views::View};
+use self::tables::{RealSessions, Views};
 use crate::{
-    ExtensionMethod,
+    extension::ExtensionMethod,
     ids::CdpSessionId,
-    mux::upstream::Outcome,
     wire::{
-        CdpError,
+        CdpError, Outcome,
         message::{self, Message},
         object::{Object, object},
     },
@@ -30,14 +30,12 @@ const HUB: &str = "B0000000000000000000000000000000";
 
 #[derive(Default)]
 pub(crate) struct Bridge {
-    /// A tab's is known by its page's target id, and a frame's or worker's by Chrome's session id.
-    reals: BTreeMap<CdpSessionId, RealSession>,
-    views: BTreeMap<CdpSessionId, View>,
-    serial: u64,
-    /// While the extension is away, what waits for its return.
+    reals: RealSessions,
+    views: Views,
+    /// While the extension is away, the calls that wait for its return.
     held: Option<Vec<Vec<u8>>>,
-    pub to_mux: VecDeque<BytesMut>,
-    pub to_extension: VecDeque<Vec<u8>>,
+    to_mux: VecDeque<BytesMut>,
+    to_extension: VecDeque<Vec<u8>>,
 }
 
 impl Bridge {
@@ -49,58 +47,79 @@ impl Bridge {
         method: &str,
         params: &[u8],
     ) {
-        if let Some(view) = session.filter(|session| session.as_str() != HUB) {
-            return self.command_on_view(id, view, method, params);
+        match session {
+            Some(view) if view.as_str() != HUB => self.command_on_view(id, view, method, params),
+            _ => self.command_on_browser(id, method, params),
         }
-        let named: Object = serde_json::from_slice(params).unwrap_or_default();
-        let outcome = match method {
-            "Target.setDiscoverTargets" if named.get("discover") == Some(true) => {
-                return self.to_extension.push_back(message::command(
-                    id,
-                    ExtensionMethod::Sync.name(),
-                    b"{}",
-                    None,
-                ));
-            }
-            "Target.setDiscoverTargets" | "Target.setAutoAttach" | "Target.getBrowserContexts" => {
-                Ok(object! {})
-            }
-            "Browser.setDownloadBehavior" => Ok(object! {}),
-            "Target.attachToBrowserTarget" => Ok(object! {"sessionId": HUB}),
-            "Target.attachToTarget" => self.attach(&named),
-            "Target.detachFromTarget" => named.required("sessionId").map(|view| self.detach(&view)),
-            "Target.getTargetInfo" => self
-                .find(&named)
-                .map(|(real, on_tab)| object! {"targetInfo": self.reals[&real].info(on_tab)}),
-            "Target.closeTarget" => match self.find(&named) {
-                Ok((real, _)) => {
-                    return self.send_to_extension(
-                        id,
-                        None,
-                        method,
-                        &object! {"targetId": real}.to_vec(),
-                    );
-                }
-                Err(error) => Err(error),
-            },
-            _ => return self.send_to_extension(id, None, method, params),
-        };
-        self.answer(id, outcome);
     }
 
     /// Takes a message from the extension. Gives it back if it is for the multiplexer as it stands.
     pub(crate) fn receive(&mut self, message: Message) -> Option<Message> {
-        match message.session().map(CdpSessionId::from) {
-            Some(real) => self.on_event(&real, message),
-            None if self.on_extension_message(&message) => return Some(message),
-            None => {}
+        if let Some(real) = message.session() {
+            self.on_event(&real.into(), message);
+            return None;
+        }
+        if message.id().is_some() || self.on_extension_event(&message) {
+            return Some(message);
         }
         None
+    }
+
+    /// The next message that Chrome would have sent.
+    pub(crate) fn poll_for_mux(&mut self) -> Option<BytesMut> {
+        self.to_mux.pop_front()
+    }
+
+    pub(crate) fn poll_for_extension(&mut self) -> Option<Vec<u8>> {
+        self.to_extension.pop_front()
     }
 
     pub(crate) fn unplug(&mut self) {
         self.to_extension.clear();
         self.held = Some(Vec::new());
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.reals.len() + self.views.len()
+    }
+
+    fn command_on_browser(&mut self, id: i32, method: &str, raw_params: &[u8]) {
+        let params = Object::parse_or_empty(raw_params);
+        match method {
+            // This is what ends the holding of calls, so it is not held itself.
+            "Target.setDiscoverTargets" if params.get("discover") == Some(true) => {
+                let sync = message::command(id, ExtensionMethod::Sync.name(), b"{}", None);
+                self.to_extension.push_back(sync);
+            }
+            "Target.setDiscoverTargets"
+            | "Target.setAutoAttach"
+            | "Target.getBrowserContexts"
+            | "Browser.setDownloadBehavior" => self.answer(id, Ok(object! {})),
+            "Target.attachToBrowserTarget" => self.answer(id, Ok(object! {"sessionId": HUB})),
+            "Target.attachToTarget" => {
+                let outcome = self.attach(&params);
+                self.answer(id, outcome);
+            }
+            "Target.detachFromTarget" => {
+                let outcome = self.detach_named(&params);
+                self.answer(id, outcome);
+            }
+            "Target.getTargetInfo" => self.answer(id, self.target_info(&params)),
+            "Target.closeTarget" => match self.reals.find(&params) {
+                Ok((real, _)) => {
+                    let params = object! {"targetId": real};
+                    self.send_to_extension(id, None, method, &params.to_vec());
+                }
+                Err(error) => self.answer(id, Err(error)),
+            },
+            _ => self.send_to_extension(id, None, method, raw_params),
+        }
+    }
+
+    fn target_info(&self, params: &Object) -> Outcome {
+        let (id, level) = self.reals.find(params)?;
+        let real = self.reals.get(&id).ok_or_else(CdpError::no_target)?;
+        Ok(object! {"targetInfo": real.info(level)})
     }
 
     fn send_to_extension(
@@ -110,10 +129,7 @@ impl Bridge {
         method: &str,
         params: &[u8],
     ) {
-        let address = real.map(|real| match self.tab_of(real) {
-            tab if tab == real => real.clone(),
-            tab => format!("{tab}/{real}").as_str().into(),
-        });
+        let address = real.map(|real| self.reals.address_of(real));
         let command = message::command(id, method, params, address.as_ref());
         match &mut self.held {
             Some(held) => held.push(command),
@@ -131,18 +147,5 @@ impl Bridge {
 
     fn send_to_mux(&mut self, message: Bytes) {
         self.to_mux.push_back(message.into());
-    }
-
-    /// The real session of the `targetId` in a call, and whether that id is the tab's rather than the page's.
-    fn find(&self, params: &Object) -> Result<(CdpSessionId, bool), CdpError> {
-        let wanted: String = params.required("targetId")?;
-        let mut all = self
-            .reals
-            .iter()
-            .flat_map(|(id, real)| [(id, real, false), (id, real, true)]);
-        let found = all.find(|(_, real, on_tab)| real.target_id(*on_tab) == wanted);
-        found
-            .map(|(id, _, on_tab)| (id.clone(), on_tab))
-            .ok_or_else(CdpError::no_target)
     }
 }

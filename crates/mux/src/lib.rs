@@ -12,6 +12,7 @@ mod address;
 mod bridge;
 mod capabilities;
 mod extension;
+mod grouped;
 mod ids;
 mod mux;
 mod policy;

@@ -166,11 +166,7 @@ impl Mux {
     }
 
     pub fn poll_action(&mut self) -> Option<Action> {
-        while let Some(bytes) = self
-            .bridge
-            .as_mut()
-            .and_then(|bridge| bridge.to_mux.pop_front())
-        {
+        while let Some(bytes) = self.bridge.as_mut().and_then(Bridge::poll_for_mux) {
             Message::parse(bytes)
                 .into_iter()
                 .for_each(|message| self.dispatch(message));
@@ -178,8 +174,7 @@ impl Mux {
         self.actions.pop_front().or_else(|| {
             self.bridge
                 .as_mut()?
-                .to_extension
-                .pop_front()
+                .poll_for_extension()
                 .map(Action::ToChrome)
         })
     }
@@ -202,6 +197,7 @@ impl Mux {
             ("helpers", self.helpers.len()),
             ("targets", self.targets.len()),
             ("contexts", self.contexts.len()),
+            ("bridge", self.bridge.as_ref().map_or(0, Bridge::len)),
             ("downloads", self.downloads.len()),
             ("clues", self.ownership.len()),
             ("traces", usize::from(self.trace.is_some())),

@@ -7,6 +7,11 @@ pub(crate) mod request;
 
 use serde::{Deserialize, Serialize};
 
+use self::object::Object;
+
+/// The `result` or the `error` of a reply.
+pub(crate) type Outcome = Result<Object, CdpError>;
+
 /// The `error` member of a reply.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct CdpError {

@@ -4,7 +4,10 @@ use serde_json::value::RawValue;
 
 use crate::wire::object::{Object, object};
 
-const MOST_BYTES: usize = 8 << 20;
+pub(super) const START_SCREENCAST: &str = "Page.startScreencast";
+pub(super) const STOP_SCREENCAST: &str = "Page.stopScreencast";
+
+const MAX_BYTES: usize = 8 << 20;
 /// In these, a method whose name starts with `set` or `emulate` changes the session and not the page.
 const DOMAINS: [&str; 5] = ["Emulation", "Network", "Page", "Runtime", "Target"];
 /// These add to one another, where the others replace their like.
@@ -15,73 +18,56 @@ const CUMULATIVE: [&str; 4] = [
     "Runtime.removeBinding",
 ];
 
+/// In the order in which they were first made.
 #[derive(Default)]
-pub(super) struct Settings(Vec<(String, Vec<u8>)>);
+pub(super) struct Settings(Vec<Setting>);
 
-pub(super) fn is_switch_off(method: &str, params: &[u8]) -> bool {
-    let key = match method {
-        "Target.setAutoAttach" => "autoAttach",
-        "Emulation.setFocusEmulationEnabled"
-        | "Page.setInterceptFileChooserDialog"
-        | "Page.setLifecycleEventsEnabled" => "enabled",
-        _ => return false,
-    };
-    serde_json::from_slice::<Object>(params).is_ok_and(|params| params.get(key) == Some(false))
+struct Setting {
+    method: String,
+    params: Vec<u8>,
 }
 
 impl Settings {
-    /// Gives whether the call turns on something that was off.
-    pub(super) fn record(&mut self, method: &str, params: &[u8]) -> bool {
-        let (domain, name) = method.split_once('.').unwrap_or_default();
-        let undone = match name {
-            "disable" => Some(format!("{domain}.enable")),
-            "stopScreencast" => Some("Page.startScreencast".to_owned()),
-            _ if is_switch_off(method, params) => Some(method.to_owned()),
-            _ => name
-                .strip_prefix("clear")
-                .map(|what| format!("{domain}.set{what}")),
-        };
-        if let Some(undone) = undone {
-            self.0.retain(|(known, _)| *known != undone);
-            return false;
+    pub(super) fn record(&mut self, method: &str, params: &[u8]) {
+        if let Some(undone) = undone_by(method, params).or_else(|| cleared_by(method)) {
+            self.0.retain(|setting| setting.method != undone);
+            return;
         }
-        let sets = DOMAINS.contains(&domain)
-            && ["set", "emulate"].iter().any(|verb| name.starts_with(verb))
-            && name != "setDocumentContent";
-        let lasts = sets || name == "enable" || name == "startScreencast";
-        let adds = CUMULATIVE.contains(&method)
-            && self
-                .0
-                .iter()
-                .map(|(_, params)| params.len() + 64)
-                .sum::<usize>()
-                < MOST_BYTES;
-        match self
-            .0
-            .iter_mut()
-            .find(|(known, _)| lasts && known == method)
-        {
-            Some((_, old)) => *old = params.to_vec(),
-            None if lasts || adds => {
-                self.0.push((method.to_owned(), params.to_vec()));
-                return true;
+        if CUMULATIVE.contains(&method) {
+            if self.bytes() >= MAX_BYTES {
+                return;
             }
-            None => {}
+        } else if !replaces_its_like(method) {
+            return;
+        } else if let Some(old) = self.0.iter_mut().find(|setting| setting.method == method) {
+            old.params = params.to_vec();
+            return;
         }
-        false
+        self.0.push(Setting {
+            method: method.to_owned(),
+            params: params.to_vec(),
+        });
     }
 
+    fn bytes(&self) -> usize {
+        self.0.iter().map(|setting| setting.params.len() + 64).sum()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The params with which the method was called, if that call is in force.
     pub(super) fn get(&self, method: &str) -> Option<&[u8]> {
-        self.0
-            .iter()
-            .find(|(known, _)| known == method)
-            .map(|(_, params)| &params[..])
+        let setting = self.0.iter().find(|setting| setting.method == method)?;
+        Some(&setting.params)
     }
 
+    /// The domains that are enabled.
     pub(super) fn domains(&self) -> impl Iterator<Item = &str> {
         self.0
             .iter()
-            .filter_map(|(method, _)| method.strip_suffix(".enable"))
+            .filter_map(|setting| setting.method.strip_suffix(".enable"))
     }
 
     pub(super) fn auto_attaches(&self) -> bool {
@@ -90,16 +76,55 @@ impl Settings {
 
     pub(super) fn hears(&self, event: &str) -> bool {
         match event.split_once('.').unwrap_or_default() {
-            (_, "screencastFrame") => self.get("Page.startScreencast").is_some(),
+            (_, "screencastFrame") => self.get(START_SCREENCAST).is_some(),
             (_, "bindingCalled") => self.get("Runtime.addBinding").is_some(),
             ("Inspector" | "Input" | "Emulation", _) | (_, "fileChooserOpened") => true,
             (domain, _) => self.domains().any(|enabled| enabled == domain),
         }
     }
 
+    /// The calls that give a new session these settings.
     pub(super) fn replay(&self) -> impl Iterator<Item = Object> {
-        self.0.iter().map(
-            |(method, params)| object! {"method": method, "params": serde_json::from_slice::<&RawValue>(params).ok()},
-        )
+        self.0.iter().map(|setting| {
+            // The params were checked when they came from the client.
+            let params = serde_json::from_slice::<&RawValue>(&setting.params).ok();
+            object! {"method": setting.method, "params": params}
+        })
+    }
+}
+
+/// The method whose effect this call switches off, if it is such a call.
+pub(super) fn undone_by(method: &str, params: &[u8]) -> Option<String> {
+    if let Some(domain) = method.strip_suffix(".disable") {
+        return Some(format!("{domain}.enable"));
+    }
+    let switch = match method {
+        STOP_SCREENCAST => return Some(START_SCREENCAST.to_owned()),
+        "Target.setAutoAttach" => "autoAttach",
+        "Emulation.setFocusEmulationEnabled"
+        | "Page.setInterceptFileChooserDialog"
+        | "Page.setLifecycleEventsEnabled" => "enabled",
+        _ => return None,
+    };
+    if Object::parse_or_empty(params).get(switch) == Some(false) {
+        Some(method.to_owned())
+    } else {
+        None
+    }
+}
+
+/// `Domain.setThing`, for a `Domain.clearThing`.
+fn cleared_by(method: &str) -> Option<String> {
+    let (domain, thing) = method.split_once(".clear")?;
+    Some(format!("{domain}.set{thing}"))
+}
+
+/// Whether the call stays in force until the same method is called again.
+fn replaces_its_like(method: &str) -> bool {
+    let (domain, name) = method.split_once('.').unwrap_or_default();
+    match name {
+        "enable" | "startScreencast" => true,
+        "setDocumentContent" => false,
+        _ => DOMAINS.contains(&domain) && (name.starts_with("set") || name.starts_with("emulate")),
     }
 }

@@ -1,8 +1,11 @@
 //! The extension's tabs and their real sessions: arriving, losing the debugger, getting it back, and leaving.
 
+use std::collections::BTreeSet;
+
 use super::{Bridge, NO_REPLY};
 use crate::{
-    ExtensionMethod,
+    extension::ExtensionMethod,
+    grouped::subtree,
     ids::CdpSessionId,
     wire::{
         message::Message,
@@ -10,75 +13,23 @@ use crate::{
     },
 };
 
-pub(super) struct RealSession {
-    pub info: Object,
-    /// The session that a frame or worker hangs below.
-    pub parent: Option<CdpSessionId>,
-    pub attached: bool,
-    /// Chrome announces each JavaScript context once, and a view that comes later needs them too.
-    pub contexts: Vec<Object>,
-}
-
-impl RealSession {
-    /// An extension cannot see a tab's target, which Puppeteer needs. Its id is made from the page's.
-    pub(super) fn target_id(&self, on_tab: bool) -> String {
-        let id: String = self.info.get("targetId").unwrap_or_default();
-        if on_tab {
-            id.chars().rev().collect()
-        } else {
-            id
-        }
-    }
-
-    pub(super) fn info(&self, on_tab: bool) -> Object {
-        let info = self.info.clone();
-        if !on_tab {
-            return info;
-        }
-        info.with("type", &"tab")
-            .with("targetId", &self.target_id(true))
-            .with("openerId", &())
-            .with("openerFrameId", &())
-    }
-}
-
 impl Bridge {
-    pub(super) fn tab_of<'a>(&'a self, real: &'a CdpSessionId) -> &'a CdpSessionId {
-        self.reals
-            .get(real)
-            .and_then(|real| real.parent.as_ref())
-            .map_or(real, |parent| self.tab_of(parent))
-    }
-
-    pub(super) fn children(&self, parent: Option<&CdpSessionId>) -> Vec<CdpSessionId> {
-        self.reals
-            .iter()
-            .filter(|(_, real)| real.parent.as_ref() == parent)
-            .map(|(id, _)| id.clone())
-            .collect()
-    }
-
-    /// Gives whether the multiplexer must see the message too.
-    pub(super) fn on_extension_message(&mut self, message: &Message) -> bool {
-        if message.id().is_some() {
-            return true;
-        }
+    /// Takes an event that is on no session. Gives whether the multiplexer must see it too.
+    pub(super) fn on_extension_event(&mut self, message: &Message) -> bool {
         let params = message.params();
-        let tab = params
-            .get::<CdpSessionId>("targetId")
-            .filter(|tab| self.reals.contains_key(tab));
-        match (ExtensionMethod::parse(message.method()), tab) {
+        let page = params.get::<CdpSessionId>("targetId");
+        match (ExtensionMethod::parse(message.method()), page) {
             (Some(ExtensionMethod::Tabs), _) => {
                 self.reconcile(params.get("tabs").unwrap_or_default())
             }
-            (Some(ExtensionMethod::Tab), _) => self.add_tab(&params),
-            (Some(ExtensionMethod::Gone), Some(tab)) => self.remove(&tab),
-            (Some(ExtensionMethod::Moved), Some(tab)) => self.update(&tab, &params),
-            (Some(ExtensionMethod::Attached), Some(tab)) => self.start_afresh(&tab),
-            (Some(ExtensionMethod::Detached), Some(tab)) => {
-                self.reals
-                    .entry(tab)
-                    .and_modify(|real| real.attached = false);
+            (Some(ExtensionMethod::Tab), _) => self.add_page(&params),
+            (Some(ExtensionMethod::Gone), Some(page)) => self.remove(&page),
+            (Some(ExtensionMethod::Moved), Some(page)) => self.update(&page, &params),
+            (Some(ExtensionMethod::Attached), Some(page)) => self.start_afresh(&page),
+            (Some(ExtensionMethod::Detached), Some(page)) => {
+                if let Some(real) = self.reals.get_mut(&page) {
+                    real.attached = false;
+                }
                 return true;
             }
             _ => return true,
@@ -86,150 +37,153 @@ impl Bridge {
         false
     }
 
-    fn add_tab(&mut self, described: &Object) {
-        let info: Object = described.get("targetInfo").unwrap_or_default();
-        let Some(id) = info
-            .get::<CdpSessionId>("targetId")
-            .filter(|id| !self.reals.contains_key(id))
-        else {
+    fn add_page(&mut self, description: &Object) {
+        let info: Object = description.get("targetInfo").unwrap_or_default();
+        let Some(id) = info.get::<CdpSessionId>("targetId") else {
             return;
         };
-        let real = RealSession {
-            info,
-            parent: None,
-            attached: true,
-            contexts: Vec::new(),
-        };
-        for on_tab in [true, false] {
-            self.emit(
-                None,
-                "Target.targetCreated",
-                &object! {"targetInfo": real.info(on_tab)},
-            );
+        if self.reals.get(&id).is_some() {
+            return;
         }
-        self.reals.insert(id, real);
-        self.emit(None, ExtensionMethod::Granted.name(), described);
+        self.reals.insert(&id, info, None);
+        self.emit_info(&id, "Target.targetCreated");
+        self.emit(None, ExtensionMethod::Granted.name(), description);
     }
 
     /// The extension has connected, and these are all its tabs.
-    fn reconcile(&mut self, tabs: Vec<Object>) {
-        let (held, mut gone) = (self.held.take(), self.children(None));
-        for described in tabs {
-            let info: Object = described.get("targetInfo").unwrap_or_default();
+    fn reconcile(&mut self, descriptions: Vec<Object>) {
+        let held = self.held.take().unwrap_or_default();
+        let mut missing: BTreeSet<_> = self.reals.pages().into_iter().collect();
+        for description in descriptions {
+            let info: Object = description.get("targetInfo").unwrap_or_default();
             let Some(id) = info.get::<CdpSessionId>("targetId") else {
                 continue;
             };
-            let known = gone.extract_if(.., |tab| *tab == id).count() > 0;
-            self.add_tab(&described);
+            let was_known = missing.remove(&id);
+            self.add_page(&description);
             self.update(&id, &info);
             // On a tab that is new to us, an earlier daemon's clients may have left anything.
-            if !known || described.get("attached") != Some(true) {
+            if !was_known || description.get("attached") != Some(true) {
                 self.reattach(&id);
             }
         }
-        gone.iter().for_each(|tab| self.remove(tab));
-        self.to_extension.extend(held.into_iter().flatten());
+        for page in missing {
+            self.remove(&page);
+        }
+        self.to_extension.extend(held);
     }
 
-    pub(super) fn update(&mut self, id: &CdpSessionId, news: &Object) {
+    fn update(&mut self, id: &CdpSessionId, changes: &Object) {
         let Some(real) = self.reals.get_mut(id) else {
             return;
         };
         for key in ["url", "title"] {
-            news.raw(key)
-                .iter()
-                .for_each(|value| real.info.set(key, value));
+            if let Some(value) = changes.raw(key) {
+                real.info.set(key, &value);
+            }
         }
-        for info in [true, false].map(|on_tab| real.info(on_tab)) {
-            self.emit(
-                None,
-                "Target.targetInfoChanged",
-                &object! {"targetInfo": info},
-            );
-        }
+        self.emit_info(id, "Target.targetInfoChanged");
     }
 
-    pub(super) fn remove(&mut self, id: &CdpSessionId) {
-        self.children(Some(id))
-            .iter()
-            .for_each(|child| self.remove(child));
-        self.views_of(id, |_| true)
-            .iter()
-            .for_each(|view| self.drop_view(view));
-        let Some(real) = self.reals.remove(id) else {
+    fn emit_info(&mut self, id: &CdpSessionId, method: &str) {
+        let Some(real) = self.reals.get(id) else {
             return;
         };
-        for on_tab in [false]
-            .into_iter()
-            .chain(real.parent.is_none().then_some(true))
-        {
-            self.emit(
-                None,
-                "Target.targetDestroyed",
-                &object! {"targetId": real.target_id(on_tab)},
-            );
+        let infos: Vec<_> = real
+            .levels()
+            .iter()
+            .map(|&level| real.info(level))
+            .collect();
+        for info in infos {
+            self.emit(None, method, &object! {"targetInfo": info});
         }
     }
 
-    pub(crate) fn reattach_if_lost(&mut self, tab: &CdpSessionId) {
-        if self.reals.get(tab).is_some_and(|real| !real.attached) {
-            self.reattach(tab);
+    /// Removes a real session and all below it, the deepest first.
+    fn remove(&mut self, top: &CdpSessionId) {
+        let doomed = subtree(top.clone(), |id| self.reals.children(id));
+        for id in doomed.iter().rev() {
+            for view in self.views.select(id, |_| true) {
+                self.drop_view(&view);
+            }
+            let Some(real) = self.reals.remove(id) else {
+                continue;
+            };
+            for &level in real.levels().iter().rev() {
+                self.emit(
+                    None,
+                    "Target.targetDestroyed",
+                    &object! {"targetId": real.target_id(level)},
+                );
+            }
+        }
+    }
+
+    pub(crate) fn reattach_if_lost(&mut self, page: &CdpSessionId) {
+        if self.reals.get(page).is_some_and(|real| !real.attached) {
+            self.reattach(page);
         }
     }
 
     /// Has the extension start a new real session, with what the views have set.
-    pub(super) fn reattach(&mut self, tab: &CdpSessionId) {
-        self.reals
-            .entry(tab.clone())
-            .and_modify(|real| real.attached = true);
-        let views = self
-            .views
-            .values()
-            .filter(|view| view.real == *tab && !view.on_tab);
-        let settings: Vec<_> = views.flat_map(|view| view.settings.replay()).collect();
+    pub(super) fn reattach(&mut self, page: &CdpSessionId) {
+        if let Some(real) = self.reals.get_mut(page) {
+            real.attached = true;
+        }
+        let mut settings = Vec::new();
+        for (_, view) in self.views.of(page) {
+            settings.extend(view.settings.replay());
+        }
+        let params = object! {"targetId": page, "settings": settings};
         self.send_to_extension(
             NO_REPLY,
             None,
             ExtensionMethod::Attach.name(),
-            &object! {"targetId": tab, "settings": settings}.to_vec(),
+            &params.to_vec(),
         );
     }
 
     /// The new session is about to announce its contexts and children.
-    fn start_afresh(&mut self, tab: &CdpSessionId) {
-        self.children(Some(tab))
-            .iter()
-            .for_each(|child| self.remove(child));
-        self.reals
-            .entry(tab.clone())
-            .and_modify(|real| real.contexts.clear());
-        for view in self.views_of(tab, |view| {
-            view.settings.hears("Runtime.executionContextsCleared")
-        }) {
-            self.emit(Some(&view), "Runtime.executionContextsCleared", &object! {});
+    fn start_afresh(&mut self, page: &CdpSessionId) {
+        for child in self.reals.children(page) {
+            self.remove(&child);
+        }
+        if let Some(real) = self.reals.get_mut(page) {
+            real.contexts.clear();
+        }
+        let event = "Runtime.executionContextsCleared";
+        for view in self.views.select(page, |view| view.settings.hears(event)) {
+            self.emit(Some(&view), event, &object! {});
         }
     }
 
+    /// Takes an event of a real session.
     pub(super) fn on_event(&mut self, id: &CdpSessionId, message: Message) {
+        match message.method() {
+            "Target.attachedToTarget" => self.on_child(id, &message.params()),
+            "Target.detachedFromTarget" => {
+                if let Some(child) = message.params().get("sessionId") {
+                    self.remove(&child);
+                }
+            }
+            "Target.targetInfoChanged" => {
+                let info = message.params().get("targetInfo").unwrap_or_default();
+                if let Ok((child, _)) = self.reals.find(&info) {
+                    self.update(&child, &info);
+                }
+            }
+            _ => {
+                self.track_contexts(id, &message);
+                self.pass_to_views(id, message);
+            }
+        }
+    }
+
+    fn track_contexts(&mut self, id: &CdpSessionId, message: &Message) {
         let Some(real) = self.reals.get_mut(id) else {
             return;
         };
         match message.method() {
-            "Target.attachedToTarget" => return self.on_child(id, &message.params()),
-            "Target.detachedFromTarget" => {
-                return message
-                    .params()
-                    .get("sessionId")
-                    .iter()
-                    .for_each(|child| self.remove(child));
-            }
-            "Target.targetInfoChanged" => {
-                let info = message.params().get("targetInfo").unwrap_or_default();
-                return self
-                    .find(&info)
-                    .iter()
-                    .for_each(|(child, _)| self.update(child, &info));
-            }
             "Runtime.executionContextCreated" => {
                 real.contexts.extend(message.params().get("context"))
             }
@@ -240,36 +194,37 @@ impl Bridge {
             }
             _ => {}
         }
-        let views = self.views_of(id, |view| view.settings.hears(message.method()));
-        for (view, copy) in views.iter().zip(std::iter::repeat_n(message, views.len())) {
-            self.send_to_mux(copy.readdress(None, Some(view)));
+    }
+
+    fn pass_to_views(&mut self, id: &CdpSessionId, message: Message) {
+        let mut listeners = self
+            .views
+            .select(id, |view| view.settings.hears(message.method()));
+        // The last one gets the message itself, so that with one listener nothing is copied.
+        let Some(last) = listeners.pop() else { return };
+        for view in listeners {
+            self.send_to_mux(message.clone().readdress(None, Some(&view)));
         }
+        self.send_to_mux(message.readdress(None, Some(&last)));
     }
 
     fn on_child(&mut self, parent: &CdpSessionId, params: &Object) {
-        let (Some(id), Some(info)) = (
-            params.get::<CdpSessionId>("sessionId"),
-            params.get::<Object>("targetInfo"),
-        ) else {
+        let Some(above) = self.reals.get(parent) else {
             return;
         };
-        let info = info.with(
-            "browserContextId",
-            &self.reals[parent].info.raw("browserContextId"),
-        );
-        self.reals.insert(
-            id.clone(),
-            RealSession {
-                info,
-                parent: Some(parent.clone()),
-                attached: true,
-                contexts: Vec::new(),
-            },
-        );
-        let (waiting, views) = (
-            params.get("waitingForDebugger") == Some(true),
-            self.views_of(parent, |view| view.settings.auto_attaches()),
-        );
+        let Some(id) = params.get::<CdpSessionId>("sessionId") else {
+            return;
+        };
+        let Some(mut info) = params.get::<Object>("targetInfo") else {
+            return;
+        };
+        info.set("browserContextId", &above.info.raw("browserContextId"));
+        self.reals.insert(&id, info, Some(parent));
+
+        let waiting = params.get("waitingForDebugger") == Some(true);
+        let views = self
+            .views
+            .select(parent, |view| view.settings.auto_attaches());
         if waiting && views.is_empty() {
             self.send_to_extension(
                 NO_REPLY,
@@ -278,6 +233,8 @@ impl Bridge {
                 b"{}",
             );
         }
-        views.iter().for_each(|view| self.nest(view, &id, waiting));
+        for view in views {
+            self.auto_attach(&view, &id, waiting);
+        }
     }
 }

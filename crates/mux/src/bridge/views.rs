@@ -2,134 +2,78 @@
 
 use super::{
     Bridge, HUB, NO_REPLY,
-    settings::{Settings, is_switch_off},
+    settings::{START_SCREENCAST, STOP_SCREENCAST, undone_by},
+    tables::{Level, View},
 };
 use crate::{
+    grouped::subtree,
     ids::CdpSessionId,
-    mux::upstream::Outcome,
     wire::{
-        CdpError,
+        CdpError, Outcome,
         object::{Object, object},
     },
 };
 
-const START_SCREENCAST: &str = "Page.startScreencast";
-
-pub(super) struct View {
-    pub real: CdpSessionId,
-    /// Whether it is on the made-up tab target, which can do nothing but lead to the page.
-    pub on_tab: bool,
-    parent: CdpSessionId,
-    pub settings: Settings,
-}
-
 impl Bridge {
-    /// Oldest first.
-    pub(super) fn views_of(
-        &self,
-        real: &CdpSessionId,
-        wanted: impl Fn(&View) -> bool,
-    ) -> Vec<CdpSessionId> {
-        self.views
-            .iter()
-            .filter(|(_, view)| view.real == *real && wanted(view))
-            .map(|(id, _)| id.clone())
-            .collect()
-    }
-
-    fn add_view(
-        &mut self,
-        parent: &CdpSessionId,
-        real: &CdpSessionId,
-        on_tab: bool,
-    ) -> CdpSessionId {
-        self.serial += 1;
-        let id = CdpSessionId::from(format!("B{:031X}", self.serial).as_str());
-        self.views.insert(
-            id.clone(),
-            View {
-                real: real.clone(),
-                on_tab,
-                parent: parent.clone(),
-                settings: Settings::default(),
-            },
-        );
-        id
-    }
-
     pub(super) fn attach(&mut self, params: &Object) -> Outcome {
-        let (real, on_tab) = self.find(params)?;
-        Ok(object! {"sessionId": self.add_view(&HUB.into(), &real, on_tab)})
+        let (real, level) = self.reals.find(params)?;
+        let view = self.views.add(&HUB.into(), &real, level);
+        Ok(object! {"sessionId": view})
     }
 
-    /// Auto-attaches a view to something below it, once.
-    pub(super) fn nest(&mut self, parent: &CdpSessionId, real: &CdpSessionId, waiting: bool) {
-        if self
-            .views_of(real, |view| view.parent == *parent)
-            .is_empty()
-        {
-            let (view, info) = (
-                self.add_view(parent, real, false),
-                self.reals[real].info(false),
-            );
-            self.emit(
-                Some(parent),
-                "Target.attachedToTarget",
-                &object! {"sessionId": view, "targetInfo": info, "waitingForDebugger": waiting},
-            );
-        }
-    }
-
-    fn below(&self, parent: &CdpSessionId) -> Vec<CdpSessionId> {
-        self.views
-            .iter()
-            .filter(|(_, view)| view.parent == *parent)
-            .map(|(id, _)| id.clone())
-            .collect()
-    }
-
-    pub(super) fn drop_view(&mut self, id: &CdpSessionId) {
-        let Some(View {
-            real,
-            on_tab,
-            parent,
-            ..
-        }) = self.views.remove(id)
-        else {
+    /// Attaches a view to something below it, once.
+    pub(super) fn auto_attach(&mut self, parent: &CdpSessionId, id: &CdpSessionId, waiting: bool) {
+        let Some(real) = self.reals.get(id) else {
             return;
         };
-        let target = self.reals.get(&real).map(|real| real.target_id(on_tab));
-        self.emit(
-            Some(&parent),
-            "Target.detachedFromTarget",
-            &object! {"sessionId": id, "targetId": target},
-        );
+        if self.views.of(id).any(|(_, view)| view.parent == *parent) {
+            return;
+        }
+        let info = real.info(Level::Content);
+        let view = self.views.add(parent, id, Level::Content);
+        let params = object! {"sessionId": view, "targetInfo": info, "waitingForDebugger": waiting};
+        self.emit(Some(parent), "Target.attachedToTarget", &params);
     }
 
-    /// Ends a view, and as far as possible what it has set.
-    pub(super) fn detach(&mut self, id: &CdpSessionId) -> Object {
-        self.below(id)
-            .iter()
-            .for_each(|child| _ = self.detach(child));
-        let Some(view) = self.views.get_mut(id) else {
-            return object! {};
-        };
-        let (real, settings) = (view.real.clone(), std::mem::take(&mut view.settings));
-        self.drop_view(id);
+    pub(super) fn drop_view(&mut self, id: &CdpSessionId) -> Option<View> {
+        let view = self.views.remove(id)?;
+        let target = self
+            .reals
+            .get(&view.real)
+            .map(|real| real.target_id(view.level));
+        let params = object! {"sessionId": id, "targetId": target};
+        self.emit(Some(&view.parent), "Target.detachedFromTarget", &params);
+        Some(view)
+    }
+
+    /// Ends the view that a call names and all below it, the deepest first.
+    pub(super) fn detach_named(&mut self, params: &Object) -> Outcome {
+        let top: CdpSessionId = params.required("sessionId")?;
+        let doomed = subtree(top, |id| self.views.children(id));
+        for id in doomed.iter().rev() {
+            if let Some(view) = self.drop_view(id) {
+                self.undo_settings(&view);
+            }
+        }
+        Ok(object! {})
+    }
+
+    /// Ends what a view had set, as far as that can be done without disturbing the others.
+    fn undo_settings(&mut self, ended: &View) {
+        let real = &ended.real;
+        let remaining = self.views.select(real, |view| view.level == Level::Content);
         // The one that stays is the multiplexer's own.
-        let was_last =
-            self.views_of(&real, |view| !view.on_tab).len() <= 1 && *self.tab_of(&real) == real;
-        if was_last && settings.replay().next().is_some() {
-            self.reattach(&real);
-            return object! {};
+        let was_last = remaining.len() <= 1 && self.reals.page_of(real) == *real;
+        if was_last && !ended.settings.is_empty() {
+            self.reattach(real);
+            return;
         }
-        for domain in settings.domains() {
-            self.call_on_real(NO_REPLY, &real, &format!("{domain}.disable"), b"{}");
+        for domain in ended.settings.domains() {
+            self.call_on_real(NO_REPLY, real, &format!("{domain}.disable"), b"{}");
         }
-        if settings.get(START_SCREENCAST).is_some() {
-            self.call_on_real(NO_REPLY, &real, "Page.stopScreencast", b"{}");
+        if ended.settings.get(START_SCREENCAST).is_some() {
+            self.call_on_real(NO_REPLY, real, STOP_SCREENCAST, b"{}");
         }
-        object! {}
     }
 
     pub(super) fn command_on_view(
@@ -139,38 +83,45 @@ impl Bridge {
         method: &str,
         params: &[u8],
     ) {
-        let Some(view) = self.views.get_mut(session) else {
-            return self.answer(id, Err(CdpError::no_session()));
+        let Some(view) = self.views.get(session) else {
+            self.answer(id, Err(CdpError::no_session()));
+            return;
         };
         let real = view.real.clone();
-        if method == "Target.detachFromTarget" {
-            let child = serde_json::from_slice::<Object>(params)
-                .unwrap_or_default()
-                .required("sessionId");
-            let outcome = child.map(|child| self.detach(&child));
-            return self.answer(id, outcome);
-        }
-        if view.on_tab {
-            match method {
-                "Target.setAutoAttach" => self.nest(session, &real, false),
-                "Runtime.runIfWaitingForDebugger" => {}
-                _ => {
-                    return self.answer(
-                        id,
-                        Err(CdpError::new(-32601, format!("'{method}' wasn't found"))),
-                    );
-                }
+        match (view.level, method) {
+            (_, "Target.detachFromTarget") => {
+                let outcome = self.detach_named(&Object::parse_or_empty(params));
+                self.answer(id, outcome);
             }
-            return self.answer(id, Ok(object! {}));
+            (Level::Tab, "Target.setAutoAttach") => {
+                self.auto_attach(session, &real, false);
+                self.answer(id, Ok(object! {}));
+            }
+            (Level::Tab, "Runtime.runIfWaitingForDebugger") => self.answer(id, Ok(object! {})),
+            (Level::Tab, _) => {
+                let error = CdpError::new(-32601, format!("'{method}' wasn't found"));
+                self.answer(id, Err(error));
+            }
+            (Level::Content, _) => {
+                // This comes before the call is recorded, or the call would be made twice.
+                self.reattach_if_lost(&self.reals.page_of(&real));
+                self.record_setting(session, method, params);
+                self.call_on_real(id, &real, method, params);
+            }
         }
-        // Before this call is recorded, or it would be made twice.
-        self.reattach_if_lost(&self.tab_of(&real).clone());
+    }
+
+    /// Notes what a call turns on, and tells the view what the real session has announced already.
+    fn record_setting(&mut self, session: &CdpSessionId, method: &str, params: &[u8]) {
         let Some(view) = self.views.get_mut(session) else {
             return;
         };
-        let is_new = view.settings.record(method, params);
-        if method == "Runtime.enable" && is_new {
-            for context in self.reals[&real].contexts.clone() {
+        let was_set = view.settings.get(method).is_some();
+        view.settings.record(method, params);
+        let real = view.real.clone();
+        if method == "Runtime.enable" && !was_set {
+            let contexts = self.reals.get(&real).map(|real| real.contexts.clone());
+            for context in contexts.unwrap_or_default() {
                 self.emit(
                     Some(session),
                     "Runtime.executionContextCreated",
@@ -178,46 +129,41 @@ impl Bridge {
                 );
             }
         } else if method == "Target.setAutoAttach" && view.settings.auto_attaches() {
-            self.children(Some(&real))
-                .iter()
-                .for_each(|child| self.nest(session, child, false));
+            for child in self.reals.children(&real) {
+                self.auto_attach(session, &child, false);
+            }
         }
-        self.call_on_real(id, &real, method, params);
     }
 
     /// Makes the call, but turns nothing off that another view has on.
     fn call_on_real(&mut self, id: i32, real: &CdpSessionId, method: &str, params: &[u8]) {
-        let mut all = self
-            .views
-            .values()
-            .filter(|view| view.real == *real)
-            .map(|view| &view.settings);
-        if method == START_SCREENCAST || method == "Page.stopScreencast" {
-            // There is one camera. The latest view has it, so a client wins over our own tiny screencast.
-            let Some(latest) = all
-                .rev()
-                .find_map(|settings| settings.get(START_SCREENCAST))
-                .map(<[u8]>::to_vec)
-            else {
-                return self.send_to_extension(id, Some(real), method, params);
-            };
-            self.send_to_extension(NO_REPLY, Some(real), "Page.stopScreencast", b"{}");
-            return self.send_to_extension(id, Some(real), START_SCREENCAST, &latest);
+        let is_screencast = method == START_SCREENCAST || method == STOP_SCREENCAST;
+        if is_screencast && let Some(latest) = self.latest_setting(real, START_SCREENCAST) {
+            // A session has one screencast. The latest view gets it, so a client wins over our own tiny one.
+            self.send_to_extension(NO_REPLY, Some(real), STOP_SCREENCAST, b"{}");
+            self.send_to_extension(id, Some(real), START_SCREENCAST, &latest);
+            return;
         }
-        let opposite = method
-            .strip_suffix(".disable")
-            .map(|domain| format!("{domain}.enable"));
-        let opposite = opposite
-            .as_deref()
-            .or_else(|| is_switch_off(method, params).then_some(method));
-        if opposite.is_some_and(|on| all.any(|settings| settings.get(on).is_some())) {
-            return self.answer(id, Ok(object! {}));
+        if let Some(setting) = undone_by(method, params)
+            && self.latest_setting(real, &setting).is_some()
+        {
+            self.answer(id, Ok(object! {}));
+            return;
         }
-        if method == "Runtime.disable" {
-            self.reals
-                .entry(real.clone())
-                .and_modify(|real| real.contexts.clear());
+        if method == "Runtime.disable"
+            && let Some(real) = self.reals.get_mut(real)
+        {
+            real.contexts.clear();
         }
         self.send_to_extension(id, Some(real), method, params);
+    }
+
+    /// The params with which the newest view that has this setting made it.
+    fn latest_setting(&self, real: &CdpSessionId, method: &str) -> Option<Vec<u8>> {
+        let settings = self
+            .views
+            .of(real)
+            .filter_map(|(_, view)| view.settings.get(method));
+        settings.last().map(<[u8]>::to_vec)
     }
 }

@@ -21,7 +21,7 @@ const FIRST_ID: i32 = 1_000_000_000;
 const IDS_PER_RUN: i32 = 1 << 24;
 const RUNS_BEFORE_REUSE: u32 = 64;
 
-pub(crate) type Outcome = Result<Object, CdpError>;
+pub(crate) use crate::wire::Outcome;
 pub(crate) type Then<T> = Box<dyn FnOnce(&mut Mux, T) + Send>;
 
 pub(crate) struct Upstream {

@@ -26,6 +26,12 @@ macro_rules! object {
 pub(crate) use object;
 
 impl Object {
+    /// For JSON that Chrome wrote or that has been checked. Anything but an object counts as an empty one, so that the
+    /// caller fails on the member that it needs.
+    pub(crate) fn parse_or_empty(json: &[u8]) -> Self {
+        serde_json::from_slice(json).unwrap_or_default()
+    }
+
     /// Sets a member. A value that serialises to `null` removes it, which is how CDP spells an absent option.
     pub(crate) fn set(&mut self, key: &str, value: &impl Serialize) {
         let raw = to_raw_value(value).expect("values built here have string keys");
