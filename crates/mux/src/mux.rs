@@ -4,6 +4,7 @@ pub(crate) mod adoption;
 pub(crate) mod commands;
 pub(crate) mod connections;
 pub(crate) mod crashes;
+mod dispatch;
 pub(crate) mod downloads;
 pub(crate) mod fence;
 pub(crate) mod focus;

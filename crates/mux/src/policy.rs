@@ -3,59 +3,121 @@
 //! It applies on page and worker sessions too, since Chrome lets those reach the whole browser. What is not listed
 //! is refused, so a method that a newer Chrome adds to a browser-wide domain stays shut until it has been looked at.
 
-mod mine;
+mod confined;
+mod forwarded;
+#[cfg(test)]
+mod tests;
 
-use crate::{
-    Mux, Request,
-    mux::commands::Call,
-    mux::connections::Caller,
-    wire::{CdpError, object::object},
-};
+use Rule::{Absorbed, Common, Forwarded, Refused, Scoped};
 
-enum Rule {
-    /// Concerns only the session's own target or jar. Forwarded with its params untouched.
-    Local,
-    /// The same for every lease, and harmless. Asked of the browser.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rule {
+    /// It concerns only the session's own target or jar, and is forwarded with its params untouched.
+    Forwarded,
+    /// It is the same for every lease and harmless, and is asked of the browser.
     Common,
-    /// Checked, rewritten or answered by a function in `commands`.
-    Scoped(fn(&mut Mux, Call) -> Result<(), CdpError>),
-    /// Answered as a success, and not done.
+    /// It is checked, rewritten or answered by the multiplexer.
+    Scoped(Handler),
+    /// It is answered as a success, and not done.
     Absorbed,
+    /// It is refused for this reason.
     Refused(&'static str),
+}
+
+/// What a call came on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SessionKind {
+    Browser,
+    /// A tab, page, frame or worker.
+    Target,
+}
+
+/// Each stands for the multiplexer's function of the same name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Handler {
+    AcceptForOwnTarget,
+    AskPerson,
+    AttachToBrowserTarget,
+    AttachToTarget,
+    AutoAttachWithinPage,
+    CallInJar,
+    CallOnStream,
+    CallOnTap,
+    CancelDownload,
+    ClearCookies,
+    CloseOwnConnection,
+    CloseOwnPage,
+    CloseTarget,
+    CreateBrowserContext,
+    CreateTarget,
+    DetachFromTarget,
+    DisableInterception,
+    DisposeBrowserContext,
+    EmulateSize,
+    EnableInterception,
+    EndTrace,
+    ForwardAddress,
+    ForwardDrag,
+    ForwardIfAloneAtSite,
+    ForwardIfAloneInJar,
+    ForwardIfLocal,
+    ForwardIfTracing,
+    ForwardScreencast,
+    ForwardUnlessClipboard,
+    ForwardUnlessSettingCookies,
+    GetBrowserContexts,
+    GetOwnCookies,
+    GetTargetInfo,
+    GetTargets,
+    GetVersion,
+    GetWindowBounds,
+    GetWindowForTarget,
+    IgnoreCertificateErrors,
+    Resume,
+    SetAutoAttach,
+    SetContentsSize,
+    SetDiscoverTargets,
+    SetDownloadBehavior,
+    SetFileInput,
+    SetWindowBounds,
+    StartTrace,
 }
 
 const BROWSER_WIDE: &str = "it would affect or show other leases of this shared browser. \
                             Start a Chrome of your own if you need it";
+const NEEDS_A_PAGE: &str = "it is not served on a browser session. \
+                            Attach to one of the lease's pages and call it there";
 
-/// Domains whose methods, but for those named in [`rule`], stay within the session's target or its jar.
-#[rustfmt::skip]
-const LOCAL_DOMAINS: [&str; 48] = [
-    "Accessibility", "Ads", "Animation", "Audits", "Autofill", "BackgroundService", "CSS", "CacheStorage", "Console",
-    "CrashReportContext", "DOM", "DOMDebugger", "DOMSnapshot", "DOMStorage", "Debugger", "DeviceAccess",
-    "DeviceOrientation", "DigitalCredentials", "Emulation", "EventBreakpoints", "FedCm", "Fetch", "FileSystem",
-    "FindInPage", "HeadlessExperimental", "HeapProfiler", "IO", "IndexedDB", "Input", "Inspector", "LayerTree", "Log",
-    "Media", "Network", "Overlay", "Page", "Performance", "PerformanceTimeline", "Preload", "Profiler", "Runtime",
-    "Schema", "Security", "ServiceWorker", "Storage", "WebAudio", "WebAuthn", "WebMCP",
-];
+/// `confined` is whether the browser is the person's own, where a shorter list applies.
+pub(crate) fn rule(method: &str, session: SessionKind, confined: bool) -> Rule {
+    if confined && let Some(rule) = confined::rule(method, session) {
+        return rule;
+    }
+    if let Some(rule) = on_any_session(method) {
+        return rule;
+    }
+    match session {
+        SessionKind::Browser => on_browser_session(method),
+        SessionKind::Target => on_target_session(method),
+    }
+}
 
-fn rule(method: &str, on_browser: bool) -> Rule {
-    use Rule::{Absorbed, Common, Local, Refused, Scoped};
-    let domain = method.split('.').next().unwrap_or_default();
-    match method {
-        "Target.setDiscoverTargets" => Scoped(Mux::set_discover_targets),
-        "Target.setAutoAttach" => Scoped(Mux::set_auto_attach),
-        "Target.getTargets" => Scoped(Mux::get_targets),
-        "Target.getTargetInfo" => Scoped(Mux::get_target_info),
-        "Target.getDevToolsTarget" => Scoped(Mux::accept_for_own_target),
-        "Target.attachToTarget" => Scoped(Mux::attach_to_target),
-        "Target.attachToBrowserTarget" => Scoped(Mux::attach_to_browser_target),
-        "Target.detachFromTarget" => Scoped(Mux::detach_from_target),
-        "Target.createTarget" => Scoped(Mux::create_target),
-        "Target.closeTarget" => Scoped(Mux::close_target),
-        "Target.activateTarget" => Scoped(Mux::accept_for_own_target),
-        "Target.getBrowserContexts" => Scoped(Mux::get_browser_contexts),
-        "Target.createBrowserContext" => Scoped(Mux::create_browser_context),
-        "Target.disposeBrowserContext" => Scoped(Mux::dispose_browser_context),
+fn on_any_session(method: &str) -> Option<Rule> {
+    let rule = match method {
+        "Target.setDiscoverTargets" => Scoped(Handler::SetDiscoverTargets),
+        "Target.setAutoAttach" => Scoped(Handler::SetAutoAttach),
+        "Target.getTargets" => Scoped(Handler::GetTargets),
+        "Target.getTargetInfo" => Scoped(Handler::GetTargetInfo),
+        "Target.getDevToolsTarget" => Scoped(Handler::AcceptForOwnTarget),
+        "Target.attachToTarget" => Scoped(Handler::AttachToTarget),
+        "Target.attachToBrowserTarget" => Scoped(Handler::AttachToBrowserTarget),
+        "Target.detachFromTarget" => Scoped(Handler::DetachFromTarget),
+        "Target.createTarget" => Scoped(Handler::CreateTarget),
+        "Target.closeTarget" => Scoped(Handler::CloseTarget),
+        "Target.activateTarget" => Scoped(Handler::AcceptForOwnTarget),
+        "Target.getBrowserContexts" => Scoped(Handler::GetBrowserContexts),
+        "Target.createBrowserContext" => Scoped(Handler::CreateBrowserContext),
+        "Target.disposeBrowserContext" => Scoped(Handler::DisposeBrowserContext),
         "Target.sendMessageToTarget" => {
             Refused("attach with flatten: true, and put sessionId on the message")
         }
@@ -66,119 +128,84 @@ fn rule(method: &str, on_browser: bool) -> Rule {
             Refused("it would hand a page the whole browser. Use Runtime.addBinding")
         }
 
-        "Tabmux.ask" => Scoped(Mux::ask_person),
-        "Browser.getVersion" => Scoped(Mux::get_version),
-        "Browser.close" => Scoped(Mux::close_own_connection),
+        "Tabmux.ask" => Scoped(Handler::AskPerson),
+        "Browser.getVersion" => Scoped(Handler::GetVersion),
+        "Browser.close" => Scoped(Handler::CloseOwnConnection),
         "Browser.setDownloadBehavior" | "Page.setDownloadBehavior" => {
-            Scoped(Mux::set_download_behavior)
+            Scoped(Handler::SetDownloadBehavior)
         }
-        "Browser.cancelDownload" => Scoped(Mux::cancel_download),
-        "Browser.getWindowForTarget" => Scoped(Mux::get_window_for_target),
-        "Browser.getWindowBounds" => Scoped(Mux::get_window_bounds),
-        "Browser.setWindowBounds" => Scoped(Mux::set_window_bounds),
-        "Browser.setContentsSize" => Scoped(Mux::set_contents_size),
+        "Browser.cancelDownload" => Scoped(Handler::CancelDownload),
+        "Browser.getWindowForTarget" => Scoped(Handler::GetWindowForTarget),
+        "Browser.getWindowBounds" => Scoped(Handler::GetWindowBounds),
+        "Browser.setWindowBounds" => Scoped(Handler::SetWindowBounds),
+        "Browser.setContentsSize" => Scoped(Handler::SetContentsSize),
         "Browser.setPermission" | "Browser.grantPermissions" | "Browser.resetPermissions" => {
-            Scoped(Mux::call_in_jar)
+            Scoped(Handler::CallInJar)
         }
         "Browser.setDockTile" | "Page.bringToFront" => Absorbed,
         "Browser.getGlobalPrivacyControl" | "SystemInfo.getInfo" | "SystemInfo.getFeatureState" => {
             Common
         }
-        "Tracing.getCategories" | "Tracing.getTrackEventDescriptor" => Common,
 
         // On a page session Chrome would use the shared jar for these, whatever context the page is in.
-        "Storage.getCookies" | "Storage.setCookies" => Scoped(Mux::call_in_jar),
-        "Storage.clearCookies" => Scoped(Mux::clear_cookies),
+        "Storage.getCookies" | "Storage.setCookies" => Scoped(Handler::CallInJar),
+        "Storage.clearCookies" => Scoped(Handler::ClearCookies),
 
-        "Tracing.start" => Scoped(Mux::start_trace),
-        "Tracing.end" => Scoped(Mux::end_trace),
+        "Tracing.getCategories" | "Tracing.getTrackEventDescriptor" => Common,
+        "Tracing.start" => Scoped(Handler::StartTrace),
+        "Tracing.end" => Scoped(Handler::EndTrace),
         "Tracing.recordClockSyncMarker" | "Tracing.requestMemoryDump" => {
-            Scoped(Mux::forward_if_tracing)
+            Scoped(Handler::ForwardIfTracing)
         }
+        _ => return None,
+    };
+    Some(rule)
+}
 
-        "Emulation.getScreenInfos" if on_browser => Common,
-        "Fetch.enable" if on_browser => Scoped(Mux::enable_interception),
-        "Fetch.disable" if on_browser => Scoped(Mux::disable_interception),
-        _ if on_browser && domain == "Fetch" => Scoped(Mux::call_on_tap),
-        "IO.read" | "IO.close" if on_browser => Scoped(Mux::call_on_stream),
-        "Security.setIgnoreCertificateErrors" if on_browser => {
-            Scoped(Mux::ignore_certificate_errors)
-        }
-        "Security.enable" | "Security.disable" | "Runtime.runIfWaitingForDebugger"
-            if on_browser =>
-        {
-            Absorbed
-        }
-        _ if on_browser && LOCAL_DOMAINS.contains(&domain) => Refused(
-            "it is not served on a browser session. Attach to one of the lease's pages and call it there",
-        ),
+fn on_browser_session(method: &str) -> Rule {
+    match method {
+        "Emulation.getScreenInfos" => Common,
+        "Fetch.enable" => Scoped(Handler::EnableInterception),
+        "Fetch.disable" => Scoped(Handler::DisableInterception),
+        "IO.read" | "IO.close" => Scoped(Handler::CallOnStream),
+        "Security.setIgnoreCertificateErrors" => Scoped(Handler::IgnoreCertificateErrors),
+        "Security.enable" | "Security.disable" | "Runtime.runIfWaitingForDebugger" => Absorbed,
+        _ => match on_target_session(method) {
+            Refused(why) => Refused(why),
+            _ if method.starts_with("Fetch.") => Scoped(Handler::CallOnTap),
+            _ => Refused(NEEDS_A_PAGE),
+        },
+    }
+}
 
-        "Runtime.runIfWaitingForDebugger" => Scoped(Mux::resume),
-        "Page.navigate" | "Network.loadNetworkResource" | "Fetch.continueRequest" => {
-            Scoped(Mux::forward_address)
+fn on_target_session(method: &str) -> Rule {
+    match method {
+        "Runtime.runIfWaitingForDebugger" => Scoped(Handler::Resume),
+        "Page.navigate" | "Fetch.continueRequest" => Scoped(Handler::ForwardAddress),
+        "Network.loadNetworkResource" | "Network.continueInterceptedRequest" => {
+            Scoped(Handler::ForwardAddress)
         }
-        "Network.continueInterceptedRequest" => Scoped(Mux::forward_address),
-        "DOM.setFileInputFiles" => Scoped(Mux::set_file_input),
-        "DOM.getFileInfo" => Scoped(Mux::forward_if_local),
-        "Page.startScreencast" | "Page.stopScreencast" => Scoped(Mux::forward_screencast),
-        "Input.dispatchDragEvent" => Scoped(Mux::forward_drag),
+        "DOM.setFileInputFiles" => Scoped(Handler::SetFileInput),
+        "DOM.getFileInfo" => Scoped(Handler::ForwardIfLocal),
+        "Input.dispatchDragEvent" => Scoped(Handler::ForwardDrag),
+        "Page.startScreencast" | "Page.stopScreencast" => Scoped(Handler::ForwardScreencast),
         "Emulation.setDeviceMetricsOverride" | "Emulation.clearDeviceMetricsOverride" => {
-            Scoped(Mux::emulate_size)
+            Scoped(Handler::EmulateSize)
         }
+
         "Network.clearBrowserCookies" | "ServiceWorker.stopAllWorkers" => {
-            Scoped(Mux::forward_if_alone_in_jar)
+            Scoped(Handler::ForwardIfAloneInJar)
         }
-        "Storage.runBounceTrackingMitigations" => Scoped(Mux::forward_if_alone_in_jar),
+        "Storage.runBounceTrackingMitigations" => Scoped(Handler::ForwardIfAloneInJar),
         "Storage.clearDataForOrigin" | "Storage.clearDataForStorageKey" => {
-            Scoped(Mux::clear_origin)
+            Scoped(Handler::ForwardIfAloneAtSite)
         }
-        "Memory.getDOMCounters"
-        | "Memory.getDOMCountersForLeakDetection"
-        | "Memory.prepareForLeakDetection" => Local,
-        "Memory.startSampling" | "Memory.stopSampling" | "Memory.getSamplingProfile" => Local,
+
         "Emulation.addScreen" | "Emulation.updateScreen" | "Emulation.removeScreen" => {
             Refused(BROWSER_WIDE)
         }
         "Emulation.setPrimaryScreen" | "Network.enableReportingApi" => Refused(BROWSER_WIDE),
-        _ if LOCAL_DOMAINS.contains(&domain) => Local,
+        _ if forwarded::contains(method) => Forwarded,
         _ => Refused(BROWSER_WIDE),
-    }
-}
-
-impl Mux {
-    /// Sees to it that the call gets exactly one reply, unless this returns the error to reply with.
-    pub(crate) fn apply_policy(
-        &mut self,
-        caller: Caller,
-        request: &Request,
-    ) -> Result<(), CdpError> {
-        let method = request.method.as_str();
-        self.require_in_bounds(&caller.session, method)?;
-        let table = if self.capabilities.confines_leases {
-            mine::rule
-        } else {
-            rule
-        };
-        match table(method, self.sessions[&caller.session].target.is_none()) {
-            Rule::Local => self.forward_raw(caller, method, &request.params),
-            Rule::Common => self.relay(caller, None, method, &request.params),
-            Rule::Scoped(handle) => handle(
-                self,
-                Call {
-                    caller,
-                    method: method.to_owned(),
-                    params: request.object()?,
-                },
-            )?,
-            Rule::Absorbed => self.reply(&caller, Ok(object! {})),
-            // "Method not found" is the code on which clients fall back to something else.
-            Rule::Refused(why) => {
-                return Err(CdpError::new(
-                    -32601,
-                    format!("tabmux: '{method}' is refused: {why}"),
-                ));
-            }
-        }
-        Ok(())
     }
 }

@@ -35,7 +35,7 @@ impl Mux {
 
     /// One site's data may be cleared unless another lease has that site open. Chrome takes anything that is no
     /// origin, such as `*`, to mean all of them.
-    pub(crate) fn clear_origin(&mut self, call: Call) -> Result<(), CdpError> {
+    pub(crate) fn forward_if_alone_at_site(&mut self, call: Call) -> Result<(), CdpError> {
         let key = if call.method == "Storage.clearDataForOrigin" {
             "origin"
         } else {

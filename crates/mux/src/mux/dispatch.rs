@@ -1,0 +1,95 @@
+//! Carries out what the policy says of a client's call.
+
+use super::{Mux, commands::Call, connections::Caller};
+use crate::{
+    policy::{self, Handler, Rule, SessionKind},
+    wire::{CdpError, object::object, request::Request},
+};
+
+impl Mux {
+    /// Sees to it that the call gets exactly one reply, unless this returns the error to reply with.
+    pub(super) fn apply_policy(
+        &mut self,
+        caller: Caller,
+        request: &Request,
+    ) -> Result<(), CdpError> {
+        let method = request.method.as_str();
+        self.require_in_bounds(&caller.session, method)?;
+        let session = match self.sessions[&caller.session].target {
+            Some(_) => SessionKind::Target,
+            None => SessionKind::Browser,
+        };
+        match policy::rule(method, session, self.capabilities.confines_leases) {
+            Rule::Forwarded => self.forward_raw(caller, method, &request.params),
+            Rule::Common => self.relay(caller, None, method, &request.params),
+            Rule::Scoped(handler) => {
+                let call = Call {
+                    caller,
+                    method: method.to_owned(),
+                    params: request.object()?,
+                };
+                self.run_handler(handler, call)?;
+            }
+            Rule::Absorbed => self.reply(&caller, Ok(object! {})),
+            Rule::Refused(why) => {
+                // "Method not found" is the code on which clients fall back to something else.
+                return Err(CdpError::new(
+                    -32601,
+                    format!("tabmux: '{method}' is refused: {why}"),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn run_handler(&mut self, handler: Handler, call: Call) -> Result<(), CdpError> {
+        match handler {
+            Handler::AcceptForOwnTarget => self.accept_for_own_target(call),
+            Handler::AskPerson => self.ask_person(call),
+            Handler::AttachToBrowserTarget => self.attach_to_browser_target(call),
+            Handler::AttachToTarget => self.attach_to_target(call),
+            Handler::AutoAttachWithinPage => self.auto_attach_within_page(call),
+            Handler::CallInJar => self.call_in_jar(call),
+            Handler::CallOnStream => self.call_on_stream(call),
+            Handler::CallOnTap => self.call_on_tap(call),
+            Handler::CancelDownload => self.cancel_download(call),
+            Handler::ClearCookies => self.clear_cookies(call),
+            Handler::CloseOwnConnection => self.close_own_connection(call),
+            Handler::CloseOwnPage => self.close_own_page(call),
+            Handler::CloseTarget => self.close_target(call),
+            Handler::CreateBrowserContext => self.create_browser_context(call),
+            Handler::CreateTarget => self.create_target(call),
+            Handler::DetachFromTarget => self.detach_from_target(call),
+            Handler::DisableInterception => self.disable_interception(call),
+            Handler::DisposeBrowserContext => self.dispose_browser_context(call),
+            Handler::EmulateSize => self.emulate_size(call),
+            Handler::EnableInterception => self.enable_interception(call),
+            Handler::EndTrace => self.end_trace(call),
+            Handler::ForwardAddress => self.forward_address(call),
+            Handler::ForwardDrag => self.forward_drag(call),
+            Handler::ForwardIfAloneAtSite => self.forward_if_alone_at_site(call),
+            Handler::ForwardIfAloneInJar => self.forward_if_alone_in_jar(call),
+            Handler::ForwardIfLocal => self.forward_if_local(call),
+            Handler::ForwardIfTracing => self.forward_if_tracing(call),
+            Handler::ForwardScreencast => self.forward_screencast(call),
+            Handler::ForwardUnlessClipboard => self.forward_unless_clipboard(call),
+            Handler::ForwardUnlessSettingCookies => self.forward_unless_setting_cookies(call),
+            Handler::GetBrowserContexts => self.get_browser_contexts(call),
+            Handler::GetOwnCookies => self.get_own_cookies(call),
+            Handler::GetTargetInfo => self.get_target_info(call),
+            Handler::GetTargets => self.get_targets(call),
+            Handler::GetVersion => self.get_version(call),
+            Handler::GetWindowBounds => self.get_window_bounds(call),
+            Handler::GetWindowForTarget => self.get_window_for_target(call),
+            Handler::IgnoreCertificateErrors => self.ignore_certificate_errors(call),
+            Handler::Resume => self.resume(call),
+            Handler::SetAutoAttach => self.set_auto_attach(call),
+            Handler::SetContentsSize => self.set_contents_size(call),
+            Handler::SetDiscoverTargets => self.set_discover_targets(call),
+            Handler::SetDownloadBehavior => self.set_download_behavior(call),
+            Handler::SetFileInput => self.set_file_input(call),
+            Handler::SetWindowBounds => self.set_window_bounds(call),
+            Handler::StartTrace => self.start_trace(call),
+        }
+    }
+}
