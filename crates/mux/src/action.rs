@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
-use crate::{ConnectionId, LeaseId, Ticket};
+use crate::ids::{ConnectionId, LeaseId, Ticket};
 
 /// One thing for the host to do. Actions must be carried out in the order they are yielded.
 #[derive(Debug)]

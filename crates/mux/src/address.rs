@@ -2,33 +2,56 @@
 
 use url::{Host, Url};
 
-use crate::{Settings, wire::CdpError};
+use crate::{settings::Settings, wire::CdpError};
+
+pub(crate) const BLANK: &str = "about:blank";
 
 /// The `chrome:` pages that show nobody's activity.
 const QUIET_CHROME_PAGES: [&str; 3] = ["version", "gpu", "sandbox"];
 
+const OWN_PAGE: &str = "a lease may not open tabmux's own pages; use the tabmux command";
+const NO_FILES: &str = "file: addresses are for leases on the browser's own machine with no fence; \
+                        serve the file over http";
+const CHROME_PAGE: &str = "Chrome's own pages show or change what others do in this shared browser; \
+                           use about:blank or an http(s) address";
+
 /// `local` is whether the lease's tabs may show this machine's files.
 pub(crate) fn check(address: &str, local: bool, settings: &Settings) -> Result<(), CdpError> {
-    let url =
-        Url::parse(address).map_err(|_| CdpError::new(-32000, "Cannot navigate to invalid URL"))?;
-    let is_ours = is_own_page(&url, settings) || url.as_str().starts_with(&settings.card_url);
-    let why = match url.scheme() {
-        _ if is_ours => "a lease may not open tabmux's own pages; use the tabmux command".to_owned(),
-        "http" | "https" | "data" | "blob" => return Ok(()),
-        "about" if url.path() == "blank" => return Ok(()),
-        "file" if local => return Ok(()),
-        "file" => "file: addresses are for leases on the browser's own machine with no fence; serve the file over http"
-            .to_owned(),
-        "chrome" if local && url.host_str().is_some_and(|page| QUIET_CHROME_PAGES.contains(&page)) => return Ok(()),
-        "view-source" if !url.path().starts_with("view-source") => return check(url.path(), local, settings),
-        "chrome" | "about" => "Chrome's own pages show or change what others do in this shared browser; \
-                               use about:blank or an http(s) address"
-            .to_owned(),
-        other => {
-            format!("{other}: addresses are refused in a shared browser; use http(s), about:blank, data: or blob:")
-        }
+    let Ok(url) = Url::parse(address) else {
+        return Err(CdpError::new(-32000, "Cannot navigate to invalid URL"));
     };
-    Err(CdpError::refused(why))
+    if is_own_page(&url, settings) || url.as_str().starts_with(&settings.card_url) {
+        return Err(CdpError::refused(OWN_PAGE));
+    }
+    let is_quiet_page = QUIET_CHROME_PAGES.contains(&url.host_str().unwrap_or_default());
+    match url.scheme() {
+        "http" | "https" | "data" | "blob" => Ok(()),
+        "about" if url.path() == "blank" => Ok(()),
+        "file" if local => Ok(()),
+        "file" => Err(CdpError::refused(NO_FILES)),
+        "chrome" if local && is_quiet_page => Ok(()),
+        "chrome" | "about" => Err(CdpError::refused(CHROME_PAGE)),
+        "view-source" if !url.path().starts_with("view-source") => {
+            check(url.path(), local, settings)
+        }
+        other => Err(CdpError::refused(format!(
+            "{other}: addresses are refused in a shared browser; use http(s), about:blank, data: or blob:"
+        ))),
+    }
+}
+
+/// Chrome reports an empty address for a tab that has not loaded anything yet.
+pub(crate) fn is_blank(address: &str) -> bool {
+    address.is_empty() || address == BLANK
+}
+
+/// The host of an http(s) address.
+pub(crate) fn web_host(address: &str) -> Option<String> {
+    let url = Url::parse(address).ok()?;
+    match url.scheme() {
+        "http" | "https" => url.host_str().map(str::to_owned),
+        _ => None,
+    }
 }
 
 pub(crate) fn is_own_page(url: &Url, settings: &Settings) -> bool {
@@ -62,28 +85,29 @@ fn is_loopback(url: &Url) -> bool {
 
 /// The origin of a page, worker or storage key, where it has one.
 pub(crate) fn origin(address: &str) -> Option<url::Origin> {
-    Some(Url::parse(address).ok()?.origin()).filter(url::Origin::is_tuple)
+    let origin = Url::parse(address).ok()?.origin();
+    if origin.is_tuple() {
+        Some(origin)
+    } else {
+        None
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::{Settings, wire::CdpError};
+    use crate::settings::Settings;
 
-    fn check(address: &str, local: bool, own_port: u16) -> Result<(), CdpError> {
-        let (card_url, staging_dir) = ("file:///card.html".to_owned(), "/staging".into());
-        super::check(
-            address,
-            local,
-            &Settings {
-                run: 0,
-                headed: false,
-                minimising_returns_focus: false,
-                card_url,
-                staging_dir,
-                own_addresses: vec![(String::new(), own_port)],
-                mine: None,
-            },
-        )
+    fn is_allowed(address: &str, local: bool) -> bool {
+        let settings = Settings {
+            run: 0,
+            headed: false,
+            minimising_returns_focus: false,
+            card_url: "file:///card.html".to_owned(),
+            staging_dir: "/staging".into(),
+            own_addresses: vec![(String::new(), 9334)],
+            mine: None,
+        };
+        super::check(address, local, &settings).is_ok()
     }
 
     #[test]
@@ -109,12 +133,8 @@ mod tests {
             ("http://[::ffff:127.0.0.1]:9334/", false, false),
             ("example.com", false, false),
         ] {
-            let allowed = |local| check(address, local, 9334).is_ok();
-            assert_eq!(
-                (allowed(true), allowed(false)),
-                (local, remote),
-                "{address}"
-            );
+            assert_eq!(is_allowed(address, true), local, "local: {address}");
+            assert_eq!(is_allowed(address, false), remote, "remote: {address}");
         }
     }
 }

@@ -26,6 +26,35 @@ impl<G: Ord, K: Ord + Clone, V> Grouped<G, K, V> {
         value
     }
 
+    pub(crate) fn remove_group(&mut self, group: &G) -> BTreeMap<K, V> {
+        self.0.remove(group).unwrap_or_default()
+    }
+
+    pub(crate) fn get(&self, group: &G, key: &K) -> Option<&V> {
+        self.0.get(group)?.get(key)
+    }
+
+    pub(crate) fn get_mut(&mut self, group: &G, key: &K) -> Option<&mut V> {
+        self.0.get_mut(group)?.get_mut(key)
+    }
+
+    pub(crate) fn values_mut(&mut self, group: &G) -> impl Iterator<Item = &mut V> {
+        self.0
+            .get_mut(group)
+            .into_iter()
+            .flat_map(BTreeMap::values_mut)
+    }
+
+    /// How many keys one group has.
+    pub(crate) fn count(&self, group: &G) -> usize {
+        self.0.get(group).map_or(0, BTreeMap::len)
+    }
+
+    /// How many keys all groups have.
+    pub(crate) fn len(&self) -> usize {
+        self.0.values().map(BTreeMap::len).sum()
+    }
+
     /// The group's keys in order, as a copy so that the caller may change the table while it goes through them.
     pub(crate) fn keys(&self, group: &G) -> Vec<K> {
         self.iter(group).map(|(key, _)| key.clone()).collect()

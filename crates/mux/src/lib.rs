@@ -17,18 +17,19 @@ mod ids;
 mod mux;
 mod policy;
 mod settings;
+mod tables;
+mod terms;
 #[cfg(test)]
 mod test_support;
 mod wire;
 
-pub use action::{Action, CloseReason, Delivery, Holding, HoldingKind, Notice};
+#[doc(hidden)]
+pub use action::Notice;
+pub use action::{Action, CloseReason, Delivery, Holding, HoldingKind};
 #[doc(hidden)]
 pub use extension::ExtensionMethod;
-pub use ids::{ConnectionId, LeaseId};
-pub use mux::Mux;
-pub use mux::connections::Entry;
-pub use mux::fence::{Fence, Objection};
-pub use mux::host_calls::Ticket;
-pub use mux::leases::{Jar, LeaseTerms};
+pub use ids::{ConnectionId, LeaseId, Ticket};
+pub use mux::{Entry, Mux};
 pub use settings::{Settings, Way};
+pub use terms::{Fence, Jar, LeaseTerms, Objection};
 pub use wire::request::{BadRequest, MAX_REQUEST_BYTES, Request};

@@ -1,79 +1,122 @@
-//! The multiplexer's tables, and the entry points that feed them.
+//! The multiplexer's state, and the entry points that feed it.
+//!
+//! Each module below is one feature. It keeps its state in a type of its own, whose fields no other feature sees, and
+//! `lifecycle.rs` tells it when a session, target, context or lease comes or goes.
 
-pub(crate) mod adoption;
-pub(crate) mod commands;
-pub(crate) mod connections;
-pub(crate) mod crashes;
+mod adoption;
+mod call;
+mod commands;
+mod connections;
+mod crashes;
 mod dispatch;
-pub(crate) mod downloads;
-pub(crate) mod fence;
-pub(crate) mod focus;
-pub(crate) mod holds;
-pub(crate) mod host_calls;
-pub(crate) mod leases;
-pub(crate) mod mine;
-pub(crate) mod ownership;
-pub(crate) mod sessions;
-pub(crate) mod spares;
-pub(crate) mod startup;
-pub(crate) mod tabs;
-pub(crate) mod targets;
-pub(crate) mod upstream;
-pub(crate) mod viewers;
-pub(crate) mod wake;
+mod downloads;
+mod events;
+mod fence;
+mod focus;
+mod holds;
+mod host_calls;
+mod jars;
+mod leases;
+mod lifecycle;
+mod mine;
+mod ownership;
+mod sessions;
+mod spares;
+mod startup;
+mod tab_links;
+mod tabs;
+mod targets;
+mod upstream;
+mod viewers;
+mod wake;
+mod watches;
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    time::Duration,
-};
+use std::{collections::VecDeque, time::Duration};
 
 use bytes::BytesMut;
 
+pub use self::connections::Entry;
+use self::{
+    commands::{
+        auto_attach::AutoAttachers, certificates::Certificates, discovery::Discoverers,
+        interception::Interception, streams::Streams, traces::Trace, windows::Windows,
+    },
+    connections::Connections,
+    crashes::Crashes,
+    downloads::{Downloads, preferences::DownloadPreferences},
+    focus::Focus,
+    holds::Holds,
+    host_calls::HostCalls,
+    jars::Jars,
+    leases::Leases,
+    mine::bounds::Bounds,
+    ownership::Ownership,
+    spares::Spares,
+    startup::Root,
+    tab_links::TabLinks,
+    upstream::Upstream,
+    viewers::Viewers,
+    wake::Wakefulness,
+};
 use crate::{
-    Action, ConnectionId, Holding, LeaseId, LeaseTerms, Notice, Settings, Ticket,
-    bridge::Bridge,
+    action::{Action, Holding},
     capabilities::Capabilities,
-    ids::{CdpSessionId, ContextId, TargetId},
-    mux::commands::{contexts::Context, traces::Trace},
-    mux::connections::Connection,
-    mux::downloads::Download,
-    mux::focus::Focus,
-    mux::leases::Lease,
-    mux::ownership::PendingOwnership,
-    mux::sessions::{CdpSession, Helper},
-    mux::spares::{SPARES, Spares},
-    mux::startup::Root,
-    mux::targets::Target,
-    mux::upstream::{Outcome, Then, Upstream},
-    wire::{message::Message, object::Object},
+    ids::{LeaseId, TargetId},
+    settings::Settings,
+    tables::{
+        contexts::Contexts,
+        helpers::Helpers,
+        sessions::Sessions,
+        targets::Targets,
+        timers::{TargetTimer, Timer, Timers},
+    },
+    terms::LeaseTerms,
 };
 
 /// One browser, as its leases see it.
 pub struct Mux {
-    pub(crate) settings: Settings,
-    pub(crate) capabilities: Capabilities,
-    pub(crate) now: Duration,
-    pub(crate) actions: VecDeque<Action>,
-    pub(crate) notices: VecDeque<Notice>,
-    pub(crate) upstream: Upstream,
-    pub(crate) bridge: Option<Bridge>,
-    pub(crate) root: Root,
-    pub(crate) leases: BTreeMap<LeaseId, Lease>,
-    pub(crate) connections: BTreeMap<ConnectionId, Connection>,
-    pub(crate) sessions: BTreeMap<CdpSessionId, CdpSession>,
-    pub(crate) helpers: BTreeMap<CdpSessionId, Helper>,
-    pub(crate) targets: BTreeMap<TargetId, Target>,
-    pub(crate) contexts: BTreeMap<ContextId, Context>,
-    pub(crate) downloads: BTreeMap<String, Download>,
-    pub(crate) ownership: PendingOwnership,
-    /// What waits for [`Self::handle_answer`].
-    pub(crate) host_calls: BTreeMap<Ticket, Then<Outcome>>,
-    pub(crate) trace: Option<Trace>,
-    pub(crate) spares: Spares,
-    pub(crate) focus: Focus,
+    settings: Settings,
+    capabilities: Capabilities,
+    now: Duration,
+    /// When an agent last made a call.
+    last_request: Duration,
     /// When a tab last opened or moved, or gained or lost a debugger.
-    pub(crate) tabs_changed: Duration,
+    last_tab_change: Duration,
     serial: u64,
+    actions: VecDeque<Action>,
+    upstream: Upstream,
+    root: Root,
+
+    // The tables that every feature reads.
+    leases: Leases,
+    connections: Connections,
+    sessions: Sessions,
+    helpers: Helpers,
+    targets: Targets,
+    contexts: Contexts,
+    timers: Timers,
+
+    // The features' own state.
+    auto_attachers: AutoAttachers,
+    bounds: Bounds,
+    certificates: Certificates,
+    crashes: Crashes,
+    discoverers: Discoverers,
+    download_preferences: DownloadPreferences,
+    downloads: Downloads,
+    focus: Focus,
+    holds: Holds,
+    host_calls: HostCalls,
+    interception: Interception,
+    jars: Jars,
+    ownership: Ownership,
+    spares: Spares,
+    streams: Streams,
+    tab_links: TabLinks,
+    trace: Option<Trace>,
+    viewers: Viewers,
+    wakefulness: Wakefulness,
+    windows: Windows,
 }
 
 impl Mux {
@@ -86,32 +129,42 @@ impl Mux {
     ) -> Self {
         let capabilities = Capabilities::of(settings.mine);
         let mut mux = Self {
-            capabilities,
-            upstream: Upstream::new(settings.run),
-            bridge: if capabilities.has_browser_session {
-                None
-            } else {
-                Some(Bridge::default())
-            },
+            upstream: Upstream::new(settings.run, capabilities),
             settings,
+            capabilities,
             now: Duration::ZERO,
-            actions: VecDeque::new(),
-            notices: VecDeque::new(),
-            root: Root::default(),
-            leases: BTreeMap::new(),
-            connections: BTreeMap::new(),
-            sessions: BTreeMap::new(),
-            helpers: BTreeMap::new(),
-            targets: BTreeMap::new(),
-            contexts: BTreeMap::new(),
-            downloads: BTreeMap::new(),
-            ownership: PendingOwnership::default(),
-            host_calls: BTreeMap::new(),
-            trace: None,
-            spares: Spares::default(),
-            focus: Focus::default(),
-            tabs_changed: Duration::ZERO,
+            last_request: Duration::ZERO,
+            last_tab_change: Duration::ZERO,
             serial: 0,
+            actions: VecDeque::new(),
+            root: Root::default(),
+            leases: Leases::default(),
+            connections: Connections::default(),
+            sessions: Sessions::default(),
+            helpers: Helpers::default(),
+            targets: Targets::default(),
+            contexts: Contexts::default(),
+            timers: Timers::default(),
+            auto_attachers: AutoAttachers::default(),
+            bounds: Bounds::default(),
+            certificates: Certificates::default(),
+            crashes: Crashes::default(),
+            discoverers: Discoverers::default(),
+            download_preferences: DownloadPreferences::default(),
+            downloads: Downloads::default(),
+            focus: Focus::default(),
+            holds: Holds::default(),
+            host_calls: HostCalls::default(),
+            interception: Interception::default(),
+            jars: Jars::default(),
+            ownership: Ownership::default(),
+            spares: Spares::default(),
+            streams: Streams::default(),
+            tab_links: TabLinks::default(),
+            trace: None,
+            viewers: Viewers::default(),
+            wakefulness: Wakefulness::default(),
+            windows: Windows::default(),
         };
         for (id, terms) in leases {
             mux.add_lease(id, terms);
@@ -124,131 +177,98 @@ impl Mux {
     /// other input, and at [`Self::poll_timeout`].
     pub fn handle_time(&mut self, now: Duration) {
         self.now = now;
-        self.run_timers();
+        while let Some(timer) = self.timers.pop_due(now) {
+            self.on_timer(timer);
+        }
+    }
+
+    /// When [`Self::handle_time`] next has something to do.
+    pub fn poll_timeout(&self) -> Option<Duration> {
+        self.timers.next_due()
     }
 
     /// Takes one message from Chrome, without its NUL.
     pub fn handle_chrome(&mut self, bytes: BytesMut) {
-        let message = Message::parse(bytes);
-        let message = match &mut self.bridge {
-            Some(bridge) => message.and_then(|message| bridge.receive(message)),
-            None => message,
-        };
-        message
-            .into_iter()
-            .for_each(|message| self.dispatch(message));
+        if let Some(message) = self.upstream.receive(bytes) {
+            self.on_message(message);
+        }
     }
 
-    fn dispatch(&mut self, message: Message) {
-        if let Some(id) = message.id() {
-            return self.on_reply(id, message);
+    pub fn poll_action(&mut self) -> Option<Action> {
+        while let Some(message) = self.upstream.poll_bridged_message() {
+            self.on_message(message);
         }
-        let Some(session) = message.session() else {
-            return self.on_root_event(&message);
-        };
-        if let Some((id, _)) = self.sessions.get_key_value(session) {
-            self.on_client_event(id.clone(), message);
-        } else if let Some((id, _)) = self.helpers.get_key_value(session) {
-            self.on_helper_event(&id.clone(), &message);
-        } else if self
-            .root
-            .hub
-            .as_ref()
-            .is_some_and(|hub| hub.as_str() == session)
-        {
-            self.on_hub_event(&session.into(), message);
+        if let Some(action) = self.actions.pop_front() {
+            return Some(action);
         }
+        self.upstream.poll_bridged_command().map(Action::ToChrome)
     }
 
     /// How long it is since anybody did something in this browser, whether or not through us.
     pub fn quiet_for(&self) -> Duration {
-        self.now
-            .saturating_sub(self.tabs_changed.max(self.spares.last_request))
-    }
-
-    pub fn poll_action(&mut self) -> Option<Action> {
-        while let Some(bytes) = self.bridge.as_mut().and_then(Bridge::poll_for_mux) {
-            Message::parse(bytes)
-                .into_iter()
-                .for_each(|message| self.dispatch(message));
-        }
-        self.actions.pop_front().or_else(|| {
-            self.bridge
-                .as_mut()?
-                .poll_for_extension()
-                .map(Action::ToChrome)
-        })
-    }
-
-    /// Internal to tabmux. Poll this before [`Self::poll_action`], so that a download's beginning is seen before its end.
-    #[doc(hidden)]
-    pub fn poll_notice(&mut self) -> Option<Notice> {
-        self.notices.pop_front()
+        let last_activity = self.last_tab_change.max(self.last_request);
+        self.now.saturating_sub(last_activity)
     }
 
     /// The tables that hold anything, with their sizes. With no lease and no tab, there are none.
     pub fn table_sizes(&self) -> Vec<(&'static str, usize)> {
-        let sizes = [
-            (
-                "leases",
-                self.leases.keys().filter(|id| **id != SPARES).count(),
-            ),
+        let subject_timers = self.timers.len_with_subject();
+        let mut sizes = vec![
+            ("leases", self.leases.len()),
             ("connections", self.connections.len()),
             ("sessions", self.sessions.len()),
             ("helpers", self.helpers.len()),
             ("targets", self.targets.len()),
             ("contexts", self.contexts.len()),
-            ("bridge", self.bridge.as_ref().map_or(0, Bridge::len)),
-            ("downloads", self.downloads.len()),
-            ("clues", self.ownership.len()),
-            ("traces", usize::from(self.trace.is_some())),
+            ("target and lease timers", subject_timers),
+            ("other timers", self.timers.len() - subject_timers),
             (
                 "unfinished work",
                 self.upstream.len() + self.host_calls.len(),
             ),
+            ("bridge", self.upstream.bridge_len()),
+            ("auto_attachers", self.auto_attachers.len()),
+            ("bounds", self.bounds.len()),
+            ("certificates", self.certificates.len()),
+            ("clues", self.ownership.len()),
+            ("crashes", self.crashes.len()),
+            ("discoverers", self.discoverers.len()),
+            ("download_preferences", self.download_preferences.len()),
+            ("downloads", self.downloads.len()),
+            ("focus", self.focus.len()),
+            ("holds", self.holds.len()),
+            ("interception", self.interception.len()),
+            ("jars", self.jars.len()),
+            ("streams", self.streams.len()),
+            ("tab_links", self.tab_links.len()),
+            ("traces", usize::from(self.trace.is_some())),
+            ("viewers", self.viewers.len()),
+            ("wakefulness", self.wakefulness.len()),
+            ("windows", self.windows.len()),
         ];
-        sizes.into_iter().filter(|(_, size)| *size > 0).collect()
+        sizes.retain(|(_, size)| *size > 0);
+        sizes
     }
 
     /// A number that this multiplexer has not given out before.
-    pub(crate) fn next_serial(&mut self) -> u64 {
+    fn next_serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
     }
 
-    fn on_root_event(&mut self, message: &Message) {
-        if !self.root.listening {
-            return;
-        }
-        let params = message.params();
-        if params
-            .get::<Object>("targetInfo")
-            .and_then(|info| info.get::<String>("type"))
-            .as_deref()
-            == Some("page")
-        {
-            self.tabs_changed = self.now;
-        }
-        match message.method() {
-            "Target.targetCreated" => _ = self.learn_target(&params),
-            "Target.targetInfoChanged" => self.update_target(&params),
-            "Target.attachedToTarget" => self.on_auto_attached(&params),
-            "Target.detachedFromTarget" => self.on_detached(&params),
-            "Target.targetDestroyed" => self.on_target_destroyed(&params),
-            "Target.targetCrashed" => self.on_target_crashed(&params),
-            "Browser.downloadWillBegin" => self.on_download_begins(params),
-            "Browser.downloadProgress" => self.on_download_progress(params),
-            method => self.on_extension_event(method, &params),
+    /// A timer that is set already keeps its time.
+    fn set_timer(&mut self, timer: Timer, delay: Duration) {
+        self.timers.set(timer, self.now + delay);
+    }
+
+    /// Does nothing if the target is gone, since nothing would then cancel the timer.
+    fn set_target_timer(&mut self, target: &TargetId, purpose: TargetTimer, delay: Duration) {
+        if self.targets.get(target).is_some() {
+            self.set_timer(Timer::Target(target.clone(), purpose), delay);
         }
     }
 
-    fn on_hub_event(&mut self, hub: &CdpSessionId, message: Message) {
-        match message.method() {
-            // The reply that follows says whom the session is for.
-            "Target.attachedToTarget" => _ = self.learn_target(&message.params()),
-            "Target.detachedFromTarget" => self.on_detached(&message.params()),
-            method if method.starts_with("Tracing.") => self.on_trace_event(hub, message),
-            _ => {}
-        }
+    fn cancel_target_timer(&mut self, target: &TargetId, purpose: TargetTimer) {
+        self.timers.cancel(&Timer::Target(target.clone(), purpose));
     }
 }

@@ -42,7 +42,7 @@ pub(crate) enum Handler {
     AutoAttachWithinPage,
     CallInJar,
     CallOnStream,
-    CallOnTap,
+    CallOnInterceptor,
     CancelDownload,
     ClearCookies,
     CloseOwnConnection,
@@ -172,7 +172,7 @@ fn on_browser_session(method: &str) -> Rule {
         "Security.enable" | "Security.disable" | "Runtime.runIfWaitingForDebugger" => Absorbed,
         _ => match on_target_session(method) {
             Refused(why) => Refused(why),
-            _ if method.starts_with("Fetch.") => Scoped(Handler::CallOnTap),
+            _ if method.starts_with("Fetch.") => Scoped(Handler::CallOnInterceptor),
             _ => Refused(NEEDS_A_PAGE),
         },
     }

@@ -4,6 +4,7 @@ pub(crate) mod filter;
 pub(crate) mod message;
 pub(crate) mod object;
 pub(crate) mod request;
+pub(crate) mod target_info;
 
 use serde::{Deserialize, Serialize};
 

@@ -4,73 +4,81 @@ use std::time::Duration;
 
 use url::Url;
 
+use super::Mux;
 use crate::{
-    Mux, address, ids::TargetId, mux::tabs::BLANK, mux::targets::Kind, wire::object::object,
+    address::{self, BLANK},
+    ids::TargetId,
+    tables::{targets::Target, timers::TargetTimer},
+    wire::object::object,
 };
 
 /// Time for any lease that did open the page to be found.
-const SETTLING: Duration = Duration::from_millis(300);
+const ADOPT_AFTER: Duration = Duration::from_millis(300);
+
+/// A lent tab stays with its lease only while its address has one of these.
+const LENDABLE_SCHEMES: [&str; 6] = ["http", "https", "about", "data", "blob", "chrome-error"];
 
 impl Mux {
-    /// Call when a page has appeared or moved.
-    pub(crate) fn offer_for_adoption(&mut self, id: TargetId) {
-        if self
-            .targets
-            .get(&id)
-            .is_some_and(|page| page.kind == Kind::Page && page.leases.is_empty())
-            && self.capabilities.adopts_tabs
-        {
-            self.later(SETTLING, |mux| {
-                mux.after(mux.ownership.creating.clone(), move |mux| mux.adopt(&id))
-            });
+    pub(crate) fn offer_all_for_adoption(&mut self) {
+        for page in self.targets.select(Target::is_unowned_page) {
+            self.offer_for_adoption(&page);
         }
+    }
+
+    /// Call when a page has appeared or moved.
+    pub(crate) fn offer_for_adoption(&mut self, id: &TargetId) {
+        if self.capabilities.adopts_tabs
+            && self.targets.get(id).is_some_and(Target::is_unowned_page)
+        {
+            self.set_target_timer(id, TargetTimer::Adopt, ADOPT_AFTER);
+        }
+    }
+
+    pub(crate) fn adopt_unless_claimed(&mut self, id: TargetId) {
+        self.after(self.ownership.creations(), move |mux| mux.adopt(&id));
     }
 
     fn adopt(&mut self, id: &TargetId) {
-        let host = self
-            .leases
-            .iter()
-            .find(|(_, lease)| lease.terms.adopts && !lease.ending)
-            .map(|(id, _)| *id);
-        let free = self.targets.get(id).filter(|page| {
-            page.leases.is_empty() && self.is_shared(page) && self.is_web(&page.url())
-        });
-        if let (Some(lease), Some(_)) = (host, free) {
-            self.targets
-                .entry(id.clone())
-                .and_modify(|page| page.lent = true);
+        let Some(&lease) = self.leases.select_live(|terms| terms.adopts).first() else {
+            return;
+        };
+        let Some(page) = self.targets.get(id) else {
+            return;
+        };
+        if page.is_unowned_page() && self.is_shared(page) && self.is_web_page(page.url()) {
+            self.targets.mark_lent(id, true);
             self.give_target(id, lease);
-            self.watch(id);
+            self.watch_if_unwatched(id);
         }
     }
 
-    fn is_web(&self, address: &str) -> bool {
-        Url::parse(address).is_ok_and(|url| {
-            url.scheme().starts_with("http") && !address::is_own_page(&url, &self.settings)
-        })
-    }
-
-    /// In a browser of ours: no lease keeps a tab that the person has taken to Chrome's settings, their files, or the
-    /// dashboard. Gives whether the tab was such a one.
-    pub(crate) fn withdraw_if_private(&mut self, id: &TargetId, address: &str) -> bool {
-        let page = self.targets.get(id).filter(|page| {
-            page.kind == Kind::Page && page.owner().is_some() && !self.capabilities.confines_leases
-        });
-        let (Some(page), Ok(url)) = (page, Url::parse(address)) else {
+    fn is_web_page(&self, address: &str) -> bool {
+        let Ok(url) = Url::parse(address) else {
             return false;
         };
-        let is_own = address::is_own_page(&url, &self.settings);
-        if page.lent
-            && (is_own
-                || !["http", "https", "about", "data", "blob", "chrome-error"]
-                    .contains(&url.scheme()))
-        {
+        url.scheme().starts_with("http") && !address::is_own_page(&url, &self.settings)
+    }
+
+    /// No lease keeps a tab that the person has taken to Chrome's settings, their files, or the dashboard. Gives
+    /// whether the tab was such a one. Where leases are confined, their bounds do this instead.
+    pub(crate) fn withdraw_if_private(&mut self, id: &TargetId, address: &str) -> bool {
+        let Some(page) = self.targets.get(id) else {
+            return false;
+        };
+        if self.capabilities.confines_leases || !page.is_page() || page.owner().is_none() {
+            return false;
+        }
+        let Ok(url) = Url::parse(address) else {
+            return false;
+        };
+        let is_own_page = address::is_own_page(&url, &self.settings);
+        if page.lent && (is_own_page || !LENDABLE_SCHEMES.contains(&url.scheme())) {
             self.take_back(id);
             return true;
         }
-        if let Some(watch) = page.watch.clone().filter(|_| is_own) {
-            self.call_and_forget(Some(&watch), "Page.navigate", object! {"url": BLANK});
+        if is_own_page {
+            self.call_on_watch(id, "Page.navigate", object! {"url": BLANK});
         }
-        is_own
+        is_own_page
     }
 }

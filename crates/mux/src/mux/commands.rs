@@ -3,37 +3,38 @@
 //! A handler either returns an error or sees to it that the call gets exactly one reply.
 
 mod attaching;
-pub(crate) mod contexts;
+pub(crate) mod auto_attach;
+pub(crate) mod certificates;
+mod contexts;
 pub(crate) mod discovery;
-mod interception;
+pub(crate) mod interception;
 mod jar;
 mod pages;
-mod streams;
+pub(crate) mod streams;
 pub(crate) mod traces;
 mod uploads;
 pub(crate) mod windows;
 
+use super::{
+    Mux,
+    call::{Call, Caller},
+};
 use crate::{
-    CloseReason, Mux,
-    mux::connections::Caller,
+    action::CloseReason,
+    ids::{CdpSessionId, ContextId, JobId},
     wire::{
         CdpError,
         object::{Object, object},
     },
 };
 
-pub(crate) struct Call {
-    pub caller: Caller,
-    pub method: String,
-    pub params: Object,
-}
-
 impl Mux {
     /// Sends a call on to the session that it came on.
     pub(crate) fn forward_raw(&mut self, caller: Caller, method: &str, params: &[u8]) {
         let session = caller.session.clone();
         if let Err(error) = self.require_renderer(&session, method) {
-            return self.reply(&caller, Err(error));
+            self.reply(&caller, Err(error));
+            return;
         }
         self.poll_active_tabs();
         self.wake(&session);
@@ -42,7 +43,19 @@ impl Mux {
 
     /// Sends on the params as we read them, so that Chrome cannot read them otherwise.
     pub(crate) fn forward(&mut self, call: Call) -> Result<(), CdpError> {
-        self.forward_raw(call.caller, &call.method, &call.params.to_vec());
+        let method = call.caller.method.clone();
+        self.forward_raw(call.caller, &method, &call.params.to_vec());
+        Ok(())
+    }
+
+    /// Like [`Self::forward`], to another session or to the root.
+    pub(crate) fn forward_to(
+        &mut self,
+        session: Option<&CdpSessionId>,
+        call: Call,
+    ) -> Result<(), CdpError> {
+        let method = call.caller.method.clone();
+        self.relay(call.caller, session, &method, &call.params.to_vec());
         Ok(())
     }
 
@@ -51,12 +64,53 @@ impl Mux {
         Ok(())
     }
 
+    /// Answers with an empty success once the jobs have finished.
+    pub(crate) fn answer_after(
+        &mut self,
+        jobs: impl IntoIterator<Item = JobId>,
+        call: Call,
+    ) -> Result<(), CdpError> {
+        self.after(jobs, move |mux| mux.reply(&call.caller, Ok(object! {})));
+        Ok(())
+    }
+
+    /// Runs the rest of a handler once the context that the call means exists, unless the session has ended by then.
+    /// Only the shared jar is `None` for `handler`.
+    pub(crate) fn in_named_context(
+        &mut self,
+        call: Call,
+        handler: impl FnOnce(&mut Mux, Call, Option<ContextId>) -> Result<(), CdpError> + Send + 'static,
+    ) -> Result<(), CdpError> {
+        let context = self.context_named_in(&call)?;
+        self.in_context(call.caller.lease, context, move |mux, context| {
+            mux.continue_call(call, |mux, call| handler(mux, call, context?));
+        });
+        Ok(())
+    }
+
+    /// Runs the rest of a handler that has had to wait, unless the session has ended meanwhile.
+    pub(crate) fn continue_call(
+        &mut self,
+        call: Call,
+        handler: impl FnOnce(&mut Mux, Call) -> Result<(), CdpError>,
+    ) {
+        let caller = call.caller.clone();
+        let served = if self.sessions.contains(&caller.session) {
+            handler(self, call)
+        } else {
+            Err(CdpError::no_session())
+        };
+        if let Err(error) = served {
+            self.reply(&caller, Err(error));
+        }
+    }
+
     pub(crate) fn get_version(&mut self, call: Call) -> Result<(), CdpError> {
-        self.answer(&call, self.root.version.clone())
+        self.answer(&call, self.root.version().clone())
     }
 
     pub(crate) fn close_own_connection(&mut self, call: Call) -> Result<(), CdpError> {
-        self.answer(&call, object! {})?;
+        self.reply(&call.caller, Ok(object! {}));
         self.close(call.caller.connection, CloseReason::Requested);
         Ok(())
     }

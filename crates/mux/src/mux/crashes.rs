@@ -1,34 +1,36 @@
 //! A page whose renderer has died. Chrome keeps its calls until the page is loaded again, which may be never.
 
+use std::collections::BTreeSet;
+
+use super::Mux;
 use crate::{
-    Mux,
     ids::{CdpSessionId, TargetId},
+    tables::targets::Target,
     wire::CdpError,
 };
 
-fn crashed() -> CdpError {
-    CdpError::new(
-        -32000,
-        "Target crashed. tabmux: reload, navigate or close this tab",
-    )
+#[derive(Default)]
+pub(crate) struct Crashes(BTreeSet<TargetId>);
+
+impl Crashes {
+    pub(crate) fn forget(&mut self, id: &TargetId) {
+        self.0.remove(id);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
 }
 
 impl Mux {
-    pub(crate) fn set_crashed(&mut self, id: &TargetId, is_crashed: bool) {
-        let Some(target) = self
-            .targets
-            .get_mut(id)
-            .filter(|target| target.shows_document())
-        else {
+    pub(crate) fn note_crash(&mut self, id: &TargetId) {
+        if !self.targets.get(id).is_some_and(Target::shows_document) {
             return;
-        };
-        target.crashed = is_crashed;
-        let sessions =
-            self.sessions_where(|session| is_crashed && session.target.as_ref() == Some(id));
-        self.fail_calls(
-            |its| its.is_some_and(|its| sessions.contains(its)),
-            &crashed(),
-        );
+        }
+        self.crashes.0.insert(id.clone());
+        for session in self.sessions.on_target(id) {
+            self.fail_calls_on_with(&session, &crashed());
+        }
     }
 
     /// Call before forwarding on the session.
@@ -37,23 +39,27 @@ impl Mux {
         session: &CdpSessionId,
         method: &str,
     ) -> Result<(), CdpError> {
-        let target = self
-            .sessions
-            .get(session)
-            .and_then(|session| self.targets.get_mut(session.target.as_ref()?));
-        let Some(target) = target.filter(|target| target.crashed) else {
+        let Some(target) = self.sessions.target_of(session) else {
             return Ok(());
         };
-        target.crashed = ![
-            "Page.navigate",
-            "Page.reload",
-            "Page.navigateToHistoryEntry",
-        ]
-        .contains(&method);
-        if target.crashed && method != "Page.close" && !method.starts_with("Target.") {
-            Err(crashed())
-        } else {
-            Ok(())
+        if !self.crashes.0.contains(target) {
+            return Ok(());
+        }
+        match method {
+            "Page.navigate" | "Page.reload" | "Page.navigateToHistoryEntry" => {
+                self.crashes.forget(target);
+                Ok(())
+            }
+            "Page.close" => Ok(()),
+            _ if method.starts_with("Target.") => Ok(()),
+            _ => Err(crashed()),
         }
     }
+}
+
+fn crashed() -> CdpError {
+    CdpError::new(
+        -32000,
+        "Target crashed. tabmux: reload, navigate or close this tab",
+    )
 }

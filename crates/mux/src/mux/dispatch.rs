@@ -1,34 +1,51 @@
 //! Carries out what the policy says of a client's call.
 
-use super::{Mux, commands::Call, connections::Caller};
+use super::{
+    Mux,
+    call::{Call, Caller},
+};
 use crate::{
     policy::{self, Handler, Rule, SessionKind},
     wire::{CdpError, object::object, request::Request},
 };
 
 impl Mux {
+    /// Sees to it that the call gets exactly one reply.
+    pub(crate) fn serve(&mut self, caller: Caller, request: Request) {
+        let session = self.sessions.get(&caller.session);
+        let is_own_session = session.is_some_and(|session| session.connection == caller.connection);
+        let served = if !is_own_session {
+            Err(CdpError::no_session())
+        } else if self.connections.is_viewer(caller.connection) {
+            self.serve_viewer(caller.clone(), &request)
+        } else {
+            self.serve_agent(caller.clone(), request)
+        };
+        if let Err(error) = served {
+            self.reply(&caller, Err(error));
+        }
+    }
+
     /// Sees to it that the call gets exactly one reply, unless this returns the error to reply with.
-    pub(super) fn apply_policy(
+    pub(crate) fn apply_policy(
         &mut self,
         caller: Caller,
         request: &Request,
     ) -> Result<(), CdpError> {
         let method = request.method.as_str();
-        self.require_in_bounds(&caller.session, method)?;
-        let session = match self.sessions[&caller.session].target {
-            Some(_) => SessionKind::Target,
+        let session = match self.sessions.target_of(&caller.session) {
+            Some(target) => {
+                self.require_in_bounds(target, method)?;
+                SessionKind::Target
+            }
             None => SessionKind::Browser,
         };
         match policy::rule(method, session, self.capabilities.confines_leases) {
             Rule::Forwarded => self.forward_raw(caller, method, &request.params),
             Rule::Common => self.relay(caller, None, method, &request.params),
             Rule::Scoped(handler) => {
-                let call = Call {
-                    caller,
-                    method: method.to_owned(),
-                    params: request.object()?,
-                };
-                self.run_handler(handler, call)?;
+                let params = request.object()?;
+                self.run_handler(handler, Call { caller, params })?;
             }
             Rule::Absorbed => self.reply(&caller, Ok(object! {})),
             Rule::Refused(why) => {
@@ -51,7 +68,7 @@ impl Mux {
             Handler::AutoAttachWithinPage => self.auto_attach_within_page(call),
             Handler::CallInJar => self.call_in_jar(call),
             Handler::CallOnStream => self.call_on_stream(call),
-            Handler::CallOnTap => self.call_on_tap(call),
+            Handler::CallOnInterceptor => self.call_on_interceptor(call),
             Handler::CancelDownload => self.cancel_download(call),
             Handler::ClearCookies => self.clear_cookies(call),
             Handler::CloseOwnConnection => self.close_own_connection(call),

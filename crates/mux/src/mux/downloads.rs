@@ -2,14 +2,23 @@
 //! ourselves: each file lands in a staging folder under its guid, and is moved to where its tab's client asked
 //! before that client hears that it is complete.
 
-use std::{path::PathBuf, time::Duration};
+pub(crate) mod preferences;
 
+use std::{
+    collections::{BTreeMap, VecDeque},
+    path::PathBuf,
+    time::Duration,
+};
+
+use self::preferences::Behavior;
+use super::{Mux, call::Call};
 use crate::{
-    Action, Delivery, LeaseId, Mux, Notice,
-    ids::{CdpSessionId, ContextId, JobId, TargetId},
-    mux::commands::Call,
+    action::{Action, Delivery, Notice},
+    ids::{CdpSessionId, ContextId, LeaseId, TargetId},
+    tables::timers::Timer,
     wire::{
         CdpError,
+        message::Message,
         object::{Object, object},
     },
 };
@@ -20,42 +29,42 @@ const KEEP_AFTER_END: Duration = Duration::from_secs(2);
 /// A host need not poll for notices, so beyond this many the oldest is dropped.
 const MAX_NOTICES: usize = 1024;
 
-/// What a session asked for with `setDownloadBehavior`.
-#[derive(Clone)]
-pub(crate) struct DownloadPreference {
-    /// `None` is the shared jar.
-    context: Option<ContextId>,
-    /// Among a lease's sessions, the latest wish wins.
-    order: u64,
-    behavior: Behavior,
-}
+const COMPLETED: &str = "completed";
+const CANCELED: &str = "canceled";
 
-#[derive(Clone, Default)]
-enum Behavior {
-    #[default]
-    Default,
-    Deny,
-    Allow(PathBuf),
-    AllowAndName(PathBuf),
+#[derive(Default)]
+pub(crate) struct Downloads {
+    by_guid: BTreeMap<String, Download>,
+    /// Whether downloads in the shared jar go to the staging folder.
+    stages_shared_jar: bool,
+    notices: VecDeque<Notice>,
 }
 
 #[derive(Default)]
-pub(crate) struct Download {
+struct Download {
     /// `None` for the person's.
     lease: Option<LeaseId>,
+    /// `None` is the shared jar.
     context: Option<ContextId>,
     behavior: Behavior,
     name: String,
-    /// Whether Chrome has announced it on the root.
-    began: bool,
     /// Whether it comes from a tab that the person has lent, and so may outlive the lease.
     from_lent_tab: bool,
-    /// Chrome's last `Browser.downloadProgress`, once it says that the file is complete.
-    completion: Option<Object>,
-    /// Page sessions that are owed the same news.
+    state: State,
+    /// The page sessions that are owed the news that it is complete, each with Chrome's params for that.
     pages_waiting: Vec<(CdpSessionId, Object)>,
-    /// The state that clients were told at the end.
-    ended_as: Option<&'static str>,
+}
+
+#[derive(Default)]
+enum State {
+    /// Its page has told of it, and the browser has not yet.
+    #[default]
+    Expected,
+    Running,
+    /// The host is moving the file. These are the params of Chrome's last `Browser.downloadProgress`.
+    Delivering(Object),
+    /// Clients have been told that it ended in this state.
+    Ended(&'static str),
 }
 
 impl Download {
@@ -76,100 +85,104 @@ impl Download {
         })
     }
 
-    fn is_running(&self) -> bool {
-        self.completion.is_none() && self.ended_as.is_none()
+    fn is_unfinished(&self) -> bool {
+        matches!(self.state, State::Expected | State::Running)
+    }
+}
+
+impl Downloads {
+    pub(crate) fn forget(&mut self, guid: &str) {
+        self.by_guid.remove(guid);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.by_guid.len()
+    }
+
+    /// The guids of the unfinished downloads that `wanted` picks.
+    fn select_unfinished(&self, wanted: impl Fn(&Download) -> bool) -> Vec<String> {
+        let picked = self
+            .by_guid
+            .iter()
+            .filter(|(_, download)| download.is_unfinished() && wanted(download));
+        picked.map(|(guid, _)| guid.clone()).collect()
+    }
+
+    fn notify(&mut self, notice: Notice) {
+        if self.notices.len() == MAX_NOTICES {
+            self.notices.pop_front();
+        }
+        self.notices.push_back(notice);
     }
 }
 
 impl Mux {
-    /// Reports where an [`Action::Deliver`] put the file, or `None` if it could not.
-    pub fn handle_delivered(&mut self, guid: &str, path: Option<&str>) {
-        let Some(params) = self
-            .downloads
-            .get_mut(guid)
-            .and_then(|download| download.completion.clone())
-        else {
-            return;
-        };
-        self.end_download(
-            guid,
-            if path.is_some() {
-                "completed"
-            } else {
-                "canceled"
-            },
-            params.with("filePath", &path),
-        );
+    /// Internal to tabmux. Poll this before [`Self::poll_action`], so that a download's beginning is seen before its end.
+    #[doc(hidden)]
+    pub fn poll_notice(&mut self) -> Option<Notice> {
+        self.downloads.notices.pop_front()
     }
 
-    pub(crate) fn stage_downloads(&mut self, context: Option<&ContextId>) -> JobId {
+    /// Reports where an [`Action::Deliver`] put the file, or `None` if it could not.
+    pub fn handle_delivered(&mut self, guid: &str, path: Option<&str>) {
+        let Some(download) = self.downloads.by_guid.get(guid) else {
+            return;
+        };
+        let State::Delivering(params) = &download.state else {
+            return;
+        };
+        let params = params.clone().with("filePath", &path);
+        let state = if path.is_some() { COMPLETED } else { CANCELED };
+        self.end_download(guid, state, params);
+    }
+
+    /// `None` is the shared jar.
+    pub(crate) fn stage_downloads(&mut self, context: Option<&ContextId>) {
         let params = object! {
             "behavior": "allowAndName",
             "browserContextId": context,
             "downloadPath": self.settings.staging_dir.to_string_lossy(),
             "eventsEnabled": true,
         };
-        self.call_and_forget(None, "Browser.setDownloadBehavior", params)
+        self.call_and_forget(None, "Browser.setDownloadBehavior", params);
+    }
+
+    pub(crate) fn wants_shared_staging(&self) -> bool {
+        self.capabilities.stages_downloads && self.leases.any_uses_shared_jar()
     }
 
     pub(crate) fn set_shared_staging(&mut self, on: bool) {
-        self.root.stages_downloads = on;
+        self.downloads.stages_shared_jar = on;
         if on {
             self.stage_downloads(None);
         } else {
-            self.call_and_forget(
-                None,
-                "Browser.setDownloadBehavior",
-                object! {"behavior": "default", "eventsEnabled": true},
-            );
+            let params = object! {"behavior": "default", "eventsEnabled": true};
+            self.call_and_forget(None, "Browser.setDownloadBehavior", params);
         }
     }
 
-    /// `Browser.setDownloadBehavior` and `Page.setDownloadBehavior`.
-    pub(crate) fn set_download_behavior(&mut self, call: Call) -> Result<(), CdpError> {
-        let folder = || call.params.required::<PathBuf>("downloadPath");
-        let behavior = match call.params.required::<String>("behavior")?.as_str() {
-            "default" => Behavior::Default,
-            "deny" => Behavior::Deny,
-            "allow" => Behavior::Allow(folder()?),
-            "allowAndName" => Behavior::AllowAndName(folder()?),
-            other => {
-                return Err(CdpError::invalid_params(format!(
-                    "unknown behavior {other:?}"
-                )));
+    /// While no lease uses the shared jar, it behaves as in any Chrome.
+    pub(crate) fn follow_use_of_shared_jar(&mut self) {
+        let wanted = self.wants_shared_staging();
+        if self.root.has_started() && wanted != self.downloads.stages_shared_jar {
+            self.set_shared_staging(wanted);
+            if !wanted {
+                self.call_and_forget(None, "Browser.resetPermissions", object! {});
             }
-        };
-        let events = call.params.flag("eventsEnabled")?;
-        let (order, context) = (self.next_serial(), self.context_named_in(&call)?);
-        self.in_context(call.caller.lease, context, move |mux, context| {
-            if let (Ok(context), Some(session)) =
-                (&context, mux.sessions.get_mut(&call.caller.session))
-            {
-                session.wants_download_events = events;
-                let live = |context: &ContextId| mux.contexts.contains_key(context);
-                session.download_preferences.retain(|wish| {
-                    wish.context != *context && wish.context.as_ref().is_none_or(live)
-                });
-                session.download_preferences.push(DownloadPreference {
-                    context: context.clone(),
-                    order,
-                    behavior,
-                });
-            }
-            mux.reply(&call.caller, context.map(|_| object! {}));
-        });
-        Ok(())
+        }
     }
 
     pub(crate) fn cancel_download(&mut self, call: Call) -> Result<(), CdpError> {
         let guid: String = call.params.required("guid")?;
-        let download = self
-            .downloads
-            .get(&guid)
-            .filter(|download| download.lease == Some(call.caller.lease));
-        let download = download
-            .ok_or_else(|| CdpError::invalid_params("no download of this lease has that guid"))?;
-        let params = object! {"guid": guid, "browserContextId": download.context};
+        let context = match self.downloads.by_guid.get(&guid) {
+            Some(download) if download.lease == Some(call.caller.lease) => &download.context,
+            _ => {
+                return Err(CdpError::invalid_params(
+                    "no download of this lease has that guid",
+                ));
+            }
+        };
+        let params = object! {"guid": guid, "browserContextId": context};
         self.relay(
             call.caller,
             None,
@@ -181,122 +194,125 @@ impl Mux {
 
     /// The page's own event, which precedes the browser's and says where the download comes from.
     pub(crate) fn on_download_source(&mut self, source: &TargetId, params: &Object) {
-        let page = self.page_of(source);
-        let from_lent_tab =
-            page.is_some_and(|page| self.targets.get(&page).is_some_and(|page| page.lent));
-        let (Some(guid), Some(source)) = (params.get::<String>("guid"), self.targets.get(source))
-        else {
-            return;
-        };
-        let Some(lease) = source.owner() else { return };
-        let context = source.context.clone().filter(|_| !self.is_shared(source));
-        let wishes = self
-            .sessions
-            .values()
-            .filter(|session| session.lease == lease);
-        let wish = wishes
-            .flat_map(|session| &session.download_preferences)
-            .filter(|wish| wish.context == context);
-        let behavior = wish
-            .max_by_key(|wish| wish.order)
-            .map(|wish| wish.behavior.clone())
-            .unwrap_or_default();
-        // Playwright cannot connect unless its folder is accepted, so a remote lease is refused here.
-        let behavior = if self.is_local(lease) || self.is_linked(lease) {
-            behavior
-        } else {
-            Behavior::Deny
-        };
-        self.downloads.entry(guid).or_insert(Download {
-            lease: Some(lease),
-            context,
-            behavior,
-            from_lent_tab,
-            ..Download::default()
-        });
-    }
-
-    pub(crate) fn on_download_begins(&mut self, params: Object) {
         let Some(guid) = params.get::<String>("guid") else {
             return;
         };
-        if let Some(frame) = params.get("frameId") {
-            self.on_download_source(&frame, &params);
+        if self.targets.owner(source).is_some() && !self.downloads.by_guid.contains_key(&guid) {
+            let download = self.new_download(source);
+            self.downloads.by_guid.insert(guid, download);
         }
-        let frame = params.get::<TargetId>("frameId");
-        let frame = frame.and_then(|frame| self.targets.get(&frame));
-        let context = match frame {
-            Some(frame) if !self.is_shared(frame) => frame.context.clone(),
-            _ => None,
+    }
+
+    fn new_download(&self, source_id: &TargetId) -> Download {
+        // A frame in its page's process is no target. Had the page been a lease's, its watch would have told us.
+        let Some(source) = self.targets.get(source_id) else {
+            return Download::default();
         };
-        let download = self.downloads.entry(guid.clone()).or_insert(Download {
+        let context = self.context_of(source);
+        let behavior = match source.owner() {
+            None => Behavior::Default,
+            // Playwright cannot connect unless its folder is accepted, so a remote lease is refused only here.
+            Some(lease) if !self.leases.is_local(lease) && !self.leases.is_linked(lease) => {
+                Behavior::Deny
+            }
+            Some(lease) => self.download_preferences.behavior(lease, &context),
+        };
+        let page = self.targets.page_of(source_id);
+        Download {
+            lease: source.owner(),
             context,
+            behavior,
+            from_lent_tab: page.is_some_and(|page| self.targets.is_lent(page)),
             ..Download::default()
-        });
-        if download.began {
+        }
+    }
+
+    pub(crate) fn on_download_begins(&mut self, params: &Object) {
+        let Some(guid) = params.get::<String>("guid") else {
+            return;
+        };
+        let new = match params.get("frameId") {
+            Some(frame) => self.new_download(&frame),
+            None => Download::default(),
+        };
+        let download = self.downloads.by_guid.entry(guid.clone()).or_insert(new);
+        if !matches!(download.state, State::Expected) {
             return;
         }
-        download.began = true;
+        download.state = State::Running;
         download.name = params.get("suggestedFilename").unwrap_or_default();
-        let is_staged = download.context.is_some() || self.root.stages_downloads;
-        if is_staged
-            && self.capabilities.stages_downloads
-            && let Some(delivery) = download.delivery(&guid, None)
-        {
-            if self.notices.len() == MAX_NOTICES {
-                self.notices.pop_front();
+        let in_staged_context = download.context.is_some() || self.downloads.stages_shared_jar;
+        let is_staged = self.capabilities.stages_downloads && in_staged_context;
+        match download.delivery(&guid, None) {
+            Some(delivery) if is_staged => self.downloads.notify(Notice::DownloadBegan(delivery)),
+            Some(_) => {}
+            None => {
+                let params = object! {"guid": guid, "browserContextId": download.context};
+                self.call_and_forget(None, "Browser.cancelDownload", params);
             }
-            self.notices.push_back(Notice::DownloadBegan(delivery));
         }
-        if matches!(download.behavior, Behavior::Deny) {
-            let params = object! {"guid": guid, "browserContextId": download.context};
-            self.call_and_forget(None, "Browser.cancelDownload", params);
-        }
-        self.emit_download_event(&guid, "Browser.downloadWillBegin", &params);
+        self.emit_download_event(&guid, "Browser.downloadWillBegin", params);
     }
 
     pub(crate) fn on_download_progress(&mut self, params: Object) {
         let Some(guid) = params.get::<String>("guid") else {
             return;
         };
-        let lease = self
-            .downloads
-            .get(&guid)
-            .and_then(|download| download.lease);
-        let linked = lease.is_some_and(|lease| self.is_linked(lease));
-        let Some(download) = self.downloads.get_mut(&guid) else {
+        // One that began under an earlier run is left to the host.
+        let Some(download) = self.downloads.by_guid.get(&guid) else {
             return;
         };
-        if !download.began || !download.is_running() {
+        if !matches!(download.state, State::Running) {
             return;
         }
-        let in_place = !self.capabilities.stages_downloads;
-        let source = params.get::<PathBuf>("filePath").filter(|_| in_place);
-        let delivery = download.delivery(&guid, source.clone());
-        let is_default = matches!(download.behavior, Behavior::Default);
-        match (params.get::<String>("state").as_deref(), delivery) {
-            (Some("inProgress"), _) => {
-                self.emit_download_event(&guid, "Browser.downloadProgress", &params)
-            }
-            // In the everyday Chrome a file is in the person's Downloads folder already, if Chrome has said where.
-            (Some("completed"), _) if is_default && in_place && !linked => {
-                self.end_download(&guid, "completed", params)
-            }
-            (Some("completed"), _) if in_place && source.is_none() => {
-                self.end_download(&guid, "canceled", params)
-            }
-            (Some("completed"), Some(delivery)) => {
-                download.completion = Some(params);
+        let state: String = params.get("state").unwrap_or_default();
+        match state.as_str() {
+            "inProgress" => self.emit_download_event(&guid, "Browser.downloadProgress", &params),
+            COMPLETED if self.capabilities.stages_downloads => self.deliver(&guid, None, params),
+            COMPLETED => self.deliver_from_persons_folder(&guid, params),
+            _ => self.discard_download(&guid, None, params),
+        }
+    }
+
+    /// Where downloads are not staged, a file is in the person's Downloads folder already.
+    fn deliver_from_persons_folder(&mut self, guid: &str, params: Object) {
+        let Some(download) = self.downloads.by_guid.get(guid) else {
+            return;
+        };
+        let is_linked = download
+            .lease
+            .is_some_and(|lease| self.leases.is_linked(lease));
+        if download.behavior == Behavior::Default && !is_linked {
+            self.end_download(guid, COMPLETED, params);
+        } else if let Some(source) = params.get("filePath") {
+            self.deliver(guid, Some(source), params);
+        } else {
+            // Chrome has not said where it is.
+            self.end_download(guid, CANCELED, params);
+        }
+    }
+
+    fn deliver(&mut self, guid: &str, source: Option<PathBuf>, params: Object) {
+        let Some(download) = self.downloads.by_guid.get_mut(guid) else {
+            return;
+        };
+        match download.delivery(guid, source.clone()) {
+            Some(delivery) => {
+                download.state = State::Delivering(params);
                 self.actions.push_back(Action::Deliver(delivery));
             }
-            _ => {
-                self.actions.push_back(Action::Discard {
-                    guid: guid.clone(),
-                    source,
-                });
-                self.end_download(&guid, "canceled", params.with("filePath", &()));
-            }
+            // It was complete before our cancel reached Chrome.
+            None => self.discard_download(guid, source, params),
         }
+    }
+
+    fn discard_download(&mut self, guid: &str, source: Option<PathBuf>, mut params: Object) {
+        self.actions.push_back(Action::Discard {
+            guid: guid.to_owned(),
+            source,
+        });
+        params.remove("filePath");
+        self.end_download(guid, CANCELED, params);
     }
 
     /// Cancels what an ending lease is still downloading, as Chrome does when its launcher closes it.
@@ -304,70 +320,69 @@ impl Mux {
         if !self.capabilities.stages_downloads {
             return;
         }
-        let mut doomed = Vec::new();
-        for (guid, download) in &self.downloads {
-            if download.lease == Some(lease) && download.is_running() && !download.from_lent_tab {
-                doomed.push((guid.clone(), download.context.clone()));
-            }
-        }
-        for (guid, context) in doomed {
-            let params = object! {"guid": guid, "browserContextId": context};
-            self.call(None, "Browser.cancelDownload", params, move |mux, _| {
-                mux.give_up_download(&guid)
-            });
+        let is_doomed =
+            |download: &Download| download.lease == Some(lease) && !download.from_lent_tab;
+        for guid in self.downloads.select_unfinished(is_doomed) {
+            self.cancel_and_give_up(guid);
         }
     }
 
-    /// Chrome may say nothing more of the downloads of a context that is gone.
+    fn cancel_and_give_up(&mut self, guid: String) {
+        let Some(download) = self.downloads.by_guid.get(&guid) else {
+            return;
+        };
+        let params = object! {"guid": guid, "browserContextId": download.context};
+        // This fails if the download has ended meanwhile, which serves as well.
+        self.call(None, "Browser.cancelDownload", params, move |mux, _| {
+            mux.give_up_download(&guid)
+        });
+    }
+
+    /// Chrome need not say anything more of the downloads of a context that is gone.
     pub(crate) fn give_up_downloads_in(&mut self, context: &ContextId) {
-        let mut guids = Vec::new();
-        for (guid, download) in &self.downloads {
-            if download.context.as_ref() == Some(context) {
-                guids.push(guid.clone());
-            }
-        }
-        for guid in guids {
+        for guid in self
+            .downloads
+            .select_unfinished(|download| download.context.as_ref() == Some(context))
+        {
             self.give_up_download(&guid);
         }
     }
 
     fn give_up_download(&mut self, guid: &str) {
-        if self.downloads.get(guid).is_some_and(Download::is_running) {
-            self.actions.push_back(Action::Discard {
-                guid: guid.to_owned(),
-                source: None,
-            });
+        if self
+            .downloads
+            .by_guid
+            .get(guid)
+            .is_some_and(Download::is_unfinished)
+        {
             let params = object! {"guid": guid, "totalBytes": 0, "receivedBytes": 0};
-            self.end_download(guid, "canceled", params);
+            self.discard_download(guid, None, params);
         }
     }
 
-    /// Keeps back a page's news that a download is complete until the file is delivered. True if it was taken.
-    pub(crate) fn defer_page_progress(&mut self, session: &CdpSessionId, params: Object) -> bool {
-        let download = params
-            .get::<String>("guid")
-            .and_then(|guid| self.downloads.get_mut(&guid));
-        let Some(download) =
-            download.filter(|_| params.get::<String>("state").as_deref() == Some("completed"))
-        else {
-            return false;
-        };
-        match download.ended_as {
-            Some(state) => self.emit(
-                session,
-                "Page.downloadProgress",
-                &params.with("state", &state),
-            ),
-            None => download.pages_waiting.push((session.clone(), params)),
+    /// Keeps back a page's news that a download is complete until the file is delivered.
+    pub(crate) fn on_page_download_progress(&mut self, session: &CdpSessionId, message: Message) {
+        let params = message.params();
+        let guid: String = params.get("guid").unwrap_or_default();
+        let is_complete = params.get::<String>("state").as_deref() == Some(COMPLETED);
+        match self.downloads.by_guid.get_mut(&guid) {
+            Some(download) if is_complete => match download.state {
+                State::Ended(state) => self.emit(
+                    session,
+                    "Page.downloadProgress",
+                    &params.with("state", &state),
+                ),
+                _ => download.pages_waiting.push((session.clone(), params)),
+            },
+            _ => self.pass_event(session, message),
         }
-        true
     }
 
     fn end_download(&mut self, guid: &str, state: &'static str, params: Object) {
-        let Some(download) = self.downloads.get_mut(guid) else {
+        let Some(download) = self.downloads.by_guid.get_mut(guid) else {
             return;
         };
-        download.ended_as = Some(state);
+        download.state = State::Ended(state);
         for (session, params) in std::mem::take(&mut download.pages_waiting) {
             self.emit(
                 &session,
@@ -380,17 +395,15 @@ impl Mux {
             "Browser.downloadProgress",
             &params.with("state", &state),
         );
-        let guid = guid.to_owned();
-        self.later(KEEP_AFTER_END, move |mux| _ = mux.downloads.remove(&guid));
+        self.set_timer(Timer::ForgetDownload(guid.to_owned()), KEEP_AFTER_END);
     }
 
     fn emit_download_event(&mut self, guid: &str, method: &str, params: &Object) {
-        let Some(lease) = self.downloads.get(guid).and_then(|download| download.lease) else {
+        let Some(download) = self.downloads.by_guid.get(guid) else {
             return;
         };
-        for session in
-            self.sessions_where(|session| session.lease == lease && session.wants_download_events)
-        {
+        let Some(lease) = download.lease else { return };
+        for session in self.download_preferences.listeners(lease) {
             self.emit(&session, method, params);
         }
     }

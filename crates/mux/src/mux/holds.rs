@@ -3,14 +3,23 @@
 //! A client that waits for the debugger (to intercept a popup's first request, say) gets its way, yet can hold up
 //! only its own targets, and not for ever.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
+use super::Mux;
 use crate::{
-    Mux,
-    ids::{CdpSessionId, TargetId},
-    mux::sessions::{Helper, Role},
-    mux::targets::Kind,
-    wire::object::{Object, object},
+    grouped::Grouped,
+    ids::{CdpSessionId, JobId, TargetId},
+    tables::{
+        helpers::{Helper, Parent, Role},
+        timers::TargetTimer,
+    },
+    wire::{
+        object::{Object, object},
+        target_info::{Kind, TargetInfo},
+    },
 };
 
 /// After this long, a stopped client's new target runs without it.
@@ -19,80 +28,90 @@ const LONGEST_HOLD: Duration = Duration::from_secs(10);
 const LONGEST_SHARED_HOLD: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(crate) struct Hold {
+pub(crate) struct Holds {
+    held: BTreeMap<TargetId, Hold>,
+    /// For each target, the attaches in flight by which its lease's clients learn of it.
+    announcing: Grouped<TargetId, JobId>,
+}
+
+#[derive(Default)]
+struct Hold {
     /// Whether its owner, or that it has none, is known, and the owner's clients are attached.
-    pub decided: bool,
+    decided: bool,
     /// The sessions that have yet to send `Runtime.runIfWaitingForDebugger`.
     waiting_for: BTreeSet<CdpSessionId>,
 }
 
+impl Holds {
+    pub(crate) fn is_held(&self, id: &TargetId) -> bool {
+        self.held.contains_key(id)
+    }
+
+    /// Whether the target is new and may yet turn out to be a lease's.
+    pub(crate) fn is_undecided(&self, id: &TargetId) -> bool {
+        self.held.get(id).is_some_and(|hold| !hold.decided)
+    }
+
+    pub(crate) fn forget(&mut self, id: &TargetId) {
+        self.held.remove(id);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.held.len() + self.announcing.len()
+    }
+}
+
 impl Mux {
-    /// Chrome has attached the root to a new page or worker.
-    pub(crate) fn on_auto_attached(&mut self, params: &Object) {
-        let (Some(id), Some(session)) = (
-            self.learn_target(params),
-            params.get::<CdpSessionId>("sessionId"),
-        ) else {
+    /// Chrome has attached the root to a new page or worker, and paused it.
+    pub(crate) fn on_root_attached(&mut self, info: TargetInfo, params: &Object) {
+        let id = info.id().clone();
+        self.learn_target(info);
+        let Some(session) = params.get::<CdpSessionId>("sessionId") else {
             return;
         };
-        let Some(target) = self.targets.get_mut(&id) else {
+        let Some(target) = self.targets.get(&id) else {
             return;
         };
-        target.watch = Some(session.clone());
-        target.hold = Some(Hold::default());
-        let (kind, owned) = (target.kind, !target.leases.is_empty());
+        let serves_many = !target.is_page() && self.is_shared(target);
+        let longest = if serves_many {
+            LONGEST_SHARED_HOLD
+        } else {
+            LONGEST_HOLD
+        };
+        let may_be_created =
+            target.owner().is_none() && matches!(target.kind, Kind::Page | Kind::Other);
+        let creations = if may_be_created {
+            self.ownership.creations()
+        } else {
+            Vec::new()
+        };
+
+        self.holds.held.insert(id.clone(), Hold::default());
+        self.set_target_timer(&id, TargetTimer::EndHold, longest);
         self.helpers.insert(
-            session,
+            &session,
             Helper {
                 target: id.clone(),
                 role: Role::Watch,
-                parent: None,
+                parent: Parent::Root,
             },
         );
         self.watch(&id);
-
-        let shared_worker = kind != Kind::Page && self.is_shared(&self.targets[&id]);
-        let overdue = id.clone();
-        self.later(
-            if shared_worker {
-                LONGEST_SHARED_HOLD
-            } else {
-                LONGEST_HOLD
-            },
-            move |mux| mux.release(&overdue),
-        );
-
-        let may_be_created = !owned && matches!(kind, Kind::Page | Kind::Other);
-        let creations = if may_be_created {
-            self.ownership.creating.clone()
-        } else {
-            BTreeSet::new()
-        };
         self.after(creations, move |mux| {
-            mux.when_linked(id.clone(), move |mux| {
+            mux.when_linked(&id.clone(), move |mux| {
                 mux.match_click(&id);
                 mux.when_announced(id, |_| {});
             });
         });
     }
 
-    pub(crate) fn when_linked(
-        &mut self,
-        id: TargetId,
-        then: impl FnOnce(&mut Mux) + Send + 'static,
-    ) {
-        let unlinked = self
-            .targets
-            .get(&id)
-            .is_some_and(|target| target.kind == Kind::Page && target.twin.is_none());
-        self.after(
-            if unlinked {
-                self.ownership.linking.clone()
-            } else {
-                BTreeSet::new()
-            },
-            then,
-        );
+    /// The target does not count as announced, and so does not run, until the job has finished.
+    pub(crate) fn announce_after(&mut self, id: &TargetId, job: JobId) {
+        self.holds.announcing.insert(id.clone(), job, ());
+        let id = id.clone();
+        self.after([job], move |mux| {
+            mux.holds.announcing.remove(&id, &job);
+        });
     }
 
     /// Runs `then` once the lease's clients have been told of the target and of its tab, and lets the target run
@@ -102,16 +121,13 @@ impl Mux {
         id: TargetId,
         then: impl FnOnce(&mut Mux) + Send + 'static,
     ) {
-        self.when_linked(id.clone(), move |mux| {
-            let target = mux.targets.get(&id);
-            let tab = target.and_then(|target| mux.targets.get(target.twin.as_ref()?));
-            let attaches: Vec<_> = target
-                .into_iter()
-                .chain(tab)
-                .flat_map(|target| target.attaching.clone())
-                .collect();
+        self.when_linked(&id.clone(), move |mux| {
+            let mut attaches = mux.holds.announcing.keys(&id);
+            if let Some(tab) = mux.targets.twin(&id) {
+                attaches.extend(mux.holds.announcing.keys(&tab));
+            }
             mux.after(attaches, move |mux| {
-                if let Some(hold) = mux.hold_mut(&id) {
+                if let Some(hold) = mux.holds.held.get_mut(&id) {
                     hold.decided = true;
                 }
                 mux.invalidate_trace_if_others_show();
@@ -121,54 +137,47 @@ impl Mux {
         });
     }
 
-    /// The hold on a target, or on a tab's page.
-    fn hold_mut(&mut self, id: &TargetId) -> Option<&mut Hold> {
-        let held = self.held_by(id)?;
-        self.targets.get_mut(&held)?.hold.as_mut()
-    }
-
-    fn held_by(&self, id: &TargetId) -> Option<TargetId> {
-        let target = self.targets.get(id)?;
-        if target.kind == Kind::Tab {
-            target.twin.clone()
-        } else {
-            Some(id.clone())
+    /// Makes the target wait for this session too. False if it is already running.
+    pub(crate) fn hold_for(&mut self, target: &TargetId, session: &CdpSessionId) -> bool {
+        let held = self.paused_part_of(target);
+        match self.holds.held.get_mut(&held) {
+            Some(hold) => hold.waiting_for.insert(session.clone()),
+            None => false,
         }
     }
 
-    /// Makes the target wait for this session too. False if it is already running.
-    pub(crate) fn hold_for(&mut self, target: &TargetId, session: &CdpSessionId) -> bool {
-        self.hold_mut(target)
-            .is_some_and(|hold| hold.waiting_for.insert(session.clone()))
-    }
-
     /// The session has resumed its target, or is gone.
-    pub(crate) fn stop_waiting_for(&mut self, session: &CdpSessionId, target: Option<&TargetId>) {
-        let Some(held) = target.and_then(|target| self.held_by(target)) else {
-            return;
-        };
-        if self
-            .hold_mut(&held)
-            .is_some_and(|hold| hold.waiting_for.remove(session))
+    pub(crate) fn stop_waiting_for(&mut self, session: &CdpSessionId, target: &TargetId) {
+        let held = self.paused_part_of(target);
+        if let Some(hold) = self.holds.held.get_mut(&held)
+            && hold.waiting_for.remove(session)
         {
             self.release_if_free(&held);
         }
     }
 
+    /// A session on a tab holds and resumes the tab's page.
+    fn paused_part_of(&self, id: &TargetId) -> TargetId {
+        match self.targets.get(id) {
+            Some(target) if target.kind == Kind::Tab => target.twin.as_ref().unwrap_or(id).clone(),
+            _ => id.clone(),
+        }
+    }
+
     fn release_if_free(&mut self, id: &TargetId) {
-        if self
-            .hold_mut(id)
-            .is_some_and(|hold| hold.decided && hold.waiting_for.is_empty())
-        {
+        let hold = self.holds.held.get(id);
+        if hold.is_some_and(|hold| hold.decided && hold.waiting_for.is_empty()) {
             self.release(id);
         }
     }
 
-    fn release(&mut self, id: &TargetId) {
-        let Some(target) = self.targets.get_mut(id) else {
+    /// Lets a held target run.
+    pub(crate) fn release(&mut self, id: &TargetId) {
+        if self.holds.held.remove(id).is_none() {
             return;
-        };
-        let (Some(_), Some(watch)) = (target.hold.take(), target.watch.clone()) else {
+        }
+        self.cancel_target_timer(id, TargetTimer::EndHold);
+        let Some(watch) = self.helpers.watch_of(id) else {
             return;
         };
         let id = id.clone();
@@ -178,17 +187,11 @@ impl Mux {
             "Runtime.runIfWaitingForDebugger",
             object! {},
             move |mux, _| {
-                let needed = mux
-                    .targets
-                    .get(&id)
-                    .is_some_and(|target| target.kind == Kind::Page && target.owner().is_some());
-                if !needed && mux.helpers.contains_key(&watch) {
-                    mux.forget_helper(&watch);
-                    mux.call_and_forget(
-                        None,
-                        "Target.detachFromTarget",
-                        object! {"sessionId": watch},
-                    );
+                let target = mux.targets.get(&id);
+                let needs_watch =
+                    target.is_some_and(|target| target.is_page() && target.owner().is_some());
+                if !needs_watch {
+                    mux.end_helper(&watch);
                 }
             },
         );

@@ -1,50 +1,60 @@
 //! Calls that the host makes for itself, and work that it does for the multiplexer.
 
+use std::collections::BTreeMap;
+
 use serde_json::value::RawValue;
 
+use super::{Mux, upstream::Then};
 use crate::{
-    Action, ExtensionMethod, LeaseId, Mux,
-    ids::{ContextId, JobId},
-    mux::upstream::Outcome,
-    wire::{CdpError, object::object},
+    action::Action,
+    extension::ExtensionMethod,
+    ids::{ContextId, LeaseId, Ticket},
+    wire::{
+        CdpError, Outcome,
+        object::{Object, object},
+    },
 };
 
-/// Names a call of the host's in its [`Action::Answer`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Ticket(u64);
+/// What waits for [`Mux::handle_answer`].
+#[derive(Default)]
+pub(crate) struct HostCalls(BTreeMap<Ticket, Box<dyn Then<Outcome>>>);
+
+impl HostCalls {
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+}
 
 impl Mux {
-    pub(crate) fn ticket(&mut self) -> Ticket {
+    pub(crate) fn new_ticket(&mut self) -> Ticket {
         Ticket(self.next_serial())
     }
 
     pub(crate) fn answer_host(&mut self, ticket: Ticket, outcome: Outcome) {
-        self.actions.push_back(Action::Answer(
-            ticket,
-            outcome
-                .map(|result| result.to_vec())
-                .map_err(|error| error.message),
-        ));
+        let answer = match outcome {
+            Ok(result) => Ok(result.to_vec()),
+            Err(error) => Err(error.message),
+        };
+        self.actions.push_back(Action::Answer(ticket, answer));
     }
 
-    pub(crate) fn await_host(
-        &mut self,
-        then: impl FnOnce(&mut Mux, Outcome) + Send + 'static,
-    ) -> Ticket {
-        let ticket = self.ticket();
-        self.host_calls.insert(ticket, Box::new(then));
+    /// Gives the ticket for an action that the host answers.
+    pub(crate) fn await_host(&mut self, then: impl Then<Outcome>) -> Ticket {
+        let ticket = self.new_ticket();
+        self.host_calls.0.insert(ticket, Box::new(then));
         ticket
     }
 
     /// Takes the outcome of an [`Action::Ask`] or an [`Action::Fetch`].
     pub fn handle_answer(&mut self, ticket: Ticket, answer: Result<serde_json::Value, String>) {
-        let result =
-            answer.map(|result| serde_json::from_str(&result.to_string()).unwrap_or_default());
-        self.host_calls
-            .remove(&ticket)
-            .into_iter()
-            .zip([result])
-            .for_each(|(then, result)| then(self, result.map_err(CdpError::refused)));
+        let Some(then) = self.host_calls.0.remove(&ticket) else {
+            return;
+        };
+        let outcome = match answer {
+            Ok(result) => Ok(Object::parse_or_empty(result.to_string().as_bytes())),
+            Err(why) => Err(CdpError::refused(why)),
+        };
+        then(self, outcome);
     }
 
     /// If anything waits for Chrome, gives it a call that a sound Chrome answers at once. Gives whether anything does.
@@ -56,80 +66,59 @@ impl Mux {
         waits
     }
 
-    /// Gets the shared jar's cookies: at least those that concern these sites.
-    pub fn cookies_about(&mut self, sites: &[&str]) -> Ticket {
-        if self.capabilities.lists_all_cookies {
-            return self.cookies(None, None);
-        }
-        let ticket = self.ticket();
-        self.call(
-            None,
-            ExtensionMethod::Cookies.name(),
-            object! {"sites": sites},
-            move |mux, outcome| mux.answer_host(ticket, outcome),
-        );
-        ticket
-    }
-
     /// Has the extension read its files again.
     pub fn reload_extension(&mut self) {
         self.call_and_forget(None, ExtensionMethod::Reload.name(), object! {});
     }
 
+    /// Gets the shared jar's cookies: at least those that concern these sites.
+    pub fn cookies_about(&mut self, sites: &[&str]) -> Ticket {
+        if self.capabilities.lists_all_cookies {
+            return self.cookies(None, None);
+        }
+        let ticket = self.new_ticket();
+        self.call_for_host(
+            ticket,
+            ExtensionMethod::Cookies.name(),
+            object! {"sites": sites},
+        );
+        ticket
+    }
+
     /// Gets all cookies, or sets the given ones, in a lease's jar or with no lease in the shared jar.
     pub fn cookies(&mut self, lease: Option<LeaseId>, set: Option<Box<RawValue>>) -> Ticket {
-        let ticket = self.ticket();
-        let method = if set.is_some() {
-            "Storage.setCookies"
-        } else {
-            "Storage.getCookies"
-        };
-        let ask = move |mux: &mut Mux, context: Option<ContextId>| {
-            mux.call(
-                None,
-                method,
-                object! {"cookies": set, "browserContextId": context},
-                move |mux, outcome| {
-                    mux.answer_host(ticket, outcome);
-                },
-            );
-        };
+        let ticket = self.new_ticket();
         match lease {
-            None => ask(self, None),
+            None => self.get_or_set_cookies(ticket, None, set),
             Some(lease) => self.in_context(lease, None, move |mux, context| match context {
-                Ok(context) => ask(mux, context),
-                Err(error) => mux
-                    .actions
-                    .push_back(Action::Answer(ticket, Err(error.message))),
+                Ok(context) => mux.get_or_set_cookies(ticket, context, set),
+                Err(error) => mux.answer_host(ticket, Err(error)),
             }),
         }
         ticket
     }
 
-    /// Has every context that the lease's clients make from now on start with these cookies too.
-    pub fn seed_contexts(&mut self, lease: LeaseId, cookies: Box<RawValue>) {
-        self.leases
-            .entry(lease)
-            .and_modify(|lease| lease.initial_cookies.push(cookies));
+    fn get_or_set_cookies(
+        &mut self,
+        ticket: Ticket,
+        context: Option<ContextId>,
+        set: Option<Box<RawValue>>,
+    ) {
+        let method = if set.is_some() {
+            "Storage.setCookies"
+        } else {
+            "Storage.getCookies"
+        };
+        self.call_for_host(
+            ticket,
+            method,
+            object! {"cookies": set, "browserContextId": context},
+        );
     }
 
-    pub(crate) fn set_initial_cookies(
-        &mut self,
-        lease: LeaseId,
-        context: &ContextId,
-    ) -> Vec<JobId> {
-        let initial_cookies = self
-            .leases
-            .get(&lease)
-            .map(|lease| lease.initial_cookies.clone())
-            .unwrap_or_default();
-        let set = |cookies| {
-            self.call_and_forget(
-                None,
-                "Storage.setCookies",
-                object! {"cookies": cookies, "browserContextId": context},
-            )
-        };
-        initial_cookies.into_iter().map(set).collect()
+    fn call_for_host(&mut self, ticket: Ticket, method: &str, params: Object) {
+        self.call(None, method, params, move |mux, outcome| {
+            mux.answer_host(ticket, outcome)
+        });
     }
 }

@@ -1,206 +1,195 @@
 //! A lease's stay in the browser, from its first tab to the removal of all that it had.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-
+use super::{Mux, tabs::NewTab, upstream::Then};
 use crate::{
-    Action, CloseReason, Fence, LeaseId, Mux, Objection,
-    ids::{ContextId, JobId},
-    mux::targets::Kind,
-    mux::viewers::Control,
-    wire::object::object,
+    action::{Action, CloseReason},
+    ids::{JobId, LeaseId},
+    tables::timers::Timer,
+    terms::{Jar, LeaseTerms},
+    wire::CdpError,
 };
+
+/// The lease that holds the spares. A later daemon does not know it, and so closes what it has.
+pub(crate) const SPARES: LeaseId = LeaseId(-1);
 
 /// Chrome drops a request to close a page that is just changing process, so an ending lease asks again.
 const CLOSE_AGAIN_AFTER: Duration = Duration::from_millis(500);
 
-/// The cookies and storage that a lease uses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Jar {
-    /// The browser's own.
-    Shared,
-    /// A browser context of the lease's own.
-    Private,
+#[derive(Default)]
+pub(crate) struct Leases(BTreeMap<LeaseId, Lease>);
+
+struct Lease {
+    terms: LeaseTerms,
+    making_first_tab: Option<JobId>,
+    /// How many calls in flight will give the lease a tab or a context.
+    creations: usize,
+    ending: bool,
 }
 
-/// What a lease may do.
-#[derive(Clone)]
-pub struct LeaseTerms {
-    pub jar: Jar,
-    /// Whether its holder may name files on the browser's machine.
-    pub local: bool,
-    /// Whether its holder's files are on another machine, to and from which the host carries them.
-    pub linked: bool,
-    /// Whether the tabs that the person opens join it.
-    pub adopts: bool,
-    pub max_tabs: usize,
-    /// Whether its first client finds a blank tab.
-    pub first_tab: bool,
-    pub fence: Option<Fence>,
-    /// In the everyday Chrome: which hosts its tabs may not be at, and the name of its tab group.
-    pub bounds: Option<Objection>,
-    pub title: String,
-}
-
-impl LeaseTerms {
-    /// Those of a lease with no rights and no limits.
-    pub fn new(jar: Jar) -> Self {
-        Self {
-            jar,
-            local: false,
-            linked: false,
-            adopts: false,
-            max_tabs: usize::MAX,
-            first_tab: false,
-            fence: None,
-            bounds: None,
-            title: String::new(),
-        }
+impl Leases {
+    pub(crate) fn contains(&self, id: LeaseId) -> bool {
+        self.0.contains_key(&id)
     }
-}
 
-pub(crate) struct Lease {
-    pub terms: LeaseTerms,
-    /// Made when first needed.
-    pub private_jar: Option<ContextId>,
-    pub making_jar: Option<JobId>,
-    pub making_first_tab: Option<JobId>,
-    /// Calls in flight that will give the lease a tab or a context.
-    pub creating: usize,
-    pub ignores_certificate_errors: bool,
-    /// Lists of cookies that each context made by its clients starts with.
-    pub initial_cookies: Vec<Box<RawValue>>,
-    pub ending: bool,
-    pub control: Option<Control>,
+    pub(crate) fn is_live(&self, id: LeaseId) -> bool {
+        self.0.get(&id).is_some_and(|lease| !lease.ending)
+    }
+
+    pub(crate) fn is_ending(&self, id: LeaseId) -> bool {
+        self.0.get(&id).is_some_and(|lease| lease.ending)
+    }
+
+    pub(crate) fn terms(&self, id: LeaseId) -> Option<&LeaseTerms> {
+        Some(&self.0.get(&id)?.terms)
+    }
+
+    pub(crate) fn is_local(&self, id: LeaseId) -> bool {
+        self.terms(id).is_some_and(|terms| terms.local)
+    }
+
+    pub(crate) fn is_linked(&self, id: LeaseId) -> bool {
+        self.terms(id).is_some_and(|terms| terms.linked)
+    }
+
+    pub(crate) fn creations(&self, id: LeaseId) -> usize {
+        self.0.get(&id).map_or(0, |lease| lease.creations)
+    }
+
+    /// The leases that are not ending and whose terms `wanted` picks.
+    pub(crate) fn select_live(&self, wanted: impl Fn(&LeaseTerms) -> bool) -> Vec<LeaseId> {
+        let picked = self
+            .0
+            .iter()
+            .filter(|(_, lease)| !lease.ending && wanted(&lease.terms));
+        picked.map(|(id, _)| *id).collect()
+    }
+
+    /// An ending lease counts too, since it may still have tabs there.
+    pub(crate) fn any_uses_shared_jar(&self) -> bool {
+        self.0.values().any(|lease| lease.terms.jar == Jar::Shared)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.keys().filter(|id| **id != SPARES).count()
+    }
 }
 
 impl Mux {
     /// Adds a lease, unless it is known. Nothing is made for it until a client connects.
     pub fn add_lease(&mut self, id: LeaseId, terms: LeaseTerms) {
-        if terms.adopts && !self.leases.contains_key(&id) {
-            self.targets_where(|page| page.kind == Kind::Page)
-                .into_iter()
-                .for_each(|page| self.offer_for_adoption(page));
+        if self.leases.contains(id) {
+            return;
         }
-        self.leases.entry(id).or_insert(Lease {
+        if terms.adopts {
+            self.offer_all_for_adoption();
+        }
+        let lease = Lease {
             terms,
-            private_jar: None,
-            making_jar: None,
             making_first_tab: None,
-            creating: 0,
-            ignores_certificate_errors: false,
-            initial_cookies: Vec::new(),
+            creations: 0,
             ending: false,
-            control: None,
-        });
-        self.follow_shared_jar();
-    }
-
-    /// Closes the lease's connections, tabs and contexts. [`Action::LeaseCleared`] follows.
-    pub fn end_lease(&mut self, id: LeaseId) {
-        let Some(lease) = self.leases.get_mut(&id) else {
-            return self.actions.push_back(Action::LeaseCleared(id));
         };
-        if std::mem::replace(&mut lease.ending, true) {
+        self.leases.0.insert(id, lease);
+        self.on_leases_changed();
+    }
+
+    /// Runs `then` once the lease has the blank tab that its first client is to find, if its terms ask for one.
+    pub(crate) fn with_first_tab(&mut self, id: LeaseId, then: impl Then<Result<(), CdpError>>) {
+        let has_tab = self.tab_count(id) > 0;
+        let Some(lease) = self.leases.0.get_mut(&id) else {
+            return;
+        };
+        let is_wanted = std::mem::take(&mut lease.terms.first_tab);
+        if !is_wanted || has_tab {
+            let making = lease.making_first_tab;
+            self.after(making, |mux| then(mux, Ok(())));
             return;
         }
-        let connections = self
-            .connections
-            .iter()
-            .filter(|(_, connection)| connection.lease == id);
-        for connection in connections.map(|(id, _)| *id).collect::<Vec<_>>() {
-            self.close(connection, CloseReason::LeaseEnded);
+        let job = self.begin_job();
+        if let Some(lease) = self.leases.0.get_mut(&id) {
+            lease.making_first_tab = Some(job);
         }
-        self.cancel_downloads_of(id);
-        self.clear_until_empty(id);
-    }
-
-    /// How many tabs the lease has.
-    pub fn tab_count(&self, lease: LeaseId) -> usize {
-        self.targets_of(lease)
-            .filter(|(_, target)| target.kind == Kind::Page)
-            .count()
-    }
-
-    fn clear_until_empty(&mut self, id: LeaseId) {
-        self.clear(id);
-        if self.leases.contains_key(&id) {
-            self.later(CLOSE_AGAIN_AFTER, move |mux| mux.clear_until_empty(id));
-        }
-    }
-
-    /// If the lease is ending, closes whatever it has now.
-    pub(crate) fn clear(&mut self, id: LeaseId) {
-        if !self.is_ending(id) {
-            return;
-        }
-        for context in self.contexts_of(id) {
-            self.dispose_context(&context, |_, _| {});
-        }
-        let pages = self
-            .targets_of(id)
-            .filter(|(_, target)| target.kind == Kind::Page && self.is_shared(target));
-        for page in pages.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.close_page(&page);
-        }
-        self.forget_if_cleared(id);
-    }
-
-    pub(crate) fn forget_if_cleared(&mut self, id: LeaseId) {
-        let done = self
-            .leases
-            .get(&id)
-            .is_some_and(|lease| lease.ending && lease.creating == 0);
-        if !done || self.tab_count(id) > 0 || !self.contexts_of(id).is_empty() {
-            return;
-        }
-        self.leases.remove(&id);
-        for target in self.targets.values_mut() {
-            target.leases.remove(&id);
-        }
-        self.follow_shared_jar();
-        self.actions.push_back(Action::LeaseCleared(id));
-    }
-
-    pub(crate) fn is_ending(&self, id: LeaseId) -> bool {
-        self.leases.get(&id).is_some_and(|lease| lease.ending)
-    }
-
-    pub(crate) fn shared_jar_in_use(&self) -> bool {
-        self.leases
-            .values()
-            .any(|lease| lease.terms.jar == Jar::Shared)
-    }
-
-    /// While no lease uses the shared jar, it behaves as in any Chrome.
-    fn follow_shared_jar(&mut self) {
-        let in_use = self.shared_jar_in_use();
-        if self.root.started
-            && self.capabilities.stages_downloads
-            && in_use != self.root.stages_downloads
-        {
-            self.set_shared_staging(in_use);
-            if !in_use {
-                self.call_and_forget(None, "Browser.resetPermissions", object! {});
+        self.open_tab(id, NewTab::blank(None), move |mux, page| {
+            // The next client tries again.
+            if page.is_err()
+                && let Some(lease) = mux.leases.0.get_mut(&id)
+            {
+                lease.terms.first_tab = true;
             }
-        }
+            then(mux, page.map(|_| ()));
+            mux.finish_job(job);
+        });
     }
 
     /// Keeps the lease known until the job is finished, so that what the job makes is closed with the rest.
     pub(crate) fn begin_creation(&mut self, id: LeaseId) -> JobId {
         let job = self.begin_job();
-        self.leases
-            .entry(id)
-            .and_modify(|lease| lease.creating += 1);
+        let Some(lease) = self.leases.0.get_mut(&id) else {
+            return job;
+        };
+        lease.creations += 1;
         self.after([job], move |mux| {
-            if let Some(lease) = mux.leases.get_mut(&id) {
-                lease.creating -= 1;
+            if let Some(lease) = mux.leases.0.get_mut(&id) {
+                lease.creations -= 1;
             }
-            mux.clear(id);
+            mux.clear_if_ending(id);
         });
         job
+    }
+
+    /// Closes the lease's connections, tabs and contexts. [`Action::LeaseCleared`] follows.
+    pub fn end_lease(&mut self, id: LeaseId) {
+        let Some(lease) = self.leases.0.get_mut(&id) else {
+            self.actions.push_back(Action::LeaseCleared(id));
+            return;
+        };
+        if lease.ending {
+            return;
+        }
+        lease.ending = true;
+        for connection in self.connections.of(id) {
+            self.close(connection, CloseReason::LeaseEnded);
+        }
+        self.on_lease_ending(id);
+        self.clear_until_empty(id);
+    }
+
+    pub(crate) fn clear_until_empty(&mut self, id: LeaseId) {
+        self.clear_if_ending(id);
+        if self.leases.contains(id) {
+            self.set_timer(Timer::ClearLease(id), CLOSE_AGAIN_AFTER);
+        }
+    }
+
+    /// If the lease is ending, closes whatever it has now.
+    pub(crate) fn clear_if_ending(&mut self, id: LeaseId) {
+        if !self.leases.is_ending(id) {
+            return;
+        }
+        for context in self.contexts.of(id) {
+            self.discard_context(&context);
+        }
+        for page in self
+            .targets
+            .select_of(id, |target| target.is_page() && self.is_shared(target))
+        {
+            self.close_page(&page);
+        }
+        self.forget_lease_if_cleared(id);
+    }
+
+    pub(crate) fn forget_lease_if_cleared(&mut self, id: LeaseId) {
+        if !self.leases.is_ending(id) || self.leases.creations(id) > 0 {
+            return;
+        }
+        if self.contexts.count(id) > 0 || self.targets.of(id).any(|target| target.is_page()) {
+            return;
+        }
+        self.leases.0.remove(&id);
+        self.on_lease_cleared(id);
+        self.on_leases_changed();
+        self.actions.push_back(Action::LeaseCleared(id));
     }
 }

@@ -17,32 +17,28 @@ use std::{
     time::Duration,
 };
 
+use super::Mux;
 use crate::{
-    Action, Holding, HoldingKind, LeaseId, Mux, address,
-    ids::{JobId, TargetId},
-    mux::sessions::{Helper, Role},
-    mux::tabs,
-    mux::targets::{Kind, Target},
-    wire::object::{Object, object},
+    action::{Action, Holding, HoldingKind},
+    address::{self, BLANK},
+    grouped::subtree,
+    ids::{JobId, LeaseId, TargetId},
+    tables::{targets::Target, timers::Timer},
+    wire::{object::Object, target_info::Kind},
 };
 
 /// How far apart a page's request for a new tab and the tab's arrival may be.
 const CLICK_WINDOW: Duration = Duration::from_secs(3);
 
-/// How long a tab lasts that is one more than its lease may have.
-const EXTRA_TAB_LIFETIME: Duration = Duration::from_millis(500);
-
 /// What may yet tell whose a target is.
 #[derive(Default)]
-pub(crate) struct PendingOwnership {
+pub(crate) struct Ownership {
     /// `createTarget` calls in flight. Chrome announces a page before it says which call made it.
-    pub creating: BTreeSet<JobId>,
-    /// Tabs whose page is being looked up.
-    pub linking: BTreeSet<JobId>,
+    creations: BTreeSet<JobId>,
     /// Ctrl-clicks and the like, oldest first. Their tabs have no opener.
     clicks: VecDeque<Click>,
-    /// Pages of an earlier run, and whether each was lent, until discovery reports them.
-    pub remembered: BTreeMap<TargetId, (LeaseId, bool)>,
+    /// Pages of an earlier run, until discovery reports them.
+    remembered: BTreeMap<TargetId, Holding>,
 }
 
 struct Click {
@@ -51,374 +47,274 @@ struct Click {
     at: Duration,
 }
 
-impl PendingOwnership {
+impl Ownership {
+    pub(crate) fn creations(&self) -> Vec<JobId> {
+        self.creations.iter().copied().collect()
+    }
+
+    pub(crate) fn remember(&mut self, page: Holding) {
+        self.remembered.insert(page.id.as_str().into(), page);
+    }
+
+    /// The pages of an earlier run that discovery has not reported.
+    pub(crate) fn take_remembered(&mut self) -> Vec<Holding> {
+        std::mem::take(&mut self.remembered).into_values().collect()
+    }
+
     pub(crate) fn len(&self) -> usize {
-        self.creating.len() + self.linking.len() + self.clicks.len() + self.remembered.len()
+        self.creations.len() + self.clicks.len() + self.remembered.len()
     }
 }
 
 impl Mux {
+    /// Until this `createTarget` call is answered, any new page may be the one that it made.
+    pub(crate) fn expect_page_from(&mut self, job: JobId) {
+        self.ownership.creations.insert(job);
+        self.after([job], move |mux| {
+            mux.ownership.creations.remove(&job);
+        });
+    }
+
     /// Gives a new target to its lease, where that can be told at once.
     pub(crate) fn find_owner(&mut self, id: &TargetId) {
-        if let Some((lease, lent)) = self.ownership.remembered.remove(id) {
-            self.targets
-                .entry(id.clone())
-                .and_modify(|page| page.lent = lent);
-            if self.leases.contains_key(&lease) {
-                return self.give_target(id, lease);
-            }
-            self.close_page(id);
-            return self.actions.push_back(Action::Forget(id.to_string()));
+        if let Some(holding) = self.ownership.remembered.remove(id) {
+            self.restore_page(id, holding);
+            return;
         }
         let Some(target) = self.targets.get(id) else {
             return;
         };
+        let capabilities = self.capabilities;
         match target.kind {
-            Kind::Tab if self.capabilities.auto_attaches_root => return self.link_tab(id),
-            Kind::Tab | Kind::ServiceWorker | Kind::SharedWorker
-                if self.capabilities.confines_leases =>
-            {
-                return;
-            }
-            // The extension says whose each page is.
-            Kind::Page if self.capabilities.assigns_tabs => return,
-            Kind::Page if !self.capabilities.auto_attaches_root && source(target).is_none() => {
+            Kind::Tab if capabilities.auto_attaches_root => self.link_tab(id),
+            // It is linked once its page is a lease's.
+            Kind::Tab => {}
+            Kind::ServiceWorker | Kind::SharedWorker if capabilities.confines_leases => {}
+            Kind::Page if capabilities.assigns_tabs => {}
+            Kind::Page if !capabilities.auto_attaches_root && target.source().is_none() => {
                 self.match_click(id);
-                return;
             }
-            _ => {}
+            _ => {
+                let opener = if target.is_page() {
+                    target.source().cloned()
+                } else {
+                    None
+                };
+                for lease in self.evident_owners(target) {
+                    self.give_target(id, lease);
+                }
+                if let Some(opener) = opener {
+                    self.put_popup_behind(id, &opener);
+                }
+            }
         }
-        let by_source = source(target).and_then(|source| self.targets.get(&source)?.owner());
-        let by_context = || {
-            Some(self.contexts.get(target.context.as_ref()?)?.lease)
-                .filter(|_| is_web_content(target) && target.first_url != self.settings.card_url)
-        };
-        let leases = match (by_source.or_else(by_context), target.kind) {
-            (Some(lease), _) => vec![lease],
-            (None, Kind::ServiceWorker) => self
-                .owners_at_origin(target)
-                .into_iter()
-                .flatten()
-                .collect(),
-            (None, Kind::SharedWorker) => match self.owners_at_origin(target).as_slice() {
-                [Some(lease)] => vec![*lease],
-                _ => Vec::new(),
-            },
-            (None, _) => Vec::new(),
-        };
-        let opener = source(target).filter(|_| target.kind == Kind::Page);
-        for lease in leases {
-            self.give_target(id, lease);
+    }
+
+    fn restore_page(&mut self, id: &TargetId, holding: Holding) {
+        self.targets
+            .mark_lent(id, holding.kind == HoldingKind::Lent);
+        if self.leases.contains(holding.lease) {
+            self.give_target(id, holding.lease);
+        } else {
+            self.close_page(id);
+            self.actions.push_back(Action::Forget(holding.id));
         }
-        opener
-            .iter()
-            .for_each(|opener| self.put_popup_behind(id, opener));
+    }
+
+    /// The leases that the target's source, context or origin points to.
+    fn evident_owners(&self, target: &Target) -> Vec<LeaseId> {
+        if let Some(source) = target.source()
+            && let Some(lease) = self.targets.owner(source)
+        {
+            return vec![lease];
+        }
+        if let Some(context) = &target.context
+            && let Some(lease) = self.contexts.owner(context)
+            && self.belongs_with_its_context(target)
+        {
+            return vec![lease];
+        }
+        if !matches!(target.kind, Kind::ServiceWorker | Kind::SharedWorker) {
+            return Vec::new();
+        }
+        let owners = self.owners_at_origin(target);
+        if target.kind == Kind::SharedWorker && owners.len() > 1 {
+            return Vec::new();
+        }
+        owners.into_iter().flatten().collect()
+    }
+
+    /// False for Chrome's own interface, the card, and a tab that the person opens in a private jar's window.
+    fn belongs_with_its_context(&self, target: &Target) -> bool {
+        let url = &target.first_url;
+        let is_chromes = url.starts_with("chrome")
+            || url.starts_with("devtools:")
+            || target.info.type_name() == "browser_ui";
+        !is_chromes && *url != self.settings.card_url && target.source().is_none()
     }
 
     /// Who has a document of the worker's origin in its context. `None` is the person.
-    fn owners_at_origin(&self, worker: &Target) -> Vec<Option<LeaseId>> {
-        let documents = self
-            .targets
-            .values()
-            .filter(|target| target.shows_document() && same_origin(target, worker));
-        documents
-            .map(Target::owner)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect()
+    fn owners_at_origin(&self, worker: &Target) -> BTreeSet<Option<LeaseId>> {
+        let mut owners = BTreeSet::new();
+        for target in self.targets.values() {
+            if target.shows_document() && same_origin(target, worker) {
+                owners.insert(target.owner());
+            }
+        }
+        owners
     }
 
     /// Shows a document's lease the service workers of the origin that it is now at.
     pub(crate) fn share_service_workers(&mut self, id: &TargetId) {
-        let Some(document) = self
-            .targets
-            .get(id)
-            .filter(|target| target.shows_document() && !self.capabilities.confines_leases)
-        else {
+        let Some(document) = self.targets.get(id) else {
             return;
         };
         let Some(lease) = document.owner() else {
             return;
         };
-        for worker in self.targets_where(|target| {
-            target.kind == Kind::ServiceWorker && same_origin(target, document)
-        }) {
+        if self.capabilities.confines_leases || !document.shows_document() {
+            return;
+        }
+        let workers = self
+            .targets
+            .select(|target| target.kind == Kind::ServiceWorker && same_origin(target, document));
+        for worker in workers {
             self.give_target(&worker, lease);
         }
     }
 
-    /// Makes the target the lease's, with all that hangs on it, and tells the lease's clients.
-    pub(crate) fn give_target(&mut self, id: &TargetId, lease: LeaseId) {
-        let Some(target) = self.targets.get_mut(id) else {
-            return;
-        };
-        let taken = !target.leases.is_empty() && target.kind != Kind::ServiceWorker;
-        if taken || !self.leases.contains_key(&lease) || !target.leases.insert(lease) {
+    /// Makes the target the lease's, with all that hangs on it, and tells the lease's clients. Does nothing if the
+    /// target is another lease's alone.
+    pub(crate) fn give_target(&mut self, top: &TargetId, lease: LeaseId) {
+        if !self.leases.contains(lease) || !self.targets.assign(top, lease) {
             return;
         }
-        let (kind, twin, lent, url) = (target.kind, target.twin.clone(), target.lent, target.url());
-        if kind == Kind::Page
-            && self.is_shared(&self.targets[id])
-            && !self.capabilities.assigns_tabs
-        {
-            let holding = Holding {
-                id: id.to_string(),
-                kind: if lent {
-                    HoldingKind::Lent
-                } else {
-                    HoldingKind::Page
-                },
-                lease,
+        let family = subtree(top.clone(), |id| self.unowned_dependents(id));
+        for id in &family {
+            if id == top || self.targets.assign(id, lease) {
+                self.introduce_target(id, lease);
+            }
+        }
+        // These may take a page away again, so they wait until all its parts are the lease's.
+        for id in &family {
+            self.check_bounds(id);
+            self.close_if_unwanted(id, lease);
+        }
+    }
+
+    /// The frames, workers and popups that the target made before it had an owner.
+    fn unowned_dependents(&self, id: &TargetId) -> Vec<TargetId> {
+        // What a lent tab has opened before is not lent with it.
+        let keeps_popups = !self.targets.is_lent(id);
+        self.targets.select(|target| {
+            target.owner().is_none()
+                && target.source() == Some(id)
+                && (keeps_popups || !target.is_page())
+        })
+    }
+
+    fn introduce_target(&mut self, id: &TargetId, lease: LeaseId) {
+        let Some(target) = self.targets.get(id) else {
+            return;
+        };
+        if target.is_page() && self.is_shared(target) && !self.capabilities.assigns_tabs {
+            let kind = if target.lent {
+                HoldingKind::Lent
+            } else {
+                HoldingKind::Page
             };
-            self.actions.push_back(Action::Remember(holding));
+            self.actions.push_back(Action::Remember(Holding {
+                id: id.to_string(),
+                kind,
+                lease,
+            }));
         }
         // Chrome announces a tab before its page.
-        if let Some(twin) = twin {
+        if let Some(twin) = self.targets.twin(id) {
             self.give_target(&twin, lease);
         }
-        self.emit_to_discoverers_in(lease, id, "Target.targetCreated", &self.info_event(id));
-        if kind != Kind::Page
-            || self.targets[id].watch.is_some()
-            || !self.capabilities.auto_attaches_root
-        {
-            self.watch(id);
-        }
-        if kind == Kind::Page && !self.capabilities.auto_attaches_root {
-            self.link_own_tab(id);
-        }
-        for session in
-            self.sessions_where(|session| session.lease == lease && session.target.is_none())
-        {
-            self.tap(&session, id);
-            self.auto_attach(&session, id);
-        }
-        self.invalidate_trace_unless(lease);
-        self.share_service_workers(id);
-        // What a lent tab has opened before is not lent with it.
-        let follows =
-            |target: &Target| target.leases.is_empty() && !(lent && target.kind == Kind::Page);
-        for dependent in
-            self.targets_where(|target| follows(target) && source(target).as_ref() == Some(id))
-        {
-            self.give_target(&dependent, lease);
-        }
-        self.check_bounds(id, &url);
-        if kind == Kind::Page {
-            if self.root.started
-                && self
-                    .leases
-                    .get(&lease)
-                    .is_some_and(|it| self.tab_count(lease) > it.terms.max_tabs)
-            {
-                // A popup that is closed while it is paused leaves its opener paused.
-                let page = id.clone();
-                self.later(EXTRA_TAB_LIFETIME, move |mux| mux.close_page(&page));
-            }
-            self.clear(lease);
-        }
+        self.on_target_given(id, lease);
     }
 
-    /// Listens to a lease's page or frame on a session of our own, opening one if need be.
-    pub(crate) fn watch(&mut self, id: &TargetId) {
-        let Some(target) = self
-            .targets
-            .get(id)
-            .filter(|target| target.shows_document())
-        else {
-            return;
-        };
-        let Some(lease) = target.owner().and_then(|lease| self.leases.get(&lease)) else {
-            return;
-        };
-        if let Some(watch) = target.watch.clone() {
-            if lease.ignores_certificate_errors {
-                self.call_and_forget(
-                    Some(&watch),
-                    "Security.setIgnoreCertificateErrors",
-                    object! {"ignore": true},
-                );
-            }
-            // A renderer may have died while no daemon ran. Chrome loads a background tab again; of another, this tells.
-            if !self.root.started {
-                self.call_and_forget(Some(&watch), "Inspector.enable", object! {});
-            }
-            let id = id.clone();
-            self.call(Some(&watch), "Page.enable", object! {}, move |mux, _| {
-                mux.on_responsive(id)
-            });
-            return;
-        }
-        let id = id.clone();
-        self.attach(&id.clone(), move |mux, session| {
-            let Ok(session) = session else { return };
-            match mux.targets.get_mut(&id) {
-                Some(target) if target.watch.is_none() && target.owner().is_some() => {
-                    target.watch = Some(session.clone());
-                    mux.helpers.insert(
-                        session,
-                        Helper {
-                            target: id.clone(),
-                            role: Role::Watch,
-                            parent: None,
-                        },
-                    );
-                    mux.watch(&id);
-                    mux.check_bounds(&id, &mux.targets[&id].url());
-                }
-                _ => _ = mux.detach(&session),
-            }
-        });
-    }
-
-    /// A tab's info does not name its page; auto-attaching below the tab does.
-    pub(crate) fn link_tab(&mut self, tab: &TargetId) {
-        let job = self.begin_job();
-        self.ownership.linking.insert(job);
-        let finish = move |mux: &mut Mux| {
-            mux.ownership.linking.remove(&job);
-            mux.finish_job(job);
-        };
-        let target = tab.clone();
-        self.attach(tab, move |mux, session| {
-            let Ok(session) = session else {
-                return finish(mux);
-            };
-            mux.helpers.insert(
-                session.clone(),
-                Helper {
-                    target,
-                    role: Role::Link,
-                    parent: None,
-                },
-            );
-            let params =
-                object! {"autoAttach": true, "waitForDebuggerOnStart": false, "flatten": true};
-            mux.call(
-                Some(&session),
-                "Target.setAutoAttach",
-                params,
-                move |mux, _| finish(mux),
-            );
-            mux.detach(&session);
-        });
-    }
-
-    pub(crate) fn on_tab_child(&mut self, tab: &TargetId, params: &Object) {
-        let Some(id) = self.learn_target(params) else {
-            return;
-        };
-        let Some(page) = self
-            .targets
-            .get_mut(&id)
-            .filter(|page| page.info.raw("subtype").is_none())
-        else {
-            return;
-        };
-        page.twin = Some(tab.clone());
-        let owner = page.owner();
-        self.targets
-            .entry(tab.clone())
-            .and_modify(|tab| tab.twin = Some(id));
-        if let Some(lease) = owner {
-            self.give_target(tab, lease);
-        }
-    }
-
+    /// A watched page asks for an address to be opened.
     pub(crate) fn on_navigation_request(&mut self, source: &TargetId, params: &Object) {
-        if self.capabilities.assigns_tabs
-            || !matches!(
-                params.get::<String>("disposition").as_deref(),
-                Some("newTab" | "newWindow")
-            )
+        let disposition: String = params.get("disposition").unwrap_or_default();
+        if self.capabilities.assigns_tabs || !matches!(disposition.as_str(), "newTab" | "newWindow")
         {
             return;
         }
-        let Some(source) = self
-            .targets
-            .get(source)
-            .filter(|source| self.is_shared(source))
-        else {
+        let Some(source) = self.targets.get(source) else {
             return;
         };
-        let (Some(lease), Some(url)) = (source.owner(), params.get::<String>("url")) else {
+        let Some(lease) = source.owner() else { return };
+        let Some(url) = params.get::<String>("url") else {
             return;
         };
+        // Elsewhere, the new tab's context says whose it is.
+        if !self.is_shared(source) {
+            return;
+        }
         self.ownership.clicks.push_back(Click {
             lease,
             url,
             at: self.now,
         });
-        self.later(CLICK_WINDOW, |mux| {
-            mux.ownership
-                .clicks
-                .retain(|click| click.at + CLICK_WINDOW > mux.now)
-        });
+        self.set_timer(Timer::ForgetClicks, CLICK_WINDOW);
+
         // The page's event and the browser's travel separately, so the tab may have come first.
-        let arrived = self.targets_where(|page| {
-            self.could_be_clicked(page)
-                && page.appeared + CLICK_WINDOW > self.now
-                && page.hold.as_ref().is_none_or(|hold| hold.decided)
+        let arrived = self.targets.select(|page| {
+            let is_recent = page.appeared + CLICK_WINDOW > self.now;
+            self.could_be_clicked(page) && is_recent && !self.holds.is_undecided(page.info.id())
         });
         for page in arrived.iter().rev() {
-            if self.match_click(page) && self.targets[page].watch.is_none() {
-                self.watch(page);
+            if self.match_click(page) {
+                self.watch_if_unwatched(page);
             }
+        }
+    }
+
+    pub(crate) fn forget_old_clicks(&mut self) {
+        let clicks = &mut self.ownership.clicks;
+        clicks.retain(|click| click.at + CLICK_WINDOW > self.now);
+        if let Some(oldest) = clicks.front() {
+            self.timers
+                .set(Timer::ForgetClicks, oldest.at + CLICK_WINDOW);
         }
     }
 
     /// The last resort for a page that no `createTarget` call has claimed. False if no click asked for it.
     pub(crate) fn match_click(&mut self, id: &TargetId) -> bool {
-        let Some(page) = self
-            .targets
-            .get(id)
-            .filter(|page| self.could_be_clicked(page))
-        else {
+        let Some(page) = self.targets.get(id) else {
             return false;
         };
-        let position = self
-            .ownership
-            .clicks
-            .iter()
-            .position(|click| click.url == page.first_url);
-        let Some(click) = position.and_then(|position| self.ownership.clicks.remove(position))
-        else {
+        if !self.could_be_clicked(page) {
+            return false;
+        }
+        let clicks = &mut self.ownership.clicks;
+        let position = clicks.iter().position(|click| click.url == page.first_url);
+        let Some(click) = position.and_then(|position| clicks.remove(position)) else {
             return false;
         };
-        if self.leases.contains_key(&click.lease) {
+        if self.leases.contains(click.lease) {
             self.give_target(id, click.lease);
         } else {
-            self.call_and_forget(None, "Target.closeTarget", object! {"targetId": id});
+            self.close_page(id);
         }
         true
     }
 
     fn could_be_clicked(&self, page: &Target) -> bool {
-        page.kind == Kind::Page
-            && page.leases.is_empty()
-            && source(page).is_none()
-            && page.first_url != tabs::BLANK
+        page.is_unowned_page()
+            && page.source().is_none()
+            && page.first_url != BLANK
             && self.is_shared(page)
     }
 }
 
-/// The target that made this one.
-fn source(target: &Target) -> Option<TargetId> {
-    target.parent.clone().or_else(|| {
-        target
-            .info
-            .get("openerId")
-            .filter(|_| target.kind == Kind::Page)
-    })
-}
-
-/// False for Chrome's own interface, and for a tab that the person opens in a private jar's window.
-fn is_web_content(target: &Target) -> bool {
-    let url = &target.first_url;
-    let chromes = url.starts_with("chrome") || url.starts_with("devtools:");
-    !chromes && source(target).is_none() && target.type_name() != "browser_ui"
-}
-
 fn same_origin(a: &Target, b: &Target) -> bool {
-    a.context == b.context
-        && address::origin(&a.url()).is_some_and(|origin| address::origin(&b.url()) == Some(origin))
+    if a.context != b.context {
+        return false;
+    }
+    let origin = address::origin(a.url());
+    origin.is_some() && origin == address::origin(b.url())
 }

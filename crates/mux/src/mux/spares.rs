@@ -5,50 +5,69 @@
 
 use std::time::Duration;
 
+use super::{Mux, jars::Purpose, leases::SPARES, tabs::NewTab, upstream::Then};
 use crate::{
-    Action, HoldingKind, Jar, LeaseId, Mux,
+    action::Action,
+    address,
     ids::{ContextId, JobId, TargetId},
-    mux::tabs::BLANK,
-    mux::targets::Kind,
+    tables::timers::{SpareKind, Timer},
+    terms::Jar,
     wire::object::object,
 };
-
-/// A later daemon does not know this lease, and so closes what it has.
-pub(crate) const SPARES: LeaseId = LeaseId(-1);
 
 /// A spare is replaced once clients have been quiet this long, so as not to compete with the page that it went to.
 const QUIET: Duration = Duration::from_millis(150);
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
+/// How soon a timer tries again that has found a spare still being made.
+const RETRY: Duration = Duration::from_millis(15);
 /// A spare takes a renderer's memory, so one that nobody has wanted for this long is closed.
 const UNUSED_LIFETIME: Duration = Duration::from_secs(300);
 
-/// By jar: a tab in the shared one, and a context with a tab in it.
 #[derive(Default)]
 pub(crate) struct Spares {
-    pools: [Pool; 2],
-    pub last_request: Duration,
+    tab: Spare,
+    context: Spare,
 }
 
 #[derive(Default)]
-struct Pool {
-    /// When a spare was last asked for, until that is too long ago.
-    wanted: Option<Duration>,
+struct Spare {
+    last_wanted: Duration,
     making: Option<JobId>,
     /// Whether a client waits for the one being made.
     promised: bool,
-    refill_due: bool,
+    /// When it is to be replaced at the latest, if it has been given away.
+    refill_by: Option<Duration>,
+}
+
+impl Spares {
+    fn get(&mut self, kind: SpareKind) -> &mut Spare {
+        match kind {
+            SpareKind::Tab => &mut self.tab,
+            SpareKind::Context => &mut self.context,
+        }
+    }
 }
 
 impl Mux {
-    fn pool(&mut self, jar: Jar) -> &mut Pool {
-        &mut self.spares.pools[jar as usize]
-    }
-
     /// A client is about to need a tab in this kind of jar.
     pub fn expect_client(&mut self, jar: Jar) {
-        if self.capabilities.may_open_own_tabs {
-            self.note_demand(jar);
-            self.refill(jar);
+        if !self.capabilities.may_open_own_tabs {
+            return;
+        }
+        let kind = match jar {
+            Jar::Shared => SpareKind::Tab,
+            Jar::Private => SpareKind::Context,
+        };
+        self.note_demand(kind);
+        self.refill_spare(kind);
+    }
+
+    /// Frees the spares' memory. The next demand makes new ones.
+    pub fn drop_spares(&mut self) {
+        for kind in [SpareKind::Tab, SpareKind::Context] {
+            if self.spares.get(kind).making.is_none() {
+                self.close_spare(kind);
+            }
         }
     }
 
@@ -56,60 +75,64 @@ impl Mux {
     pub(crate) fn take_spare_tab(
         &mut self,
         context: Option<ContextId>,
-        then: impl FnOnce(&mut Mux, Option<TargetId>) + Send + 'static,
+        then: impl Then<Option<TargetId>>,
     ) {
         let making = if context.is_none() {
-            self.order(Jar::Shared)
+            self.reserve_spare(SpareKind::Tab)
         } else {
             None
         };
         self.after(making, move |mux| {
             let page = mux.spare_tab(context.as_ref());
-            page.iter().for_each(|page| mux.disown(page));
+            if let Some(page) = &page {
+                mux.disown_spare(page);
+            }
             then(mux, page);
         });
     }
 
     /// Gives `then` a context that no lease has used, if there is one. Its tab stays a spare.
-    pub(crate) fn take_spare_context(
-        &mut self,
-        then: impl FnOnce(&mut Mux, Option<ContextId>) + Send + 'static,
-    ) {
-        let making = self.order(Jar::Private);
+    pub(crate) fn take_spare_context(&mut self, then: impl Then<Option<ContextId>>) {
+        let making = self.reserve_spare(SpareKind::Context);
         self.after(making, move |mux| {
-            let ready = mux.pool(Jar::Private).making.is_none();
-            let context = mux.contexts_of(SPARES).pop().filter(|_| ready);
+            let is_ready = mux.spares.context.making.is_none();
+            let context = if is_ready {
+                mux.contexts.of(SPARES).pop()
+            } else {
+                None
+            };
             then(mux, context);
         });
     }
 
-    /// Gives the job to wait for, if a spare is on its way and not spoken for.
-    fn order(&mut self, jar: Jar) -> Option<JobId> {
-        self.note_demand(jar);
-        let (latest, pool) = (self.now + LONGEST_DELAY, self.pool(jar));
-        let making = pool
-            .making
-            .filter(|_| !std::mem::replace(&mut pool.promised, true));
-        if !std::mem::replace(&mut pool.refill_due, true) {
-            self.later(QUIET, move |mux| mux.refill_when_quiet(jar, latest));
+    /// Plans the spare's replacement. Gives the job to wait for, if a spare is on its way and not spoken for.
+    fn reserve_spare(&mut self, kind: SpareKind) -> Option<JobId> {
+        self.note_demand(kind);
+        self.set_timer(Timer::RefillSpare(kind), QUIET);
+        let spare = self.spares.get(kind);
+        spare.refill_by.get_or_insert(self.now + LONGEST_DELAY);
+        if spare.making.is_none() || spare.promised {
+            return None;
         }
-        making
+        spare.promised = true;
+        spare.making
     }
 
     fn spare_tab(&self, context: Option<&ContextId>) -> Option<TargetId> {
-        let mut spares = self
-            .targets_of(SPARES)
-            .filter(|(_, page)| page.kind == Kind::Page);
-        spares
-            .find(|(_, page)| self.is_in(page, context))
-            .map(|(id, _)| id.clone())
+        let page = self
+            .targets
+            .of(SPARES)
+            .find(|page| page.is_page() && self.is_in(page, context))?;
+        Some(page.info.id().clone())
     }
 
-    fn disown(&mut self, page: &TargetId) {
-        let tab = self.targets.get(page).and_then(|page| page.twin.clone());
-        for id in tab.iter().chain([page]) {
-            if let Some(target) = self.targets.get_mut(id) {
-                target.leases.clear();
+    fn disown_spare(&mut self, page: &TargetId) {
+        let mut parts = vec![page.clone()];
+        parts.extend(self.targets.twin(page));
+        for id in parts {
+            self.targets.disown(&id);
+            // Its next owner must find it listed as its newest tab.
+            if let Some(target) = self.targets.get_mut(&id) {
                 target.appeared = self.now;
             }
         }
@@ -117,110 +140,113 @@ impl Mux {
 
     /// A spare that has been taken somewhere is the person's tab from then on.
     pub(crate) fn check_spare(&mut self, id: &TargetId) {
-        let Ok(page) = self.owned(SPARES, id) else {
-            return;
-        };
-        if page.kind == Kind::Page && !["", BLANK].contains(&page.url().as_str()) {
-            self.disown(id);
+        if let Ok(page) = self.targets.owned(SPARES, id)
+            && page.is_page()
+            && !address::is_blank(page.url())
+        {
+            self.disown_spare(id);
             self.actions.push_back(Action::Forget(id.to_string()));
         }
     }
 
     pub(crate) fn discard_if_spare(&mut self, id: &TargetId) {
-        if self.owned(SPARES, id).is_ok() {
-            self.disown(id);
-            self.call_and_forget(None, "Target.closeTarget", object! {"targetId": id});
+        if self.targets.owned(SPARES, id).is_ok() {
+            self.disown_spare(id);
+            self.close_page(id);
             self.actions.push_back(Action::Forget(id.to_string()));
         }
     }
 
-    fn note_demand(&mut self, jar: Jar) {
-        let now = self.now;
-        if self.pool(jar).wanted.replace(now).is_none() {
-            self.later(UNUSED_LIFETIME, move |mux| mux.expire(jar));
+    fn note_demand(&mut self, kind: SpareKind) {
+        self.spares.get(kind).last_wanted = self.now;
+        self.set_timer(Timer::ExpireSpare(kind), UNUSED_LIFETIME);
+    }
+
+    pub(crate) fn expire_spare(&mut self, kind: SpareKind) {
+        let spare = self.spares.get(kind);
+        let left = (spare.last_wanted + UNUSED_LIFETIME).saturating_sub(self.now);
+        if left.is_zero() && spare.making.is_none() {
+            self.close_spare(kind);
+        } else {
+            self.set_timer(Timer::ExpireSpare(kind), left.max(QUIET));
         }
     }
 
-    fn expire(&mut self, jar: Jar) {
-        let now = self.now;
-        let pool = self.pool(jar);
-        let left = pool.wanted.map_or(Duration::ZERO, |wanted| {
-            (wanted + UNUSED_LIFETIME).saturating_sub(now)
-        });
-        if !left.is_zero() || pool.making.is_some() {
-            return self.later(left.max(QUIET), move |mux| mux.expire(jar));
-        }
-        pool.wanted = None;
-        self.clear_pool(jar);
-    }
-
-    /// Frees the spares' memory. The next demand makes new ones.
-    pub fn drop_spares(&mut self) {
-        for jar in [Jar::Shared, Jar::Private] {
-            if self.pool(jar).making.is_none() {
-                self.clear_pool(jar);
+    fn close_spare(&mut self, kind: SpareKind) {
+        match kind {
+            SpareKind::Tab => {
+                if let Some(page) = self.spare_tab(None) {
+                    self.discard_if_spare(&page);
+                }
             }
-        }
-    }
-
-    fn clear_pool(&mut self, jar: Jar) {
-        match jar {
-            Jar::Shared => self
-                .spare_tab(None)
-                .iter()
-                .for_each(|page| self.discard_if_spare(page)),
-            Jar::Private => {
-                for context in self.contexts_of(SPARES) {
+            SpareKind::Context => {
+                for context in self.contexts.of(SPARES) {
+                    // It leaves the table at once, so that no client is given it meanwhile.
                     self.contexts.remove(&context);
-                    self.dispose_context(&context, |_, _| {});
+                    self.discard_context(&context);
                 }
             }
         }
     }
 
-    fn refill_when_quiet(&mut self, jar: Jar, latest: Duration) {
-        let left = (self.spares.last_request + QUIET)
-            .min(latest)
-            .saturating_sub(self.now);
-        if !left.is_zero() || self.pool(jar).making.is_some() {
-            return self.later(left.max(QUIET / 10), move |mux| {
-                mux.refill_when_quiet(jar, latest)
-            });
+    pub(crate) fn refill_spare_when_quiet(&mut self, kind: SpareKind) {
+        let spare = self.spares.get(kind);
+        let Some(latest) = spare.refill_by else {
+            return;
+        };
+        let due = latest.min(self.last_request + QUIET);
+        let left = due.saturating_sub(self.now);
+        if left.is_zero() && spare.making.is_none() {
+            spare.refill_by = None;
+            self.refill_spare(kind);
+        } else {
+            self.set_timer(Timer::RefillSpare(kind), left.max(RETRY));
         }
-        self.pool(jar).refill_due = false;
-        self.refill(jar);
     }
 
-    fn refill(&mut self, jar: Jar) {
-        let stocked = match jar {
-            Jar::Shared => self.spare_tab(None).is_some(),
-            Jar::Private => !self.contexts_of(SPARES).is_empty(),
+    /// If making a spare fails, the client that wanted it makes its own, and hears Chrome's reason then.
+    fn refill_spare(&mut self, kind: SpareKind) {
+        let exists = match kind {
+            SpareKind::Tab => self.spare_tab(None).is_some(),
+            SpareKind::Context => self.contexts.count(SPARES) > 0,
         };
-        if stocked || self.pool(jar).making.is_some() {
+        if exists || self.spares.get(kind).making.is_some() {
             return;
         }
         let job = self.begin_job();
-        self.pool(jar).making = Some(job);
-        let finish = move |mux: &mut Mux| {
-            let pool = mux.pool(jar);
-            (pool.making, pool.promised) = (None, false);
-            mux.finish_job(job);
-        };
-        if jar == Jar::Shared {
-            return self.create_tab(SPARES, BLANK, None, object! {}, move |mux, _| finish(mux));
+        self.spares.get(kind).making = Some(job);
+        match kind {
+            SpareKind::Tab => self.make_spare_tab(kind, None),
+            SpareKind::Context => self.make_spare_context(),
         }
-        self.create_context(object! {}, move |mux, made| {
-            made.iter()
-                .for_each(|context| mux.give_context(context, SPARES, HoldingKind::Context, None));
+    }
+
+    fn make_spare_tab(&mut self, kind: SpareKind, context: Option<ContextId>) {
+        self.create_tab(SPARES, NewTab::blank(context), move |mux, _| {
+            mux.finish_spare(kind)
+        });
+    }
+
+    fn make_spare_context(&mut self) {
+        self.create_context(object! {}, |mux, made| {
+            if let Ok(context) = &made {
+                mux.give_context(context, SPARES, Purpose::Context);
+            }
             match made {
                 // In a headed browser, a context's first tab is a window on the person's screen.
                 Ok(context) if !mux.settings.headed => {
-                    mux.create_tab(SPARES, BLANK, Some(context), object! {}, move |mux, _| {
-                        finish(mux)
-                    });
+                    mux.make_spare_tab(SpareKind::Context, Some(context))
                 }
-                _ => finish(mux),
+                _ => mux.finish_spare(SpareKind::Context),
             }
         });
+    }
+
+    fn finish_spare(&mut self, kind: SpareKind) {
+        let spare = self.spares.get(kind);
+        spare.promised = false;
+        if let Some(job) = spare.making.take() {
+            self.finish_job(job);
+        }
     }
 }

@@ -2,35 +2,61 @@
 
 use std::collections::BTreeSet;
 
+use super::{Mux, leases::SPARES};
 use crate::{
-    Action, Holding, HoldingKind, Jar, LeaseTerms, Mux,
+    action::{Action, Holding, HoldingKind},
+    address,
     ids::{CdpSessionId, ContextId, TargetId},
-    mux::commands::contexts::Context,
-    mux::spares::SPARES,
-    mux::tabs::BLANK,
-    mux::targets::{Kind, Target},
-    wire::object::{Object, object},
+    terms::{Jar, LeaseTerms},
+    wire::{
+        Outcome,
+        object::{Object, object},
+    },
 };
 
 /// What we know of the connection to Chrome itself.
 #[derive(Default)]
 pub(crate) struct Root {
-    /// Events before this is set were meant for an earlier run.
-    pub listening: bool,
-    pub started: bool,
+    /// Events that come before this is set were meant for an earlier run.
+    listening: bool,
+    started: bool,
     /// The reply to `Browser.getVersion`.
-    pub version: Object,
+    version: Object,
     /// The shared jar's context. Older Chromes do not tell.
-    pub default_context: Option<ContextId>,
+    default_context: Option<ContextId>,
+    hub: Option<CdpSessionId>,
+    /// The browser targets that were reported at the start: the hubs of this and of earlier runs, and the root's own.
+    browser_targets: Vec<TargetId>,
+}
+
+impl Root {
+    pub(crate) fn is_listening(&self) -> bool {
+        self.listening
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        self.started
+    }
+
+    pub(crate) fn version(&self) -> &Object {
+        &self.version
+    }
+
+    pub(crate) fn default_context(&self) -> Option<&ContextId> {
+        self.default_context.as_ref()
+    }
+
     /// The browser session below which we open every session on a target. Sessions opened on the root itself would
     /// outlive a crash of ours with no way to find them; the next run detaches the hub, and they all go with it.
-    pub hub: Option<CdpSessionId>,
-    /// The browser targets that discovery reported at the start: earlier runs' hubs, and the root's own.
-    pub stale_hubs: Vec<TargetId>,
-    /// The tab that was announced last, if nothing has been since. Its page comes next.
-    pub newest_tab: Option<TargetId>,
-    /// Whether downloads in the shared jar go to the staging folder.
-    pub stages_downloads: bool,
+    pub(crate) fn hub(&self) -> Option<CdpSessionId> {
+        self.hub.clone()
+    }
+
+    pub(crate) fn note_browser_target(&mut self, id: TargetId) {
+        if !self.started {
+            self.browser_targets.push(id);
+        }
+    }
 }
 
 impl Mux {
@@ -46,16 +72,16 @@ impl Mux {
 
     /// Leaves Chrome running with nothing waiting on us.
     pub fn let_go(&mut self) {
-        self.stop_watching();
+        self.stop_listening();
         self.set_shared_staging(false);
         if let Some(hub) = self.root.hub.take() {
             self.call_and_forget(None, "Target.detachFromTarget", object! {"sessionId": hub});
         }
     }
 
-    fn stop_watching(&mut self) {
+    fn stop_listening(&mut self) {
         self.root.listening = false;
-        self.call_and_forget(None, "Target.setAutoAttach", auto_attach(false));
+        self.call_and_forget(None, "Target.setAutoAttach", auto_attach_params(false));
         self.call_and_forget(
             None,
             "Target.setDiscoverTargets",
@@ -65,7 +91,8 @@ impl Mux {
 
     pub(crate) fn start(&mut self, holdings: Vec<Holding>) {
         // Chrome reports existing targets only when discovery and auto-attach go from off to on.
-        self.stop_watching();
+        self.stop_listening();
+        // If Chrome fails any of these first calls it is gone, and the host learns that from the pipe.
         self.call(None, "Browser.getVersion", object! {}, |mux, version| {
             mux.root.version = version.unwrap_or_default();
         });
@@ -73,117 +100,100 @@ impl Mux {
             None,
             "Target.getBrowserContexts",
             object! {},
-            |mux, contexts| {
-                let contexts = contexts.unwrap_or_default();
-                mux.root.default_context = contexts.get("defaultBrowserContextId");
+            |mux, outcome| {
+                let result = outcome.unwrap_or_default();
+                mux.root.default_context = result.get("defaultBrowserContextId");
                 mux.restore(
                     holdings,
-                    contexts.get("browserContextIds").unwrap_or_default(),
+                    result.get("browserContextIds").unwrap_or_default(),
                 );
                 mux.root.listening = true;
-                let discover = object! {"discover": true, "filter": [object! {}]};
                 // Tabs are linked through the hub as they are discovered, so it comes first.
                 mux.call(
                     None,
                     "Target.attachToBrowserTarget",
                     object! {},
-                    |mux, hub| {
-                        mux.root.hub = hub.ok().and_then(|hub| hub.get("sessionId"));
-                        // The attach event just before this reply named the hub's own target.
-                        let hub_target = mux.root.stale_hubs.pop();
-                        let discovering =
-                            mux.call_and_forget(None, "Target.setDiscoverTargets", discover);
-                        let attaching = (mux.capabilities.auto_attaches_root).then(|| {
-                            mux.call_and_forget(None, "Target.setAutoAttach", auto_attach(true))
-                        });
-                        mux.after(attaching.into_iter().chain([discovering]), move |mux| {
-                            mux.finish_start(hub_target)
-                        });
-                    },
+                    Mux::start_discovery,
                 );
             },
         );
     }
 
+    /// Takes over what an earlier run has stored. `contexts` are those that Chrome still has.
     fn restore(&mut self, holdings: Vec<Holding>, mut contexts: BTreeSet<ContextId>) {
-        for Holding {
-            id,
-            kind,
-            lease: owner,
-        } in holdings
-        {
-            if !self.capabilities.assigns_tabs
-                && [HoldingKind::Page, HoldingKind::Lent].contains(&kind)
-            {
-                self.ownership
-                    .remembered
-                    .insert(id.as_str().into(), (owner, kind == HoldingKind::Lent));
-            } else if let Some(lease) = self.leases.get_mut(&owner)
-                && let Some(context) = contexts.take(id.as_str())
-            {
-                if kind == HoldingKind::Jar {
-                    lease.private_jar = Some(context.clone());
-                }
-                self.contexts.insert(
-                    context,
-                    Context {
-                        lease: owner,
-                        dies_with: None,
-                    },
-                );
+        for holding in holdings {
+            let is_page = matches!(holding.kind, HoldingKind::Page | HoldingKind::Lent);
+            if is_page && !self.capabilities.assigns_tabs {
+                self.ownership.remember(holding);
+            } else if self.leases.contains(holding.lease) && contexts.remove(holding.id.as_str()) {
+                self.restore_context(&holding);
             } else {
-                self.actions.push_back(Action::Forget(id));
+                self.actions.push_back(Action::Forget(holding.id));
             }
         }
-        // In the everyday Chrome, they are another program's.
-        contexts.retain(|_| self.capabilities.may_remove_leftovers);
-        for context in contexts {
-            self.call_and_forget(
-                None,
-                "Target.disposeBrowserContext",
-                object! {"browserContextId": context},
-            );
+        if self.capabilities.may_remove_leftovers {
+            for context in contexts {
+                self.discard_context(&context);
+            }
         }
     }
 
+    fn start_discovery(&mut self, hub: Outcome) {
+        self.root.hub = hub.unwrap_or_default().get("sessionId");
+        // The attach event just before this reply named the hub's own target.
+        let hub_target = self.root.browser_targets.pop();
+        let discover = object! {"discover": true, "filter": [object! {}]};
+        let mut jobs = vec![self.call_and_forget(None, "Target.setDiscoverTargets", discover)];
+        if self.capabilities.auto_attaches_root {
+            jobs.push(self.call_and_forget(None, "Target.setAutoAttach", auto_attach_params(true)));
+        }
+        self.after(jobs, move |mux| mux.finish_start(hub_target));
+    }
+
+    /// Chrome has reported every target.
     fn finish_start(&mut self, hub_target: Option<TargetId>) {
-        for target in std::mem::take(&mut self.root.stale_hubs) {
-            if Some(&target) != hub_target.as_ref() && self.capabilities.may_remove_leftovers {
+        let mut old_hubs = std::mem::take(&mut self.root.browser_targets);
+        old_hubs.retain(|target| Some(target) != hub_target.as_ref());
+        if self.capabilities.may_remove_leftovers {
+            for target in old_hubs {
                 self.call_and_forget(
                     None,
                     "Target.detachFromTarget",
                     object! {"targetId": target},
                 );
             }
+            self.close_stray_pages();
         }
-        for page in self.targets_where(|page| {
-            !self.capabilities.auto_attaches_root
-                && page.kind == Kind::Page
-                && page.owner().is_some()
-        }) {
-            self.link_own_tab(&page);
+        // A page may have been reported before its tab.
+        for page in self.targets.select(|target| target.owner().is_some()) {
+            self.link_given_page(&page);
         }
-        // The last daemon may have died between making a tab and storing whose it is. No person opens one here.
-        let is_stray = |page: &Target| {
-            page.kind == Kind::Page
-                && page.leases.is_empty()
-                && ["", BLANK].contains(&page.url().as_str())
-        };
-        for page in self.targets_where(|page| !self.settings.headed && is_stray(page)) {
-            self.close_page(&page);
+        for closed in self.ownership.take_remembered() {
+            self.actions.push_back(Action::Forget(closed.id));
         }
-        for page in std::mem::take(&mut self.ownership.remembered).into_keys() {
-            self.actions.push_back(Action::Forget(page.to_string()));
-        }
-        self.after(self.ownership.linking.clone(), |mux| {
+        self.after(self.tab_links.lookups(), |mux| {
             mux.add_lease(SPARES, LeaseTerms::new(Jar::Private));
             mux.root.started = true;
-            mux.set_shared_staging(mux.shared_jar_in_use() && mux.capabilities.stages_downloads);
+            mux.set_shared_staging(mux.wants_shared_staging());
             mux.actions.push_back(Action::Started);
         });
     }
+
+    /// The last daemon may have died between making a tab and storing whose it is.
+    fn close_stray_pages(&mut self) {
+        // In a headed browser, such a tab cannot be told from one of the person's.
+        if self.settings.headed {
+            return;
+        }
+        for page in self
+            .targets
+            .select(|page| page.is_unowned_page() && address::is_blank(page.url()))
+        {
+            self.close_page(&page);
+        }
+    }
 }
 
-fn auto_attach(on: bool) -> Object {
+fn auto_attach_params(on: bool) -> Object {
     object! {"autoAttach": on, "waitForDebuggerOnStart": on, "flatten": true}
 }

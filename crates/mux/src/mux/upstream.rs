@@ -1,104 +1,120 @@
-//! Calls to Chrome, and the three ways to wait: for a reply, for other jobs, and for a time.
+//! Calls to Chrome, and waiting for their replies or for other jobs.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use bytes::BytesMut;
 
+use super::{Mux, call::Caller};
 use crate::{
-    Action, Mux,
+    action::Action,
+    bridge::Bridge,
+    capabilities::Capabilities,
     ids::{CdpSessionId, JobId, TargetId},
-    mux::connections::Caller,
+    tables::{jobs::Jobs, pending::PendingCalls},
     wire::{
-        CdpError,
+        CdpError, Outcome,
         message::{self, Message},
         object::{Object, object},
     },
 };
 
-/// Our request ids all have ten digits, so that nearly any client's id fits in their place in a reply.
-const FIRST_ID: i32 = 1_000_000_000;
-const IDS_PER_RUN: i32 = 1 << 24;
-const RUNS_BEFORE_REUSE: u32 = 64;
+/// What is to be done with the result of some work, once there is one.
+pub(crate) trait Then<T>: FnOnce(&mut Mux, T) + Send + 'static {}
 
-pub(crate) use crate::wire::Outcome;
-pub(crate) type Then<T> = Box<dyn FnOnce(&mut Mux, T) + Send>;
+impl<T, F: FnOnce(&mut Mux, T) + Send + 'static> Then<T> for F {}
+
+type AfterJobs = Box<dyn FnOnce(&mut Mux) + Send>;
 
 pub(crate) struct Upstream {
-    first_id: i32,
-    next_id: i32,
-    pending: BTreeMap<i32, Pending>,
-    jobs: BTreeSet<JobId>,
-    waiters: Vec<(BTreeSet<JobId>, Then<()>)>,
-    timers: BTreeMap<(Duration, u64), Then<()>>,
-}
-
-struct Pending {
-    session: Option<CdpSessionId>,
-    waiter: Waiter,
+    /// It stands in for a browser session where the upstream has none.
+    bridge: Option<Bridge>,
+    pending: PendingCalls<Waiter>,
+    jobs: Jobs<AfterJobs>,
 }
 
 enum Waiter {
     /// The reply goes to a client unread.
     Client(Caller),
-    Mux(JobId, Then<Outcome>),
+    Mux(JobId, Box<dyn Then<Outcome>>),
 }
 
 impl Upstream {
-    pub(crate) fn new(run: u32) -> Self {
+    pub(crate) fn new(run: u32, capabilities: Capabilities) -> Self {
+        let bridge = if capabilities.has_browser_session {
+            None
+        } else {
+            Some(Bridge::default())
+        };
         Self {
-            first_id: FIRST_ID + (run % RUNS_BEFORE_REUSE) as i32 * IDS_PER_RUN,
-            next_id: 0,
-            pending: BTreeMap::new(),
-            jobs: BTreeSet::new(),
-            waiters: Vec::new(),
-            timers: BTreeMap::new(),
+            bridge,
+            pending: PendingCalls::new(run),
+            jobs: Jobs::new(),
         }
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.pending.len() + self.jobs.len() + self.waiters.len() + self.timers.len()
+    /// Gives the message, unless it cannot be read or the bridge takes it.
+    pub(crate) fn receive(&mut self, bytes: BytesMut) -> Option<Message> {
+        let message = Message::parse(bytes)?;
+        match &mut self.bridge {
+            Some(bridge) => bridge.receive(message),
+            None => Some(message),
+        }
+    }
+
+    /// The next message that the bridge has made in Chrome's name.
+    pub(crate) fn poll_bridged_message(&mut self) -> Option<Message> {
+        let bridge = self.bridge.as_mut()?;
+        while let Some(bytes) = bridge.poll_for_mux() {
+            if let Some(message) = Message::parse(bytes) {
+                return Some(message);
+            }
+        }
+        None
+    }
+
+    pub(crate) fn poll_bridged_command(&mut self) -> Option<Vec<u8>> {
+        self.bridge.as_mut()?.poll_for_extension()
+    }
+
+    pub(crate) fn unplug(&mut self) {
+        if let Some(bridge) = &mut self.bridge {
+            bridge.unplug();
+        }
+    }
+
+    pub(crate) fn reattach_if_lost(&mut self, page: &TargetId) {
+        if let Some(bridge) = &mut self.bridge {
+            bridge.reattach_if_lost(&page.as_str().into());
+        }
     }
 
     pub(crate) fn awaits_chrome(&self) -> bool {
-        !self.pending.is_empty()
+        self.pending.len() > 0
     }
 
-    /// The sessions on which a client waits for Chrome's answer.
-    pub(crate) fn busy_sessions(&self) -> impl Iterator<Item = &CdpSessionId> {
-        self.pending
-            .values()
-            .filter(|call| matches!(call.waiter, Waiter::Client(_)))
-            .flat_map(|call| &call.session)
+    /// Whether a client waits for Chrome's answer on this session.
+    pub(crate) fn has_client_call_on(&self, session: &CdpSessionId) -> bool {
+        let calls = self.pending.ids_on(session);
+        calls
+            .into_iter()
+            .any(|id| matches!(self.pending.get(id), Some(Waiter::Client(_))))
     }
 
-    fn unused_id(&mut self) -> i32 {
-        loop {
-            self.next_id = (self.next_id + 1) % IDS_PER_RUN;
-            let id = self.first_id + self.next_id;
-            if !self.pending.contains_key(&id) {
-                return id;
-            }
-        }
+    pub(crate) fn len(&self) -> usize {
+        self.pending.len() + self.jobs.len()
+    }
+
+    pub(crate) fn bridge_len(&self) -> usize {
+        self.bridge.as_ref().map_or(0, Bridge::len)
     }
 }
 
 impl Mux {
-    /// When [`Self::handle_time`] next has something to do.
-    pub fn poll_timeout(&self) -> Option<Duration> {
-        self.upstream
-            .timers
-            .first_key_value()
-            .map(|((due, _), _)| *due)
-    }
-
     /// Calls a method on a session, or on the root. `then` runs exactly once, with an error if the session ends.
     pub(crate) fn call(
         &mut self,
         session: Option<&CdpSessionId>,
         method: &str,
         params: Object,
-        then: impl FnOnce(&mut Mux, Outcome) + Send + 'static,
+        then: impl Then<Outcome>,
     ) -> JobId {
         let job = self.begin_job();
         self.send(
@@ -138,19 +154,12 @@ impl Mux {
         params: &[u8],
         waiter: Waiter,
     ) {
-        let id = self.upstream.unused_id();
-        self.upstream.pending.insert(
-            id,
-            Pending {
-                session: session.cloned(),
-                waiter,
-            },
-        );
-        match &mut self.bridge {
-            Some(bridge) => bridge.command(id, session, method, params),
-            None => self.actions.push_back(Action::ToChrome(message::command(
-                id, method, params, session,
-            ))),
+        let id = self.upstream.pending.add(session, waiter);
+        if let Some(bridge) = &mut self.upstream.bridge {
+            bridge.command(id, session, method, params);
+        } else {
+            let command = message::command(id, method, params, session);
+            self.actions.push_back(Action::ToChrome(command));
         }
     }
 
@@ -158,82 +167,79 @@ impl Mux {
     pub(crate) fn attach(
         &mut self,
         target: &TargetId,
-        then: impl FnOnce(&mut Mux, Result<CdpSessionId, CdpError>) + Send + 'static,
+        then: impl Then<Result<CdpSessionId, CdpError>>,
     ) -> JobId {
+        let hub = self.root.hub();
         let params = object! {"targetId": target, "flatten": true};
         self.call(
-            self.root.hub.clone().as_ref(),
+            hub.as_ref(),
             "Target.attachToTarget",
             params,
             |mux, outcome| {
-                then(mux, outcome.and_then(|result| result.required("sessionId")));
+                let session = outcome.and_then(|result| result.required("sessionId"));
+                then(mux, session);
             },
         )
     }
 
     /// Ends a session that [`Self::attach`] opened.
     pub(crate) fn detach(&mut self, session: &CdpSessionId) -> JobId {
+        let hub = self.root.hub();
         self.call_and_forget(
-            self.root.hub.clone().as_ref(),
+            hub.as_ref(),
             "Target.detachFromTarget",
             object! {"sessionId": session},
         )
     }
 
     pub(crate) fn on_reply(&mut self, id: i32, message: Message) {
-        match self.upstream.pending.remove(&id).map(|call| call.waiter) {
+        match self.upstream.pending.remove(id) {
             Some(Waiter::Client(caller)) => self.pass_reply(&caller, message),
             Some(Waiter::Mux(job, then)) => {
                 then(self, message.outcome());
                 self.finish_job(job);
             }
+            // The call is an earlier run's, or has been failed already.
             None => {}
         }
     }
 
     /// Fails the calls on a session that is gone. Chrome never answers those.
     pub(crate) fn fail_calls_on(&mut self, session: &CdpSessionId) {
-        self.fail_calls(|its| its == Some(session), &CdpError::no_session());
+        self.fail_calls_on_with(session, &CdpError::no_session());
     }
 
-    pub(crate) fn fail_calls(
-        &mut self,
-        on: impl Fn(Option<&CdpSessionId>) -> bool,
-        error: &CdpError,
-    ) {
-        let calls = self
-            .upstream
-            .pending
-            .extract_if(.., |_, call| on(call.session.as_ref()));
-        for (_, call) in calls.collect::<Vec<_>>() {
-            match call.waiter {
-                Waiter::Client(caller) => self.reply(&caller, Err(error.clone())),
-                Waiter::Mux(job, then) => {
-                    then(self, Err(error.clone()));
-                    self.finish_job(job);
-                }
+    pub(crate) fn fail_calls_on_with(&mut self, session: &CdpSessionId, error: &CdpError) {
+        for id in self.upstream.pending.ids_on(session) {
+            self.fail_call(id, error);
+        }
+    }
+
+    pub(crate) fn fail_all_calls(&mut self, error: &CdpError) {
+        for id in self.upstream.pending.ids() {
+            self.fail_call(id, error);
+        }
+    }
+
+    fn fail_call(&mut self, id: i32, error: &CdpError) {
+        match self.upstream.pending.remove(id) {
+            Some(Waiter::Client(caller)) => self.reply(&caller, Err(error.clone())),
+            Some(Waiter::Mux(job, then)) => {
+                then(self, Err(error.clone()));
+                self.finish_job(job);
             }
+            // The failure of an earlier call has failed this one too.
+            None => {}
         }
     }
 
     pub(crate) fn begin_job(&mut self) -> JobId {
-        let job = JobId(self.next_serial());
-        self.upstream.jobs.insert(job);
-        job
-    }
-
-    pub(crate) fn is_running(&self, job: JobId) -> bool {
-        self.upstream.jobs.contains(&job)
+        self.upstream.jobs.begin()
     }
 
     pub(crate) fn finish_job(&mut self, job: JobId) {
-        self.upstream.jobs.remove(&job);
-        let ready = self
-            .upstream
-            .waiters
-            .extract_if(.., |(jobs, _)| jobs.remove(&job) && jobs.is_empty());
-        for (_, then) in ready.collect::<Vec<_>>() {
-            then(self, ());
+        for then in self.upstream.jobs.finish(job) {
+            then(self);
         }
     }
 
@@ -243,35 +249,8 @@ impl Mux {
         jobs: impl IntoIterator<Item = JobId>,
         then: impl FnOnce(&mut Mux) + Send + 'static,
     ) {
-        let jobs: BTreeSet<_> = jobs
-            .into_iter()
-            .filter(|job| self.is_running(*job))
-            .collect();
-        if jobs.is_empty() {
+        if let Some(then) = self.upstream.jobs.wait_for(jobs, Box::new(then)) {
             then(self);
-        } else {
-            self.upstream
-                .waiters
-                .push((jobs, Box::new(|mux, ()| then(mux))));
-        }
-    }
-
-    /// Timers are never cancelled, so `then` must check that it is still wanted.
-    pub(crate) fn later(&mut self, delay: Duration, then: impl FnOnce(&mut Mux) + Send + 'static) {
-        let key = (self.now + delay, self.next_serial());
-        self.upstream
-            .timers
-            .insert(key, Box::new(|mux, ()| then(mux)));
-    }
-
-    pub(crate) fn run_timers(&mut self) {
-        while let Some(timer) = self
-            .upstream
-            .timers
-            .first_entry()
-            .filter(|timer| timer.key().0 <= self.now)
-        {
-            timer.remove()(self, ());
         }
     }
 }

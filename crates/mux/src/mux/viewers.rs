@@ -1,56 +1,78 @@
 //! The person's hand in a lease: watching its tabs, taking control of them, and being asked for help.
 
+use std::collections::BTreeMap;
+
+use super::{
+    Mux,
+    call::{Call, Caller},
+};
 use crate::{
-    Action, ConnectionId, LeaseId, Mux, Request,
-    ids::TargetId,
-    mux::commands::Call,
-    mux::connections::Caller,
+    action::Action,
+    ids::{ConnectionId, LeaseId, TargetId},
     wire::{
         CdpError,
         message::Message,
         object::{Object, object},
+        request::Request,
     },
 };
 
-const MOST_HELD_BYTES: usize = 1 << 20;
+const MAX_HELD_BYTES: usize = 1 << 20;
 const DIALOG_OPENS: &str = "Page.javascriptDialogOpening";
 const ANSWER_DIALOG: &str = "Page.handleJavaScriptDialog";
 
-#[rustfmt::skip]
+/// What any viewer may call.
 const WATCHING: [&str; 7] = [
-    "Target.setDiscoverTargets", "Target.getTargets", "Target.attachToTarget", "Target.detachFromTarget",
-    "Page.startScreencast", "Page.stopScreencast", "Page.screencastFrameAck",
+    "Target.setDiscoverTargets",
+    "Target.getTargets",
+    "Target.attachToTarget",
+    "Target.detachFromTarget",
+    "Page.startScreencast",
+    "Page.stopScreencast",
+    "Page.screencastFrameAck",
 ];
 
-/// No navigation and no drag: those would have the lease's right to files.
-const STEERING: [&str; 3] = [
+/// What the viewer that has control may call too. Navigation and drags are left out, since those would have the
+/// lease's right to files.
+const CONTROLLING: [&str; 3] = [
     "Input.dispatchMouseEvent",
     "Input.dispatchKeyEvent",
     "Input.insertText",
 ];
 
-pub(crate) struct Control {
+#[derive(Default)]
+pub(crate) struct Viewers {
+    controls: BTreeMap<LeaseId, Control>,
+    /// For each page, the params of the `Page.javascriptDialogOpening` that is still unanswered.
+    dialogs: BTreeMap<TargetId, Object>,
+}
+
+struct Control {
     viewer: ConnectionId,
     /// The agent's input, which is sent on when the person lets go.
     held: Vec<(Caller, Request)>,
-    bytes: usize,
+    held_bytes: usize,
 }
 
-fn is_input(method: &str) -> bool {
-    method.starts_with("Input.")
-        || [
-            "Page.navigate",
-            "Page.reload",
-            "Page.navigateToHistoryEntry",
-        ]
-        .contains(&method)
+impl Viewers {
+    pub(crate) fn forget_dialog(&mut self, page: &TargetId) {
+        self.dialogs.remove(page);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.controls.len() + self.dialogs.len()
+    }
+
+    fn has_control(&self, lease: LeaseId, viewer: ConnectionId) -> bool {
+        self.controls
+            .get(&lease)
+            .is_some_and(|control| control.viewer == viewer)
+    }
 }
 
 impl Mux {
     pub fn is_controlled(&self, lease: LeaseId) -> bool {
-        self.leases
-            .get(&lease)
-            .is_some_and(|lease| lease.control.is_some())
+        self.viewers.controls.contains_key(&lease)
     }
 
     /// A viewer's calls pass this before the policy. With no script and no cookies, a link to a view gives no more than
@@ -58,138 +80,143 @@ impl Mux {
     pub(crate) fn serve_viewer(
         &mut self,
         caller: Caller,
-        request: Request,
+        request: &Request,
     ) -> Result<(), CdpError> {
-        let control = self
-            .leases
-            .get(&caller.lease)
-            .and_then(|lease| lease.control.as_ref());
-        let (taken, has_control) = (
-            control.is_some(),
-            control.is_some_and(|control| control.viewer == caller.connection),
-        );
-        let page = self
-            .page_of_session(&caller.session)
-            .and_then(|page| self.targets.get(&page));
+        let has_control = self.viewers.has_control(caller.lease, caller.connection);
         match request.method.as_str() {
-            "Tabmux.takeControl" if taken && !has_control => {
-                return Err(CdpError::refused("another view has control"));
-            }
-            "Tabmux.takeControl" => {
-                let control = Control {
-                    viewer: caller.connection,
-                    held: Vec::new(),
-                    bytes: 0,
-                };
-                self.leases
-                    .entry(caller.lease)
-                    .and_modify(|lease| _ = lease.control.get_or_insert(control));
-                self.reply(&caller, Ok(object! {}));
-            }
+            "Tabmux.takeControl" => self.take_control(&caller),
             "Tabmux.giveBack" => {
                 self.give_back_control(caller.lease, caller.connection);
                 self.reply(&caller, Ok(object! {}));
+                Ok(())
             }
-            // Only a session that was listening when a dialog opened can answer it.
-            ANSWER_DIALOG if has_control => {
-                let watch = page
-                    .and_then(|page| page.watch.clone())
-                    .ok_or_else(CdpError::no_target)?;
-                self.relay(caller, Some(&watch), ANSWER_DIALOG, &request.params);
+            ANSWER_DIALOG if has_control => self.answer_dialog(caller, request),
+            "Page.startScreencast" => {
+                self.show_open_dialog(&caller);
+                self.apply_policy(caller, request)
             }
-            method if WATCHING.contains(&method) || has_control && STEERING.contains(&method) => {
-                if let Some(dialog) = page
-                    .and_then(|page| page.dialog.clone())
-                    .filter(|_| method == "Page.startScreencast")
-                {
-                    self.emit(&caller.session, DIALOG_OPENS, &dialog);
-                }
-                return self.apply_policy(caller, &request);
+            method if WATCHING.contains(&method) => self.apply_policy(caller, request),
+            method if has_control && CONTROLLING.contains(&method) => {
+                self.apply_policy(caller, request)
             }
-            _ => {
-                return Err(CdpError::refused(
-                    "a live view may only watch, and give input while it has control",
-                ));
-            }
+            _ => Err(CdpError::refused(
+                "a live view may only watch, and give input while it has control",
+            )),
         }
+    }
+
+    fn take_control(&mut self, caller: &Caller) -> Result<(), CdpError> {
+        let new = Control {
+            viewer: caller.connection,
+            held: Vec::new(),
+            held_bytes: 0,
+        };
+        let control = self.viewers.controls.entry(caller.lease).or_insert(new);
+        if control.viewer != caller.connection {
+            return Err(CdpError::refused("another view has control"));
+        }
+        self.reply(caller, Ok(object! {}));
         Ok(())
     }
 
-    pub(crate) fn serve_agent(&mut self, caller: Caller, request: Request) -> Result<(), CdpError> {
-        match self
-            .leases
-            .get_mut(&caller.lease)
-            .and_then(|lease| lease.control.as_mut())
+    /// Only a session that was listening when a dialog opened can answer it, so the page's watch does.
+    fn answer_dialog(&mut self, caller: Caller, request: &Request) -> Result<(), CdpError> {
+        let page = self
+            .page_of_session(&caller.session)
+            .ok_or_else(CdpError::no_target)?;
+        let watch = self
+            .helpers
+            .watch_of(&page)
+            .ok_or_else(CdpError::no_target)?;
+        self.relay(caller, Some(&watch), ANSWER_DIALOG, &request.params);
+        Ok(())
+    }
+
+    fn show_open_dialog(&mut self, caller: &Caller) {
+        if let Some(page) = self.page_of_session(&caller.session)
+            && let Some(dialog) = self.viewers.dialogs.get(&page).cloned()
         {
+            self.emit(&caller.session, DIALOG_OPENS, &dialog);
+        }
+    }
+
+    /// An agent's calls pass this before the policy, so that its input waits while the person has control.
+    pub(crate) fn serve_agent(&mut self, caller: Caller, request: Request) -> Result<(), CdpError> {
+        match self.viewers.controls.get_mut(&caller.lease) {
             // Clients dismiss dialogs by themselves, and this one is the person's.
-            Some(_) if request.method == ANSWER_DIALOG => self.reply(&caller, Ok(object! {})),
+            Some(_) if request.method == ANSWER_DIALOG => {
+                self.reply(&caller, Ok(object! {}));
+                Ok(())
+            }
             Some(control) if is_input(&request.method) => {
-                if control.bytes + request.params.len() > MOST_HELD_BYTES {
+                if control.held_bytes + request.params.len() > MAX_HELD_BYTES {
                     return Err(CdpError::refused(
                         "the person has control of this lease; try again when they give it back",
                     ));
                 }
-                control.bytes += request.params.len() + size_of::<(Caller, Request)>();
+                control.held_bytes += request.params.len() + size_of::<(Caller, Request)>();
                 control.held.push((caller, request));
+                Ok(())
             }
-            _ => return self.apply_policy(caller, &request),
+            _ => self.apply_policy(caller, &request),
         }
-        Ok(())
     }
 
     pub(crate) fn give_back_control(&mut self, lease: LeaseId, viewer: ConnectionId) {
-        let control = self
-            .leases
-            .get_mut(&lease)
-            .and_then(|lease| lease.control.take_if(|control| control.viewer == viewer));
-        for (caller, request) in control.into_iter().flat_map(|control| control.held) {
+        if !self.viewers.has_control(lease, viewer) {
+            return;
+        }
+        let Some(control) = self.viewers.controls.remove(&lease) else {
+            return;
+        };
+        for (caller, request) in control.held {
             self.serve(caller, request);
         }
     }
 
+    /// A viewer may not enable `Page`, so it hears of dialogs from the page's watch.
     pub(crate) fn on_dialog_event(&mut self, page: &TargetId, message: &Message) {
         let params = message.params();
-        self.targets.entry(page.clone()).and_modify(|page| {
-            page.dialog = (message.method() == DIALOG_OPENS).then(|| params.clone())
-        });
-        let views = self.sessions_where(|session| {
-            session.target.as_ref() == Some(page)
-                && self
-                    .connections
-                    .get(&session.connection)
-                    .is_some_and(|it| it.is_viewer)
-        });
-        views
-            .iter()
-            .for_each(|view| self.emit(view, message.method(), &params));
+        if message.method() == DIALOG_OPENS {
+            self.viewers.dialogs.insert(page.clone(), params.clone());
+        } else {
+            self.viewers.forget_dialog(page);
+        }
+        for id in self.sessions.on_target(page) {
+            let session = self.sessions.get(&id);
+            if session.is_some_and(|session| self.connections.is_viewer(session.connection)) {
+                self.emit(&id, message.method(), &params);
+            }
+        }
     }
 
-    pub(crate) fn ask_person(&mut self, Call { caller, params, .. }: Call) -> Result<(), CdpError> {
+    pub(crate) fn ask_person(&mut self, call: Call) -> Result<(), CdpError> {
         let Caller {
             connection, lease, ..
-        } = caller;
-        let ticket = self.await_host(move |mux, outcome| mux.reply(&caller, outcome));
+        } = call.caller;
+        let params = call.params.to_vec();
+        let ticket = self.await_host(move |mux, outcome| mux.reply(&call.caller, outcome));
         self.actions.push_back(Action::Ask {
             ticket,
             connection,
             lease,
-            params: params.to_vec(),
+            params,
         });
         Ok(())
     }
 
     /// Tells the client that asked where the person can answer.
     pub fn announce_ask(&mut self, connection: ConnectionId, link: &str) {
-        if let Some(root) = self
-            .connections
-            .get(&connection)
-            .and_then(|connection| connection.root.clone())
-        {
-            self.emit(
-                &root,
-                "Tabmux.asked",
-                &Object::default().with("link", &link),
-            );
+        if let Some(root) = self.connections.root(connection) {
+            self.emit(&root, "Tabmux.asked", &object! {"link": link});
         }
     }
+}
+
+fn is_input(method: &str) -> bool {
+    method.starts_with("Input.")
+        || matches!(
+            method,
+            "Page.navigate" | "Page.reload" | "Page.navigateToHistoryEntry"
+        )
 }

@@ -4,138 +4,172 @@
 //! tiny screencast, both on our own session, cures that without touching the active tab. It also makes an animated
 //! page cost a whole core, so both are turned off again when the agent goes quiet.
 
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
+use super::{Mux, call::Call};
 use crate::{
-    Mux,
     ids::{CdpSessionId, TargetId},
-    mux::commands::Call,
+    tables::timers::TargetTimer,
     wire::{CdpError, object::object},
 };
 
 const QUIET_BEFORE_SLEEP: Duration = Duration::from_secs(5);
+const RETRY_SCREENCAST_AFTER: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub(crate) struct Wakefulness {
+    /// The pages that are kept awake, and when a client last used each.
+    last_used: BTreeMap<TargetId, Duration>,
+    /// The pages whose renderer has answered us.
+    responsive: BTreeSet<TargetId>,
+    /// The clients' sessions that have a screencast running.
+    screencasts: BTreeSet<CdpSessionId>,
+}
+
+impl Wakefulness {
+    pub(crate) fn is_awake(&self, page: &TargetId) -> bool {
+        self.last_used.contains_key(page)
+    }
+
+    pub(crate) fn forget_session(&mut self, session: &CdpSessionId) {
+        self.screencasts.remove(session);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.last_used.len() + self.responsive.len() + self.screencasts.len()
+    }
+}
 
 impl Mux {
     /// Call before forwarding a command on the session.
     pub(crate) fn wake(&mut self, session: &CdpSessionId) {
-        let Some(id) = self.page_of_session(session) else {
+        let Some(page) = self.page_of_session(session) else {
             return;
         };
-        let Some(page) = self.targets.get_mut(&id) else {
-            return;
-        };
-        if page.awake.replace(self.now).is_none() {
-            self.make_frames(id.clone());
-            self.later(QUIET_BEFORE_SLEEP, move |mux| mux.sleep_if_quiet(id));
+        if let Some(last_used) = self.wakefulness.last_used.get_mut(&page) {
+            *last_used = self.now;
+        } else if self.targets.get(&page).is_some() {
+            self.wakefulness.last_used.insert(page.clone(), self.now);
+            self.make_frames(&page);
+            self.set_target_timer(&page, TargetTimer::Sleep, QUIET_BEFORE_SLEEP);
         }
     }
 
-    /// `Page.startScreencast` and `Page.stopScreencast`. A client that films a page is at work there.
+    /// `Page.startScreencast` and `Page.stopScreencast`. A client that records a page is at work there.
     pub(crate) fn forward_screencast(&mut self, call: Call) -> Result<(), CdpError> {
-        let has_screencast = call.method == "Page.startScreencast";
-        self.sessions
-            .entry(call.caller.session.clone())
-            .and_modify(|session| session.has_screencast = has_screencast);
+        if call.method() == "Page.startScreencast" {
+            self.wakefulness
+                .screencasts
+                .insert(call.caller.session.clone());
+        } else {
+            self.wakefulness.screencasts.remove(&call.caller.session);
+        }
         self.forward(call)
     }
 
-    pub(crate) fn on_responsive(&mut self, id: TargetId) {
-        if self
-            .targets
-            .get_mut(&id)
-            .is_some_and(|page| !std::mem::replace(&mut page.responsive, true))
-        {
+    pub(crate) fn on_responsive(&mut self, id: &TargetId) {
+        if self.helpers.watch_of(id).is_some() && self.wakefulness.responsive.insert(id.clone()) {
             self.make_frames(id);
         }
     }
 
+    /// The settings in Chrome end with the page's watch.
+    pub(crate) fn forget_wakefulness(&mut self, id: &TargetId) {
+        self.wakefulness.last_used.remove(id);
+        self.wakefulness.responsive.remove(id);
+        self.cancel_target_timer(id, TargetTimer::Sleep);
+        self.cancel_target_timer(id, TargetTimer::RetryScreencast);
+    }
+
     /// Not before the page is responsive: a renderer that is still starting crashes if focus emulation and a
     /// navigation reach it together.
-    fn make_frames(&mut self, id: TargetId) {
-        let page = self
-            .targets
-            .get(&id)
-            .filter(|page| page.awake.is_some() && page.responsive);
-        let Some(watch) = page.and_then(|page| page.watch.clone()) else {
-            return;
-        };
-        self.call_and_forget(
-            Some(&watch),
+    fn make_frames(&mut self, page: &TargetId) {
+        if self.wakefulness.is_awake(page) && self.wakefulness.responsive.contains(page) {
+            self.emulate_focus(page, true);
+            self.intercept_file_pickers(page, true);
+            self.start_tiny_screencast(page);
+        }
+    }
+
+    fn emulate_focus(&mut self, page: &TargetId, enabled: bool) {
+        self.call_on_watch(
+            page,
             "Emulation.setFocusEmulationEnabled",
-            object! {"enabled": true},
+            object! {"enabled": enabled},
         );
-        self.intercept_file_pickers(&watch, true);
-        self.start_screencast(id);
     }
 
     /// An agent's click on a file input must not open a picker on the person's screen. Its client, if it listens
     /// for pickers, still hears of it.
-    fn intercept_file_pickers(&mut self, watch: &CdpSessionId, enabled: bool) {
+    fn intercept_file_pickers(&mut self, page: &TargetId, enabled: bool) {
         if self.settings.headed {
-            self.call_and_forget(
-                Some(watch),
+            self.call_on_watch(
+                page,
                 "Page.setInterceptFileChooserDialog",
                 object! {"enabled": enabled},
             );
         }
     }
 
-    pub(crate) fn page_of_session(&self, session: &CdpSessionId) -> Option<TargetId> {
-        self.page_of(self.sessions.get(session)?.target.as_ref()?)
-    }
-
     /// The frames are never acknowledged, so Chrome stops sending them after three.
-    fn start_screencast(&mut self, id: TargetId) {
-        let page = self.targets.get(&id).filter(|page| page.awake.is_some());
-        let Some(watch) = page.and_then(|page| page.watch.clone()) else {
+    pub(crate) fn start_tiny_screencast(&mut self, page: &TargetId) {
+        let Some(watch) = self.helpers.watch_of(page) else {
             return;
         };
         let params = object! {"format": "jpeg", "quality": 1, "maxWidth": 16, "maxHeight": 16};
+        let page = page.clone();
         self.call(
             Some(&watch),
             "Page.startScreencast",
             params,
             move |mux, outcome| {
                 // Chrome refuses while the page is between two documents.
-                if outcome.is_err() {
-                    mux.later(Duration::from_millis(50), move |mux| {
-                        mux.start_screencast(id)
-                    });
+                if outcome.is_err() && mux.wakefulness.is_awake(&page) {
+                    mux.set_target_timer(
+                        &page,
+                        TargetTimer::RetryScreencast,
+                        RETRY_SCREENCAST_AFTER,
+                    );
                 }
             },
         );
     }
 
-    fn sleep_if_quiet(&mut self, id: TargetId) {
-        let has_screencast = self
-            .sessions
-            .iter()
-            .filter(|(_, session)| session.has_screencast)
-            .map(|(id, _)| id);
-        let busy = self
-            .upstream
-            .busy_sessions()
-            .chain(has_screencast)
-            .any(|session| self.page_of_session(session).as_ref() == Some(&id));
-        let Some(page) = self.targets.get_mut(&id) else {
+    pub(crate) fn sleep_if_quiet(&mut self, page: &TargetId) {
+        let Some(&last_used) = self.wakefulness.last_used.get(page) else {
             return;
         };
-        let Some(used) = page.awake.map(|used| if busy { self.now } else { used }) else {
-            return;
+        let quiet_since = if self.is_in_use(page) {
+            self.now
+        } else {
+            last_used
         };
-        let left = (used + QUIET_BEFORE_SLEEP).saturating_sub(self.now);
+        let left = (quiet_since + QUIET_BEFORE_SLEEP).saturating_sub(self.now);
         if !left.is_zero() {
-            return self.later(left, move |mux| mux.sleep_if_quiet(id));
+            self.set_target_timer(page, TargetTimer::Sleep, left);
+            return;
         }
-        page.awake = None;
-        if let Some(watch) = page.watch.clone() {
-            self.call_and_forget(Some(&watch), "Page.stopScreencast", object! {});
-            self.intercept_file_pickers(&watch, false);
-            self.call_and_forget(
-                Some(&watch),
-                "Emulation.setFocusEmulationEnabled",
-                object! {"enabled": false},
-            );
+        self.wakefulness.last_used.remove(page);
+        self.cancel_target_timer(page, TargetTimer::RetryScreencast);
+        self.call_on_watch(page, "Page.stopScreencast", object! {});
+        self.intercept_file_pickers(page, false);
+        self.emulate_focus(page, false);
+    }
+
+    /// Whether a client waits for an answer from any part of the page, or records it.
+    fn is_in_use(&self, page: &TargetId) -> bool {
+        for part in self.targets.parts_of(page) {
+            for session in self.sessions.on_target(&part) {
+                if self.wakefulness.screencasts.contains(&session)
+                    || self.upstream.has_client_call_on(&session)
+                {
+                    return true;
+                }
+            }
         }
+        false
     }
 }

@@ -28,9 +28,10 @@ pub(crate) struct Message {
 impl Message {
     /// Gives `None` for anything with neither id nor method, such as the torn first message after a restart.
     pub(crate) fn parse(bytes: BytesMut) -> Option<Self> {
-        Self::from_ends(bytes)
-            .or_else(|bytes| Self::from_ends(reorder(&bytes).ok_or(bytes)?))
-            .ok()
+        match Self::from_ends(bytes) {
+            Ok(message) => Some(message),
+            Err(bytes) => Self::from_ends(reorder(&bytes)?).ok(),
+        }
     }
 
     fn from_ends(bytes: BytesMut) -> Result<Self, BytesMut> {
@@ -59,7 +60,10 @@ impl Message {
 
     pub(crate) fn session(&self) -> Option<&str> {
         let start = self.body_end + SESSION_KEY.len();
-        (start < self.bytes.len()).then(|| self.text(start, start + SESSION_ID_LEN))
+        if start >= self.bytes.len() {
+            return None;
+        }
+        Some(self.text(start, start + SESSION_ID_LEN))
     }
 
     fn text(&self, start: usize, end: usize) -> &str {
@@ -129,10 +133,12 @@ struct Body {
     error: Option<CdpError>,
 }
 
+/// The id, if the message is a reply, and the offset of the comma after the id or the method.
 fn head(bytes: &[u8]) -> Option<(Option<i32>, usize)> {
     let comma = bytes.iter().take(160).position(|&byte| byte == b',')?;
     if let Some(digits) = bytes[..comma].strip_prefix(br#"{"id":"#) {
-        return Some((Some(str::from_utf8(digits).ok()?.parse().ok()?), comma));
+        let id = str::from_utf8(digits).ok()?.parse().ok()?;
+        return Some((Some(id), comma));
     }
     bytes[..comma]
         .strip_prefix(br#"{"method":""#)?
@@ -140,6 +146,7 @@ fn head(bytes: &[u8]) -> Option<(Option<i32>, usize)> {
     Some((None, comma))
 }
 
+/// The offset of the `sessionId` member, or of the closing brace.
 fn body_end(bytes: &[u8]) -> Option<usize> {
     if bytes.ends_with(b"}}") {
         return Some(bytes.len() - 1);
@@ -150,9 +157,14 @@ fn body_end(bytes: &[u8]) -> Option<usize> {
     let id = bytes[start..]
         .strip_prefix(SESSION_KEY)?
         .strip_suffix(b"\"}")?;
-    id.iter().all(u8::is_ascii_alphanumeric).then_some(start)
+    if id.iter().all(u8::is_ascii_alphanumeric) {
+        Some(start)
+    } else {
+        None
+    }
 }
 
+/// Puts a message's members in Chrome's order.
 fn reorder(bytes: &[u8]) -> Option<BytesMut> {
     let members: Object = serde_json::from_slice(bytes).ok()?;
     let member = |key| members.raw(key).map(|raw| format!(r#""{key}":{raw}"#));

@@ -79,12 +79,9 @@ impl Request {
                 "Invalid message: method must be a name like Page.navigate, without escapes",
             ))
         })?;
-        let session = match envelope.session_id {
-            Some(raw) => Some(
-                plain_word(raw)
-                    .ok_or_else(|| bad(CdpError::no_session()))?
-                    .into(),
-            ),
+        let session = match envelope.session_id.map(plain_word) {
+            Some(Some(id)) => Some(id.into()),
+            Some(None) => return Err(bad(CdpError::no_session())),
             None => None,
         };
         let params = match envelope.params {
@@ -123,7 +120,11 @@ fn plain_word(raw: &RawValue) -> Option<&str> {
     let plain = word
         .bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || byte == b'.');
-    (plain && (1..=128).contains(&word.len())).then_some(word)
+    if plain && (1..=128).contains(&word.len()) {
+        Some(word)
+    } else {
+        None
+    }
 }
 
 /// Finds the valid JSON that Chrome's parser rejects: deep nesting, and numbers beyond a double.
@@ -132,7 +133,8 @@ fn check_params(json: &str) -> Result<(), &'static str> {
     if bytes.first() != Some(&b'{') {
         return Err("params must be an object");
     }
-    let (mut at, mut depth) = (0, 0);
+    let mut at = 0;
+    let mut depth = 0;
     while let Some(&byte) = bytes.get(at) {
         at += 1;
         match byte {

@@ -1,170 +1,191 @@
-//! The virtual root's discovery and auto-attach, served from the target table.
+//! Listing a lease's targets and telling it of changes to them, served from the table of targets.
 
-use super::Call;
 use crate::{
-    LeaseId, Mux,
-    ids::{CdpSessionId, JobId, TargetId},
-    mux::targets::Kind,
+    grouped::Grouped,
+    ids::{CdpSessionId, JobId, LeaseId, TargetId},
+    mux::{Mux, call::Call},
     wire::{
         CdpError,
         filter::Filter,
         object::{Object, object},
+        target_info::TargetInfo,
     },
 };
 
 /// The id of the browser's own target, which a lease sees in place of Chrome's.
-pub(crate) const BROWSER_TARGET: &str = "00000000-0000-4000-8000-000000000000";
+pub(super) const BROWSER_TARGET: &str = "00000000-0000-4000-8000-000000000000";
 
-pub(crate) struct AutoAttach {
-    filter: Filter,
-    wait: bool,
+/// The sessions that have discovery on, each with the kinds of target that it wants to hear of.
+#[derive(Default)]
+pub(crate) struct Discoverers(Grouped<LeaseId, CdpSessionId, Filter>);
+
+impl Discoverers {
+    pub(crate) fn forget(&mut self, lease: LeaseId, session: &CdpSessionId) {
+        self.0.remove(&lease, session);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn listening_for(&self, lease: LeaseId, type_name: &str) -> Vec<CdpSessionId> {
+        let listening = self
+            .0
+            .iter(&lease)
+            .filter(|(_, filter)| filter.admits(type_name));
+        listening.map(|(id, _)| id.clone()).collect()
+    }
 }
 
-pub(crate) fn browser_info() -> Object {
+pub(super) fn browser_info() -> Object {
     object! {
-        "targetId": BROWSER_TARGET, "type": "browser", "title": "", "url": "", "attached": true, "canAccessOpener": false,
+        "targetId": BROWSER_TARGET,
+        "type": "browser",
+        "title": "",
+        "url": "",
+        "attached": true,
+        "canAccessOpener": false,
     }
 }
 
 impl Mux {
-    fn matching(&self, lease: LeaseId, filter: &Filter) -> Vec<TargetId> {
-        self.targets_where(|target| {
-            target.leases.contains(&lease) && filter.admits(&target.type_name())
-        })
-    }
-
     pub(crate) fn set_discover_targets(&mut self, call: Call) -> Result<(), CdpError> {
-        let wanted = call
-            .params
-            .required::<bool>("discover")?
-            .then_some(Filter::of(&call.params)?);
-        let id = &call.caller.session;
-        let Some(session) = self.sessions.get_mut(id) else {
-            return Err(CdpError::no_session());
-        };
-        let before = std::mem::replace(&mut session.discover, wanted.clone());
-        if let (None, Some(filter)) = (before, wanted) {
-            if filter.admits("browser") {
-                self.emit(
-                    id,
-                    "Target.targetCreated",
-                    &object! {"targetInfo": browser_info()},
-                );
-            }
-            for target in self.matching(call.caller.lease, &filter) {
-                self.emit(id, "Target.targetCreated", &self.info_event(&target));
-            }
+        let on: bool = call.params.required("discover")?;
+        let filter = Filter::of(&call.params)?;
+        let lease = call.caller.lease;
+        let session = &call.caller.session;
+        let was_on = self.discoverers.0.remove(&lease, session).is_some();
+        if on && !was_on {
+            self.announce_existing_targets(lease, session, &filter);
+        }
+        if on {
+            self.discoverers.0.insert(lease, session.clone(), filter);
         }
         self.answer(&call, object! {})
     }
 
+    fn announce_existing_targets(
+        &mut self,
+        lease: LeaseId,
+        session: &CdpSessionId,
+        filter: &Filter,
+    ) {
+        if filter.admits("browser") {
+            self.emit(
+                session,
+                "Target.targetCreated",
+                &object! {"targetInfo": browser_info()},
+            );
+        }
+        for target in self.matching_targets(lease, filter) {
+            self.emit(session, "Target.targetCreated", &self.info_params(&target));
+        }
+    }
+
     pub(crate) fn get_targets(&mut self, call: Call) -> Result<(), CdpError> {
         let asked = Filter::of(&call.params)?;
-        let discovering = self.sessions[&call.caller.session].discover.clone();
-        let filter = discovering.filter(|_| asked.is_default()).unwrap_or(asked);
-        let targets = self.matching(call.caller.lease, &filter);
-        let refreshes: Vec<_> = targets.iter().map(|target| self.refresh(target)).collect();
+        let filter = match self
+            .discoverers
+            .0
+            .get(&call.caller.lease, &call.caller.session)
+        {
+            Some(of_discovery) if asked.is_default() => of_discovery,
+            _ => &asked,
+        };
+        let targets = self.matching_targets(call.caller.lease, filter);
+        let mut refreshes = Vec::new();
+        for target in &targets {
+            refreshes.push(self.refresh_target(target));
+        }
         self.after(refreshes, move |mux| {
-            let infos: Vec<_> = targets
-                .iter()
-                .filter_map(|id| Some(&mux.targets.get(id)?.info))
-                .collect();
-            let result = object! {"targetInfos": infos};
-            mux.reply(&call.caller, Ok(result));
+            let remaining = targets.iter().filter_map(|id| mux.targets.get(id));
+            let infos: Vec<_> = remaining.map(|target| &target.info).collect();
+            mux.reply(&call.caller, Ok(object! {"targetInfos": infos}));
         });
         Ok(())
     }
 
-    pub(crate) fn get_target_info(&mut self, call: Call) -> Result<(), CdpError> {
-        let own = self.sessions[&call.caller.session].target.clone();
-        let id = call.params.optional::<TargetId>("targetId")?.or(own);
-        let Some(id) = id.filter(|id| id.as_str() != BROWSER_TARGET) else {
-            return self.answer(&call, object! {"targetInfo": browser_info()});
-        };
-        self.owned(call.caller.lease, &id)?;
-        self.relay(
-            call.caller,
-            None,
-            "Target.getTargetInfo",
-            &object! {"targetId": id}.to_vec(),
-        );
-        Ok(())
+    pub(crate) fn get_target_info(&mut self, mut call: Call) -> Result<(), CdpError> {
+        match self.target_named_in(&call)? {
+            Some(id) if id.as_str() != BROWSER_TARGET => {
+                self.targets.owned(call.caller.lease, &id)?;
+                call.params = object! {"targetId": id};
+                self.forward_to(None, call)
+            }
+            _ => self.answer(&call, object! {"targetInfo": browser_info()}),
+        }
+    }
+
+    /// The target that a call means: the one it names, else that of the session it came on.
+    pub(super) fn target_named_in(&self, call: &Call) -> Result<Option<TargetId>, CdpError> {
+        let named = call.params.optional("targetId")?;
+        Ok(named.or(self.sessions.target_of(&call.caller.session).cloned()))
+    }
+
+    fn matching_targets(&self, lease: LeaseId, filter: &Filter) -> Vec<TargetId> {
+        self.targets
+            .select_of(lease, |target| filter.admits(target.info.type_name()))
     }
 
     /// Chrome sends no event when a title changes, or a tab's address.
-    fn refresh(&mut self, id: &TargetId) -> JobId {
+    fn refresh_target(&mut self, id: &TargetId) -> JobId {
         self.call(
             None,
             "Target.getTargetInfo",
             object! {"targetId": id},
             |mux, outcome| {
-                mux.update_target(&outcome.unwrap_or_default());
+                // It fails for a target that has just closed.
+                if let Ok(result) = outcome
+                    && let Some(info) = TargetInfo::of(&result)
+                {
+                    mux.update_target(info);
+                }
             },
         )
     }
 
-    pub(crate) fn set_auto_attach(&mut self, call: Call) -> Result<(), CdpError> {
-        let on: bool = call.params.required("autoAttach")?;
-        if on && !call.params.flag("flatten")? {
-            return Err(super::attaching::not_flat());
-        }
-        let id = call.caller.session.clone();
-        let Some(session) = self
-            .sessions
-            .get_mut(&id)
-            .filter(|session| session.target.is_none())
-        else {
-            return self.forward(call);
-        };
-        let wanted = AutoAttach {
-            filter: Filter::of(&call.params)?,
-            wait: call.params.flag("waitForDebuggerOnStart")?,
-        };
-        session.auto_attach = on.then_some(wanted);
-        if !on {
-            let attached = std::mem::take(&mut session.auto_attached);
-            let children = self.sessions_where(|child| {
-                child.parent.as_ref() == Some(&id)
-                    && child
-                        .target
-                        .as_ref()
-                        .is_some_and(|id| attached.contains(id))
-            });
-            for child in children {
-                self.announce_detach(&child);
-                self.end_session(&child);
-            }
-        }
-        let targets = self.targets_where(|target| target.leases.contains(&call.caller.lease));
-        let attaches: Vec<_> = targets
-            .iter()
-            .filter_map(|target| self.auto_attach(&id, target))
-            .collect();
-        self.after(attaches, move |mux| mux.reply(&call.caller, Ok(object! {})));
-        Ok(())
+    pub(crate) fn announce_new_target(&mut self, lease: LeaseId, id: &TargetId) {
+        self.emit_to_discoverers_in(lease, id, "Target.targetCreated", &self.info_params(id));
     }
 
-    /// Attaches a browser session to one of its lease's targets, if it asked for that kind and has not been yet.
-    pub(crate) fn auto_attach(&mut self, id: &CdpSessionId, target_id: &TargetId) -> Option<JobId> {
-        let (session, target) = (self.sessions.get_mut(id)?, self.targets.get(target_id)?);
-        let wanted = session.auto_attach.as_ref()?;
-        // Frames and dedicated workers are attached below their page, by Chrome.
-        let top_level = matches!(
-            target.kind,
-            Kind::Tab | Kind::Page | Kind::SharedWorker | Kind::ServiceWorker
-        );
-        if !top_level
-            || !wanted.filter.admits(&target.type_name())
-            || !session.auto_attached.insert(target_id.clone())
-        {
-            return None;
+    pub(crate) fn announce_changed_target(&mut self, id: &TargetId) {
+        self.emit_to_discoverers(id, "Target.targetInfoChanged", &self.info_params(id));
+    }
+
+    pub(crate) fn announce_lost_target(&mut self, id: &TargetId) {
+        self.emit_to_discoverers(id, "Target.targetDestroyed", &object! {"targetId": id});
+    }
+
+    /// Sends an event about a target to the leases that may see it.
+    pub(crate) fn emit_to_discoverers(&mut self, id: &TargetId, method: &str, params: &Object) {
+        let Some(target) = self.targets.get(id) else {
+            return;
+        };
+        for lease in target.leases() {
+            self.emit_to_discoverers_in(lease, id, method, params);
         }
-        let wait = wanted.wait;
-        let job = self.attach_client(id, target_id, wait, |_, _| {});
-        let mut attaching = std::mem::take(&mut self.targets.get_mut(target_id)?.attaching);
-        attaching.retain(|job| self.is_running(*job));
-        attaching.push(job);
-        self.targets.get_mut(target_id)?.attaching = attaching;
-        Some(job)
+    }
+
+    fn emit_to_discoverers_in(
+        &mut self,
+        lease: LeaseId,
+        id: &TargetId,
+        method: &str,
+        params: &Object,
+    ) {
+        let Some(target) = self.targets.get(id) else {
+            return;
+        };
+        for session in self
+            .discoverers
+            .listening_for(lease, target.info.type_name())
+        {
+            self.emit(&session, method, params);
+        }
+    }
+
+    fn info_params(&self, id: &TargetId) -> Object {
+        let info = self.targets.get(id).map(|target| &target.info);
+        object! {"targetInfo": info}
     }
 }

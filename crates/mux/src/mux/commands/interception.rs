@@ -1,198 +1,217 @@
-//! `Fetch` on a browser session. In Chrome that would pause every lease's requests, so it is served by *taps*:
+//! `Fetch` on a browser session. In Chrome that would pause every lease's requests, so it is served by *interceptors*:
 //! sessions of our own on each of the caller's targets, whose events reach the client as the browser's.
 
-use super::Call;
 use crate::{
-    LeaseId, Mux,
-    ids::{CdpSessionId, JobId, TargetId},
-    mux::sessions::{Helper, Role},
-    mux::targets::Kind,
+    grouped::Grouped,
+    ids::{CdpSessionId, JobId, LeaseId, TargetId},
+    mux::{Mux, call::Call},
+    tables::helpers::{Helper, Parent, Role},
     wire::{
         CdpError,
         message::Message,
         object::{Object, object},
+        target_info::Kind,
     },
 };
 
-impl Mux {
-    pub(crate) fn intercepts(&self, lease: LeaseId) -> bool {
-        self.sessions
-            .values()
-            .any(|session| session.lease == lease && session.intercept.is_some())
+/// The browser sessions that intercept, each with the params of its `Fetch.enable`.
+#[derive(Default)]
+pub(crate) struct Interception(Grouped<LeaseId, CdpSessionId, Object>);
+
+impl Interception {
+    pub(crate) fn is_used_by(&self, lease: LeaseId) -> bool {
+        self.0.count(&lease) > 0
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
+impl Mux {
     pub(crate) fn enable_interception(&mut self, call: Call) -> Result<(), CdpError> {
+        // No reply of Chrome's reaches the client, so the params are checked here.
         call.params.optional::<Vec<Object>>("patterns")?;
         call.params.flag("handleAuthRequests")?;
-        let id = call.caller.session.clone();
-        self.sessions
-            .entry(id.clone())
-            .and_modify(|session| session.intercept = Some(call.params.clone()));
-        let mut jobs: Vec<_> = self
-            .taps_of(&id)
-            .iter()
-            .map(|tap| self.call_and_forget(Some(tap), &call.method, call.params.clone()))
-            .collect();
-        for target in self.targets_where(|target| target.leases.contains(&call.caller.lease)) {
-            jobs.extend(self.tap(&id, &target));
+        let lease = call.caller.lease;
+        let client = &call.caller.session;
+        self.interception
+            .0
+            .insert(lease, client.clone(), call.params.clone());
+        let mut jobs = Vec::new();
+        for interceptor in self.helpers.interceptors_of(client) {
+            jobs.push(self.call_and_forget(
+                Some(&interceptor),
+                "Fetch.enable",
+                call.params.clone(),
+            ));
         }
-        self.after(jobs, move |mux| mux.reply(&call.caller, Ok(object! {})));
-        Ok(())
+        for target in self.targets.select_of(lease, |_| true) {
+            jobs.extend(self.intercept_target(client, &target));
+        }
+        self.answer_after(jobs, call)
     }
 
     pub(crate) fn disable_interception(&mut self, call: Call) -> Result<(), CdpError> {
-        self.sessions
-            .entry(call.caller.session.clone())
-            .and_modify(|session| session.intercept = None);
-        self.remove_taps(&call.caller.session);
+        self.stop_intercepting(call.caller.lease, &call.caller.session);
         self.answer(&call, object! {})
     }
 
-    fn taps_of(&self, session: &CdpSessionId) -> Vec<CdpSessionId> {
-        let taps = self
-            .helpers
-            .iter()
-            .filter(|(_, tap)| matches!(&tap.role, Role::Tap(client) if client == session));
-        taps.map(|(id, _)| id.clone()).collect()
-    }
-
     /// Chrome lets a session's paused requests go on when it ends.
-    pub(crate) fn remove_taps(&mut self, session: &CdpSessionId) {
-        for tap in self.taps_of(session) {
-            if self
-                .helpers
-                .get(&tap)
-                .is_some_and(|tap| tap.parent.is_none())
-            {
-                self.detach(&tap);
-                self.forget_helper(&tap);
-            }
+    pub(crate) fn stop_intercepting(&mut self, lease: LeaseId, client: &CdpSessionId) {
+        self.interception.0.remove(&lease, client);
+        for interceptor in self.helpers.interceptors_of(client) {
+            self.end_helper(&interceptor);
         }
     }
 
-    /// Taps one of the session's targets if it intercepts. The target, if new, waits for that.
-    pub(crate) fn tap(&mut self, session: &CdpSessionId, id: &TargetId) -> Option<JobId> {
-        self.sessions.get(session)?.intercept.as_ref()?;
+    pub(crate) fn intercept_given_target(&mut self, lease: LeaseId, target: &TargetId) {
+        for client in self.interception.0.keys(&lease) {
+            self.intercept_target(&client, target);
+        }
+    }
+
+    /// Opens an interceptor on one of the client's targets, if it needs one. The target, if new, waits for that.
+    fn intercept_target(&mut self, client: &CdpSessionId, id: &TargetId) -> Option<JobId> {
         let target = self.targets.get(id)?;
-        // A page's tap covers its dedicated workers. The shared jar's other workers make requests for any lease.
-        let own_worker = matches!(target.kind, Kind::SharedWorker | Kind::ServiceWorker)
-            && !self.is_shared(target);
-        if target.kind != Kind::Page && !own_worker {
+        let needs_one = match target.kind {
+            // A page's interceptor covers its dedicated workers.
+            Kind::Page => true,
+            // The shared jar's make requests for any lease.
+            Kind::SharedWorker | Kind::ServiceWorker => !self.is_shared(target),
+            _ => false,
+        };
+        if !needs_one || self.helpers.intercepts(client, id) {
             return None;
         }
-        let (job, session, target) = (self.begin_job(), session.clone(), id.clone());
-        self.targets.get_mut(id)?.attaching.push(job);
-        self.attach(id, move |mux, tap| {
-            let tapped = mux
-                .taps_of(&session)
-                .iter()
-                .any(|other| mux.helpers[other].target == target);
-            let helper = Helper {
-                target,
-                role: Role::Tap(session),
-                parent: None,
+        let job = self.begin_job();
+        self.announce_after(id, job);
+        let client = client.clone();
+        let target = id.clone();
+        self.attach(id, move |mux, session| {
+            let enabling = match session {
+                Ok(session) => mux.make_interceptor(&session, client, target),
+                // The target has closed.
+                Err(_) => None,
             };
-            let enabling = tap.ok().map(|tap| {
-                let enabling = if tapped {
-                    None
-                } else {
-                    mux.start_tap(&tap, helper)
-                };
-                enabling.unwrap_or_else(|| mux.detach(&tap))
-            });
             mux.after(enabling, move |mux| mux.finish_job(job));
         });
         Some(job)
     }
 
-    /// `None` if the client no longer intercepts.
-    fn start_tap(&mut self, tap: &CdpSessionId, helper: Helper) -> Option<JobId> {
-        let Role::Tap(client) = &helper.role else {
+    /// Puts a new session below the hub to work, or detaches it if it is no longer needed.
+    fn make_interceptor(
+        &mut self,
+        session: &CdpSessionId,
+        client: CdpSessionId,
+        target: TargetId,
+    ) -> Option<JobId> {
+        if self.fetch_params_of(&client).is_none() || self.helpers.intercepts(&client, &target) {
+            self.detach(session);
             return None;
-        };
-        let params = self.sessions.get(client)?.intercept.clone()?;
-        self.helpers.insert(tap.clone(), helper);
-        // Only frames need a tap, but a dedicated worker that the filter left out would stay paused.
+        }
+        self.helpers.insert(
+            session,
+            Helper {
+                target,
+                role: Role::Intercept(client.clone()),
+                parent: Parent::Hub,
+            },
+        );
+        self.enable_fetch(session, &client)
+    }
+
+    /// `None` if the client no longer intercepts.
+    fn fetch_params_of(&self, client: &CdpSessionId) -> Option<&Object> {
+        let lease = self.sessions.get(client)?.lease;
+        self.interception.0.get(&lease, client)
+    }
+
+    fn enable_fetch(&mut self, interceptor: &CdpSessionId, client: &CdpSessionId) -> Option<JobId> {
+        let params = self.fetch_params_of(client)?.clone();
+        // Only frames need an interceptor, but a dedicated worker that the filter left out would stay paused.
         let filter = [
             object! {"type": "service_worker", "exclude": true},
             object! {},
         ];
         let auto_attach = object! {"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": filter};
-        self.call_and_forget(Some(tap), "Target.setAutoAttach", auto_attach);
-        Some(self.call_and_forget(Some(tap), "Fetch.enable", params))
+        self.call_and_forget(Some(interceptor), "Target.setAutoAttach", auto_attach);
+        Some(self.call_and_forget(Some(interceptor), "Fetch.enable", params))
     }
 
-    pub(crate) fn on_tap_event(
+    pub(crate) fn on_interceptor_event(
         &mut self,
-        tap: &CdpSessionId,
-        client: CdpSessionId,
+        interceptor: &CdpSessionId,
+        client: &CdpSessionId,
         message: &Message,
     ) {
         let mut params = message.params();
         match message.method() {
             "Target.attachedToTarget" => {
-                let (Some(child), Some(target)) =
-                    (params.get("sessionId"), self.learn_target(&params))
-                else {
-                    return;
-                };
-                let is_frame = self
-                    .targets
-                    .get(&target)
-                    .is_some_and(|target| target.kind == Kind::Frame);
-                let helper = Helper {
-                    target,
-                    role: Role::Tap(client),
-                    parent: Some(tap.clone()),
-                };
-                if is_frame {
-                    self.start_tap(&child, helper);
-                } else {
-                    self.helpers.insert(child.clone(), helper);
-                }
-                self.call_and_forget(Some(&child), "Runtime.runIfWaitingForDebugger", object! {});
+                self.on_attached_below_interceptor(interceptor, client, &params)
             }
             "Target.detachedFromTarget" => self.on_detached(&params),
             method @ ("Fetch.requestPaused" | "Fetch.authRequired") => {
+                // The client's answer must find its way back to this interceptor.
                 for key in ["requestId", "redirectedRequestId"] {
-                    params.set(
-                        key,
-                        &params.get::<String>(key).map(|id| format!("{tap}/{id}")),
-                    );
+                    if let Some(id) = params.get::<String>(key) {
+                        params.set(key, &format!("{interceptor}/{id}"));
+                    }
                 }
-                self.emit(&client, method, &params);
+                self.emit(client, method, &params);
             }
             _ => {}
         }
     }
 
+    fn on_attached_below_interceptor(
+        &mut self,
+        parent: &CdpSessionId,
+        client: &CdpSessionId,
+        params: &Object,
+    ) {
+        let Some(child) = params.get("sessionId") else {
+            return;
+        };
+        let Some(target) = self.learn_target_in(params) else {
+            return;
+        };
+        let is_frame = self
+            .targets
+            .get(&target)
+            .is_some_and(|target| target.kind == Kind::Frame);
+        let helper = Helper {
+            target,
+            role: Role::Intercept(client.clone()),
+            parent: Parent::Helper(parent.clone()),
+        };
+        self.helpers.insert(&child, helper);
+        if is_frame {
+            self.enable_fetch(&child, client);
+        }
+        self.call_and_forget(Some(&child), "Runtime.runIfWaitingForDebugger", object! {});
+    }
+
     /// The calls that name a paused request.
-    pub(crate) fn call_on_tap(&mut self, mut call: Call) -> Result<(), CdpError> {
+    pub(crate) fn call_on_interceptor(&mut self, mut call: Call) -> Result<(), CdpError> {
         if let Some(url) = call.params.optional::<String>("url")? {
             self.check_address(call.caller.lease, &url)?;
         }
         let named: String = call.params.required("requestId")?;
-        let (tap, request) = named.split_once('/').unwrap_or_default();
-        let tap = self
-            .taps_of(&call.caller.session)
-            .into_iter()
-            .find(|own| own.as_str() == tap);
-        let tap = tap.ok_or_else(|| CdpError::new(-32602, "Invalid InterceptionId."))?;
-        call.params.set("requestId", &request);
-        if call.method != "Fetch.takeResponseBodyAsStream" {
-            self.relay(call.caller, Some(&tap), &call.method, &call.params.to_vec());
-            return Ok(());
+        let (interceptor, request) = named.split_once('/').unwrap_or_default();
+        let interceptor = CdpSessionId::from(interceptor);
+        let callers_role = Role::Intercept(call.caller.session.clone());
+        if self
+            .helpers
+            .get(&interceptor)
+            .is_none_or(|helper| helper.role != callers_role)
+        {
+            return Err(CdpError::new(-32602, "Invalid InterceptionId."));
         }
-        self.call(
-            Some(&tap.clone()),
-            &call.method,
-            call.params,
-            move |mux, outcome| {
-                let outcome =
-                    outcome.map(|result| mux.register_stream(&call.caller.session, &tap, result));
-                mux.reply(&call.caller, outcome);
-            },
-        );
-        Ok(())
+        call.params.set("requestId", &request);
+        if call.method() == "Fetch.takeResponseBodyAsStream" {
+            return self.open_stream(interceptor, call);
+        }
+        self.forward_to(Some(&interceptor), call)
     }
 }

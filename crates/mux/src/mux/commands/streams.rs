@@ -1,58 +1,108 @@
 //! `IO` on a browser session, which exists only here: each stream lives on the real session that made it.
 
-use super::Call;
 use crate::{
-    Mux,
+    grouped::Grouped,
     ids::CdpSessionId,
-    wire::{CdpError, object::Object},
+    mux::{Mux, call::Call},
+    wire::{
+        CdpError,
+        object::{Object, object},
+    },
 };
 
+/// The streams that each browser session may read, by the handle that its client knows.
+#[derive(Default)]
+pub(crate) struct Streams(Grouped<CdpSessionId, String, Stream>);
+
+#[derive(Clone)]
+struct Stream {
+    /// The session in Chrome: an interceptor, or the hub.
+    source: CdpSessionId,
+    handle: String,
+}
+
+impl Streams {
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
 impl Mux {
+    /// Makes a call on `source` whose result names a stream.
+    pub(super) fn open_stream(&mut self, source: CdpSessionId, call: Call) -> Result<(), CdpError> {
+        let Call { caller, params } = call;
+        let method = caller.method.clone();
+        self.call(
+            Some(&source.clone()),
+            &method,
+            params,
+            move |mux, outcome| {
+                let outcome =
+                    outcome.map(|result| mux.register_stream(&caller.session, &source, result));
+                mux.reply(&caller, outcome);
+            },
+        );
+        Ok(())
+    }
+
     /// Lets `client` read the `stream` that a result or event on `source` names, if it names one.
-    pub(crate) fn register_stream(
+    pub(super) fn register_stream(
         &mut self,
         client: &CdpSessionId,
         source: &CdpSessionId,
-        params: Object,
+        mut params: Object,
     ) -> Object {
-        let (Some(handle), Some(session)) = (
-            params.get::<String>("stream"),
-            self.sessions.get_mut(client),
-        ) else {
-            return params;
-        };
-        let name = format!("{source}/{handle}");
-        session
-            .streams
-            .insert(name.clone(), (source.clone(), handle));
-        params.with("stream", &name)
+        if self.sessions.contains(client)
+            && let Some(handle) = params.get::<String>("stream")
+        {
+            let name = format!("{source}/{handle}");
+            params.set("stream", &name);
+            self.streams.0.insert(
+                client.clone(),
+                name,
+                Stream {
+                    source: source.clone(),
+                    handle,
+                },
+            );
+        }
+        params
     }
 
     /// `IO.read` and `IO.close`.
-    pub(crate) fn call_on_stream(&mut self, call: Call) -> Result<(), CdpError> {
+    pub(crate) fn call_on_stream(&mut self, mut call: Call) -> Result<(), CdpError> {
         let name: String = call.params.required("handle")?;
-        let streams = &mut self
-            .sessions
-            .get_mut(&call.caller.session)
-            .ok_or_else(CdpError::no_session)?
-            .streams;
-        let stream = if call.method == "IO.close" {
-            streams.remove(&name)
+        let client = &call.caller.session;
+        let stream = if call.method() == "IO.close" {
+            self.streams.0.remove(client, &name)
         } else {
-            streams.get(&name).cloned()
+            self.streams.0.get(client, &name).cloned()
         };
-        let live = |source: &CdpSessionId| {
-            self.helpers.contains_key(source) || self.root.hub.as_ref() == Some(source)
-        };
-        let (source, handle) = stream
-            .filter(|(source, _)| live(source))
-            .ok_or_else(|| CdpError::new(-32602, "Invalid stream handle"))?;
-        self.relay(
-            call.caller,
-            Some(&source),
-            &call.method,
-            &call.params.with("handle", &handle).to_vec(),
-        );
-        Ok(())
+        match stream {
+            Some(stream) if self.is_open(&stream) => {
+                call.params.set("handle", &stream.handle);
+                self.forward_to(Some(&stream.source), call)
+            }
+            _ => Err(CdpError::new(-32602, "Invalid stream handle")),
+        }
+    }
+
+    /// A stream ends with its source.
+    fn is_open(&self, stream: &Stream) -> bool {
+        self.helpers.get(&stream.source).is_some()
+            || self.root.hub().as_ref() == Some(&stream.source)
+    }
+
+    /// The client's interceptors end with it, but the hub stays.
+    pub(crate) fn close_streams_of(&mut self, client: &CdpSessionId) {
+        for stream in self.streams.0.remove_group(client).into_values() {
+            if self.root.hub().as_ref() == Some(&stream.source) {
+                self.call_and_forget(
+                    Some(&stream.source),
+                    "IO.close",
+                    object! {"handle": stream.handle},
+                );
+            }
+        }
     }
 }

@@ -1,15 +1,16 @@
 //! Performance traces. Even one started on a page records the browser process, and with it the addresses that every
 //! other tab loads. So a trace is served only while the lease has the browser to itself.
 
-use super::Call;
 use crate::{
-    LeaseId, Mux,
-    ids::CdpSessionId,
-    mux::spares::SPARES,
-    mux::tabs::BLANK,
-    mux::targets::Kind,
+    address,
+    ids::{CdpSessionId, LeaseId},
+    mux::{Mux, call::Call, leases::SPARES},
+    tables::targets::Target,
     wire::{CdpError, message::Message, object::object},
 };
+
+const NEXT_STEP: &str =
+    "Use a browser of your own for it: `tabmux up --browser trace` or `tabmux run --browser trace`";
 
 pub(crate) struct Trace {
     /// The session that the client started it on. `None` once that is gone.
@@ -17,31 +18,16 @@ pub(crate) struct Trace {
     /// The session in Chrome: the client's own, or for a browser session the hub.
     source: CdpSessionId,
     lease: LeaseId,
-    /// Somebody else had a tab while it ran.
+    /// Whether somebody else has had a tab while it ran.
     invalidated: bool,
-    /// The client has been promised its data.
+    /// Whether the client has been promised its data.
     released: bool,
 }
 
-const NEXT_STEP: &str =
-    "Use a browser of your own for it: `tabmux up --browser trace` or `tabmux run --browser trace`";
-
 impl Mux {
-    fn shows_others(&self, lease: LeaseId) -> bool {
-        self.targets.values().any(|page| {
-            // A blank tab of another lease counts too, as its client may be about to load something.
-            let nobodys = page.owner().is_none_or(|owner| owner == SPARES);
-            let undecided = page.hold.as_ref().is_some_and(|hold| !hold.decided);
-            let idle = nobodys
-                && (undecided
-                    || ["", BLANK, &self.settings.card_url].contains(&page.url().as_str()));
-            page.kind == Kind::Page && !page.leases.contains(&lease) && !idle
-        })
-    }
-
     pub(crate) fn start_trace(&mut self, call: Call) -> Result<(), CdpError> {
-        let (client, lease) = (call.caller.session.clone(), call.caller.lease);
-        if self.shows_others(lease) {
+        let Call { caller, params } = call;
+        if self.shows_others(caller.lease) {
             return Err(CdpError::refused(format!(
                 "a trace records the whole browser, and would expose tabs that are not this lease's. {NEXT_STEP}"
             )));
@@ -52,28 +38,27 @@ impl Mux {
                 "Tracing has already been started (possibly in another tab).",
             ));
         }
-        let hub = self
-            .root
-            .hub
-            .clone()
-            .filter(|_| self.sessions[&client].target.is_none());
-        let source = hub.unwrap_or(client.clone());
-        self.wake(&client);
+        let source = match self.sessions.target_of(&caller.session) {
+            Some(_) => caller.session.clone(),
+            None => self.root.hub().ok_or_else(CdpError::no_session)?,
+        };
+        self.wake(&caller.session);
         self.trace = Some(Trace {
-            client: Some(client),
+            client: Some(caller.session.clone()),
             source: source.clone(),
-            lease,
+            lease: caller.lease,
             invalidated: false,
             released: false,
         });
         self.call(
             Some(&source.clone()),
-            &call.method,
-            call.params,
+            "Tracing.start",
+            params,
             move |mux, outcome| {
-                mux.trace
-                    .take_if(|trace| trace.source == source && outcome.is_err());
-                mux.reply(&call.caller, outcome);
+                if outcome.is_err() {
+                    mux.forget_trace_on(&source);
+                }
+                mux.reply(&caller, outcome);
             },
         );
         Ok(())
@@ -81,11 +66,11 @@ impl Mux {
 
     pub(crate) fn end_trace(&mut self, call: Call) -> Result<(), CdpError> {
         let trace = self.own_trace(&call)?;
+        let source = trace.source.clone();
         trace.released = !trace.invalidated;
         if trace.released {
-            return self.forward_if_tracing(call);
+            return self.forward_to(Some(&source), call);
         }
-        let source = trace.source.clone();
         self.call_and_forget(Some(&source), "Tracing.end", object! {});
         Err(CdpError::refused(format!(
             "the trace was discarded: somebody else opened a tab while it ran, and it would expose them. {NEXT_STEP}"
@@ -94,58 +79,57 @@ impl Mux {
 
     pub(crate) fn forward_if_tracing(&mut self, call: Call) -> Result<(), CdpError> {
         let source = self.own_trace(&call)?.source.clone();
-        self.relay(
-            call.caller,
-            Some(&source),
-            &call.method,
-            &call.params.to_vec(),
-        );
-        Ok(())
+        self.forward_to(Some(&source), call)
     }
 
     fn own_trace(&mut self, call: &Call) -> Result<&mut Trace, CdpError> {
-        let trace = self
-            .trace
-            .as_mut()
-            .filter(|trace| trace.client.as_ref() == Some(&call.caller.session));
-        trace.ok_or_else(|| CdpError::new(-32000, "Tracing is not started"))
+        match &mut self.trace {
+            Some(trace) if trace.client.as_ref() == Some(&call.caller.session) => Ok(trace),
+            _ => Err(CdpError::new(-32000, "Tracing is not started")),
+        }
     }
 
     /// A `Tracing` event on a session in Chrome. Data goes on only if the client was promised it.
     pub(crate) fn on_trace_event(&mut self, source: &CdpSessionId, message: Message) {
-        let Some(trace) = self.trace.as_ref().filter(|trace| trace.source == *source) else {
-            return;
-        };
-        let client = trace
-            .client
-            .clone()
-            .filter(|_| trace.released || message.method() == "Tracing.bufferUsage");
-        if message.method() != "Tracing.tracingComplete" {
-            if let Some(client) = client {
-                self.pass_event(&client, message);
-            }
+        let Some(trace) = &self.trace else { return };
+        if trace.source != *source {
             return;
         }
+        let may_see = trace.released || message.method() == "Tracing.bufferUsage";
+        let client = if may_see { trace.client.clone() } else { None };
+        if message.method() == "Tracing.tracingComplete" {
+            self.on_trace_complete(source, client, message);
+        } else if let Some(client) = client {
+            self.pass_event(&client, message);
+        }
+    }
+
+    fn on_trace_complete(
+        &mut self,
+        source: &CdpSessionId,
+        client: Option<CdpSessionId>,
+        message: Message,
+    ) {
         self.trace = None;
-        match (client, message.params().get::<String>("stream")) {
-            (Some(client), _) if client == *source => self.pass_event(&client, message),
-            (Some(client), _) => {
+        match client {
+            Some(client) if client == *source => self.pass_event(&client, message),
+            Some(client) => {
                 let params = self.register_stream(&client, source, message.params());
                 self.emit(&client, message.method(), &params);
             }
-            (None, Some(handle)) => {
-                _ = self.call_and_forget(Some(source), "IO.close", object! {"handle": handle})
+            None => {
+                if let Some(handle) = message.params().get::<String>("stream") {
+                    self.call_and_forget(Some(source), "IO.close", object! {"handle": handle});
+                }
             }
-            (None, None) => {}
         }
     }
 
     /// Call when a lease is getting a tab.
     pub(crate) fn invalidate_trace_unless(&mut self, lease: LeaseId) {
-        if let Some(trace) = self
-            .trace
-            .as_mut()
-            .filter(|trace| ![trace.lease, SPARES].contains(&lease))
+        if let Some(trace) = &mut self.trace
+            && lease != trace.lease
+            && lease != SPARES
         {
             trace.invalidated = true;
         }
@@ -153,28 +137,52 @@ impl Mux {
 
     /// Call when it is known that a page is no lease's, and when any page has moved.
     pub(crate) fn invalidate_trace_if_others_show(&mut self) {
-        if self
+        let others_show = self
             .trace
             .as_ref()
-            .is_some_and(|trace| self.shows_others(trace.lease))
-        {
-            self.trace
-                .iter_mut()
-                .for_each(|trace| trace.invalidated = true);
+            .is_some_and(|trace| self.shows_others(trace.lease));
+        if others_show && let Some(trace) = &mut self.trace {
+            trace.invalidated = true;
+        }
+    }
+
+    fn shows_others(&self, lease: LeaseId) -> bool {
+        self.targets
+            .values()
+            .any(|page| page.is_page() && self.is_somebody_elses(page, lease))
+    }
+
+    fn is_somebody_elses(&self, page: &Target, lease: LeaseId) -> bool {
+        match page.owner() {
+            None | Some(SPARES) => {
+                let shows_nothing =
+                    address::is_blank(page.url()) || page.url() == self.settings.card_url;
+                !shows_nothing && !self.holds.is_undecided(page.info.id())
+            }
+            // A blank tab of another lease counts too, as its client may be about to load something.
+            Some(owner) => owner != lease,
         }
     }
 
     /// Chrome ends a trace with its session, but the hub stays.
     pub(crate) fn drop_trace_of(&mut self, session: &CdpSessionId) {
-        self.trace.take_if(|trace| trace.source == *session);
-        if let Some(trace) = self
-            .trace
-            .as_mut()
-            .filter(|trace| trace.client.as_ref() == Some(session))
+        self.forget_trace_on(session);
+        if let Some(trace) = &mut self.trace
+            && trace.client.as_ref() == Some(session)
         {
             trace.client = None;
-            let source = trace.source.clone();
-            self.call_and_forget(Some(&source), "Tracing.end", object! {});
+            let hub = trace.source.clone();
+            self.call_and_forget(Some(&hub), "Tracing.end", object! {});
+        }
+    }
+
+    fn forget_trace_on(&mut self, source: &CdpSessionId) {
+        if self
+            .trace
+            .as_ref()
+            .is_some_and(|trace| trace.source == *source)
+        {
+            self.trace = None;
         }
     }
 }

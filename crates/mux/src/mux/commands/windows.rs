@@ -1,71 +1,95 @@
 //! Windows. Leases share real ones, so each page gets an imaginary window of its own, and resizing that emulates the
 //! size for the page alone.
 
-use super::Call;
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::{
-    Mux,
-    ids::{JobId, TargetId},
+    ids::{CdpSessionId, JobId, TargetId},
+    mux::{Mux, call::Call},
     wire::{
-        CdpError,
+        CdpError, Outcome,
         object::{Object, object},
     },
 };
 
-pub(crate) struct Window {
+#[derive(Default)]
+pub(crate) struct Windows {
+    by_page: BTreeMap<TargetId, Window>,
+    /// The pages on which our own session emulates a size.
+    resized: BTreeSet<TargetId>,
+    /// The sessions on which a client emulates a size itself.
+    emulating: BTreeSet<CdpSessionId>,
+}
+
+struct Window {
     id: u64,
     /// CDP's `Bounds`.
     bounds: Object,
 }
 
+impl Windows {
+    pub(crate) fn forget_page(&mut self, page: &TargetId) {
+        self.by_page.remove(page);
+        self.resized.remove(page);
+    }
+
+    pub(crate) fn forget_session(&mut self, session: &CdpSessionId) {
+        self.emulating.remove(session);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.by_page.len() + self.resized.len() + self.emulating.len()
+    }
+}
+
 impl Mux {
     pub(crate) fn get_window_for_target(&mut self, call: Call) -> Result<(), CdpError> {
-        let own = self.sessions[&call.caller.session].target.clone();
-        let target = call
-            .params
-            .optional("targetId")?
-            .or(own)
+        let target = self
+            .target_named_in(&call)?
             .ok_or_else(CdpError::no_target)?;
-        self.owned(call.caller.lease, &target)?;
-        let page = self
-            .page_of(&target)
-            .ok_or_else(|| CdpError::new(-32000, "No web contents in the target"))?;
-        let id = self.next_serial();
+        self.targets.owned(call.caller.lease, &target)?;
+        let Some(page) = self.targets.page_of(&target).cloned() else {
+            return Err(CdpError::new(-32000, "No web contents in the target"));
+        };
         self.call(
             None,
             "Browser.getWindowForTarget",
             object! {"targetId": page},
             move |mux, real| {
-                let result = real.and_then(|real| {
-                    let page = mux.targets.get_mut(&page).ok_or_else(CdpError::no_target)?;
-                    let window = page.window.get_or_insert(Window {
-                        id,
-                        bounds: real.required("bounds")?,
-                    });
-                    Ok(object! {"windowId": window.id, "bounds": window.bounds})
-                });
-                mux.reply(&call.caller, result);
+                let outcome = real.and_then(|real| mux.describe_window(page, &real));
+                mux.reply(&call.caller, outcome);
             },
         );
         Ok(())
     }
 
+    /// A page's imaginary window starts with the bounds of its real one.
+    fn describe_window(&mut self, page: TargetId, real: &Object) -> Outcome {
+        if self.targets.owner(&page).is_none() {
+            return Err(CdpError::no_target());
+        }
+        let new = Window {
+            id: self.next_serial(),
+            bounds: real.required("bounds")?,
+        };
+        let window = self.windows.by_page.entry(page).or_insert(new);
+        Ok(object! {"windowId": window.id, "bounds": window.bounds})
+    }
+
+    /// The window that the call names and its page, if that is the caller's.
     fn own_window(&mut self, call: &Call) -> Result<(TargetId, &mut Window), CdpError> {
         let id: u64 = call.params.required("windowId")?;
-        let mut own = self
-            .targets
-            .iter_mut()
-            .filter(|(_, page)| page.leases.contains(&call.caller.lease));
-        own.find_map(|(page_id, page)| {
-            Some((
-                page_id.clone(),
-                page.window.as_mut().filter(|window| window.id == id)?,
-            ))
-        })
-        .ok_or_else(|| CdpError::new(-32000, "Browser window not found"))
+        for (page, window) in &mut self.windows.by_page {
+            if window.id == id && self.targets.owner(page) == Some(call.caller.lease) {
+                return Ok((page.clone(), window));
+            }
+        }
+        Err(CdpError::new(-32000, "Browser window not found"))
     }
 
     pub(crate) fn get_window_bounds(&mut self, call: Call) -> Result<(), CdpError> {
-        let result = object! {"bounds": self.own_window(&call)?.1.bounds};
+        let (_, window) = self.own_window(&call)?;
+        let result = object! {"bounds": window.bounds};
         self.answer(&call, result)
     }
 
@@ -80,71 +104,65 @@ impl Mux {
     }
 
     fn change_window(&mut self, call: Call, change: &Object) -> Result<(), CdpError> {
-        let resized = change
-            .optional::<u32>("width")?
-            .or(change.optional("height")?)
-            .is_some();
+        let new_width: Option<u32> = change.optional("width")?;
+        let new_height: Option<u32> = change.optional("height")?;
         let (page, window) = self.own_window(&call)?;
         for key in ["left", "top", "width", "height", "windowState"] {
             if let Some(value) = change.raw(key) {
                 window.bounds.set(key, &value);
             }
         }
-        let (width, height) = (window.bounds.get("width"), window.bounds.get("height"));
-        let job = if resized {
-            self.resize(&page, width, height)
-        } else {
-            None
-        };
-        self.after(job, move |mux| mux.reply(&call.caller, Ok(object! {})));
-        Ok(())
+        if new_width.is_none() && new_height.is_none() {
+            return self.answer(&call, object! {});
+        }
+        let width = window.bounds.get("width");
+        let height = window.bounds.get("height");
+        let resizing = self.resize(&page, width, height);
+        self.answer_after(resizing, call)
     }
 
     /// Gives the page that size, unless its client emulates one itself.
-    pub(crate) fn resize(
+    pub(super) fn resize(
         &mut self,
         page: &TargetId,
         width: Option<u32>,
         height: Option<u32>,
     ) -> Option<JobId> {
-        width.or(height)?;
-        let watch = self.targets.get(page)?.watch.clone()?;
-        if self
-            .sessions
-            .values()
-            .any(|session| session.emulates_size && session.target.as_ref() == Some(page))
+        if width.is_none() && height.is_none() {
+            return None;
+        }
+        let sessions = self.sessions.on_target(page);
+        if sessions
+            .iter()
+            .any(|session| self.windows.emulating.contains(session))
         {
             return None;
         }
-        self.targets.get_mut(page)?.resized = true;
         // Zero leaves that measure as it is.
-        let params = object! {"width": width.unwrap_or(0), "height": height.unwrap_or(0), "deviceScaleFactor": 0, "mobile": false};
-        Some(self.call_and_forget(Some(&watch), "Emulation.setDeviceMetricsOverride", params))
+        let params = object! {
+            "width": width.unwrap_or(0),
+            "height": height.unwrap_or(0),
+            "deviceScaleFactor": 0,
+            "mobile": false,
+        };
+        let job = self.call_on_watch(page, "Emulation.setDeviceMetricsOverride", params)?;
+        self.windows.resized.insert(page.clone());
+        Some(job)
     }
 
+    /// `Emulation.setDeviceMetricsOverride` and `Emulation.clearDeviceMetricsOverride`.
     pub(crate) fn emulate_size(&mut self, call: Call) -> Result<(), CdpError> {
-        let emulates = call
-            .params
-            .get::<u32>("width")
-            .is_some_and(|width| width > 0);
-        self.sessions
-            .entry(call.caller.session.clone())
-            .and_modify(|session| session.emulates_size = emulates);
+        let session = &call.caller.session;
+        if call.params.get::<u32>("width").unwrap_or(0) == 0 {
+            self.windows.emulating.remove(session);
+            return self.forward(call);
+        }
+        self.windows.emulating.insert(session.clone());
         // With two sizes set, either might win after a navigation.
-        let page = self.sessions[&call.caller.session]
-            .target
-            .as_ref()
-            .and_then(|page| self.targets.get_mut(page));
-        if let Some(page) = page.filter(|page| emulates && page.resized) {
-            page.resized = false;
-            let watch = page.watch.clone();
-            watch.iter().for_each(|watch| {
-                _ = self.call_and_forget(
-                    Some(watch),
-                    "Emulation.clearDeviceMetricsOverride",
-                    object! {},
-                )
-            });
+        if let Some(page) = self.sessions.target_of(session).cloned()
+            && self.windows.resized.remove(&page)
+        {
+            self.call_on_watch(&page, "Emulation.clearDeviceMetricsOverride", object! {});
         }
         self.forward(call)
     }

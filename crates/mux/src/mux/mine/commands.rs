@@ -1,73 +1,74 @@
 //! The calls that the everyday Chrome serves only in part.
 
+use super::scrub::names_cookie;
 use crate::{
-    Mux, address,
-    mux::commands::Call,
-    mux::mine::scrub::names_cookie,
-    mux::targets::Kind,
+    address,
+    mux::{Mux, call::Call},
     wire::{
         CdpError,
         object::{Object, object},
     },
 };
 
+// The bits of a key event's `modifiers`.
 const CONTROL: u32 = 2;
 const META: u32 = 4;
 const SHIFT: u32 = 8;
 
+// Each key's name and its `windowsVirtualKeyCode`.
+const CLIPBOARD_KEYS_WITH_CONTROL: [(&str, u32); 4] =
+    [("c", 67), ("v", 86), ("x", 88), ("insert", 45)];
+const CLIPBOARD_KEYS_WITH_SHIFT: [(&str, u32); 2] = [("insert", 45), ("delete", 46)];
+
 impl Mux {
     /// Every way to read cookies gives those of the pages that the lease has open.
     pub(crate) fn get_own_cookies(&mut self, call: Call) -> Result<(), CdpError> {
-        let pages = self.targets_of(call.caller.lease).map(|(_, page)| page);
-        let pages: Vec<_> = pages
-            .filter(|page| {
-                page.kind == Kind::Page
-                    && page.out_of_bounds.is_none()
-                    && page.url().starts_with("http")
-            })
-            .collect();
-        let open: Vec<_> = pages.iter().map(|page| page.url()).collect();
-        let urls = call
-            .params
-            .optional::<Vec<String>>("urls")?
-            .unwrap_or(open.clone());
-        let is_open = |url: &String| {
-            address::origin(url).is_some_and(|it| {
-                open.iter()
-                    .any(|page| address::origin(page).as_ref() == Some(&it))
-            })
-        };
-        if !urls.iter().all(is_open) {
-            return Err(CdpError::refused(
-                "in `mine` a lease reads only the cookies of the pages that it has open",
-            ));
+        let mut open_urls = Vec::new();
+        let mut any_watch = None;
+        for page in self.targets.of(call.caller.lease) {
+            let id = page.info.id();
+            if page.is_page() && page.url().starts_with("http") && !self.bounds.is_outside(id) {
+                open_urls.push(page.url().to_owned());
+                any_watch = any_watch.or(self.helpers.watch_of(id));
+            }
         }
-        let Some(watch) = pages
+        let open_origins: Vec<_> = open_urls
             .iter()
-            .find_map(|page| page.watch.clone())
-            .filter(|_| !urls.is_empty())
-        else {
-            return self.answer(&call, object! {"cookies": [(); 0]});
-        };
-        self.relay(
-            call.caller,
-            Some(&watch),
-            "Network.getCookies",
-            &object! {"urls": urls}.to_vec(),
-        );
-        Ok(())
+            .filter_map(|url| address::origin(url))
+            .collect();
+        let urls = call.params.optional("urls")?.unwrap_or(open_urls);
+        for url in &urls {
+            if !address::origin(url).is_some_and(|origin| open_origins.contains(&origin)) {
+                return Err(CdpError::refused(
+                    "in `mine` a lease reads only the cookies of the pages that it has open",
+                ));
+            }
+        }
+        match any_watch {
+            Some(watch) if !urls.is_empty() => {
+                let params = object! {"urls": urls};
+                self.relay(
+                    call.caller,
+                    Some(&watch),
+                    "Network.getCookies",
+                    &params.to_vec(),
+                );
+                Ok(())
+            }
+            _ => self.answer(&call, object! {"cookies": Vec::<Object>::new()}),
+        }
     }
 
     /// A site's service and shared workers serve the person's tabs too.
     pub(crate) fn auto_attach_within_page(&mut self, mut call: Call) -> Result<(), CdpError> {
-        let excluded =
-            ["service_worker", "shared_worker"].map(|kind| object! {"type": kind, "exclude": true});
-        let asked = call
-            .params
-            .optional::<Vec<Object>>("filter")?
-            .unwrap_or(vec![object! {}]);
+        let asked: Option<Vec<Object>> = call.params.optional("filter")?;
         if call.params.flag("autoAttach")? {
-            call.params.set("filter", &[&excluded[..], &asked].concat());
+            let mut filter = vec![
+                object! {"type": "service_worker", "exclude": true},
+                object! {"type": "shared_worker", "exclude": true},
+            ];
+            filter.extend(asked.unwrap_or(vec![object! {}]));
+            call.params.set("filter", &filter);
         }
         self.set_auto_attach(call)
     }
@@ -76,40 +77,13 @@ impl Mux {
         let page = self
             .page_of_session(&call.caller.session)
             .ok_or_else(CdpError::no_target)?;
-        self.answer(&call, object! {})?;
+        self.reply(&call.caller, Ok(object! {}));
         self.close_page(&page);
         Ok(())
     }
 
     pub(crate) fn forward_unless_clipboard(&mut self, call: Call) -> Result<(), CdpError> {
-        let params = &call.params;
-        let commands = params
-            .optional::<Vec<String>>("commands")?
-            .unwrap_or_default()
-            .concat()
-            .to_lowercase();
-        let [held, code] = ["modifiers", "windowsVirtualKeyCode"]
-            .map(|key| params.optional::<u32>(key).map(Option::unwrap_or_default));
-        let (held, code, key) = (
-            held?,
-            code?,
-            params
-                .optional::<String>("key")?
-                .unwrap_or_default()
-                .to_lowercase(),
-        );
-        let is = |name: &str, number: u32| key == name || code == number;
-        let shortcut = held & (CONTROL | META) != 0
-            && (is("c", 67) || is("v", 86) || is("x", 88) || is("insert", 45))
-            || held & SHIFT != 0 && (is("insert", 45) || is("delete", 46));
-        // On X11 the middle button pastes.
-        let middle = params.optional::<String>("button")?.as_deref() == Some("middle");
-        if shortcut
-            || middle
-            || ["paste", "copy", "cut"]
-                .iter()
-                .any(|word| commands.contains(word) || key == *word)
-        {
+        if uses_clipboard(&call.params)? {
             return Err(CdpError::refused(
                 "in `mine` the clipboard is the person's. Type the text, or use Input.insertText",
             ));
@@ -121,20 +95,9 @@ impl Mux {
         &mut self,
         mut call: Call,
     ) -> Result<(), CdpError> {
-        let headers = call.params.optional::<Vec<Object>>("responseHeaders")?;
-        let smuggles = |header: &Object| {
-            ["name", "value"].iter().any(|key| {
-                header
-                    .get::<String>(key)
-                    .is_none_or(|text| text.contains(['\n', '\0']))
-            })
-        };
-        if call.params.raw("binaryResponseHeaders").is_some()
-            || headers
-                .iter()
-                .flatten()
-                .any(|header| names_cookie(header) || smuggles(header))
-        {
+        let headers: Option<Vec<Object>> = call.params.optional("responseHeaders")?;
+        let has_unreadable_headers = call.params.raw("binaryResponseHeaders").is_some();
+        if has_unreadable_headers || headers.iter().flatten().any(may_set_cookie) {
             return Err(CdpError::refused(
                 "in `mine` a made-up response may not set cookies; leave out Set-Cookie",
             ));
@@ -142,4 +105,39 @@ impl Mux {
         call.params.set("responseHeaders", &headers);
         self.forward(call)
     }
+}
+
+/// Whether a key or mouse event with these params would copy, cut or paste.
+fn uses_clipboard(params: &Object) -> Result<bool, CdpError> {
+    let commands: Vec<String> = params.optional("commands")?.unwrap_or_default();
+    let modifiers: u32 = params.optional("modifiers")?.unwrap_or_default();
+    let key_code: u32 = params
+        .optional("windowsVirtualKeyCode")?
+        .unwrap_or_default();
+    let key: String = params.optional("key")?.unwrap_or_default();
+    let button: String = params.optional("button")?.unwrap_or_default();
+    let commands = commands.concat().to_lowercase();
+    let key = key.to_lowercase();
+
+    let is_among = |keys: &[(&str, u32)]| {
+        keys.iter()
+            .any(|&(name, code)| key == name || key_code == code)
+    };
+    let with_control = modifiers & (CONTROL | META) != 0 && is_among(&CLIPBOARD_KEYS_WITH_CONTROL);
+    let with_shift = modifiers & SHIFT != 0 && is_among(&CLIPBOARD_KEYS_WITH_SHIFT);
+    let by_name = ["paste", "copy", "cut"]
+        .iter()
+        .any(|word| commands.contains(word) || key == *word);
+    // On X11 the middle button pastes.
+    Ok(with_control || with_shift || by_name || button == "middle")
+}
+
+/// A line break in one header's name or value could start another header.
+fn may_set_cookie(header: &Object) -> bool {
+    let is_one_line = |key| {
+        header
+            .get::<String>(key)
+            .is_some_and(|text| !text.contains(['\n', '\0']))
+    };
+    names_cookie(header) || !is_one_line("name") || !is_one_line("value")
 }

@@ -1,138 +1,133 @@
 //! The person's tabs that a lease gets to use: claimed, or dragged into its group. They are given back, never closed.
 
 use crate::{
-    Action, CloseReason, ExtensionMethod, LeaseId, Mux, Ticket,
-    ids::TargetId,
-    mux::targets::{Kind, Target},
-    mux::upstream::Outcome,
+    action::Action,
+    extension::ExtensionMethod,
+    ids::{LeaseId, TargetId, Ticket},
+    mux::Mux,
+    tables::targets::Target,
     wire::{
-        CdpError,
+        CdpError, Outcome,
         object::{Object, object},
+        target_info::TargetInfo,
     },
 };
-
-fn matches(page: &Target, part: &str) -> bool {
-    page.kind == Kind::Page
-        && page.url().starts_with("http")
-        && page.url().to_lowercase().contains(part)
-}
 
 impl Mux {
     /// Lends the lease the first of the person's tabs whose address holds `part`, unless it has such a one.
     pub fn claim(&mut self, lease: LeaseId, part: &str) -> Ticket {
-        let (ticket, part) = (self.ticket(), part.to_lowercase());
-        let finish = move |mux: &mut Mux, outcome: Outcome| {
-            mux.after(mux.ownership.linking.clone(), move |mux| {
-                mux.answer_host(ticket, outcome)
-            });
-        };
+        let ticket = self.new_ticket();
+        let part = part.to_lowercase();
         if self
-            .targets_of(lease)
-            .any(|(_, page)| page.lent && matches(page, &part))
+            .targets
+            .of(lease)
+            .any(|page| page.lent && has_in_address(page, &part))
         {
-            finish(self, Ok(object! {}));
+            self.finish_claim(ticket, Ok(object! {}));
         } else if self.capabilities.assigns_tabs {
-            self.call(
-                None,
-                ExtensionMethod::Find.name(),
-                object! {"part": part},
-                move |mux, found| match found
-                    .and_then(|found| mux.check_claim(lease, found.get("url")))
-                {
-                    Ok(url) => {
-                        _ = mux.call(
-                            None,
-                            ExtensionMethod::Claim.name(),
-                            mux.for_lease(lease, object! {"part": part, "url": url}),
-                            finish,
-                        )
-                    }
-                    Err(error) => finish(mux, Err(error)),
-                },
-            );
+            self.claim_through_extension(ticket, lease, part);
         } else {
+            // The addresses in the table may be stale.
             self.call(
                 None,
                 "Target.getTargets",
                 object! {"filter": [object! {}]},
-                move |mux, all| {
-                    for info in all
-                        .unwrap_or_default()
-                        .get::<Vec<Object>>("targetInfos")
-                        .unwrap_or_default()
-                    {
-                        mux.update_target(&object! {"targetInfo": info});
-                    }
-                    let page = mux
-                        .targets_where(|page| {
-                            page.leases.is_empty() && mux.is_shared(page) && matches(page, &part)
-                        })
-                        .into_iter()
-                        .next();
-                    let checked =
-                        mux.check_claim(lease, page.as_ref().map(|page| mux.targets[page].url()));
-                    if let (Some(page), Ok(_)) = (&page, &checked) {
-                        mux.targets
-                            .entry(page.clone())
-                            .and_modify(|page| page.lent = true);
-                        mux.give_target(page, lease);
-                    }
-                    finish(mux, checked.map(|_| object! {}));
+                move |mux, listed| {
+                    let outcome = listed.and_then(|listed| mux.claim_among(&listed, lease, &part));
+                    mux.finish_claim(ticket, outcome);
                 },
             );
         }
         ticket
     }
 
-    fn check_claim(&self, lease: LeaseId, url: Option<String>) -> Result<String, CdpError> {
-        let url =
-            url.ok_or_else(|| CdpError::new(-32000, "no free tab has that in its address"))?;
-        self.objection_in_mine(lease, &url)
-            .map_or(Ok(url), |why| Err(CdpError::new(-32000, why)))
+    fn claim_through_extension(&mut self, ticket: Ticket, lease: LeaseId, part: String) {
+        self.call(
+            None,
+            ExtensionMethod::Find.name(),
+            object! {"part": part},
+            move |mux, found| {
+                let url =
+                    found.and_then(|found| found.get::<String>("url").ok_or_else(no_free_tab));
+                match url.and_then(|url| mux.check_claim(lease, url)) {
+                    Ok(url) => {
+                        let params =
+                            mux.with_lease_named(lease, object! {"part": part, "url": url});
+                        mux.call(
+                            None,
+                            ExtensionMethod::Claim.name(),
+                            params,
+                            move |mux, outcome| mux.finish_claim(ticket, outcome),
+                        );
+                    }
+                    Err(error) => mux.finish_claim(ticket, Err(error)),
+                }
+            },
+        );
     }
 
-    /// Adds what the extension must know of the lease that a tab is for.
-    pub(crate) fn for_lease(&self, id: LeaseId, params: Object) -> Object {
-        match self
-            .leases
-            .get(&id)
-            .filter(|_| self.capabilities.assigns_tabs)
-        {
-            Some(lease) => params
-                .with("lease", &id.0)
-                .with("title", &lease.terms.title),
-            None => params,
+    fn claim_among(&mut self, listed: &Object, lease: LeaseId, part: &str) -> Outcome {
+        for info in listed.get::<Vec<Object>>("targetInfos").unwrap_or_default() {
+            if let Some(info) = TargetInfo::of(&object! {"targetInfo": info}) {
+                self.update_target(info);
+            }
+        }
+        let free = self.targets.select(|page| {
+            page.is_unowned_page() && self.is_shared(page) && has_in_address(page, part)
+        });
+        let id = free.first().ok_or_else(no_free_tab)?;
+        let page = self.targets.get(id).ok_or_else(no_free_tab)?;
+        self.check_claim(lease, page.url().to_owned())?;
+        self.targets.mark_lent(id, true);
+        self.give_target(id, lease);
+        Ok(object! {})
+    }
+
+    /// Gives the address back if the lease may have a tab there.
+    fn check_claim(&self, lease: LeaseId, url: String) -> Result<String, CdpError> {
+        match self.objection_of_bounds(lease, &url) {
+            Some(why) => Err(CdpError::new(-32000, why)),
+            None => Ok(url),
         }
     }
 
-    /// The extension says whose a tab is.
-    pub(super) fn on_granted(&mut self, params: &Object) {
-        let (Some(page), Some(lease)) =
-            (self.learn_target(params), params.get("lease").map(LeaseId))
-        else {
+    /// The host hears of it only once the page's tab is known, so that a client finds both.
+    fn finish_claim(&mut self, ticket: Ticket, outcome: Outcome) {
+        self.after(self.tab_links.lookups(), move |mux| {
+            mux.answer_host(ticket, outcome)
+        });
+    }
+
+    /// Adds what an upstream that assigns tabs must know of the lease that a tab is for.
+    pub(crate) fn with_lease_named(&self, lease: LeaseId, mut params: Object) -> Object {
+        if self.capabilities.assigns_tabs
+            && let Some(terms) = self.leases.terms(lease)
+        {
+            params.set("lease", &lease.0);
+            params.set("title", &terms.title);
+        }
+        params
+    }
+
+    /// The extension says whose a page is.
+    pub(super) fn on_page_assigned(&mut self, params: &Object) {
+        let Some(id) = self.learn_target_in(params) else {
+            return;
+        };
+        let Some(lease) = params.get("lease").map(LeaseId) else {
             return;
         };
         self.targets
-            .entry(page.clone())
-            .and_modify(|page| page.lent = params.get("lent") == Some(true));
-        if !self.leases.contains_key(&lease) {
-            self.close_page(&page);
-        } else if self.targets[&page].lent
-            && self
-                .objection_in_mine(lease, &self.targets[&page].url())
-                .is_some()
-        {
-            self.take_back(&page);
+            .mark_lent(&id, params.get("lent") == Some(true));
+        let Some(page) = self.targets.get(&id) else {
+            return;
+        };
+        if !self.leases.contains(lease) {
+            self.close_page(&id);
+        } else if page.lent && self.objection_of_bounds(lease, page.url()).is_some() {
+            self.take_back(&id);
         } else {
-            self.give_target(&page, lease);
-        }
-    }
-
-    pub(crate) fn close_page(&mut self, page: &TargetId) {
-        if self.targets.get(page).is_some_and(|page| page.lent) {
-            self.take_back(page);
-        } else {
-            self.call_and_forget(None, "Target.closeTarget", object! {"targetId": page});
+            self.give_target(&id, lease);
         }
     }
 
@@ -146,52 +141,32 @@ impl Mux {
             );
             return;
         }
-        let lease = self.targets.get(page).and_then(Target::owner);
-        let parts: Vec<_> = self
-            .targets
-            .keys()
-            .filter(|id| self.page_of(id).as_ref() == Some(page))
-            .cloned()
-            .collect();
-        for id in self.sessions_where(|session| {
-            session
-                .target
-                .as_ref()
-                .is_some_and(|target| parts.contains(target))
-        }) {
-            let root_of = self
-                .sessions
-                .get(&id)
-                .filter(|session| session.parent.is_none())
-                .map(|session| session.connection);
-            self.announce_detach(&id);
-            self.end_session(&id);
-            root_of
-                .into_iter()
-                .for_each(|connection| self.close(connection, CloseReason::PageGone));
+        let lease = self.targets.owner(page);
+        let parts = self.targets.parts_of(page);
+        for id in &parts {
+            for session in self.sessions.on_target(id) {
+                self.end_session_on_lost_target(&session);
+            }
         }
         for id in &parts {
-            self.emit_to_discoverers(id, "Target.targetDestroyed", &object! {"targetId": id});
-            self.sessions
-                .values_mut()
-                .for_each(|session| _ = session.auto_attached.remove(id));
-            if let Some(watch) = self.targets.get(id).and_then(|target| target.watch.clone()) {
-                self.forget_helper(&watch);
-                self.detach(&watch);
+            if let Some(watch) = self.helpers.watch_of(id) {
+                self.end_helper(&watch);
             }
-            if let Some(target) = self.targets.get_mut(id) {
-                target.leases.clear();
-                (
-                    target.lent,
-                    target.awake,
-                    target.responsive,
-                    target.out_of_bounds,
-                ) = (false, None, false, None);
-            }
+            self.on_target_leaving_leases(id);
+            self.targets.disown(id);
         }
         self.actions.push_back(Action::Forget(page.to_string()));
-        lease
-            .into_iter()
-            .for_each(|lease| self.forget_if_cleared(lease));
+        if let Some(lease) = lease {
+            self.forget_lease_if_cleared(lease);
+        }
     }
+}
+
+/// `part` is in lower case.
+fn has_in_address(page: &Target, part: &str) -> bool {
+    page.is_page() && page.url().starts_with("http") && page.url().to_lowercase().contains(part)
+}
+
+fn no_free_tab() -> CdpError {
+    CdpError::new(-32000, "no free tab has that in its address")
 }

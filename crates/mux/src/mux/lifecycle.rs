@@ -1,0 +1,122 @@
+//! The one place where the features learn that something has come or gone, and where timers fire.
+//!
+//! A feature that keeps anything by session, target, context or lease needs a line in the matching function here.
+
+use super::Mux;
+use crate::{
+    ids::{CdpSessionId, ContextId, LeaseId, TargetId},
+    tables::{
+        sessions::CdpSession,
+        timers::{TargetTimer, Timer},
+    },
+};
+
+impl Mux {
+    /// The target is new in the table, and has no owner yet.
+    pub(crate) fn on_target_appeared(&mut self, id: &TargetId) {
+        self.note_order_of_arrival(id);
+        self.find_owner(id);
+        self.offer_for_adoption(id);
+    }
+
+    /// The lease may see the target from now on.
+    pub(crate) fn on_target_given(&mut self, id: &TargetId, lease: LeaseId) {
+        self.announce_new_target(lease, id);
+        self.watch_given_target(id);
+        self.link_given_page(id);
+        self.intercept_given_target(lease, id);
+        self.auto_attach_given_target(lease, id);
+        self.invalidate_trace_unless(lease);
+        self.share_service_workers(id);
+    }
+
+    /// The target has a new address.
+    pub(crate) fn on_target_moved(&mut self, id: &TargetId) {
+        self.check_bounds(id);
+        self.check_spare(id);
+        self.offer_for_adoption(id);
+        self.invalidate_trace_if_others_show();
+        self.share_service_workers(id);
+    }
+
+    /// The target's leases are about to lose it, because it is gone or because the person takes it back.
+    pub(crate) fn on_target_leaving_leases(&mut self, id: &TargetId) {
+        self.announce_lost_target(id);
+        self.forget_auto_attached(id);
+        self.forget_wakefulness(id);
+        self.cancel_target_timer(id, TargetTimer::CloseExtraTab);
+        self.bounds.forget(id);
+        self.viewers.forget_dialog(id);
+        self.windows.forget_page(id);
+    }
+
+    /// The target has left the table.
+    pub(crate) fn on_target_gone(&mut self, id: &TargetId) {
+        self.timers.cancel_all_of(id);
+        self.crashes.forget(id);
+        self.focus.forget_popup(id);
+        self.holds.forget(id);
+        self.tab_links.forget(id);
+    }
+
+    /// A client's session has left the table.
+    pub(crate) fn on_session_ended(&mut self, id: &CdpSessionId, session: &CdpSession) {
+        self.discoverers.forget(session.lease, id);
+        self.auto_attachers.forget(session.lease, id);
+        self.download_preferences.forget_session(session.lease, id);
+        self.wakefulness.forget_session(id);
+        self.windows.forget_session(id);
+        self.fail_calls_on(id);
+        if let Some(target) = &session.target {
+            self.stop_waiting_for(id, target);
+        }
+        self.drop_trace_of(id);
+        self.stop_intercepting(session.lease, id);
+        self.close_streams_of(id);
+        for context in self.contexts.dying_with(id) {
+            self.discard_context(&context);
+        }
+    }
+
+    /// One of the lease's contexts has left the table.
+    pub(crate) fn on_context_gone(&mut self, id: &ContextId, lease: LeaseId) {
+        self.download_preferences.forget_context(lease, id);
+        self.give_up_downloads_in(id);
+        self.forget_lease_if_cleared(lease);
+    }
+
+    /// A lease has been added, or has been cleared.
+    pub(crate) fn on_leases_changed(&mut self) {
+        self.follow_use_of_shared_jar();
+    }
+
+    /// The lease has no connection any more, and its tabs and contexts are about to be closed.
+    pub(crate) fn on_lease_ending(&mut self, lease: LeaseId) {
+        self.cancel_downloads_of(lease);
+    }
+
+    /// Nothing of the lease is left in Chrome, and it has left the table.
+    pub(crate) fn on_lease_cleared(&mut self, lease: LeaseId) {
+        self.timers.cancel(&Timer::ClearLease(lease));
+        self.targets.forget_lease(lease);
+        self.certificates.forget(lease);
+        self.jars.forget(lease);
+    }
+
+    pub(crate) fn on_timer(&mut self, timer: Timer) {
+        match timer {
+            Timer::Target(id, TargetTimer::EndHold) => self.release(&id),
+            Timer::Target(id, TargetTimer::CloseExtraTab) => self.close_page(&id),
+            Timer::Target(id, TargetTimer::Adopt) => self.adopt_unless_claimed(id),
+            Timer::Target(id, TargetTimer::Sleep) => self.sleep_if_quiet(&id),
+            Timer::Target(id, TargetTimer::RetryScreencast) => self.start_tiny_screencast(&id),
+            Timer::Target(id, TargetTimer::LookAtPopup) => self.look_at_popup(id),
+            Timer::Target(id, TargetTimer::Reattach) => self.upstream.reattach_if_lost(&id),
+            Timer::ClearLease(lease) => self.clear_until_empty(lease),
+            Timer::ForgetClicks => self.forget_old_clicks(),
+            Timer::ForgetDownload(guid) => self.downloads.forget(&guid),
+            Timer::RefillSpare(kind) => self.refill_spare_when_quiet(kind),
+            Timer::ExpireSpare(kind) => self.expire_spare(kind),
+        }
+    }
+}

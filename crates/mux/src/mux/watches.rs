@@ -1,0 +1,112 @@
+//! Our own sessions on targets. Each of a lease's pages and frames has one that watches it.
+
+use super::Mux;
+use crate::{
+    grouped::subtree,
+    ids::{CdpSessionId, JobId, TargetId},
+    tables::helpers::{Helper, Parent, Role},
+    wire::object::{Object, object},
+};
+
+impl Mux {
+    pub(crate) fn watch_given_target(&mut self, id: &TargetId) {
+        let is_page = self.targets.get(id).is_some_and(|target| target.is_page());
+        // Chrome is about to attach the root to a new page, and that session becomes the watch.
+        let root_will_attach = is_page && self.capabilities.auto_attaches_root;
+        if !root_will_attach || self.helpers.watch_of(id).is_some() {
+            self.watch(id);
+        }
+    }
+
+    /// For a page that has been running for a while, and so has lost the session that the root had on it.
+    pub(crate) fn watch_if_unwatched(&mut self, id: &TargetId) {
+        if self.capabilities.auto_attaches_root && self.helpers.watch_of(id).is_none() {
+            self.watch(id);
+        }
+    }
+
+    /// Listens to a lease's page or frame on a session of our own, opening one if need be.
+    pub(crate) fn watch(&mut self, id: &TargetId) {
+        let Some(target) = self.targets.get(id) else {
+            return;
+        };
+        let Some(lease) = target.owner() else { return };
+        if !target.shows_document() {
+            return;
+        }
+        let Some(watch) = self.helpers.watch_of(id) else {
+            self.open_watch(id.clone());
+            return;
+        };
+        self.apply_certificate_setting(lease, &watch);
+        // A renderer may have died while no daemon ran. Chrome loads a background tab again; of another, this tells.
+        if !self.root.has_started() {
+            self.call_and_forget(Some(&watch), "Inspector.enable", object! {});
+        }
+        let id = id.clone();
+        self.call(Some(&watch), "Page.enable", object! {}, move |mux, _| {
+            mux.on_responsive(&id)
+        });
+    }
+
+    fn open_watch(&mut self, id: TargetId) {
+        self.attach(&id.clone(), move |mux, session| {
+            // The target has closed.
+            let Ok(session) = session else { return };
+            if mux.targets.owner(&id).is_none() || mux.helpers.watch_of(&id).is_some() {
+                mux.detach(&session);
+                return;
+            }
+            mux.helpers.insert(
+                &session,
+                Helper {
+                    target: id.clone(),
+                    role: Role::Watch,
+                    parent: Parent::Hub,
+                },
+            );
+            mux.watch(&id);
+            mux.check_bounds(&id);
+        });
+    }
+
+    /// Makes a call on the target's watch, if it has one.
+    pub(crate) fn call_on_watch(
+        &mut self,
+        id: &TargetId,
+        method: &str,
+        params: Object,
+    ) -> Option<JobId> {
+        let watch = self.helpers.watch_of(id)?;
+        Some(self.call_and_forget(Some(&watch), method, params))
+    }
+
+    /// Detaches a helper. One that is nested in another goes when that one does.
+    pub(crate) fn end_helper(&mut self, id: &CdpSessionId) {
+        let Some(helper) = self.helpers.get(id) else {
+            return;
+        };
+        match helper.parent {
+            Parent::Root => {
+                self.call_and_forget(None, "Target.detachFromTarget", object! {"sessionId": id})
+            }
+            Parent::Hub => self.detach(id),
+            Parent::Helper(_) => return,
+        };
+        self.forget_helper(id);
+    }
+
+    /// Drops a helper that Chrome no longer has or soon will not, and all below it.
+    pub(crate) fn forget_helper(&mut self, top: &CdpSessionId) {
+        if self.helpers.get(top).is_none() {
+            return;
+        }
+        let ended = subtree(top.clone(), |id| self.helpers.children(id));
+        for id in &ended {
+            self.helpers.remove(id);
+        }
+        for id in ended.iter().rev() {
+            self.fail_calls_on(id);
+        }
+    }
+}
