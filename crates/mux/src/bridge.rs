@@ -17,6 +17,7 @@ use self::tables::{RealSessions, Views};
 use crate::{
     extension::ExtensionMethod,
     ids::CdpSessionId,
+    log::{self, Direction},
     wire::{
         CdpError, Outcome,
         message::{self, Message},
@@ -55,6 +56,9 @@ impl Bridge {
 
     /// Takes a message from the extension. Gives it back if it is for the multiplexer as it stands.
     pub(crate) fn receive(&mut self, message: Message) -> Option<Message> {
+        if message.id().is_none() {
+            log::event(Direction::ExtensionToBridge, None, message.method());
+        }
         if let Some(real) = message.session() {
             self.on_event(&real.into(), message);
             return None;
@@ -88,8 +92,10 @@ impl Bridge {
         match method {
             // This is what ends the holding of calls, so it is not held itself.
             "Target.setDiscoverTargets" if params.get("discover") == Some(true) => {
-                let sync = message::command(id, ExtensionMethod::Sync.name(), b"{}", None);
-                self.to_extension.push_back(sync);
+                let sync = ExtensionMethod::Sync.name();
+                log::call(Direction::BridgeToExtension, None, id, sync);
+                self.to_extension
+                    .push_back(message::command(id, sync, b"{}", None));
             }
             "Target.setDiscoverTargets"
             | "Target.setAutoAttach"
@@ -129,6 +135,7 @@ impl Bridge {
         method: &str,
         params: &[u8],
     ) {
+        log::call(Direction::BridgeToExtension, None, id, method);
         let address = real.map(|real| self.reals.address_of(real));
         let command = message::command(id, method, params, address.as_ref());
         match &mut self.held {

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     ids::{CdpSessionId, ConnectionId, LeaseId},
+    log,
     wire::object::Object,
 };
 
@@ -17,6 +18,15 @@ pub(crate) struct Caller {
     pub id: i32,
     pub method: Arc<str>,
     pub called_at: Duration,
+}
+
+impl Caller {
+    pub(crate) fn client(&self) -> log::Client {
+        log::Client {
+            lease: self.lease,
+            connection: self.connection,
+        }
+    }
 }
 
 /// A call whose params have been read, for a handler.

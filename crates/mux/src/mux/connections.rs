@@ -6,6 +6,7 @@ use super::{Mux, call::Caller};
 use crate::{
     action::{Action, CloseReason},
     ids::{CdpSessionId, ConnectionId, LeaseId, TargetId},
+    log::{self, Direction},
     tables::sessions::CdpSession,
     wire::{
         CdpError, Outcome,
@@ -188,6 +189,11 @@ impl Mux {
         let request = match request {
             Ok(request) => request,
             Err(bad) => {
+                let client = log::Client {
+                    lease: connection.lease,
+                    connection: id,
+                };
+                log::bad_request(client, bad.error.code);
                 let reply = message::reply(bad.id, &Err(bad.error), None);
                 self.actions.push_back(Action::ToClient(id, reply));
                 return;
@@ -201,6 +207,12 @@ impl Mux {
             method: request.method.as_str().into(),
             called_at: self.now,
         };
+        log::call(
+            Direction::ClientToMux,
+            Some(caller.client()),
+            caller.id,
+            &caller.method,
+        );
         if !connection.is_viewer {
             self.last_request = self.now;
         }
@@ -235,12 +247,21 @@ impl Mux {
     fn count_as_answered<'a>(&mut self, caller: &'a Caller, failed: bool) -> Option<Route<'a>> {
         let connection = self.connections.0.get_mut(&caller.connection)?;
         connection.unanswered -= 1;
+        let took = self.now.saturating_sub(caller.called_at);
+        log::reply(
+            Direction::MuxToClient,
+            Some(caller.client()),
+            caller.id,
+            &caller.method,
+            took,
+            failed,
+        );
         // The command log is of what agents do.
         if !connection.is_viewer {
             self.actions.push_back(Action::Called {
                 lease: caller.lease,
                 method: caller.method.clone(),
-                took: self.now.saturating_sub(caller.called_at),
+                took,
                 failed,
             });
         }
@@ -249,7 +270,7 @@ impl Mux {
 
     /// Sends an event of our own making on a client's session.
     pub(crate) fn emit(&mut self, session: &CdpSessionId, method: &str, params: &Object) {
-        if let Some(route) = self.route_event(session) {
+        if let Some(route) = self.route_event(session, method) {
             let event = message::event(method, params, route.label);
             self.actions
                 .push_back(Action::ToClient(route.connection, event));
@@ -258,15 +279,26 @@ impl Mux {
 
     /// Sends one of Chrome's events on a client's session.
     pub(crate) fn pass_event(&mut self, session: &CdpSessionId, message: Message) {
-        if let Some(route) = self.route_event(session) {
+        if let Some(route) = self.route_event(session, message.method()) {
             let event = message.readdress(None, route.label);
             self.actions
                 .push_back(Action::ToClient(route.connection, event));
         }
     }
 
-    fn route_event<'a>(&self, session: &'a CdpSessionId) -> Option<Route<'a>> {
-        let id = self.sessions.get(session)?.connection;
-        Some(self.connections.0.get(&id)?.route(id, session))
+    fn route_event<'a>(&self, session: &'a CdpSessionId, method: &str) -> Option<Route<'a>> {
+        let client = self.client_of(session.as_str())?;
+        let connection = self.connections.0.get(&client.connection)?;
+        log::event(Direction::MuxToClient, Some(client), method);
+        Some(connection.route(client.connection, session))
+    }
+
+    /// `None` unless a client holds the session.
+    pub(crate) fn client_of(&self, session: &str) -> Option<log::Client> {
+        let session = self.sessions.get(session)?;
+        Some(log::Client {
+            lease: session.lease,
+            connection: session.connection,
+        })
     }
 }

@@ -3,6 +3,7 @@
 use super::{Mux, mine::scrub};
 use crate::{
     ids::{CdpSessionId, TargetId},
+    log::{self, Direction},
     tables::helpers::{Helper, Role},
     wire::{
         message::Message,
@@ -16,6 +17,12 @@ impl Mux {
         if let Some(id) = message.id() {
             self.on_reply(id, message);
             return;
+        }
+        if log::shows_messages() {
+            let client = message
+                .session()
+                .and_then(|session| self.client_of(session));
+            log::event(Direction::ChromeToMux, client, message.method());
         }
         let Some(session) = message.session() else {
             self.on_root_event(&message);

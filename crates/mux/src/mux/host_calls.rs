@@ -116,7 +116,7 @@ impl Mux {
         );
     }
 
-    fn call_for_host(&mut self, ticket: Ticket, method: &str, params: Object) {
+    fn call_for_host(&mut self, ticket: Ticket, method: &'static str, params: Object) {
         self.call(None, method, params, move |mux, outcome| {
             mux.answer_host(ticket, outcome)
         });

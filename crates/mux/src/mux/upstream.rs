@@ -1,5 +1,7 @@
 //! Calls to Chrome, and waiting for their replies or for other jobs.
 
+use std::time::Duration;
+
 use bytes::BytesMut;
 
 use super::{Mux, call::Caller};
@@ -8,6 +10,7 @@ use crate::{
     bridge::Bridge,
     capabilities::Capabilities,
     ids::{CdpSessionId, JobId, TargetId},
+    log::{self, Direction},
     tables::{jobs::Jobs, pending::PendingCalls},
     wire::{
         CdpError, Outcome,
@@ -26,14 +29,41 @@ type AfterJobs = Box<dyn FnOnce(&mut Mux) + Send>;
 pub(crate) struct Upstream {
     /// It stands in for a browser session where the upstream has none.
     bridge: Option<Bridge>,
-    pending: PendingCalls<Waiter>,
+    pending: PendingCalls<Pending>,
     jobs: Jobs<AfterJobs>,
+}
+
+struct Pending {
+    sent_at: Duration,
+    waiter: Waiter,
 }
 
 enum Waiter {
     /// The reply goes to a client unread.
     Client(Caller),
-    Mux(JobId, Box<dyn Then<Outcome>>),
+    Mux(OwnCall),
+}
+
+struct OwnCall {
+    method: &'static str,
+    job: JobId,
+    then: Box<dyn Then<Outcome>>,
+}
+
+impl Waiter {
+    fn client(&self) -> Option<log::Client> {
+        match self {
+            Self::Client(caller) => Some(caller.client()),
+            Self::Mux(_) => None,
+        }
+    }
+
+    fn method(&self) -> &str {
+        match self {
+            Self::Client(caller) => &caller.method,
+            Self::Mux(call) => call.method,
+        }
+    }
 }
 
 impl Upstream {
@@ -52,7 +82,7 @@ impl Upstream {
 
     /// Gives the message, unless it cannot be read or the bridge takes it.
     pub(crate) fn receive(&mut self, bytes: BytesMut) -> Option<Message> {
-        let message = Message::parse(bytes)?;
+        let message = parse(bytes)?;
         match &mut self.bridge {
             Some(bridge) => bridge.receive(message),
             None => Some(message),
@@ -63,7 +93,7 @@ impl Upstream {
     pub(crate) fn poll_bridged_message(&mut self) -> Option<Message> {
         let bridge = self.bridge.as_mut()?;
         while let Some(bytes) = bridge.poll_for_mux() {
-            if let Some(message) = Message::parse(bytes) {
+            if let Some(message) = parse(bytes) {
                 return Some(message);
             }
         }
@@ -93,9 +123,8 @@ impl Upstream {
     /// Whether a client waits for Chrome's answer on this session.
     pub(crate) fn has_client_call_on(&self, session: &CdpSessionId) -> bool {
         let calls = self.pending.ids_on(session);
-        calls
-            .into_iter()
-            .any(|id| matches!(self.pending.get(id), Some(Waiter::Client(_))))
+        let mut calls = calls.into_iter().filter_map(|id| self.pending.get(id));
+        calls.any(|call| call.waiter.client().is_some())
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -112,25 +141,25 @@ impl Mux {
     pub(crate) fn call(
         &mut self,
         session: Option<&CdpSessionId>,
-        method: &str,
+        method: &'static str,
         params: Object,
         then: impl Then<Outcome>,
     ) -> JobId {
         let job = self.begin_job();
-        self.send(
-            session,
+        let call = OwnCall {
             method,
-            &params.to_vec(),
-            Waiter::Mux(job, Box::new(then)),
-        );
+            job,
+            then: Box::new(then),
+        };
+        self.send(session, method, &params.to_vec(), Waiter::Mux(call));
         job
     }
 
-    /// Calls a method whose outcome changes nothing here.
+    /// Calls a method whose outcome changes nothing here. A failure is logged, as that of any call of our own is.
     pub(crate) fn call_and_forget(
         &mut self,
         session: Option<&CdpSessionId>,
-        method: &str,
+        method: &'static str,
         params: Object,
     ) -> JobId {
         self.call(session, method, params, |_, _| {})
@@ -154,7 +183,15 @@ impl Mux {
         params: &[u8],
         waiter: Waiter,
     ) {
-        let id = self.upstream.pending.add(session, waiter);
+        let client = waiter.client();
+        let id = self.upstream.pending.add(
+            session,
+            Pending {
+                sent_at: self.now,
+                waiter,
+            },
+        );
+        log::call(Direction::MuxToChrome, client, id, method);
         if let Some(bridge) = &mut self.upstream.bridge {
             bridge.command(id, session, method, params);
         } else {
@@ -193,15 +230,32 @@ impl Mux {
     }
 
     pub(crate) fn on_reply(&mut self, id: i32, message: Message) {
-        match self.upstream.pending.remove(id) {
-            Some(Waiter::Client(caller)) => self.pass_reply(&caller, message),
-            Some(Waiter::Mux(job, then)) => {
-                then(self, message.outcome());
-                self.finish_job(job);
-            }
+        let Some(Pending { sent_at, waiter }) = self.upstream.pending.remove(id) else {
             // The call is an earlier run's, or has been failed already.
-            None => {}
+            log::unexpected_reply(id);
+            return;
+        };
+        let took = self.now.saturating_sub(sent_at);
+        log::reply(
+            Direction::ChromeToMux,
+            waiter.client(),
+            id,
+            waiter.method(),
+            took,
+            message.is_error(),
+        );
+        match waiter {
+            Waiter::Client(caller) => self.pass_reply(&caller, message),
+            Waiter::Mux(call) => self.finish_own_call(call, message.outcome()),
         }
+    }
+
+    fn finish_own_call(&mut self, call: OwnCall, outcome: Outcome) {
+        if let Err(error) = &outcome {
+            log::own_call_failed(call.method, error.code);
+        }
+        (call.then)(self, outcome);
+        self.finish_job(call.job);
     }
 
     /// Fails the calls on a session that is gone. Chrome never answers those.
@@ -222,14 +276,13 @@ impl Mux {
     }
 
     fn fail_call(&mut self, id: i32, error: &CdpError) {
-        match self.upstream.pending.remove(id) {
-            Some(Waiter::Client(caller)) => self.reply(&caller, Err(error.clone())),
-            Some(Waiter::Mux(job, then)) => {
-                then(self, Err(error.clone()));
-                self.finish_job(job);
-            }
-            // The failure of an earlier call has failed this one too.
-            None => {}
+        // The failure of an earlier call may have failed this one too.
+        let Some(pending) = self.upstream.pending.remove(id) else {
+            return;
+        };
+        match pending.waiter {
+            Waiter::Client(caller) => self.reply(&caller, Err(error.clone())),
+            Waiter::Mux(call) => self.finish_own_call(call, Err(error.clone())),
         }
     }
 
@@ -253,4 +306,13 @@ impl Mux {
             then(self);
         }
     }
+}
+
+fn parse(bytes: BytesMut) -> Option<Message> {
+    let length = bytes.len();
+    let message = Message::parse(bytes);
+    if message.is_none() {
+        log::unreadable_message(length);
+    }
+    message
 }

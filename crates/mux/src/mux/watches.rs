@@ -74,7 +74,7 @@ impl Mux {
     pub(crate) fn call_on_watch(
         &mut self,
         id: &TargetId,
-        method: &str,
+        method: &'static str,
         params: Object,
     ) -> Option<JobId> {
         let watch = self.helpers.watch_of(id)?;

@@ -1,6 +1,6 @@
 //! The CDP sessions that clients hold. Those of one connection form a tree.
 
-use std::collections::BTreeMap;
+use std::{borrow::Borrow, collections::BTreeMap};
 
 use crate::{
     grouped::Grouped,
@@ -80,7 +80,11 @@ impl Sessions {
         Some(session)
     }
 
-    pub(crate) fn get(&self, id: &CdpSessionId) -> Option<&CdpSession> {
+    pub(crate) fn get<Id>(&self, id: &Id) -> Option<&CdpSession>
+    where
+        Id: Ord + ?Sized,
+        CdpSessionId: Borrow<Id>,
+    {
         self.rows.get(id)
     }
 

@@ -78,7 +78,7 @@ impl Message {
         memchr::memmem::find(&self.bytes, text.as_bytes()).is_some()
     }
 
-    /// Parses an event's params.
+    /// Parses an event's params. Unreadable ones count as empty, so that the reader finds none of its members.
     pub(crate) fn params(&self) -> Object {
         self.body().and_then(|body| body.params).unwrap_or_default()
     }

@@ -28,13 +28,13 @@ impl Streams {
 }
 
 impl Mux {
-    /// Makes a call on `source` whose result names a stream.
+    /// `Fetch.takeResponseBodyAsStream`, on the interceptor that holds the request.
     pub(super) fn open_stream(&mut self, source: CdpSessionId, call: Call) -> Result<(), CdpError> {
         let Call { caller, params } = call;
-        let method = caller.method.clone();
+
         self.call(
             Some(&source.clone()),
-            &method,
+            "Fetch.takeResponseBodyAsStream",
             params,
             move |mux, outcome| {
                 let outcome =
