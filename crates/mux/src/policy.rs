@@ -56,11 +56,13 @@ pub(crate) enum Handler {
     EmulateSize,
     EnableInterception,
     EndTrace,
+    ForceWorkerUpdates,
     ForwardAddress,
     ForwardDrag,
     ForwardIfAloneAtSite,
     ForwardIfAloneInJar,
     ForwardIfLocal,
+    ForwardIfOwnJar,
     ForwardIfTracing,
     ForwardScreencast,
     ForwardUnlessClipboard,
@@ -83,7 +85,7 @@ pub(crate) enum Handler {
     StartTrace,
 }
 
-const BROWSER_WIDE: &str = "it would affect or show other leases of this shared browser. \
+const BROWSER_WIDE: &str = "it could affect or show other leases of this shared browser. \
                             Start a Chrome of your own if you need it";
 const NEEDS_A_PAGE: &str = "it is not served on a browser session. \
                             Attach to one of the lease's pages and call it there";
@@ -196,15 +198,29 @@ fn on_target_session(method: &str) -> Rule {
         "Network.clearBrowserCookies" | "ServiceWorker.stopAllWorkers" => {
             Scoped(Handler::ForwardIfAloneInJar)
         }
-        "Storage.runBounceTrackingMitigations" => Scoped(Handler::ForwardIfAloneInJar),
-        "Storage.clearDataForOrigin" | "Storage.clearDataForStorageKey" => {
-            Scoped(Handler::ForwardIfAloneAtSite)
+        "Storage.runBounceTrackingMitigations" | "ServiceWorker.stopWorker" => {
+            Scoped(Handler::ForwardIfAloneInJar)
+        }
+        "ServiceWorker.setForceUpdateOnPageLoad" => Scoped(Handler::ForceWorkerUpdates),
+
+        // These remove or replace one of a site's stores as a whole. Single entries may be changed, as cookies may.
+        "Storage.clearDataForOrigin"
+        | "Storage.clearDataForStorageKey"
+        | "Storage.deleteStorageBucket"
+        | "Storage.overrideQuotaForOrigin"
+        | "ServiceWorker.unregister"
+        | "ServiceWorker.skipWaiting"
+        | "ServiceWorker.updateRegistration"
+        | "IndexedDB.deleteDatabase"
+        | "IndexedDB.clearObjectStore"
+        | "CacheStorage.deleteCache"
+        | "DOMStorage.clear" => Scoped(Handler::ForwardIfAloneAtSite),
+
+        // Chrome keeps these for the whole jar, also after the session that set them has ended.
+        "BackgroundService.setRecording" | "Page.setRPHRegistrationMode" => {
+            Scoped(Handler::ForwardIfOwnJar)
         }
 
-        "Emulation.addScreen" | "Emulation.updateScreen" | "Emulation.removeScreen" => {
-            Refused(BROWSER_WIDE)
-        }
-        "Emulation.setPrimaryScreen" | "Network.enableReportingApi" => Refused(BROWSER_WIDE),
         _ if forwarded::contains(method) => Forwarded,
         _ => Refused(BROWSER_WIDE),
     }

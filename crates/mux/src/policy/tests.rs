@@ -63,3 +63,40 @@ fn every_method_of_the_protocol_has_its_expected_class() {
     }
     assert_eq!(actual.lines().count(), expected.lines().count());
 }
+
+#[test]
+fn a_new_method_starts_closed_where_its_domain_reaches_past_the_page() {
+    for domain in [
+        "BackgroundService",
+        "BrandNew",
+        "Browser",
+        "CacheStorage",
+        "DOM",
+        "DOMStorage",
+        "Emulation",
+        "Fetch",
+        "FileSystem",
+        "IO",
+        "IndexedDB",
+        "Input",
+        "Memory",
+        "Network",
+        "Page",
+        "Security",
+        "ServiceWorker",
+        "Storage",
+        "SystemInfo",
+        "Target",
+        "Tracing",
+    ] {
+        assert_eq!(
+            classes(&format!("{domain}.brandNew")),
+            ["refused"; 4],
+            "{domain}"
+        );
+    }
+    assert_eq!(
+        classes("CSS.brandNew"),
+        ["forwarded", "refused", "forwarded", "refused"]
+    );
+}

@@ -5,8 +5,10 @@ use crate::{
     ids::{ContextId, LeaseId},
     mux::{Mux, call::Call},
     terms::Jar,
-    wire::CdpError,
+    wire::{CdpError, object::Object},
 };
+
+const NEXT_STEP: &str = "For a jar of your own, take the lease with `tabmux up --private`";
 
 impl Mux {
     /// Makes a call that takes `browserContextId` on the root, in the context that the caller means.
@@ -44,25 +46,40 @@ impl Mux {
         self.forward(call)
     }
 
-    /// One site's data may be cleared unless another lease has that site open.
+    /// One site's data may be destroyed unless another lease has that site open.
     pub(crate) fn forward_if_alone_at_site(&mut self, call: Call) -> Result<(), CdpError> {
-        let key = if call.method() == "Storage.clearDataForOrigin" {
-            "origin"
-        } else {
-            "storageKey"
-        };
-        let host = host_of(&call.params.required::<String>(key)?);
         let context = self.context_of_session(&call.caller.session);
-        for other in self.others_in_jar(call.caller.lease, context) {
+        let others = self.others_in_jar(call.caller.lease, context);
+        for site in sites_named_in(call.method(), &call.params)? {
             // Chrome takes anything that is no origin, such as `*`, to mean all of them.
-            if host
-                .as_ref()
-                .is_none_or(|host| self.has_open_in_shared_jar(other, host))
-            {
+            let is_harmed = |other: &LeaseId| match host_of(&site) {
+                Some(host) => self.has_open_in_shared_jar(*other, &host),
+                None => true,
+            };
+            if others.iter().any(is_harmed) {
                 return Err(would_harm_others(&call));
             }
         }
         self.forward(call)
+    }
+
+    /// While this is on, every page of the jar replaces its service worker at each load. Turning it off is harmless.
+    pub(crate) fn force_worker_updates(&mut self, call: Call) -> Result<(), CdpError> {
+        if call.params.flag("forceUpdateOnPageLoad")? {
+            self.forward_if_own_jar(call)
+        } else {
+            self.forward(call)
+        }
+    }
+
+    pub(crate) fn forward_if_own_jar(&mut self, call: Call) -> Result<(), CdpError> {
+        if self.context_of_session(&call.caller.session).is_some() {
+            return self.forward(call);
+        }
+        Err(CdpError::refused(format!(
+            "{} would reach every lease in the shared jar, and could outlast this one. {NEXT_STEP}",
+            call.method()
+        )))
     }
 
     /// The other leases that use a context of this lease's. `None` is its jar.
@@ -84,10 +101,37 @@ impl Mux {
 
 fn would_harm_others(call: &Call) -> CdpError {
     CdpError::refused(format!(
-        "{} would destroy what another lease uses in the shared jar. \
-         For a jar of your own, take the lease with `tabmux up --private`",
+        "{} would destroy what another lease uses in the shared jar. {NEXT_STEP}",
         call.method()
     ))
+}
+
+/// The addresses, origins and storage keys whose data the call would destroy. Where Chrome takes any of several
+/// parameters, all that are given count, so that it does not matter which one it obeys.
+fn sites_named_in(method: &str, params: &Object) -> Result<Vec<String>, CdpError> {
+    let mut sites = Vec::new();
+    if method == "DOMStorage.clear" {
+        let storage: Object = params.required("storageId")?;
+        // Session storage is the tab's own.
+        if storage.required("isLocalStorage")? {
+            sites.extend(storage.optional("securityOrigin")?);
+            sites.extend(storage.optional("storageKey")?);
+        }
+        return Ok(sites);
+    }
+    for key in ["origin", "securityOrigin", "storageKey", "scopeURL"] {
+        sites.extend(params.optional(key)?);
+    }
+    for key in ["bucket", "storageBucket"] {
+        if let Some(bucket) = params.optional::<Object>(key)? {
+            sites.push(bucket.required("storageKey")?);
+        }
+    }
+    // A cache's id begins with its storage key.
+    if let Some(cache) = params.optional::<String>("cacheId")? {
+        sites.extend(cache.split('|').next().map(str::to_owned));
+    }
+    Ok(sites)
 }
 
 /// Cookies are shared by all of a host's ports and schemes.
@@ -95,5 +139,57 @@ fn host_of(address: &str) -> Option<url::Host> {
     match address::origin(address)? {
         url::Origin::Tuple(_, host, _) => Some(host),
         url::Origin::Opaque(_) => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn finds_the_hosts_that_a_call_would_harm() {
+        let key = "https://a.test/";
+        let bucket = json!({"storageKey": "https://b.test/^0https://c.test"});
+        let local = json!({"storageKey": key, "isLocalStorage": true});
+        let per_tab = json!({"storageKey": key, "isLocalStorage": false});
+        for (method, params, expected) in [
+            (
+                "Storage.clearDataForOrigin",
+                json!({"origin": "http://a.test:8080"}),
+                "a.test",
+            ),
+            ("Storage.clearDataForOrigin", json!({"origin": "*"}), "all"),
+            (
+                "Storage.deleteStorageBucket",
+                json!({"bucket": bucket}),
+                "b.test",
+            ),
+            (
+                "ServiceWorker.unregister",
+                json!({"scopeURL": "https://a.test/app/"}),
+                "a.test",
+            ),
+            (
+                "IndexedDB.deleteDatabase",
+                json!({"storageKey": key, "storageBucket": bucket}),
+                "a.test b.test",
+            ),
+            (
+                "CacheStorage.deleteCache",
+                json!({"cacheId": "https://a.test/|v1"}),
+                "a.test",
+            ),
+            ("DOMStorage.clear", json!({"storageId": local}), "a.test"),
+            ("DOMStorage.clear", json!({"storageId": per_tab}), ""),
+        ] {
+            let params = Object::parse_or_empty(params.to_string().as_bytes());
+            let mut hosts = Vec::new();
+            for site in sites_named_in(method, &params).unwrap() {
+                hosts.push(host_of(&site).map_or("all".to_owned(), |host| host.to_string()));
+            }
+            assert_eq!(hosts.join(" "), expected, "{method}");
+        }
     }
 }
