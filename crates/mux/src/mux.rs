@@ -20,6 +20,7 @@ mod leases;
 mod lifecycle;
 mod mine;
 mod ownership;
+mod permissions;
 mod sessions;
 mod spares;
 mod startup;
@@ -51,6 +52,7 @@ use self::{
     leases::Leases,
     mine::bounds::Bounds,
     ownership::Ownership,
+    permissions::Permissions,
     spares::Spares,
     startup::Root,
     tab_links::TabLinks,
@@ -110,6 +112,7 @@ pub struct Mux {
     interception: Interception,
     jars: Jars,
     ownership: Ownership,
+    permissions: Permissions,
     spares: Spares,
     streams: Streams,
     tab_links: TabLinks,
@@ -158,6 +161,7 @@ impl Mux {
             interception: Interception::default(),
             jars: Jars::default(),
             ownership: Ownership::default(),
+            permissions: Permissions::default(),
             spares: Spares::default(),
             streams: Streams::default(),
             tab_links: TabLinks::default(),
@@ -239,6 +243,7 @@ impl Mux {
             ("holds", self.holds.len()),
             ("interception", self.interception.len()),
             ("jars", self.jars.len()),
+            ("permissions", self.permissions.len()),
             ("streams", self.streams.len()),
             ("tab_links", self.tab_links.len()),
             ("traces", usize::from(self.trace.is_some())),

@@ -75,12 +75,14 @@ pub(crate) enum Handler {
     GetWindowBounds,
     GetWindowForTarget,
     IgnoreCertificateErrors,
+    ResetPermissions,
     Resume,
     SetAutoAttach,
     SetContentsSize,
     SetDiscoverTargets,
     SetDownloadBehavior,
     SetFileInput,
+    SetPermissions,
     SetWindowBounds,
     StartTrace,
 }
@@ -141,9 +143,8 @@ fn on_any_session(method: &str) -> Option<Rule> {
         "Browser.getWindowBounds" => Scoped(Handler::GetWindowBounds),
         "Browser.setWindowBounds" => Scoped(Handler::SetWindowBounds),
         "Browser.setContentsSize" => Scoped(Handler::SetContentsSize),
-        "Browser.setPermission" | "Browser.grantPermissions" | "Browser.resetPermissions" => {
-            Scoped(Handler::CallInJar)
-        }
+        "Browser.setPermission" | "Browser.grantPermissions" => Scoped(Handler::SetPermissions),
+        "Browser.resetPermissions" => Scoped(Handler::ResetPermissions),
         "Browser.setDockTile" | "Page.bringToFront" => Absorbed,
         "Browser.getGlobalPrivacyControl" | "SystemInfo.getInfo" | "SystemInfo.getFeatureState" => {
             Common

@@ -148,7 +148,7 @@ impl Mux {
     }
 
     pub(crate) fn wants_shared_staging(&self) -> bool {
-        self.capabilities.stages_downloads && self.leases.any_uses_shared_jar()
+        self.capabilities.stages_downloads && !self.leases.in_shared_jar().is_empty()
     }
 
     pub(crate) fn set_shared_staging(&mut self, on: bool) {
@@ -166,9 +166,6 @@ impl Mux {
         let wanted = self.wants_shared_staging();
         if self.root.has_started() && wanted != self.downloads.stages_shared_jar {
             self.set_shared_staging(wanted);
-            if !wanted {
-                self.call_and_forget(None, "Browser.resetPermissions", object! {});
-            }
         }
     }
 

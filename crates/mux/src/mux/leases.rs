@@ -67,8 +67,12 @@ impl Leases {
     }
 
     /// An ending lease counts too, since it may still have tabs there.
-    pub(crate) fn any_uses_shared_jar(&self) -> bool {
-        self.0.values().any(|lease| lease.terms.jar == Jar::Shared)
+    pub(crate) fn in_shared_jar(&self) -> Vec<LeaseId> {
+        let sharers = self
+            .0
+            .iter()
+            .filter(|(_, lease)| lease.terms.jar == Jar::Shared);
+        sharers.map(|(id, _)| *id).collect()
     }
 
     pub(crate) fn len(&self) -> usize {

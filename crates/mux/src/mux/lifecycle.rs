@@ -22,6 +22,7 @@ impl Mux {
     /// The lease may see the target from now on.
     pub(crate) fn on_target_given(&mut self, id: &TargetId, lease: LeaseId) {
         self.announce_new_target(lease, id);
+        self.extend_permissions_to_page(id);
         self.watch_given_target(id);
         self.link_given_page(id);
         self.intercept_given_target(lease, id);
@@ -34,6 +35,7 @@ impl Mux {
     pub(crate) fn on_target_moved(&mut self, id: &TargetId) {
         self.check_bounds(id);
         self.check_spare(id);
+        self.extend_permissions_to_page(id);
         self.offer_for_adoption(id);
         self.invalidate_trace_if_others_show();
         self.share_service_workers(id);
@@ -64,6 +66,7 @@ impl Mux {
         self.discoverers.forget(session.lease, id);
         self.auto_attachers.forget(session.lease, id);
         self.download_preferences.forget_session(session.lease, id);
+        self.permissions.forget_session(session.lease, id);
         self.wakefulness.forget_session(id);
         self.windows.forget_session(id);
         self.fail_calls_on(id);
@@ -71,6 +74,7 @@ impl Mux {
             self.stop_waiting_for(id, target);
         }
         self.drop_trace_of(id);
+        self.set_ignoring_certificate_errors(session.lease, id, false);
         self.stop_intercepting(session.lease, id);
         self.close_streams_of(id);
         for context in self.contexts.dying_with(id) {
@@ -78,9 +82,15 @@ impl Mux {
         }
     }
 
+    /// [`Self::on_session_ended`] has run for each of the sessions that ended together.
+    pub(crate) fn on_sessions_ended(&mut self) {
+        self.refresh_stale_permissions();
+    }
+
     /// One of the lease's contexts has left the table.
     pub(crate) fn on_context_gone(&mut self, id: &ContextId, lease: LeaseId) {
         self.download_preferences.forget_context(lease, id);
+        self.permissions.forget_context(lease, id);
         self.give_up_downloads_in(id);
         self.forget_lease_if_cleared(lease);
     }
@@ -88,6 +98,7 @@ impl Mux {
     /// A lease has been added, or has been cleared.
     pub(crate) fn on_leases_changed(&mut self) {
         self.follow_use_of_shared_jar();
+        self.narrow_permissions_if_shared();
     }
 
     /// The lease has no connection any more, and its tabs and contexts are about to be closed.
@@ -99,7 +110,7 @@ impl Mux {
     pub(crate) fn on_lease_cleared(&mut self, lease: LeaseId) {
         self.timers.cancel(&Timer::ClearLease(lease));
         self.targets.forget_lease(lease);
-        self.certificates.forget(lease);
+
         self.jars.forget(lease);
     }
 

@@ -138,6 +138,7 @@ impl Mux {
         for (id, session) in ended.iter().rev() {
             self.on_session_ended(id, session);
         }
+        self.on_sessions_ended();
     }
 
     /// Tells the client that a session has ended. Its pending calls must fail only after this: clients then report

@@ -74,6 +74,7 @@ impl Mux {
     pub fn let_go(&mut self) {
         self.stop_listening();
         self.set_shared_staging(false);
+        self.reset_all_permissions();
         if let Some(hub) = self.root.hub.take() {
             self.call_and_forget(None, "Target.detachFromTarget", object! {"sessionId": hub});
         }
@@ -107,6 +108,7 @@ impl Mux {
                     holdings,
                     result.get("browserContextIds").unwrap_or_default(),
                 );
+                mux.reset_all_permissions();
                 mux.root.listening = true;
                 // Tabs are linked through the hub as they are discovered, so it comes first.
                 mux.call(

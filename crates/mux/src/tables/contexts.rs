@@ -50,6 +50,10 @@ impl Contexts {
         Some(self.rows.get(id)?.lease)
     }
 
+    pub(crate) fn ids(&self) -> Vec<ContextId> {
+        self.rows.keys().cloned().collect()
+    }
+
     pub(crate) fn of(&self, lease: LeaseId) -> Vec<ContextId> {
         self.by_lease.keys(&lease)
     }

@@ -11,7 +11,7 @@ use crate::{
 const NEXT_STEP: &str = "For a jar of your own, take the lease with `tabmux up --private`";
 
 impl Mux {
-    /// Makes a call that takes `browserContextId` on the root, in the context that the caller means.
+    /// Makes a cookie call on the root, in the context that the caller means.
     pub(crate) fn call_in_jar(&mut self, call: Call) -> Result<(), CdpError> {
         let context = self.context_named_in(&call)?;
         // The call is made even if its session ends meanwhile, as Chrome would have made it at once.

@@ -30,6 +30,9 @@ impl Mux {
             }
         }
         let context = self.own_context(caller.lease, params.optional("browserContextId")?)?;
+        if context.is_none() {
+            self.extend_permissions_to(caller.lease, &url);
+        }
         self.open_tab(
             caller.lease,
             NewTab {
@@ -85,6 +88,10 @@ impl Mux {
     pub(crate) fn forward_address(&mut self, call: Call) -> Result<(), CdpError> {
         if let Some(url) = call.params.optional::<String>("url")? {
             self.check_address(call.caller.lease, &url)?;
+            let in_shared_jar = self.context_of_session(&call.caller.session).is_none();
+            if call.method() == "Page.navigate" && in_shared_jar {
+                self.extend_permissions_to(call.caller.lease, &url);
+            }
         }
         self.forward(call)
     }
