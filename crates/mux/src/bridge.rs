@@ -17,6 +17,7 @@ use self::tables::{RealSessions, Views};
 use crate::{
     extension::ExtensionMethod,
     ids::CdpSessionId,
+    limits,
     log::{self, Direction},
     wire::{
         CdpError, Outcome,
@@ -35,6 +36,7 @@ pub(crate) struct Bridge {
     views: Views,
     /// While the extension is away, the calls that wait for its return.
     held: Option<Vec<Vec<u8>>>,
+    held_bytes: usize,
     to_mux: VecDeque<BytesMut>,
     to_extension: VecDeque<Vec<u8>>,
 }
@@ -81,6 +83,7 @@ impl Bridge {
     pub(crate) fn unplug(&mut self) {
         self.to_extension.clear();
         self.held = Some(Vec::new());
+        self.held_bytes = 0;
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -138,9 +141,16 @@ impl Bridge {
         log::call(Direction::BridgeToExtension, None, id, method);
         let address = real.map(|real| self.reals.address_of(real));
         let command = message::command(id, method, params, address.as_ref());
-        match &mut self.held {
-            Some(held) => held.push(command),
-            None => self.to_extension.push_back(command),
+        let Some(held) = &mut self.held else {
+            self.to_extension.push_back(command);
+            return;
+        };
+        match limits::UNPLUGGED_BYTES.check(self.held_bytes + command.len()) {
+            Ok(()) => {
+                self.held_bytes += command.len();
+                held.push(command);
+            }
+            Err(error) => self.answer(id, Err(error)),
         }
     }
 

@@ -14,6 +14,7 @@ mod capabilities;
 mod extension;
 mod grouped;
 mod ids;
+mod limits;
 mod log;
 mod mux;
 mod policy;

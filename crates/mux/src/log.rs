@@ -126,3 +126,8 @@ pub(crate) fn own_call_failed(method: &'static str, code: i32) {
         debug!(method, code, "a call of the multiplexer's own failed");
     }
 }
+
+/// For a limit that is met with no call to refuse.
+pub(crate) fn over_limit(lease: LeaseId, what: &'static str) {
+    debug!(lease = lease.0, what, "a lease is over a limit");
+}

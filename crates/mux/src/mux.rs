@@ -21,6 +21,7 @@ mod lifecycle;
 mod mine;
 mod ownership;
 mod permissions;
+mod session_limits;
 mod sessions;
 mod spares;
 mod startup;
@@ -53,6 +54,7 @@ use self::{
     mine::bounds::Bounds,
     ownership::Ownership,
     permissions::Permissions,
+    session_limits::PendingAttaches,
     spares::Spares,
     startup::Root,
     tab_links::TabLinks,
@@ -112,6 +114,7 @@ pub struct Mux {
     interception: Interception,
     jars: Jars,
     ownership: Ownership,
+    pending_attaches: PendingAttaches,
     permissions: Permissions,
     spares: Spares,
     streams: Streams,
@@ -161,6 +164,7 @@ impl Mux {
             interception: Interception::default(),
             jars: Jars::default(),
             ownership: Ownership::default(),
+            pending_attaches: PendingAttaches::default(),
             permissions: Permissions::default(),
             spares: Spares::default(),
             streams: Streams::default(),
@@ -243,6 +247,7 @@ impl Mux {
             ("holds", self.holds.len()),
             ("interception", self.interception.len()),
             ("jars", self.jars.len()),
+            ("pending_attaches", self.pending_attaches.len()),
             ("permissions", self.permissions.len()),
             ("streams", self.streams.len()),
             ("tab_links", self.tab_links.len()),

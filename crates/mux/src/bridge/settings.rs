@@ -7,7 +7,6 @@ use crate::wire::object::{Object, object};
 pub(super) const START_SCREENCAST: &str = "Page.startScreencast";
 pub(super) const STOP_SCREENCAST: &str = "Page.stopScreencast";
 
-const MAX_BYTES: usize = 8 << 20;
 /// In these, a method whose name starts with `set` or `emulate` changes the session and not the page.
 const DOMAINS: [&str; 5] = ["Emulation", "Network", "Page", "Runtime", "Target"];
 /// These add to one another, where the others replace their like.
@@ -33,24 +32,31 @@ impl Settings {
             self.0.retain(|setting| setting.method != undone);
             return;
         }
-        if CUMULATIVE.contains(&method) {
-            if self.bytes() >= MAX_BYTES {
-                return;
-            }
-        } else if !replaces_its_like(method) {
-            return;
-        } else if let Some(old) = self.0.iter_mut().find(|setting| setting.method == method) {
-            old.params = params.to_vec();
+        if !is_kept(method) {
             return;
         }
-        self.0.push(Setting {
-            method: method.to_owned(),
-            params: params.to_vec(),
-        });
+        let earlier = self.0.iter_mut().find(|setting| setting.method == method);
+        match earlier {
+            Some(setting) if replaces_its_like(method) => setting.params = params.to_vec(),
+            _ => self.0.push(Setting {
+                method: method.to_owned(),
+                params: params.to_vec(),
+            }),
+        }
     }
 
-    fn bytes(&self) -> usize {
-        self.0.iter().map(|setting| setting.params.len() + 64).sum()
+    /// The size of each setting that would still be kept after a call of this method.
+    pub(super) fn sizes_besides(&self, method: &str) -> impl Iterator<Item = usize> {
+        let replaced = if replaces_its_like(method) {
+            method
+        } else {
+            ""
+        };
+        let staying = self
+            .0
+            .iter()
+            .filter(move |setting| setting.method != replaced);
+        staying.map(|setting| setting.params.len())
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -91,6 +97,11 @@ impl Settings {
             object! {"method": setting.method, "params": params}
         })
     }
+}
+
+/// Whether a call of this method may have to be made again on a new session.
+pub(super) fn is_kept(method: &str) -> bool {
+    CUMULATIVE.contains(&method) || replaces_its_like(method)
 }
 
 /// The method whose effect this call switches off, if it is such a call.

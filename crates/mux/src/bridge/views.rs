@@ -2,12 +2,13 @@
 
 use super::{
     Bridge, HUB, NO_REPLY,
-    settings::{START_SCREENCAST, STOP_SCREENCAST, undone_by},
+    settings::{START_SCREENCAST, STOP_SCREENCAST, is_kept, undone_by},
     tables::{Level, View},
 };
 use crate::{
     grouped::subtree,
     ids::CdpSessionId,
+    limits,
     wire::{
         CdpError, Outcome,
         object::{Object, object},
@@ -103,12 +104,37 @@ impl Bridge {
                 self.answer(id, Err(error));
             }
             (Level::Content, _) => {
+                if let Err(error) = self.require_room_for_setting(&real, method, params) {
+                    self.answer(id, Err(error));
+                    return;
+                }
                 // This comes before the call is recorded, or the call would be made twice.
                 self.reattach_if_lost(&self.reals.page_of(&real));
                 self.record_setting(session, method, params);
                 self.call_on_real(id, &real, method, params);
             }
         }
+    }
+
+    fn require_room_for_setting(
+        &self,
+        real: &CdpSessionId,
+        method: &str,
+        params: &[u8],
+    ) -> Result<(), CdpError> {
+        if !is_kept(method) {
+            return Ok(());
+        }
+        let mut count = 1;
+        let mut bytes = params.len();
+        for (_, view) in self.views.of(real) {
+            for size in view.settings.sizes_besides(method) {
+                count += 1;
+                bytes += size;
+            }
+        }
+        limits::TAB_SETTINGS.check(count)?;
+        limits::TAB_SETTING_BYTES.check(bytes)
     }
 
     /// Notes what a call turns on, and tells the view what the real session has announced already.

@@ -6,6 +6,7 @@ use super::{Mux, call::Caller};
 use crate::{
     action::{Action, CloseReason},
     ids::{CdpSessionId, ConnectionId, LeaseId, TargetId},
+    limits,
     log::{self, Direction},
     tables::sessions::CdpSession,
     wire::{
@@ -15,9 +16,6 @@ use crate::{
         request::{BadRequest, Request},
     },
 };
-
-/// Bounds the memory that one client's unanswered calls take, here and in Chrome.
-const MAX_UNANSWERED: usize = 10_000;
 
 /// What a client connects to.
 #[derive(Clone, Debug)]
@@ -217,13 +215,10 @@ impl Mux {
             self.last_request = self.now;
         }
         connection.unanswered += 1;
-        if connection.unanswered > MAX_UNANSWERED {
-            let why =
-                format!("{MAX_UNANSWERED} calls on this connection are unanswered; wait for some");
-            self.reply(&caller, Err(CdpError::refused(why)));
-            return;
+        match limits::UNANSWERED_CALLS.check(connection.unanswered) {
+            Ok(()) => self.serve(caller, request),
+            Err(error) => self.reply(&caller, Err(error)),
         }
-        self.serve(caller, request);
     }
 
     pub(crate) fn reply(&mut self, caller: &Caller, outcome: Outcome) {

@@ -5,6 +5,7 @@ use super::{
     call::{Call, Caller},
 };
 use crate::{
+    limits::{self, Limit},
     policy::{self, Handler, Rule, SessionKind},
     wire::{CdpError, object::object, request::Request},
 };
@@ -44,6 +45,9 @@ impl Mux {
             Rule::Forwarded => self.forward_raw(caller, method, &request.params),
             Rule::Common => self.relay(caller, None, method, &request.params),
             Rule::Scoped(handler) => {
+                if let Some(limit) = limit_on_params(handler) {
+                    limit.check(request.params.len())?;
+                }
                 let params = request.object()?;
                 self.run_handler(handler, Call { caller, params })?;
             }
@@ -112,5 +116,22 @@ impl Mux {
             Handler::SetWindowBounds => self.set_window_bounds(call),
             Handler::StartTrace => self.start_trace(call),
         }
+    }
+}
+
+/// The limit on the size of the params, for the handlers that keep them or have Chrome keep them.
+fn limit_on_params(handler: Handler) -> Option<Limit> {
+    match handler {
+        Handler::CreateBrowserContext
+        | Handler::GetTargets
+        | Handler::SetAutoAttach
+        | Handler::AutoAttachWithinPage
+        | Handler::SetContentsSize
+        | Handler::SetDiscoverTargets
+        | Handler::SetDownloadBehavior
+        | Handler::SetPermissions
+        | Handler::SetWindowBounds => Some(limits::SETTING_BYTES),
+        Handler::AskPerson | Handler::EnableInterception => Some(limits::LARGE_SETTING_BYTES),
+        _ => None,
     }
 }

@@ -15,6 +15,7 @@ use super::{Mux, call::Call};
 use crate::{
     action::{Action, Delivery, Notice},
     ids::{CdpSessionId, ContextId, LeaseId, TargetId},
+    limits, log,
     tables::timers::Timer,
     wire::{
         CdpError,
@@ -25,6 +26,9 @@ use crate::{
 
 /// How long a download is remembered after its end, for events that trail it.
 const KEEP_AFTER_END: Duration = Duration::from_secs(2);
+
+/// How long a download is remembered that its page has told of, if the browser does not.
+const KEEP_WHILE_EXPECTED: Duration = Duration::from_secs(60);
 
 /// A host need not poll for notices, so beyond this many the oldest is dropped.
 const MAX_NOTICES: usize = 1024;
@@ -106,6 +110,15 @@ impl Downloads {
             .iter()
             .filter(|(_, download)| download.is_unfinished() && wanted(download));
         picked.map(|(guid, _)| guid.clone()).collect()
+    }
+
+    fn has_room_for(&self, lease: LeaseId) -> bool {
+        let is_running = |download: &&Download| {
+            download.lease == Some(lease)
+                && matches!(download.state, State::Running)
+                && download.behavior != Behavior::Deny
+        };
+        limits::DOWNLOADS.allows(self.by_guid.values().filter(is_running).count() + 1)
     }
 
     fn notify(&mut self, notice: Notice) {
@@ -196,7 +209,8 @@ impl Mux {
         };
         if self.targets.owner(source).is_some() && !self.downloads.by_guid.contains_key(&guid) {
             let download = self.new_download(source);
-            self.downloads.by_guid.insert(guid, download);
+            self.downloads.by_guid.insert(guid.clone(), download);
+            self.set_timer(Timer::ForgetDownload(guid), KEEP_WHILE_EXPECTED);
         }
     }
 
@@ -228,13 +242,21 @@ impl Mux {
         let Some(guid) = params.get::<String>("guid") else {
             return;
         };
-        let new = match params.get("frameId") {
-            Some(frame) => self.new_download(&frame),
-            None => Download::default(),
-        };
-        let download = self.downloads.by_guid.entry(guid.clone()).or_insert(new);
-        if !matches!(download.state, State::Expected) {
+        let expected = self.downloads.by_guid.get(&guid);
+        if expected.is_some_and(|download| !matches!(download.state, State::Expected)) {
             return;
+        }
+        self.timers.cancel(&Timer::ForgetDownload(guid.clone()));
+        let mut download = match (self.downloads.by_guid.remove(&guid), params.get("frameId")) {
+            (Some(expected), _) => expected,
+            (None, Some(frame)) => self.new_download(&frame),
+            (None, None) => Download::default(),
+        };
+        if let Some(lease) = download.lease
+            && !self.downloads.has_room_for(lease)
+        {
+            log::over_limit(lease, limits::DOWNLOADS.what());
+            download.behavior = Behavior::Deny;
         }
         download.state = State::Running;
         download.name = params.get("suggestedFilename").unwrap_or_default();
@@ -248,6 +270,7 @@ impl Mux {
                 self.call_and_forget(None, "Browser.cancelDownload", params);
             }
         }
+        self.downloads.by_guid.insert(guid.clone(), download);
         self.emit_download_event(&guid, "Browser.downloadWillBegin", params);
     }
 
@@ -392,7 +415,9 @@ impl Mux {
             "Browser.downloadProgress",
             &params.with("state", &state),
         );
-        self.set_timer(Timer::ForgetDownload(guid.to_owned()), KEEP_AFTER_END);
+        let timer = Timer::ForgetDownload(guid.to_owned());
+        self.timers.cancel(&timer);
+        self.set_timer(timer, KEEP_AFTER_END);
     }
 
     fn emit_download_event(&mut self, guid: &str, method: &str, params: &Object) {

@@ -9,6 +9,7 @@ use crate::{
     action::Action,
     extension::ExtensionMethod,
     ids::{ContextId, LeaseId, Ticket},
+    limits,
     wire::{
         CdpError, Outcome,
         object::{Object, object},
@@ -17,7 +18,12 @@ use crate::{
 
 /// What waits for [`Mux::handle_answer`].
 #[derive(Default)]
-pub(crate) struct HostCalls(BTreeMap<Ticket, Box<dyn Then<Outcome>>>);
+pub(crate) struct HostCalls(BTreeMap<Ticket, HostCall>);
+
+struct HostCall {
+    lease: LeaseId,
+    then: Box<dyn Then<Outcome>>,
+}
 
 impl HostCalls {
     pub(crate) fn len(&self) -> usize {
@@ -39,15 +45,31 @@ impl Mux {
     }
 
     /// Gives the ticket for an action that the host answers.
-    pub(crate) fn await_host(&mut self, then: impl Then<Outcome>) -> Ticket {
+    pub(crate) fn await_host(
+        &mut self,
+        lease: LeaseId,
+        then: impl Then<Outcome>,
+    ) -> Result<Ticket, CdpError> {
+        let under_way = self
+            .host_calls
+            .0
+            .values()
+            .filter(|call| call.lease == lease);
+        limits::HOST_CALLS.check(under_way.count() + 1)?;
         let ticket = self.new_ticket();
-        self.host_calls.0.insert(ticket, Box::new(then));
-        ticket
+        self.host_calls.0.insert(
+            ticket,
+            HostCall {
+                lease,
+                then: Box::new(then),
+            },
+        );
+        Ok(ticket)
     }
 
     /// Takes the outcome of an [`Action::Ask`] or an [`Action::Fetch`].
     pub fn handle_answer(&mut self, ticket: Ticket, answer: Result<serde_json::Value, String>) {
-        let Some(then) = self.host_calls.0.remove(&ticket) else {
+        let Some(HostCall { then, .. }) = self.host_calls.0.remove(&ticket) else {
             return;
         };
         let outcome = match answer {

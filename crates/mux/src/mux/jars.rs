@@ -9,7 +9,9 @@ use serde_json::value::RawValue;
 use super::{Mux, call::Call, leases::SPARES, upstream::Then};
 use crate::{
     action::{Action, Holding, HoldingKind},
+    grouped::Grouped,
     ids::{CdpSessionId, ContextId, JobId, LeaseId},
+    limits,
     terms::Jar,
     wire::{
         CdpError, Outcome,
@@ -22,6 +24,8 @@ pub(crate) struct Jars {
     /// A private jar is made when it is first needed.
     private: BTreeMap<LeaseId, ContextId>,
     making: BTreeMap<LeaseId, JobId>,
+    /// Every context that is on its way, since those count toward the limit.
+    making_contexts: Grouped<LeaseId, JobId>,
     /// Lists of cookies that each context made by a lease's clients starts with.
     initial_cookies: BTreeMap<LeaseId, Vec<Box<RawValue>>>,
 }
@@ -43,7 +47,10 @@ impl Jars {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.private.len() + self.making.len() + self.initial_cookies.len()
+        self.private.len()
+            + self.making.len()
+            + self.making_contexts.len()
+            + self.initial_cookies.len()
     }
 }
 
@@ -155,6 +162,14 @@ impl Mux {
         });
     }
 
+    /// A private jar does not count.
+    pub(crate) fn require_room_for_context(&self, lease: LeaseId) -> Result<(), CdpError> {
+        let all = self.contexts.count(lease) + self.jars.making_contexts.count(&lease);
+        let has_jar =
+            self.jars.private.contains_key(&lease) || self.jars.making.contains_key(&lease);
+        limits::CONTEXTS.check(all + 1 - usize::from(has_jar))
+    }
+
     /// Gives the lease a new context: the spare one, if `params` ask for nothing special.
     pub(crate) fn make_context(
         &mut self,
@@ -164,8 +179,10 @@ impl Mux {
         then: impl Then<Result<ContextId, CdpError>>,
     ) {
         let job = self.begin_creation(lease);
+        self.jars.making_contexts.insert(lease, job, ());
         let params = self.with_fence(lease, params);
         let finish = move |mux: &mut Mux, made: Result<ContextId, CdpError>| {
+            mux.jars.making_contexts.remove(&lease, &job);
             if let Ok(id) = &made {
                 mux.give_context(id, lease, purpose);
             }

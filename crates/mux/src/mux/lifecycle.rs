@@ -70,13 +70,16 @@ impl Mux {
         self.wakefulness.forget_session(id);
         self.windows.forget_session(id);
         self.fail_calls_on(id);
+        for rejected in self.helpers.children(id) {
+            self.forget_helper(&rejected);
+        }
         if let Some(target) = &session.target {
             self.stop_waiting_for(id, target);
         }
         self.drop_trace_of(id);
         self.set_ignoring_certificate_errors(session.lease, id, false);
         self.stop_intercepting(session.lease, id);
-        self.close_streams_of(id);
+        self.close_streams_of(session.lease, id);
         for context in self.contexts.dying_with(id) {
             self.discard_context(&context);
         }

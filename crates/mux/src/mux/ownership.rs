@@ -23,6 +23,7 @@ use crate::{
     address::{self, BLANK},
     grouped::subtree,
     ids::{JobId, LeaseId, TargetId},
+    limits, log,
     tables::{targets::Target, timers::Timer},
     wire::{object::Object, target_info::Kind},
 };
@@ -252,6 +253,15 @@ impl Mux {
         };
         // Elsewhere, the new tab's context says whose it is.
         if !self.is_shared(source) {
+            return;
+        }
+        let waiting = self
+            .ownership
+            .clicks
+            .iter()
+            .filter(|click| click.lease == lease);
+        if !limits::CLICKS.allows(waiting.count() + 1) {
+            log::over_limit(lease, limits::CLICKS.what());
             return;
         }
         self.ownership.clicks.push_back(Click {

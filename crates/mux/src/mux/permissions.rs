@@ -19,6 +19,7 @@ use crate::{
     address,
     grouped::Grouped,
     ids::{CdpSessionId, ContextId, JobId, LeaseId, TargetId},
+    limits,
     wire::{CdpError, object::object},
 };
 
@@ -53,6 +54,16 @@ impl Permissions {
 
     pub(crate) fn len(&self) -> usize {
         self.ledger.len() + self.covered.len() + self.stale.len()
+    }
+
+    fn require_room_for(&self, lease: LeaseId, new: &Entry) -> Result<(), CdpError> {
+        let staying = || self.ledger.of(lease).filter(|old| !new.replaces(old));
+        limits::PERMISSIONS.check(staying().count() + 1)?;
+        if new.context.is_some() || new.origin.is_some() {
+            return Ok(());
+        }
+        let general = staying().filter(|old| old.context.is_none() && old.origin.is_none());
+        limits::GENERAL_PERMISSIONS.check(general.count() + 1)
     }
 
     /// Whether the lease has set something for every origin of the shared jar.
@@ -96,6 +107,8 @@ impl Mux {
                 change,
                 accepted: false,
             };
+            mux.permissions
+                .require_room_for(call.caller.lease, &entry)?;
             mux.try_entry(call.caller, entry, &trial_origin);
             Ok(())
         })

@@ -1,10 +1,13 @@
 //! Opening and ending the sessions that clients hold.
 
+use std::slice;
+
 use super::{Mux, upstream::Then};
 use crate::{
     action::CloseReason,
     grouped::subtree,
-    ids::{CdpSessionId, JobId, TargetId},
+    ids::{CdpSessionId, JobId, LeaseId, TargetId},
+    limits, log,
     wire::{
         CdpError,
         message::Message,
@@ -21,20 +24,28 @@ impl Mux {
 
     /// Opens a session on `target` that the client sees as a child of `parent`, and tells the client of it. With
     /// `may_hold`, a new target stays paused until that session resumes it.
+    ///
+    /// The caller has checked that there is room for it.
     pub(crate) fn attach_client(
         &mut self,
+        lease: LeaseId,
         parent: &CdpSessionId,
         target: &TargetId,
         may_hold: bool,
         then: impl Then<Result<CdpSessionId, CdpError>>,
     ) -> JobId {
+        let job = self.begin_job();
+        self.pending_attaches.add(job, lease, target);
         let parent = parent.clone();
         let target = target.clone();
         self.attach(&target.clone(), move |mux, session| {
+            mux.pending_attaches.remove(job, lease, &target);
             let session =
                 session.and_then(|id| mux.hand_session_to_client(id, &parent, &target, may_hold));
             then(mux, session);
-        })
+            mux.finish_job(job);
+        });
+        job
     }
 
     fn hand_session_to_client(
@@ -77,6 +88,14 @@ impl Mux {
         session.nested = true;
         // Chrome attaches only to what is part of the parent, or to a service worker that serves it.
         self.give_target(&target, session.lease);
+        if self
+            .require_room_for_sessions(parent, slice::from_ref(&target))
+            .is_err()
+        {
+            log::over_limit(session.lease, limits::SESSIONS.what());
+            self.reject_nested_session(parent, id, target);
+            return;
+        }
         self.sessions.insert(&id, session);
         self.pass_event(parent, message);
     }

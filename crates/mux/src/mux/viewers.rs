@@ -9,6 +9,7 @@ use super::{
 use crate::{
     action::Action,
     ids::{ConnectionId, LeaseId, TargetId},
+    limits,
     wire::{
         CdpError,
         message::Message,
@@ -17,7 +18,6 @@ use crate::{
     },
 };
 
-const MAX_HELD_BYTES: usize = 1 << 20;
 const DIALOG_OPENS: &str = "Page.javascriptDialogOpening";
 const ANSWER_DIALOG: &str = "Page.handleJavaScriptDialog";
 
@@ -149,11 +149,7 @@ impl Mux {
                 Ok(())
             }
             Some(control) if is_input(&request.method) => {
-                if control.held_bytes + request.params.len() > MAX_HELD_BYTES {
-                    return Err(CdpError::refused(
-                        "the person has control of this lease; try again when they give it back",
-                    ));
-                }
+                limits::HELD_INPUT_BYTES.check(control.held_bytes + request.params.len())?;
                 control.held_bytes += request.params.len() + size_of::<(Caller, Request)>();
                 control.held.push((caller, request));
                 Ok(())
@@ -195,7 +191,8 @@ impl Mux {
             connection, lease, ..
         } = call.caller;
         let params = call.params.to_vec();
-        let ticket = self.await_host(move |mux, outcome| mux.reply(&call.caller, outcome));
+        let ticket =
+            self.await_host(lease, move |mux, outcome| mux.reply(&call.caller, outcome))?;
         self.actions.push_back(Action::Ask {
             ticket,
             connection,

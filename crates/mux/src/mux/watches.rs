@@ -91,7 +91,7 @@ impl Mux {
                 self.call_and_forget(None, "Target.detachFromTarget", object! {"sessionId": id})
             }
             Parent::Hub => self.detach(id),
-            Parent::Helper(_) => return,
+            Parent::Session(_) => return,
         };
         self.forget_helper(id);
     }

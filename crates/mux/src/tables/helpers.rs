@@ -22,6 +22,8 @@ pub(crate) enum Role {
     Link,
     /// Intercepts a target's requests for this browser session of a client.
     Intercept(CdpSessionId),
+    /// It would have been a client's but for a limit, and is about to be detached.
+    Rejected,
 }
 
 /// The session that it hangs below in Chrome, which is the only one that can detach it.
@@ -29,8 +31,8 @@ pub(crate) enum Role {
 pub(crate) enum Parent {
     Root,
     Hub,
-    /// Chrome ends it with this other helper, and sends no event for that.
-    Helper(CdpSessionId),
+    /// Chrome ends it with this other session, and sends no event for that.
+    Session(CdpSessionId),
 }
 
 #[derive(Default)]
@@ -50,7 +52,7 @@ impl Helpers {
             self.by_client
                 .insert(client.clone(), id.clone(), helper.target.clone());
         }
-        if let Parent::Helper(parent) = &helper.parent {
+        if let Parent::Session(parent) = &helper.parent {
             self.by_parent.insert(parent.clone(), id.clone(), ());
         }
         self.rows.insert(id.clone(), helper);
@@ -66,7 +68,7 @@ impl Helpers {
         if let Role::Intercept(client) = &helper.role {
             self.by_client.remove(client, id);
         }
-        if let Parent::Helper(parent) = &helper.parent {
+        if let Parent::Session(parent) = &helper.parent {
             self.by_parent.remove(parent, id);
         }
     }

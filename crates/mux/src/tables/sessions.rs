@@ -16,6 +16,8 @@ pub(crate) struct CdpSession {
     pub target: Option<TargetId>,
     /// Whether Chrome's auto-attach opened it below `parent`. Any other session in Chrome is below the hub.
     pub nested: bool,
+    /// How many sessions are above it.
+    pub depth: usize,
 }
 
 impl CdpSession {
@@ -26,6 +28,7 @@ impl CdpSession {
             parent: None,
             target,
             nested: false,
+            depth: 0,
         }
     }
 
@@ -40,6 +43,9 @@ pub(crate) struct Sessions {
     rows: BTreeMap<CdpSessionId, CdpSession>,
     by_parent: Grouped<CdpSessionId, CdpSessionId>,
     by_target: Grouped<TargetId, CdpSessionId>,
+    by_lease: Grouped<LeaseId, CdpSessionId>,
+    /// The browser sessions that are not the root of a connection.
+    further_browser_sessions: Grouped<LeaseId, CdpSessionId>,
 }
 
 impl Sessions {
@@ -56,6 +62,7 @@ impl Sessions {
             parent: Some(parent.clone()),
             target,
             nested: false,
+            depth: above.depth + 1,
         })
     }
 
@@ -66,6 +73,11 @@ impl Sessions {
         if let Some(target) = &session.target {
             self.by_target.insert(target.clone(), id.clone(), ());
         }
+        if session.target.is_none() && session.parent.is_some() {
+            self.further_browser_sessions
+                .insert(session.lease, id.clone(), ());
+        }
+        self.by_lease.insert(session.lease, id.clone(), ());
         self.rows.insert(id.clone(), session);
     }
 
@@ -77,6 +89,8 @@ impl Sessions {
         if let Some(target) = &session.target {
             self.by_target.remove(target, id);
         }
+        self.further_browser_sessions.remove(&session.lease, id);
+        self.by_lease.remove(&session.lease, id);
         Some(session)
     }
 
@@ -108,6 +122,14 @@ impl Sessions {
 
     pub(crate) fn on_target(&self, target: &TargetId) -> Vec<CdpSessionId> {
         self.by_target.keys(target)
+    }
+
+    pub(crate) fn count(&self, lease: LeaseId) -> usize {
+        self.by_lease.count(&lease)
+    }
+
+    pub(crate) fn count_further_browser_sessions(&self, lease: LeaseId) -> usize {
+        self.further_browser_sessions.count(&lease)
     }
 
     pub(crate) fn len(&self) -> usize {

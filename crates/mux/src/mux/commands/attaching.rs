@@ -1,5 +1,7 @@
 //! Sessions that a client opens and ends by hand.
 
+use std::slice;
+
 use super::discovery::{BROWSER_TARGET, browser_info};
 use crate::{
     ids::{CdpSessionId, TargetId},
@@ -26,15 +28,23 @@ impl Mux {
         }
         self.targets.owned(call.caller.lease, &target)?;
         let parent = call.caller.session.clone();
-        self.attach_client(&parent, &target, false, move |mux, session| {
-            let outcome = session.map(|session| object! {"sessionId": session});
-            mux.reply(&call.caller, outcome);
-        });
+        self.require_room_for_sessions(&parent, slice::from_ref(&target))?;
+        self.attach_client(
+            call.caller.lease,
+            &parent,
+            &target,
+            false,
+            move |mux, session| {
+                let outcome = session.map(|session| object! {"sessionId": session});
+                mux.reply(&call.caller, outcome);
+            },
+        );
         Ok(())
     }
 
     pub(crate) fn attach_to_browser_target(&mut self, call: Call) -> Result<(), CdpError> {
         let parent = &call.caller.session;
+        self.require_room_for_browser_session(parent)?;
         let session = self
             .sessions
             .new_child(parent, None)

@@ -1,11 +1,12 @@
 //! `Target.setAutoAttach` on a browser session, served from the table of targets.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, slice};
 
 use super::attaching::require_flat;
 use crate::{
     grouped::Grouped,
     ids::{CdpSessionId, JobId, LeaseId, TargetId},
+    limits, log,
     mux::{Mux, call::Call},
     tables::targets::Target,
     wire::{CdpError, filter::Filter, object::object, target_info::Kind},
@@ -76,6 +77,7 @@ impl Mux {
         let targets = self
             .targets
             .select_of(lease, |target| setting.wants(target));
+        self.require_room_for_sessions(&session, &targets)?;
         self.auto_attachers
             .0
             .insert(lease, session.clone(), setting);
@@ -117,8 +119,15 @@ impl Mux {
         }
         setting.attached.insert(target.clone());
         let wait = setting.wait;
+        if self
+            .require_room_for_sessions(session, slice::from_ref(target))
+            .is_err()
+        {
+            log::over_limit(lease, limits::SESSIONS.what());
+            return None;
+        }
         // If this fails, the target or the session has just ended, and the client hears of that.
-        let job = self.attach_client(session, target, wait, |_, _| {});
+        let job = self.attach_client(lease, session, target, wait, |_, _| {});
         self.announce_after(target, job);
         Some(job)
     }

@@ -20,6 +20,7 @@ impl Mux {
 
     pub(crate) fn create_browser_context(&mut self, call: Call) -> Result<(), CdpError> {
         let Call { caller, mut params } = call;
+        self.require_room_for_context(caller.lease)?;
         let purpose = if params.flag("disposeOnDetach")? {
             Purpose::UntilDetach(caller.session.clone())
         } else {

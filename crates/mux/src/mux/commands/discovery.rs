@@ -3,6 +3,7 @@
 use crate::{
     grouped::Grouped,
     ids::{CdpSessionId, JobId, LeaseId, TargetId},
+    limits,
     mux::{Mux, call::Call},
     wire::{
         CdpError,
@@ -56,6 +57,7 @@ impl Mux {
         let session = &call.caller.session;
         let was_on = self.discoverers.0.remove(&lease, session).is_some();
         if on && !was_on {
+            limits::DISCOVERERS.check(self.discoverers.0.count(&lease) + 1)?;
             self.announce_existing_targets(lease, session, &filter);
         }
         if on {

@@ -4,6 +4,7 @@
 use crate::{
     grouped::Grouped,
     ids::{CdpSessionId, JobId, LeaseId, TargetId},
+    limits,
     mux::{Mux, call::Call},
     tables::helpers::{Helper, Parent, Role},
     wire::{
@@ -14,17 +15,21 @@ use crate::{
     },
 };
 
-/// The browser sessions that intercept, each with the params of its `Fetch.enable`.
 #[derive(Default)]
-pub(crate) struct Interception(Grouped<LeaseId, CdpSessionId, Object>);
+pub(crate) struct Interception {
+    /// The browser sessions that intercept, each with the params of its `Fetch.enable`.
+    clients: Grouped<LeaseId, CdpSessionId, Object>,
+    /// For each of those, the targets whose interceptor is on its way.
+    opening: Grouped<CdpSessionId, TargetId, JobId>,
+}
 
 impl Interception {
     pub(crate) fn is_used_by(&self, lease: LeaseId) -> bool {
-        self.0.count(&lease) > 0
+        self.clients.count(&lease) > 0
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        self.clients.len() + self.opening.len()
     }
 }
 
@@ -35,8 +40,11 @@ impl Mux {
         call.params.flag("handleAuthRequests")?;
         let lease = call.caller.lease;
         let client = &call.caller.session;
+        if self.interception.clients.get(&lease, client).is_none() {
+            limits::INTERCEPTORS.check(self.interception.clients.count(&lease) + 1)?;
+        }
         self.interception
-            .0
+            .clients
             .insert(lease, client.clone(), call.params.clone());
         let mut jobs = Vec::new();
         for interceptor in self.helpers.interceptors_of(client) {
@@ -59,14 +67,14 @@ impl Mux {
 
     /// Chrome lets a session's paused requests go on when it ends.
     pub(crate) fn stop_intercepting(&mut self, lease: LeaseId, client: &CdpSessionId) {
-        self.interception.0.remove(&lease, client);
+        self.interception.clients.remove(&lease, client);
         for interceptor in self.helpers.interceptors_of(client) {
             self.end_helper(&interceptor);
         }
     }
 
     pub(crate) fn intercept_given_target(&mut self, lease: LeaseId, target: &TargetId) {
-        for client in self.interception.0.keys(&lease) {
+        for client in self.interception.clients.keys(&lease) {
             self.intercept_target(&client, target);
         }
     }
@@ -84,11 +92,18 @@ impl Mux {
         if !needs_one || self.helpers.intercepts(client, id) {
             return None;
         }
+        if let Some(job) = self.interception.opening.get(client, id) {
+            return Some(*job);
+        }
         let job = self.begin_job();
+        self.interception
+            .opening
+            .insert(client.clone(), id.clone(), job);
         self.announce_after(id, job);
         let client = client.clone();
         let target = id.clone();
         self.attach(id, move |mux, session| {
+            mux.interception.opening.remove(&client, &target);
             let enabling = match session {
                 Ok(session) => mux.make_interceptor(&session, client, target),
                 // The target has closed.
@@ -106,7 +121,7 @@ impl Mux {
         client: CdpSessionId,
         target: TargetId,
     ) -> Option<JobId> {
-        if self.fetch_params_of(&client).is_none() || self.helpers.intercepts(&client, &target) {
+        if self.fetch_params_of(&client).is_none() {
             self.detach(session);
             return None;
         }
@@ -124,7 +139,7 @@ impl Mux {
     /// `None` if the client no longer intercepts.
     fn fetch_params_of(&self, client: &CdpSessionId) -> Option<&Object> {
         let lease = self.sessions.get(client)?.lease;
-        self.interception.0.get(&lease, client)
+        self.interception.clients.get(&lease, client)
     }
 
     fn enable_fetch(&mut self, interceptor: &CdpSessionId, client: &CdpSessionId) -> Option<JobId> {
@@ -183,7 +198,7 @@ impl Mux {
         let helper = Helper {
             target,
             role: Role::Intercept(client.clone()),
-            parent: Parent::Helper(parent.clone()),
+            parent: Parent::Session(parent.clone()),
         };
         self.helpers.insert(&child, helper);
         if is_frame {

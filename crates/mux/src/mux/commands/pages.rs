@@ -20,6 +20,7 @@ impl Mux {
         }
         self.check_address(caller.lease, &url)?;
         self.require_room_for_tab(caller.lease)?;
+        self.require_room_for_any_session(caller.lease)?;
         let for_tab = params.flag("forTab")?;
         let width = params.optional("width")?;
         let height = params.optional("height")?;

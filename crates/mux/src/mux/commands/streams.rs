@@ -2,7 +2,8 @@
 
 use crate::{
     grouped::Grouped,
-    ids::CdpSessionId,
+    ids::{CdpSessionId, JobId, LeaseId},
+    limits,
     mux::{Mux, call::Call},
     wire::{
         CdpError,
@@ -10,12 +11,18 @@ use crate::{
     },
 };
 
-/// The streams that each browser session may read, by the handle that its client knows.
 #[derive(Default)]
-pub(crate) struct Streams(Grouped<CdpSessionId, String, Stream>);
+pub(crate) struct Streams {
+    /// By the handle that the client knows.
+    open: Grouped<LeaseId, String, Stream>,
+    /// The calls in flight that will give a stream.
+    opening: Grouped<LeaseId, JobId>,
+}
 
 #[derive(Clone)]
 struct Stream {
+    /// The browser session that may read it.
+    client: CdpSessionId,
     /// The session in Chrome: an interceptor, or the hub.
     source: CdpSessionId,
     handle: String,
@@ -23,16 +30,31 @@ struct Stream {
 
 impl Streams {
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        self.open.len() + self.opening.len()
+    }
+
+    /// The names of the lease's streams that `wanted` picks.
+    fn select(&self, lease: LeaseId, wanted: impl Fn(&Stream) -> bool) -> Vec<String> {
+        let picked = self.open.iter(&lease).filter(|(_, stream)| wanted(stream));
+        picked.map(|(name, _)| name.clone()).collect()
     }
 }
 
 impl Mux {
+    pub(super) fn require_room_for_stream(&mut self, lease: LeaseId) -> Result<(), CdpError> {
+        for name in self.streams.select(lease, |stream| !self.is_open(stream)) {
+            self.streams.open.remove(&lease, &name);
+        }
+        limits::STREAMS
+            .check(self.streams.open.count(&lease) + self.streams.opening.count(&lease) + 1)
+    }
+
     /// `Fetch.takeResponseBodyAsStream`, on the interceptor that holds the request.
     pub(super) fn open_stream(&mut self, source: CdpSessionId, call: Call) -> Result<(), CdpError> {
         let Call { caller, params } = call;
-
-        self.call(
+        let lease = caller.lease;
+        self.require_room_for_stream(lease)?;
+        let job = self.call(
             Some(&source.clone()),
             "Fetch.takeResponseBodyAsStream",
             params,
@@ -42,6 +64,10 @@ impl Mux {
                 mux.reply(&caller, outcome);
             },
         );
+        self.streams.opening.insert(lease, job, ());
+        self.after([job], move |mux| {
+            mux.streams.opening.remove(&lease, &job);
+        });
         Ok(())
     }
 
@@ -52,19 +78,17 @@ impl Mux {
         source: &CdpSessionId,
         mut params: Object,
     ) -> Object {
-        if self.sessions.contains(client)
+        if let Some(session) = self.sessions.get(client)
             && let Some(handle) = params.get::<String>("stream")
         {
             let name = format!("{source}/{handle}");
             params.set("stream", &name);
-            self.streams.0.insert(
-                client.clone(),
-                name,
-                Stream {
-                    source: source.clone(),
-                    handle,
-                },
-            );
+            let stream = Stream {
+                client: client.clone(),
+                source: source.clone(),
+                handle,
+            };
+            self.streams.open.insert(session.lease, name, stream);
         }
         params
     }
@@ -72,19 +96,17 @@ impl Mux {
     /// `IO.read` and `IO.close`.
     pub(crate) fn call_on_stream(&mut self, mut call: Call) -> Result<(), CdpError> {
         let name: String = call.params.required("handle")?;
-        let client = &call.caller.session;
-        let stream = if call.method() == "IO.close" {
-            self.streams.0.remove(client, &name)
-        } else {
-            self.streams.0.get(client, &name).cloned()
-        };
-        match stream {
-            Some(stream) if self.is_open(&stream) => {
-                call.params.set("handle", &stream.handle);
-                self.forward_to(Some(&stream.source), call)
+        let stream = match self.streams.open.get(&call.caller.lease, &name) {
+            Some(stream) if stream.client == call.caller.session && self.is_open(stream) => {
+                stream.clone()
             }
-            _ => Err(CdpError::new(-32602, "Invalid stream handle")),
+            _ => return Err(CdpError::new(-32602, "Invalid stream handle")),
+        };
+        if call.method() == "IO.close" {
+            self.streams.open.remove(&call.caller.lease, &name);
         }
+        call.params.set("handle", &stream.handle);
+        self.forward_to(Some(&stream.source), call)
     }
 
     /// A stream ends with its source.
@@ -94,9 +116,14 @@ impl Mux {
     }
 
     /// The client's interceptors end with it, but the hub stays.
-    pub(crate) fn close_streams_of(&mut self, client: &CdpSessionId) {
-        for stream in self.streams.0.remove_group(client).into_values() {
-            if self.root.hub().as_ref() == Some(&stream.source) {
+    pub(crate) fn close_streams_of(&mut self, lease: LeaseId, client: &CdpSessionId) {
+        for name in self
+            .streams
+            .select(lease, |stream| stream.client == *client)
+        {
+            if let Some(stream) = self.streams.open.remove(&lease, &name)
+                && self.root.hub().as_ref() == Some(&stream.source)
+            {
                 self.call_and_forget(
                     Some(&stream.source),
                     "IO.close",

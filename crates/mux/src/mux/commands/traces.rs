@@ -38,6 +38,7 @@ impl Mux {
                 "Tracing has already been started (possibly in another tab).",
             ));
         }
+        self.require_room_for_stream(caller.lease)?;
         let source = match self.sessions.target_of(&caller.session) {
             Some(_) => caller.session.clone(),
             None => self.root.hub().ok_or_else(CdpError::no_session)?,

@@ -48,12 +48,12 @@ impl Mux {
         set_paths: impl FnOnce(&mut Object, Vec<String>) + Send + 'static,
     ) -> Result<(), CdpError> {
         let lease = call.caller.lease;
-        let ticket = self.await_host(move |mux, outcome| {
+        let ticket = self.await_host(lease, move |mux, outcome| {
             mux.continue_call(call, |mux, mut call| {
                 set_paths(&mut call.params, outcome?.required("files")?);
                 mux.forward(call)
             });
-        });
+        })?;
         self.actions.push_back(Action::Fetch {
             ticket,
             lease,

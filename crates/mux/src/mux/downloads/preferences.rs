@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use crate::{
     grouped::Grouped,
     ids::{CdpSessionId, ContextId, LeaseId},
+    limits,
     mux::{
         Mux,
         call::{Call, Caller},
@@ -96,7 +97,15 @@ impl DownloadPreferences {
         context: Option<ContextId>,
         preference: Preference,
         wants_events: bool,
-    ) {
+    ) -> Result<(), CdpError> {
+        let own = self.0.get(&caller.lease, &caller.session);
+        if !own.is_some_and(|session| session.by_context.contains_key(&context)) {
+            let counts = self
+                .0
+                .iter(&caller.lease)
+                .map(|(_, session)| session.by_context.len());
+            limits::DOWNLOAD_PREFERENCES.check(counts.sum::<usize>() + 1)?;
+        }
         let mut session = self
             .0
             .remove(&caller.lease, &caller.session)
@@ -104,6 +113,7 @@ impl DownloadPreferences {
         session.wants_events = wants_events;
         session.by_context.insert(context, preference);
         self.0.insert(caller.lease, caller.session.clone(), session);
+        Ok(())
     }
 }
 
@@ -117,7 +127,7 @@ impl Mux {
         let wants_events = call.params.flag("eventsEnabled")?;
         self.in_named_context(call, move |mux, call, context| {
             mux.download_preferences
-                .set(&call.caller, context, preference, wants_events);
+                .set(&call.caller, context, preference, wants_events)?;
             mux.answer(&call, object! {})
         })
     }

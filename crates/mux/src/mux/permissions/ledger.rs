@@ -32,6 +32,17 @@ pub(super) enum Change {
 #[derive(Default)]
 pub(super) struct Ledger(Grouped<LeaseId, u64, Entry>);
 
+impl Entry {
+    /// Whether `old` is in force, is the same session's, and has no effect after this one.
+    pub(super) fn replaces(&self, old: &Self) -> bool {
+        let same_place = old.context == self.context && old.origin == self.origin;
+        old.accepted
+            && old.session == self.session
+            && same_place
+            && self.change.replaces(&old.change)
+    }
+}
+
 impl Change {
     /// The method and params that make this change for an origin, or for all.
     pub(super) fn to_call(&self, origin: Option<&str>) -> (&'static str, Object) {
@@ -70,13 +81,7 @@ impl Ledger {
         let Some(mut new) = self.0.remove(&lease, &serial) else {
             return false;
         };
-        self.remove_where(lease, |old| {
-            let same_place = old.context == new.context && old.origin == new.origin;
-            old.accepted
-                && old.session == new.session
-                && same_place
-                && new.change.replaces(&old.change)
-        });
+        self.remove_where(lease, |old| new.replaces(old));
         new.accepted = true;
         self.0.insert(lease, serial, new);
         true
