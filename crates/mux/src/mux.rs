@@ -5,6 +5,7 @@
 
 mod adoption;
 mod call;
+mod closing;
 mod commands;
 mod connections;
 mod crashes;
@@ -20,6 +21,7 @@ mod leases;
 mod lifecycle;
 mod mine;
 mod ownership;
+mod pacing;
 mod permissions;
 mod session_limits;
 mod sessions;
@@ -39,6 +41,7 @@ use bytes::BytesMut;
 
 pub use self::connections::Entry;
 use self::{
+    closing::Closing,
     commands::{
         auto_attach::AutoAttachers, certificates::Certificates, discovery::Discoverers,
         interception::Interception, streams::Streams, traces::Trace, windows::Windows,
@@ -53,6 +56,7 @@ use self::{
     leases::Leases,
     mine::bounds::Bounds,
     ownership::Ownership,
+    pacing::Pacing,
     permissions::Permissions,
     session_limits::PendingAttaches,
     spares::Spares,
@@ -115,6 +119,8 @@ pub struct Mux {
     jars: Jars,
     ownership: Ownership,
     pending_attaches: PendingAttaches,
+    pacing: Pacing,
+    closing: Closing,
     permissions: Permissions,
     spares: Spares,
     streams: Streams,
@@ -165,6 +171,8 @@ impl Mux {
             jars: Jars::default(),
             ownership: Ownership::default(),
             pending_attaches: PendingAttaches::default(),
+            pacing: Pacing::default(),
+            closing: Closing::default(),
             permissions: Permissions::default(),
             spares: Spares::default(),
             streams: Streams::default(),
@@ -248,6 +256,8 @@ impl Mux {
             ("interception", self.interception.len()),
             ("jars", self.jars.len()),
             ("pending_attaches", self.pending_attaches.len()),
+            ("pacing", self.pacing.len()),
+            ("closing", self.closing.len()),
             ("permissions", self.permissions.len()),
             ("streams", self.streams.len()),
             ("tab_links", self.tab_links.len()),

@@ -14,7 +14,7 @@ use crate::{
     limits,
     terms::Jar,
     wire::{
-        CdpError, Outcome,
+        CdpError,
         object::{Object, object},
     },
 };
@@ -228,7 +228,7 @@ impl Mux {
                 let is_orphan = !self.sessions.contains(&session);
                 self.contexts.insert(id, lease, Some(session));
                 if is_orphan {
-                    self.discard_context(id);
+                    self.discard_context(lease, id);
                 }
                 return;
             }
@@ -251,28 +251,5 @@ impl Mux {
         if holding.kind == HoldingKind::Jar {
             self.jars.private.insert(holding.lease, id);
         }
-    }
-
-    /// Disposes of a context with nobody waiting for that.
-    pub(crate) fn discard_context(&mut self, id: &ContextId) {
-        self.dispose_context(id, |_, _| {});
-    }
-
-    pub(crate) fn dispose_context(&mut self, id: &ContextId, then: impl Then<Outcome>) {
-        let id = id.clone();
-        let params = object! {"browserContextId": id};
-        self.call(
-            None,
-            "Target.disposeBrowserContext",
-            params,
-            move |mux, outcome| {
-                // Chrome fails this only for a context that is gone already.
-                if let Some(lease) = mux.contexts.remove(&id) {
-                    mux.actions.push_back(Action::Forget(id.to_string()));
-                    mux.on_context_gone(&id, lease);
-                }
-                then(mux, outcome);
-            },
-        );
     }
 }

@@ -173,7 +173,7 @@ impl Mux {
             return;
         }
         for context in self.contexts.of(id) {
-            self.discard_context(&context);
+            self.discard_context(id, &context);
         }
         for page in self
             .targets
@@ -185,7 +185,7 @@ impl Mux {
     }
 
     pub(crate) fn forget_lease_if_cleared(&mut self, id: LeaseId) {
-        if !self.leases.is_ending(id) || self.leases.creations(id) > 0 {
+        if !self.leases.is_ending(id) || self.leases.creations(id) > 0 || self.pacing.is_busy(id) {
             return;
         }
         if self.contexts.count(id) > 0 || self.targets.of(id).any(|target| target.is_page()) {

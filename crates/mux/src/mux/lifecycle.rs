@@ -59,6 +59,7 @@ impl Mux {
         self.focus.forget_popup(id);
         self.holds.forget(id);
         self.tab_links.forget(id);
+        self.stop_awaiting_close(id);
     }
 
     /// A client's session has left the table.
@@ -81,7 +82,7 @@ impl Mux {
         self.stop_intercepting(session.lease, id);
         self.close_streams_of(session.lease, id);
         for context in self.contexts.dying_with(id) {
-            self.discard_context(&context);
+            self.discard_context(session.lease, &context);
         }
     }
 
@@ -121,6 +122,7 @@ impl Mux {
         match timer {
             Timer::Target(id, TargetTimer::EndHold) => self.release(&id),
             Timer::Target(id, TargetTimer::CloseExtraTab) => self.close_page(&id),
+            Timer::Target(id, TargetTimer::StopAwaitingClose) => self.stop_awaiting_close(&id),
             Timer::Target(id, TargetTimer::Adopt) => self.adopt_unless_claimed(id),
             Timer::Target(id, TargetTimer::Sleep) => self.sleep_if_quiet(&id),
             Timer::Target(id, TargetTimer::RetryScreencast) => self.start_tiny_screencast(&id),

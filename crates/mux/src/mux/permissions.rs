@@ -162,7 +162,12 @@ impl Mux {
     pub(crate) fn refresh_stale_permissions(&mut self) -> Vec<JobId> {
         let mut jobs = Vec::new();
         while let Some(context) = self.permissions.stale.pop_first() {
-            jobs.extend(self.refill_permissions(&context));
+            let is_doomed = context
+                .as_ref()
+                .is_some_and(|id| self.closing.has_context(id));
+            if !is_doomed {
+                jobs.extend(self.refill_permissions(&context));
+            }
         }
         jobs
     }

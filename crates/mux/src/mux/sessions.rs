@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use super::{Mux, upstream::Then};
+use super::{Mux, pacing::Work, upstream::Then};
 use crate::{
     action::CloseReason,
     grouped::subtree,
@@ -38,14 +38,31 @@ impl Mux {
         self.pending_attaches.add(job, lease, target);
         let parent = parent.clone();
         let target = target.clone();
-        self.attach(&target.clone(), move |mux, session| {
-            mux.pending_attaches.remove(job, lease, &target);
-            let session =
-                session.and_then(|id| mux.hand_session_to_client(id, &parent, &target, may_hold));
-            then(mux, session);
-            mux.finish_job(job);
+        self.pace(lease, Work::AttachOrDetach, move |mux| {
+            let is_wanted = mux.sessions.contains(&parent);
+            let id = target.clone();
+            let finish = move |mux: &mut Mux, session: Result<CdpSessionId, CdpError>| {
+                mux.pending_attaches.remove(job, lease, &target);
+                let session = session
+                    .and_then(|id| mux.hand_session_to_client(id, &parent, &target, may_hold));
+                then(mux, session);
+                mux.finish_job(job);
+            };
+            if !is_wanted {
+                finish(mux, Err(CdpError::no_session()));
+                return None;
+            }
+            Some(mux.attach(&id, finish))
         });
         job
+    }
+
+    /// Ends a session below the hub, after the lease's earlier work of that kind.
+    pub(crate) fn detach_in_turn(&mut self, lease: LeaseId, id: &CdpSessionId) {
+        let id = id.clone();
+        self.pace(lease, Work::AttachOrDetach, move |mux| {
+            Some(mux.detach(&id))
+        });
     }
 
     fn hand_session_to_client(
@@ -150,7 +167,7 @@ impl Mux {
             };
             let is_detached = top_is_detached && id == *top;
             if session.is_below_hub() && !is_detached {
-                self.detach(&id);
+                self.detach_in_turn(session.lease, &id);
             }
             ended.push((id, session));
         }

@@ -183,7 +183,7 @@ impl Mux {
                 for context in self.contexts.of(SPARES) {
                     // It leaves the table at once, so that no client is given it meanwhile.
                     self.contexts.remove(&context);
-                    self.discard_context(&context);
+                    self.discard_context(SPARES, &context);
                 }
             }
         }

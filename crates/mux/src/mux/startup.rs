@@ -72,6 +72,7 @@ impl Mux {
 
     /// Leaves Chrome running with nothing waiting on us.
     pub fn let_go(&mut self) {
+        self.pacing.abandon();
         self.stop_listening();
         self.set_shared_staging(false);
         self.reset_all_permissions();
@@ -134,8 +135,13 @@ impl Mux {
             }
         }
         if self.capabilities.may_remove_leftovers {
+            // No client is connected yet, so there is nobody to pace this for.
             for context in contexts {
-                self.discard_context(&context);
+                self.call_and_forget(
+                    None,
+                    "Target.disposeBrowserContext",
+                    object! {"browserContextId": context},
+                );
             }
         }
     }
@@ -156,13 +162,15 @@ impl Mux {
     fn finish_start(&mut self, hub_target: Option<TargetId>) {
         let mut old_hubs = std::mem::take(&mut self.root.browser_targets);
         old_hubs.retain(|target| Some(target) != hub_target.as_ref());
+        let mut jobs = Vec::new();
         if self.capabilities.may_remove_leftovers {
+            // Chrome ends all of a hub's sessions in one step, which cannot be paced. So no client is let in until it has.
             for target in old_hubs {
-                self.call_and_forget(
+                jobs.push(self.call_and_forget(
                     None,
                     "Target.detachFromTarget",
                     object! {"targetId": target},
-                );
+                ));
             }
             self.close_stray_pages();
         }
@@ -173,7 +181,8 @@ impl Mux {
         for closed in self.ownership.take_remembered() {
             self.actions.push_back(Action::Forget(closed.id));
         }
-        self.after(self.tab_links.lookups(), |mux| {
+        jobs.extend(self.tab_links.lookups());
+        self.after(jobs, |mux| {
             mux.add_lease(SPARES, LeaseTerms::new(Jar::Private));
             mux.root.started = true;
             mux.set_shared_staging(mux.wants_shared_staging());

@@ -1,4 +1,4 @@
-//! Opening a tab for a lease, always in the background, and closing one.
+//! Opening a tab for a lease, always in the background.
 
 use std::time::Duration;
 
@@ -141,14 +141,5 @@ impl Mux {
             self.set_target_timer(id, TargetTimer::CloseExtraTab, EXTRA_TAB_LIFETIME);
         }
         self.clear_if_ending(lease);
-    }
-
-    /// Closes a page, or gives it back if it was lent.
-    pub(crate) fn close_page(&mut self, page: &TargetId) {
-        if self.targets.is_lent(page) {
-            self.take_back(page);
-        } else {
-            self.call_and_forget(None, "Target.closeTarget", object! {"targetId": page});
-        }
     }
 }

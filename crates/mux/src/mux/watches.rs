@@ -1,6 +1,6 @@
 //! Our own sessions on targets. Each of a lease's pages and frames has one that watches it.
 
-use super::Mux;
+use super::{Mux, leases::SPARES};
 use crate::{
     grouped::subtree,
     ids::{CdpSessionId, JobId, TargetId},
@@ -88,11 +88,14 @@ impl Mux {
         };
         match helper.parent {
             Parent::Root => {
-                self.call_and_forget(None, "Target.detachFromTarget", object! {"sessionId": id})
+                self.call_and_forget(None, "Target.detachFromTarget", object! {"sessionId": id});
             }
-            Parent::Hub => self.detach(id),
+            Parent::Hub => {
+                let lease = self.targets.owner(&helper.target).unwrap_or(SPARES);
+                self.detach_in_turn(lease, id);
+            }
             Parent::Session(_) => return,
-        };
+        }
         self.forget_helper(id);
     }
 

@@ -32,6 +32,8 @@ pub(crate) enum TargetTimer {
     EndHold,
     /// A popup that is one more than its lease may have is closed.
     CloseExtraTab,
+    /// A page that Chrome has not closed stops holding up the closing of others.
+    StopAwaitingClose,
     /// A page that no lease has claimed goes to the lease that adopts.
     Adopt,
     /// A page whose client has gone quiet becomes a background tab again.

@@ -49,7 +49,9 @@ impl Mux {
                 "this context is the lease's jar; `tabmux down` ends the lease",
             ));
         };
-        self.dispose_context(&id, move |mux, outcome| mux.reply(&call.caller, outcome));
+        self.dispose_context(call.caller.lease, &id, move |mux, outcome| {
+            mux.reply(&call.caller, outcome)
+        });
         Ok(())
     }
 }
