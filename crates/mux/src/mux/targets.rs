@@ -96,14 +96,13 @@ impl Mux {
         } else {
             None
         };
-        let was_shared = self.is_shared(target);
+        if page_owner.is_some() && self.is_shared(target) {
+            self.actions.push_back(Action::Forget(id.to_string()));
+        }
         self.on_target_leaving_leases(&id);
         self.targets.remove(&id);
         self.on_target_gone(&id);
         if let Some(lease) = page_owner {
-            if was_shared {
-                self.actions.push_back(Action::Forget(id.to_string()));
-            }
             self.forget_lease_if_cleared(lease);
         }
     }
