@@ -12,7 +12,7 @@ use crate::{
         CdpError,
         message::Message,
         object::{Object, object},
-        target_info::Kind,
+        target_info::{Kind, TargetInfo},
     },
 };
 
@@ -77,7 +77,7 @@ impl Mux {
             self.detach(&id);
             return Err(CdpError::no_session());
         };
-        let mut info = target.info.clone();
+        let mut info = target.info_for_lease();
         // Puppeteer finds a popup by its address, and counts on its tab having none yet. Where new targets are not
         // paused, we come too late for that.
         if target.kind == Kind::Tab && !self.capabilities.auto_attaches_root {
@@ -114,7 +114,25 @@ impl Mux {
             return;
         }
         self.sessions.insert(&id, session);
-        self.pass_event(parent, message);
+        self.pass_target_event(parent, message);
+    }
+
+    /// Passes on one of Chrome's events that has a `targetInfo`.
+    pub(crate) fn pass_target_event(&mut self, session: &CdpSessionId, message: Message) {
+        match self.without_lent_opener(message.params()) {
+            Some(params) => self.emit(session, message.method(), &params),
+            None => self.pass_event(session, message),
+        }
+    }
+
+    /// `None` unless the `targetInfo` in these params or this result is a lent page's.
+    pub(crate) fn without_lent_opener(&self, params: Object) -> Option<Object> {
+        let mut info = TargetInfo::of(&params)?;
+        if !self.targets.is_lent(info.id()) {
+            return None;
+        }
+        info.hide_opener();
+        Some(params.with("targetInfo", &info))
     }
 
     /// Ends a client's session and all below it, and tells the client so.

@@ -37,6 +37,15 @@ impl Target {
         self.info.url()
     }
 
+    /// What its lease may know of it. A lent page's opener is another of the person's pages.
+    pub(crate) fn info_for_lease(&self) -> TargetInfo {
+        let mut info = self.info.clone();
+        if self.lent {
+            info.hide_opener();
+        }
+        info
+    }
+
     pub(crate) fn owner(&self) -> Option<LeaseId> {
         self.leases.first().copied()
     }

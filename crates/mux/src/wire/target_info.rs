@@ -92,6 +92,12 @@ impl TargetInfo {
         self.raw.set("url", &"");
     }
 
+    pub(crate) fn hide_opener(&mut self) {
+        self.opener = None;
+        self.raw.remove("openerId");
+        self.raw.remove("openerFrameId");
+    }
+
     pub(crate) fn hide_title(&mut self) {
         self.raw.set("title", &"");
     }

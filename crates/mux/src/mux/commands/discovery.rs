@@ -5,6 +5,7 @@ use crate::{
     ids::{CdpSessionId, JobId, LeaseId, TargetId},
     limits,
     mux::{Mux, call::Call},
+    tables::targets::Target,
     wire::{
         CdpError,
         filter::Filter,
@@ -101,18 +102,28 @@ impl Mux {
         }
         self.after(refreshes, move |mux| {
             let remaining = targets.iter().filter_map(|id| mux.targets.get(id));
-            let infos: Vec<_> = remaining.map(|target| &target.info).collect();
+            let infos: Vec<_> = remaining.map(Target::info_for_lease).collect();
             mux.reply(&call.caller, Ok(object! {"targetInfos": infos}));
         });
         Ok(())
     }
 
-    pub(crate) fn get_target_info(&mut self, mut call: Call) -> Result<(), CdpError> {
+    pub(crate) fn get_target_info(&mut self, call: Call) -> Result<(), CdpError> {
         match self.target_named_in(&call)? {
             Some(id) if id.as_str() != BROWSER_TARGET => {
                 self.targets.owned(call.caller.lease, &id)?;
-                call.params = object! {"targetId": id};
-                self.forward_to(None, call)
+                self.call(
+                    None,
+                    "Target.getTargetInfo",
+                    object! {"targetId": id},
+                    move |mux, outcome| {
+                        let outcome = outcome.map(|result| {
+                            mux.without_lent_opener(result.clone()).unwrap_or(result)
+                        });
+                        mux.reply(&call.caller, outcome);
+                    },
+                );
+                Ok(())
             }
             _ => self.answer(&call, object! {"targetInfo": browser_info()}),
         }
@@ -187,7 +198,7 @@ impl Mux {
     }
 
     fn info_params(&self, id: &TargetId) -> Object {
-        let info = self.targets.get(id).map(|target| &target.info);
+        let info = self.targets.get(id).map(Target::info_for_lease);
         object! {"targetInfo": info}
     }
 }
