@@ -258,6 +258,12 @@ impl Mux {
             log::over_limit(lease, limits::DOWNLOADS.what());
             download.behavior = Behavior::Deny;
         }
+        let is_too_late = download
+            .lease
+            .is_some_and(|lease| !self.leases.is_live(lease));
+        if is_too_late && self.capabilities.stages_downloads && !download.from_lent_tab {
+            download.behavior = Behavior::Deny;
+        }
         download.state = State::Running;
         download.name = params.get("suggestedFilename").unwrap_or_default();
         let in_staged_context = download.context.is_some() || self.downloads.stages_shared_jar;
@@ -337,13 +343,25 @@ impl Mux {
 
     /// Cancels what an ending lease is still downloading, as Chrome does when its launcher closes it.
     pub(crate) fn cancel_downloads_of(&mut self, lease: LeaseId) {
-        if !self.capabilities.stages_downloads {
-            return;
+        if self.capabilities.stages_downloads {
+            let is_doomed =
+                |download: &Download| download.lease == Some(lease) && !download.from_lent_tab;
+            for guid in self.downloads.select_unfinished(is_doomed) {
+                self.cancel_and_give_up(guid);
+            }
         }
-        let is_doomed =
-            |download: &Download| download.lease == Some(lease) && !download.from_lent_tab;
-        for guid in self.downloads.select_unfinished(is_doomed) {
-            self.cancel_and_give_up(guid);
+    }
+
+    /// An upstream that shows us only the leases' tabs says no more of a download once its lease is gone.
+    pub(crate) fn forget_unseen_downloads_of(&mut self, lease: LeaseId) {
+        if self.capabilities.assigns_tabs {
+            for guid in self
+                .downloads
+                .select_unfinished(|download| download.lease == Some(lease))
+            {
+                self.downloads.forget(&guid);
+                self.timers.cancel(&Timer::ForgetDownload(guid));
+            }
         }
     }
 

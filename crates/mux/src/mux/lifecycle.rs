@@ -116,6 +116,7 @@ impl Mux {
         self.targets.forget_lease(lease);
 
         self.jars.forget(lease);
+        self.forget_unseen_downloads_of(lease);
     }
 
     pub(crate) fn on_timer(&mut self, timer: Timer) {
