@@ -7,6 +7,7 @@ use crate::{
     action::{Action, Holding, HoldingKind},
     address,
     ids::{CdpSessionId, ContextId, TargetId},
+    tables::targets::Target,
     terms::{Jar, LeaseTerms},
     wire::{
         Outcome,
@@ -162,6 +163,8 @@ impl Mux {
     fn finish_start(&mut self, hub_target: Option<TargetId>) {
         let mut old_hubs = std::mem::take(&mut self.root.browser_targets);
         old_hubs.retain(|target| Some(target) != hub_target.as_ref());
+        // One of those is the root's own. A run that ends in order detaches its hub.
+        let follows_a_crash = old_hubs.len() > 1;
         let mut jobs = Vec::new();
         if self.capabilities.may_remove_leftovers {
             // Chrome ends all of a hub's sessions in one step, which cannot be paced. So no client is let in until it has.
@@ -172,7 +175,7 @@ impl Mux {
                     object! {"targetId": target},
                 ));
             }
-            self.close_stray_pages();
+            self.close_stray_pages(follows_a_crash);
         }
         // A page may have been reported before its tab.
         for page in self.targets.select(|target| target.owner().is_some()) {
@@ -191,15 +194,18 @@ impl Mux {
     }
 
     /// The last daemon may have died between making a tab and storing whose it is.
-    fn close_stray_pages(&mut self) {
+    fn close_stray_pages(&mut self, follows_a_crash: bool) {
         // In a headed browser, such a tab cannot be told from one of the person's.
         if self.settings.headed {
             return;
         }
-        for page in self
-            .targets
-            .select(|page| page.is_unowned_page() && address::is_blank(page.url()))
-        {
+        // Without a crash, a page with an address is one that Chrome was started with or has restored.
+        let is_stray = |page: &Target| {
+            let is_chromes = page.url().starts_with("chrome");
+            page.is_unowned_page()
+                && (address::is_blank(page.url()) || (follows_a_crash && !is_chromes))
+        };
+        for page in self.targets.select(is_stray) {
             self.close_page(&page);
         }
     }
