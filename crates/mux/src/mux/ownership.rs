@@ -57,11 +57,6 @@ impl Ownership {
         self.remembered.insert(page.id.as_str().into(), page);
     }
 
-    /// The pages of an earlier run that discovery has not reported.
-    pub(crate) fn take_remembered(&mut self) -> Vec<Holding> {
-        std::mem::take(&mut self.remembered).into_values().collect()
-    }
-
     pub(crate) fn len(&self) -> usize {
         self.creations.len() + self.clicks.len() + self.remembered.len()
     }
@@ -78,8 +73,14 @@ impl Mux {
 
     /// Gives a new target to its lease, where that can be told at once.
     pub(crate) fn find_owner(&mut self, id: &TargetId) {
-        if let Some(holding) = self.ownership.remembered.remove(id) {
-            self.restore_page(id, holding);
+        if let Some(holding) = self.ownership.remembered.get(id) {
+            let lease = holding.lease;
+            let is_lent = holding.kind == HoldingKind::Lent;
+            if self.leases.contains(lease) {
+                self.ownership.remembered.remove(id);
+                self.targets.mark_lent(id, is_lent);
+                self.give_target(id, lease);
+            }
             return;
         }
         let Some(target) = self.targets.get(id) else {
@@ -91,7 +92,11 @@ impl Mux {
             // It is linked once its page is a lease's.
             Kind::Tab => {}
             Kind::ServiceWorker | Kind::SharedWorker if capabilities.confines_leases => {}
+            // Whether one lease alone has its origin open is known only once Chrome has reported every page.
+            Kind::SharedWorker if !self.root.has_started() => {}
             Kind::Page if capabilities.assigns_tabs => {}
+            // At the start we cannot tell whether a lent page opened it before it was lent.
+            Kind::Page if !self.root.has_started() && self.has_lent_opener(target) => {}
             Kind::Page if !capabilities.auto_attaches_root && target.source().is_none() => {
                 self.match_click(id);
             }
@@ -111,14 +116,34 @@ impl Mux {
         }
     }
 
-    fn restore_page(&mut self, id: &TargetId, holding: Holding) {
-        self.targets
-            .mark_lent(id, holding.kind == HoldingKind::Lent);
-        if self.leases.contains(holding.lease) {
-            self.give_target(id, holding.lease);
-        } else {
-            self.close_page(id);
+    fn has_lent_opener(&self, page: &Target) -> bool {
+        let opener = page
+            .source()
+            .and_then(|source| self.targets.page_of(source));
+        opener.is_some_and(|opener| self.targets.is_lent(opener))
+    }
+
+    /// Call once Chrome has reported every target. What is still remembered then is gone, or is an ended lease's.
+    pub(crate) fn close_pages_of_ended_leases(&mut self) {
+        for (id, holding) in std::mem::take(&mut self.ownership.remembered) {
+            if holding.kind == HoldingKind::Page {
+                for dependent in subtree(id, |id| self.unowned_dependents(id)) {
+                    if self.targets.get(&dependent).is_some_and(Target::is_page) {
+                        self.close_page(&dependent);
+                    }
+                }
+            }
             self.actions.push_back(Action::Forget(holding.id));
+        }
+    }
+
+    /// Call when the start is over.
+    pub(crate) fn find_owners_of_shared_workers(&mut self) {
+        for worker in self
+            .targets
+            .select(|target| target.kind == Kind::SharedWorker)
+        {
+            self.find_owner(&worker);
         }
     }
 
@@ -206,11 +231,12 @@ impl Mux {
     /// The frames, workers and popups that the target made before it had an owner.
     fn unowned_dependents(&self, id: &TargetId) -> Vec<TargetId> {
         // What a lent tab has opened before is not lent with it.
-        let keeps_popups = !self.targets.is_lent(id);
+        let page = self.targets.page_of(id);
+        let keeps_popups = !page.is_some_and(|page| self.targets.is_lent(page));
         self.targets.select(|target| {
-            target.owner().is_none()
-                && target.source() == Some(id)
-                && (keeps_popups || !target.is_page())
+            let is_free = target.owner().is_none()
+                && !self.ownership.remembered.contains_key(target.info.id());
+            is_free && target.source() == Some(id) && (keeps_popups || !target.is_page())
         })
     }
 

@@ -181,13 +181,12 @@ impl Mux {
         for page in self.targets.select(|target| target.owner().is_some()) {
             self.link_given_page(&page);
         }
-        for closed in self.ownership.take_remembered() {
-            self.actions.push_back(Action::Forget(closed.id));
-        }
+        self.close_pages_of_ended_leases();
         jobs.extend(self.tab_links.lookups());
         self.after(jobs, |mux| {
             mux.add_lease(SPARES, LeaseTerms::new(Jar::Private));
             mux.root.started = true;
+            mux.find_owners_of_shared_workers();
             mux.set_shared_staging(mux.wants_shared_staging());
             mux.actions.push_back(Action::Started);
         });
