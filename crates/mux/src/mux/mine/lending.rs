@@ -85,6 +85,9 @@ impl Mux {
 
     /// Gives the address back if the lease may have a tab there.
     fn check_claim(&self, lease: LeaseId, url: String) -> Result<String, CdpError> {
+        if !self.leases.is_live(lease) {
+            return Err(CdpError::new(-32000, "the lease has ended"));
+        }
         match self.objection_of_bounds(lease, &url) {
             Some(why) => Err(CdpError::new(-32000, why)),
             None => Ok(url),
