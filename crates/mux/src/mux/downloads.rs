@@ -252,6 +252,10 @@ impl Mux {
             (None, Some(frame)) => self.new_download(&frame),
             (None, None) => Download::default(),
         };
+        // An upstream that shows us only the leases' tabs would not tell of its end.
+        if download.lease.is_none() && self.capabilities.assigns_tabs {
+            return;
+        }
         if let Some(lease) = download.lease
             && !self.downloads.has_room_for(lease)
         {
