@@ -11,7 +11,7 @@ use super::Mux;
 use crate::{
     action::Action,
     extension::ExtensionMethod,
-    tables::timers::TargetTimer,
+    tables::{targets::Target, timers::TargetTimer},
     wire::{
         CdpError,
         object::{Object, object},
@@ -31,11 +31,30 @@ impl Mux {
     }
 
     pub fn handle_plugged(&mut self) {
-        self.call_and_forget(
+        self.call(
             None,
             "Target.setDiscoverTargets",
             object! {"discover": true},
+            |mux, outcome| {
+                // If it fails the extension has gone again, and this runs at its next return.
+                if outcome.is_ok() {
+                    mux.repeat_lost_orders();
+                }
+            },
         );
+    }
+
+    /// An order to close, give back or blank a page may have been lost with the extension.
+    fn repeat_lost_orders(&mut self) {
+        if !self.capabilities.assigns_tabs {
+            return;
+        }
+        for page in self.targets.select(Target::is_page) {
+            match self.targets.owner(&page) {
+                Some(_) => self.check_bounds(&page),
+                None => self.close_page(&page),
+            }
+        }
     }
 
     pub(crate) fn on_extension_event(&mut self, method: &str, params: &Object) {
