@@ -42,6 +42,11 @@ impl Mux {
         let Some(&lease) = self.leases.select_live(|terms| terms.adopts).first() else {
             return;
         };
+        // On a busy machine this may come before the page's turn to be matched with a ctrl-click.
+        if self.match_click(id) {
+            self.watch_if_unwatched(id);
+            return;
+        }
         let Some(page) = self.targets.get(id) else {
             return;
         };
