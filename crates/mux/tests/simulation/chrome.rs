@@ -1,22 +1,28 @@
 //! A model of Chrome's target handling, with the orderings and silences that the real one has.
 
+mod commands;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde_json::{Value, json};
 
-pub const DEFAULT_CONTEXT: &str = "ctx-0";
+use crate::names::{host_of, target_id};
 
 #[derive(Clone)]
 pub struct Target {
     pub kind: &'static str,
     pub context: String,
     pub url: String,
-    /// A page's tab, or the document that a frame or worker is part of.
+    /// The serial number at which it came to its address.
+    pub since: u64,
+    /// A page's tab, or the document that a frame or dedicated worker is part of.
     pub parent: Option<String>,
     pub opener: Option<String>,
+    /// The page that it is, holds or is part of. A shared or service worker has its own id here.
+    pub page: String,
     /// The first page of its line of popups, frames and workers. They all have one owner.
     pub family: String,
-    /// Paused until the root's session on it resumes it.
+    /// Paused until the root's session on it resumes it or ends.
     pub paused: bool,
 }
 
@@ -29,9 +35,15 @@ pub struct Session {
     page_events: bool,
 }
 
-/// What a command did to something that has an owner.
+/// Something that the referee must judge.
 pub enum Effect {
-    Created {
+    /// A target has appeared, or has a new address.
+    Seen {
+        id: String,
+        target: Target,
+    },
+    /// A command has sent a page to an address.
+    Sent {
         page: String,
         url: String,
     },
@@ -40,87 +52,131 @@ pub enum Effect {
         id: String,
         by: i64,
     },
-    Removed(String),
+    /// A client's call has named a file of this machine.
+    ReadFile {
+        by: i64,
+    },
+    MadeContext {
+        id: String,
+        proxy: Option<String>,
+        ends_with_session: bool,
+    },
+    Removed {
+        id: String,
+        context: String,
+    },
 }
 
 #[derive(Default)]
 pub struct Chrome {
+    pub headed: bool,
     pub inbox: VecDeque<Value>,
     pub outbox: VecDeque<String>,
     pub effects: Vec<Effect>,
     pub targets: BTreeMap<String, Target>,
     pub contexts: BTreeSet<String>,
     pub sessions: BTreeMap<String, Session>,
+    /// The unfinished downloads, each with its context.
+    pub downloads: BTreeMap<String, String>,
+    /// The names granted, by context and origin.
+    pub permissions: BTreeMap<(String, Option<String>), Vec<String>>,
+    active_tab: Option<String>,
     discover: bool,
     auto_attach: bool,
     serial: u64,
 }
 
-type Outcome = Result<Value, &'static str>;
+impl Target {
+    pub fn is_document(&self) -> bool {
+        matches!(self.kind, "page" | "iframe")
+    }
 
-fn text(value: &Value) -> Option<String> {
-    value.as_str().map(str::to_owned)
+    /// Whether it serves every document of its origin.
+    pub fn is_common_worker(&self) -> bool {
+        matches!(self.kind, "service_worker" | "shared_worker")
+    }
+
+    fn is_top_level(&self) -> bool {
+        self.kind == "page" || self.is_common_worker()
+    }
+}
+
+/// Writes a message as Chrome does, with `sessionId` last. The multiplexer relies on that.
+pub fn envelope(members: &str, session: Option<&str>) -> String {
+    match session {
+        Some(session) => format!(r#"{{{members},"sessionId":"{session}"}}"#),
+        None => format!("{{{members}}}"),
+    }
+}
+
+pub fn event(method: &str, params: &Value, session: Option<&str>) -> String {
+    envelope(
+        &format!(r#""method":"{method}","params":{params}"#),
+        session,
+    )
+}
+
+pub fn reply(id: &Value, outcome: Result<Value, &str>, session: Option<&str>) -> String {
+    let members = match outcome {
+        Ok(result) => format!(r#""id":{id},"result":{result}"#),
+        Err(message) => format!(
+            r#""id":{id},"error":{}"#,
+            json!({"code": -32000, "message": message})
+        ),
+    };
+    envelope(&members, session)
 }
 
 impl Chrome {
-    fn next_id(&mut self, prefix: &str) -> String {
+    pub fn new(headed: bool) -> Self {
+        Self {
+            headed,
+            ..Self::default()
+        }
+    }
+
+    fn next_serial(&mut self) -> u64 {
         self.serial += 1;
-        format!("{prefix}-{}", self.serial)
+        self.serial
     }
 
-    /// Chrome puts `sessionId` last, and the multiplexer relies on it.
-    fn write(&mut self, head: String, session: Option<&String>) {
-        let tail = session
-            .map(|id| format!(r#","sessionId":"{id}""#))
-            .unwrap_or_default();
-        self.outbox.push_back(format!("{{{head}{tail}}}"));
+    fn emit(&mut self, session: Option<&str>, method: &str, params: Value) {
+        self.outbox.push_back(event(method, &params, session));
     }
 
-    fn emit(&mut self, session: Option<&String>, method: &str, params: Value) {
-        self.write(format!(r#""method":"{method}","params":{params}"#), session);
-    }
-
-    fn info(&self, id: &str) -> Value {
+    pub fn info(&self, id: &str) -> Value {
         let Some(target) = self.targets.get(id) else {
             return json!({"targetId": id, "type": "browser"});
         };
         let mut info = json!({"targetId": id, "type": target.kind, "url": target.url, "browserContextId": target.context});
-        if let Some(opener) = target
-            .opener
-            .as_ref()
-            .filter(|opener| self.targets.contains_key(*opener))
+        if let Some(opener) = &target.opener
+            && self.targets.contains_key(opener)
         {
             info["openerId"] = json!(opener);
         }
         if matches!(target.kind, "iframe" | "worker") {
             info["parentId"] = json!(target.parent);
         }
+        if target.kind == "tab" && self.headed {
+            info["embedderData"] = json!({"tabActive": self.active_tab.as_deref() == Some(id)});
+        }
         info
     }
 
-    fn announce(&mut self, id: &str) {
+    fn announce(&mut self, method: &str, id: &str) {
         if self.discover {
-            self.emit(
-                None,
-                "Target.targetCreated",
-                json!({"targetInfo": self.info(id)}),
-            );
+            self.emit(None, method, json!({"targetInfo": self.info(id)}));
         }
     }
 
-    fn attach(
-        &mut self,
-        parent: Option<&String>,
-        target: Option<&String>,
-        waiting: bool,
-    ) -> String {
-        self.serial += 1;
-        let (id, browser_target) = (format!("F{:031X}", self.serial), self.next_id("browser"));
+    pub fn attach(&mut self, parent: Option<&str>, target: Option<&str>, waiting: bool) -> String {
+        let serial = self.next_serial();
+        let id = format!("F{serial:031X}");
+        let browser_target = format!("browser{serial}");
         let info = self.info(target.unwrap_or(&browser_target));
-        let (parent_id, target) = (parent.cloned(), target.cloned());
         let session = Session {
-            parent: parent_id,
-            target,
+            parent: parent.map(str::to_owned),
+            target: target.map(str::to_owned),
             browser_target,
             auto_attach: false,
             page_events: false,
@@ -132,127 +188,195 @@ impl Chrome {
     }
 
     fn sessions_where(&self, wanted: impl Fn(&Session) -> bool) -> Vec<String> {
-        self.sessions
-            .iter()
-            .filter(|(_, session)| wanted(session))
-            .map(|(id, _)| id.clone())
-            .collect()
+        let picked = self.sessions.iter().filter(|(_, session)| wanted(session));
+        picked.map(|(id, _)| id.clone()).collect()
     }
 
     pub fn targets_where(&self, wanted: impl Fn(&Target) -> bool) -> Vec<String> {
-        self.targets
-            .iter()
-            .filter(|(_, target)| wanted(target))
-            .map(|(id, _)| id.clone())
-            .collect()
+        let picked = self.targets.iter().filter(|(_, target)| wanted(target));
+        picked.map(|(id, _)| id.clone()).collect()
     }
 
-    /// Sessions below it go with no event.
-    fn detach(&mut self, id: &String, announced: bool) {
-        let Some(session) = self.sessions.remove(id) else {
+    pub fn detach(&mut self, id: &str) {
+        let Some(session) = self.remove_session(id) else {
             return;
         };
-        for child in self.sessions_where(|child| child.parent.as_ref() == Some(id)) {
-            self.detach(&child, false);
+        if session.parent.is_none()
+            && let Some(target) = &session.target
+        {
+            self.resume(target);
         }
-        if announced {
-            let params = json!({"sessionId": id, "targetId": session.target});
-            self.emit(session.parent.as_ref(), "Target.detachedFromTarget", params);
+        let params = json!({"sessionId": id, "targetId": session.target});
+        self.emit(
+            session.parent.as_deref(),
+            "Target.detachedFromTarget",
+            params,
+        );
+    }
+
+    /// The sessions below it go with no event.
+    fn remove_session(&mut self, id: &str) -> Option<Session> {
+        let session = self.sessions.remove(id)?;
+        for child in self.sessions_where(|child| child.parent.as_deref() == Some(id)) {
+            self.remove_session(&child);
+        }
+        Some(session)
+    }
+
+    fn resume(&mut self, id: &str) {
+        if let Some(target) = self.targets.get_mut(id) {
+            target.paused = false;
         }
     }
 
-    fn add(&mut self, id: &String, target: Target) {
-        let (parent, top_level) = (target.parent.clone(), target.kind == "page");
-        self.targets.insert(
-            id.clone(),
-            Target {
-                paused: top_level && self.auto_attach,
-                ..target
-            },
-        );
-        self.announce(id);
-        if top_level && self.auto_attach {
+    /// The debugger's WebSocket has closed, and with it all that was set through it.
+    pub fn drop_connection(&mut self) {
+        self.sessions.clear();
+        self.discover = false;
+        self.inbox.clear();
+        self.outbox.clear();
+    }
+
+    fn add(&mut self, id: &str, mut target: Target) {
+        let is_held = target.is_top_level() && self.auto_attach;
+        let parent = target.parent.clone();
+        target.paused = is_held;
+        target.since = self.next_serial();
+        self.effects.push(Effect::Seen {
+            id: id.to_owned(),
+            target: target.clone(),
+        });
+        self.targets.insert(id.to_owned(), target);
+        self.announce("Target.targetCreated", id);
+        if is_held {
             self.attach(None, Some(id), true);
         }
-        for above in self
-            .sessions_where(|above| above.auto_attach && parent.is_some() && above.target == parent)
-        {
-            self.attach(Some(&above), Some(id), false);
+        if parent.is_some() {
+            for above in self.sessions_where(|above| above.auto_attach && above.target == parent) {
+                self.attach(Some(&above), Some(id), false);
+            }
         }
     }
 
-    /// `source` is the page that caused it, which `opened` says whether Chrome tells.
+    /// `source` is the document that caused it, and `has_opener` is whether Chrome tells that.
     pub fn open_page(
         &mut self,
         context: &str,
         url: &str,
-        source: Option<&String>,
-        opened: bool,
+        source: Option<&str>,
+        has_opener: bool,
     ) -> String {
-        let (tab, id) = (self.next_id("tgt"), self.next_id("tgt"));
-        let family = source.map_or(id.clone(), |source| self.targets[source].family.clone());
-        let context = context.to_owned();
-        let blank = Target {
+        let tab_id = target_id(self.next_serial());
+        let id = target_id(self.next_serial());
+        let family = match source {
+            Some(source) => self.targets[source].family.clone(),
+            None => id.clone(),
+        };
+        let tab = Target {
             kind: "tab",
-            context,
-            url: String::new(),
+            context: context.to_owned(),
+            url: url.to_owned(),
+            since: 0,
             parent: None,
             opener: None,
+            page: id.clone(),
             family,
             paused: false,
         };
-        self.add(&tab, blank.clone());
-        let opener = source.cloned().filter(|_| opened);
-        self.add(
-            &id,
-            Target {
-                kind: "page",
-                url: url.to_owned(),
-                parent: Some(tab),
-                opener,
-                ..blank
-            },
-        );
+        let mut page = Target {
+            kind: "page",
+            parent: Some(tab_id.clone()),
+            ..tab.clone()
+        };
+        if has_opener {
+            page.opener = source.map(str::to_owned);
+        }
+        if has_opener || self.active_tab.is_none() {
+            self.active_tab = Some(tab_id.clone());
+        }
+        self.add(&tab_id, tab);
+        self.add(&id, page);
         id
     }
 
-    pub fn add_part(&mut self, parent: &String, kind: &'static str) {
-        let id = self.next_id("tgt");
-        self.add(
-            &id,
-            Target {
-                kind,
-                parent: Some(parent.clone()),
-                opener: None,
-                ..self.targets[parent].clone()
-            },
+    /// Adds a frame or a worker of any kind.
+    pub fn add_part(&mut self, document: &str, kind: &'static str) {
+        let id = target_id(self.next_serial());
+        let mut part = Target {
+            kind,
+            parent: Some(document.to_owned()),
+            opener: None,
+            ..self.targets[document].clone()
+        };
+        if part.is_common_worker() {
+            if host_of(&part.url).is_none() {
+                return;
+            }
+            part.parent = None;
+            part.page = id.clone();
+        }
+        self.add(&id, part);
+    }
+
+    pub fn navigate(&mut self, id: &str, url: &str) {
+        for part in self.targets_where(|part| part.parent.as_deref() == Some(id)) {
+            self.destroy(&part);
+        }
+        let since = self.next_serial();
+        let target = self.targets.get_mut(id).unwrap();
+        target.url = url.to_owned();
+        target.since = since;
+        let target = target.clone();
+        if target.kind == "page"
+            && let Some(tab) = &target.parent
+        {
+            self.targets.get_mut(tab).unwrap().url = url.to_owned();
+        }
+        self.effects.push(Effect::Seen {
+            id: id.to_owned(),
+            target,
+        });
+        self.announce("Target.targetInfoChanged", id);
+        self.page_event(
+            id,
+            "Page.frameNavigated",
+            &json!({"frame": {"id": id, "url": url}}),
         );
     }
 
     /// Sends an event on the sessions of a target that have enabled `Page`. False if there are none.
-    pub fn page_event(&mut self, target: &String, method: &str, params: &Value) -> bool {
+    pub fn page_event(&mut self, target: &str, method: &str, params: &Value) -> bool {
         let sessions = self.sessions_where(|session| {
-            session.page_events && session.target.as_ref() == Some(target)
+            session.page_events && session.target.as_deref() == Some(target)
         });
-        sessions
-            .iter()
-            .for_each(|session| self.emit(Some(session), method, params.clone()));
+        for session in &sessions {
+            self.emit(Some(session), method, params.clone());
+        }
         !sessions.is_empty()
     }
 
-    pub fn download(&mut self, source: &String) {
-        let guid = format!("{source}/{}", self.next_id("file"));
-        let begins = json!({"guid": guid, "frameId": source, "suggestedFilename": "a.txt"});
-        self.page_event(source, "Page.downloadWillBegin", &begins);
-        self.emit(None, "Browser.downloadWillBegin", begins);
-        self.emit(
-            None,
-            "Browser.downloadProgress",
-            json!({"guid": guid, "state": "completed"}),
-        );
+    /// The guid begins with the source's id.
+    pub fn begin_download(&mut self, source: &str) -> String {
+        let guid = format!("{source}/file{}", self.next_serial());
+        self.downloads
+            .insert(guid.clone(), self.targets[source].context.clone());
+        let params = json!({"guid": guid, "frameId": source, "suggestedFilename": "a.txt"});
+        self.page_event(source, "Page.downloadWillBegin", &params);
+        self.emit(None, "Browser.downloadWillBegin", params);
+        guid
     }
 
-    pub fn close(&mut self, id: &String) {
+    pub fn end_download(&mut self, guid: &str, state: &str) {
+        if self.downloads.remove(guid).is_some() {
+            self.emit(
+                None,
+                "Browser.downloadProgress",
+                json!({"guid": guid, "state": state, "filePath": "/file"}),
+            );
+        }
+    }
+
+    pub fn close(&mut self, id: &str) {
         match self.targets.get(id) {
             Some(Target {
                 kind: "page",
@@ -263,174 +387,15 @@ impl Chrome {
         }
     }
 
-    fn destroy(&mut self, id: &String) {
-        for part in self.targets_where(|part| part.parent.as_ref() == Some(id)) {
+    fn destroy(&mut self, id: &str) {
+        for part in self.targets_where(|part| part.parent.as_deref() == Some(id)) {
             self.destroy(&part);
         }
-        for session in self.sessions_where(|session| session.target.as_ref() == Some(id)) {
-            self.detach(&session, true);
+        for session in self.sessions_where(|session| session.target.as_deref() == Some(id)) {
+            self.detach(&session);
         }
         if self.targets.remove(id).is_some() && self.discover {
             self.emit(None, "Target.targetDestroyed", json!({"targetId": id}));
-        }
-    }
-
-    /// Runs the next command. One for a session that is gone is never answered.
-    pub fn step(&mut self) {
-        let Some(command) = self.inbox.pop_front() else {
-            return;
-        };
-        let session = text(&command["sessionId"]);
-        if session
-            .as_ref()
-            .is_some_and(|id| !self.sessions.contains_key(id))
-        {
-            return;
-        }
-        let head = match self.run(
-            session.as_ref(),
-            command["method"].as_str().unwrap(),
-            &command["params"],
-        ) {
-            Ok(result) => format!(r#""id":{},"result":{result}"#, command["id"]),
-            Err(message) => {
-                format!(
-                    r#""id":{},"error":{}"#,
-                    command["id"],
-                    json!({"code": -32000, "message": message})
-                )
-            }
-        };
-        self.write(head, session.as_ref());
-    }
-
-    fn run(&mut self, session: Option<&String>, method: &str, params: &Value) -> Outcome {
-        let own = session.and_then(|id| self.sessions[id].target.clone());
-        let target = text(&params["targetId"])
-            .filter(|id| self.targets.contains_key(id))
-            .ok_or("No such target");
-        let context = text(&params["browserContextId"]).unwrap_or(DEFAULT_CONTEXT.to_owned());
-        if context != DEFAULT_CONTEXT && !self.contexts.contains(&context) {
-            return Err("No such context");
-        }
-        if let Some(by) = params["by"].as_i64() {
-            self.effects.push(Effect::Touched {
-                id: own.clone().unwrap_or(context.clone()),
-                by,
-            });
-        }
-        match method {
-            "Target.getBrowserContexts" => {
-                return Ok(
-                    json!({"browserContextIds": self.contexts, "defaultBrowserContextId": DEFAULT_CONTEXT}),
-                );
-            }
-            "Target.getTargetInfo" => return Ok(json!({"targetInfo": self.info(&target?)})),
-            "Target.attachToBrowserTarget" => {
-                return Ok(json!({"sessionId": self.attach(session, None, false)}));
-            }
-            "Target.attachToTarget" => {
-                return Ok(json!({"sessionId": self.attach(session, Some(&target?), false)}));
-            }
-            "Target.createBrowserContext" => {
-                let id = self.next_id("ctx");
-                self.contexts.insert(id.clone());
-                return Ok(json!({"browserContextId": id}));
-            }
-            "Target.createTarget" => {
-                let url = text(&params["url"]).unwrap();
-                let page = self.open_page(&context, &url, None, false);
-                self.effects.push(Effect::Created {
-                    page: page.clone(),
-                    url,
-                });
-                return Ok(json!({"targetId": page}));
-            }
-            "Browser.getWindowForTarget" => {
-                return Ok(json!({"windowId": 1, "bounds": {"width": 800, "height": 600}}));
-            }
-            "Target.closeTarget" => {
-                self.effects.push(Effect::Removed(target.clone()?));
-                self.close(&target?);
-            }
-            "Target.disposeBrowserContext" => {
-                self.contexts.remove(&context);
-                self.targets_where(|target| target.context == context)
-                    .iter()
-                    .for_each(|id| self.destroy(id));
-                self.effects.push(Effect::Removed(context));
-            }
-            "Target.detachFromTarget" => {
-                let (by_id, by_target) =
-                    (params["sessionId"].as_str(), params["targetId"].as_str());
-                let mut children = self
-                    .sessions
-                    .iter()
-                    .filter(|(_, child)| child.parent.as_ref() == session);
-                let found = children.find(|(id, child)| {
-                    by_id == Some(id) || by_target == Some(&child.browser_target)
-                });
-                self.detach(&found.ok_or("No session with given id")?.0.clone(), true);
-            }
-            "Target.setDiscoverTargets" => self.set_discover(params["discover"] == true),
-            "Target.setAutoAttach" => self.set_auto_attach(session, params["autoAttach"] == true),
-            "Runtime.runIfWaitingForDebugger"
-                if self.sessions[session.unwrap()].parent.is_none() =>
-            {
-                self.targets.get_mut(&own.unwrap()).unwrap().paused = false;
-            }
-            "Fetch.enable" => {
-                let params = json!({"requestId": "1", "frameId": own.expect("Fetch on a browser session sees all")});
-                self.emit(session, "Fetch.requestPaused", params);
-            }
-            "Page.enable" => self.sessions.get_mut(session.unwrap()).unwrap().page_events = true,
-            "Runtime.evaluate" => return Ok(json!({"result": own})),
-            "Browser.close" | "Browser.crash" | "Target.activateTarget" => {
-                panic!("{method} reached Chrome")
-            }
-            _ => {}
-        }
-        Ok(json!({}))
-    }
-
-    fn set_discover(&mut self, on: bool) {
-        if !std::mem::replace(&mut self.discover, on) && on {
-            let browsers = self
-                .sessions
-                .values()
-                .filter(|session| session.target.is_none());
-            let mut all: Vec<_> = browsers
-                .map(|session| session.browser_target.clone())
-                .collect();
-            all.extend(self.targets.keys().cloned());
-            all.iter().for_each(|id| self.announce(id));
-        }
-    }
-
-    fn set_auto_attach(&mut self, session: Option<&String>, on: bool) {
-        let (setting, own) = match session.and_then(|id| self.sessions.get_mut(id)) {
-            Some(session) => (&mut session.auto_attach, session.target.clone()),
-            None => (&mut self.auto_attach, None),
-        };
-        if std::mem::replace(setting, on) == on {
-            return;
-        }
-        if on {
-            for id in self.targets_where(|it| {
-                if own.is_some() {
-                    it.parent == own
-                } else {
-                    it.kind == "page"
-                }
-            }) {
-                self.attach(session, Some(&id), false);
-            }
-        } else {
-            for id in self
-                .sessions_where(|child| child.parent.as_ref() == session && child.target.is_some())
-            {
-                self.detach(&id, true);
-            }
         }
     }
 }
