@@ -266,6 +266,27 @@ fn downloads_past_the_limit_are_cancelled() {
 }
 
 #[test]
+fn a_download_is_discarded_with_its_context() {
+    let mut scene = Scene::new(PIPE);
+    let context = scene.get("browserContextId", "Target.createBrowserContext", json!({}));
+    let page = scene.get(
+        "targetId",
+        "Target.createTarget",
+        json!({"url": "", "browserContextId": context}),
+    );
+    scene.world.chrome.begin_download(&page);
+    scene.world.drain();
+    assert_eq!(scene.world.noticed.len(), 1);
+    scene.world.referee.doom(&context, scene.lease);
+    scene.call(
+        "Target.disposeBrowserContext",
+        json!({"browserContextId": context}),
+        None,
+    );
+    assert_eq!(scene.world.noticed.len(), 0);
+}
+
+#[test]
 fn what_the_bridge_keeps_has_limits() {
     let mut scene = Scene::new(EXTENSION);
     let page = scene.open_page();
