@@ -81,6 +81,8 @@ impl Permissions {
 impl Mux {
     /// `Browser.grantPermissions` and `Browser.setPermission`.
     pub(crate) fn set_permissions(&mut self, call: Call) -> Result<(), CdpError> {
+        // Another lease's context is refused as such, whatever else is wrong with the call.
+        self.context_named_in(&call)?;
         let change = if call.method() == "Browser.grantPermissions" {
             Change::Grant(call.params.required("permissions")?)
         } else {
