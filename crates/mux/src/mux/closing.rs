@@ -50,13 +50,16 @@ impl Mux {
         if self.closing.pages.contains_key(id) {
             return;
         }
-        let lease = page.owner().unwrap_or(SPARES);
+        let owner = page.owner();
         let job = self.begin_job();
         self.closing.pages.insert(id.clone(), job);
         let id = id.clone();
-        self.pace(lease, Work::ClosePage, move |mux| {
-            // It may have closed while it waited.
-            mux.targets.get(&id)?;
+        self.pace(owner.unwrap_or(SPARES), Work::ClosePage, move |mux| {
+            // While it waited it may have closed, or the person may have taken it.
+            if mux.targets.get(&id)?.owner() != owner {
+                mux.stop_awaiting_close(&id);
+                return None;
+            }
             mux.call_and_forget(None, "Target.closeTarget", object! {"targetId": id});
             mux.set_target_timer(&id, TargetTimer::StopAwaitingClose, LONGEST_CLOSE);
             Some(job)
