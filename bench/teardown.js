@@ -10,6 +10,7 @@ const TABS = 127;
 const SESSIONS = 4096;
 const SESSIONS_ON_TARGET = 128;
 const CONTEXTS = 256;
+const PERMISSIONS = 1024;
 /** Chrome goes on working after it has answered, so the neighbour goes on calling for this long. */
 const AFTERMATH = 1500;
 
@@ -114,5 +115,12 @@ export async function teardown({ box, url }) {
     if (made % 8 === 0) await openTabs(cdp, 1, { browserContextId });
   }
   await measure(`a lease with ${CONTEXTS} contexts, ${CONTEXTS / 8} of them with a tab, ends`, down("contexts"));
+
+  cdp = await Cdp.connect(box, (await box.up("permissions")).cdp_ws);
+  const grant = (/** @type {Cdp} */ client, /** @type {number} */ site) =>
+    client.send("Browser.grantPermissions", { permissions: ["geolocation"], origin: `https://site${site}.test` });
+  for (let site = 0; site < PERMISSIONS; site++) await grant(cdp, site);
+  await grant(await Cdp.connect(box, (await box.up("brief")).cdp_ws), 0);
+  await measure(`a lease ends, and another's ${PERMISSIONS} permissions are set again`, down("brief"));
   return rows;
 }

@@ -11,7 +11,8 @@ use crate::{
     wire::CdpError,
 };
 
-/// The lease that holds the spares. A later daemon does not know it, and so closes what it has.
+/// The lease that holds the spares. A later daemon does not know it, and so closes what it has. Bulk work that is no
+/// client's also waits in its queue.
 pub(crate) const SPARES: LeaseId = LeaseId(-1);
 
 /// Chrome drops a request to close a page that is just changing process, so an ending lease asks again.

@@ -16,6 +16,8 @@ const WINDOW: usize = 16;
 pub(crate) enum Work {
     AttachOrDetach,
     ClosePage,
+    /// All that the leases have set for one origin.
+    SetPermissions,
     DisposeContext,
 }
 
@@ -41,7 +43,7 @@ impl Work {
     fn cost(self) -> usize {
         match self {
             Self::AttachOrDetach => 1,
-            Self::ClosePage => WINDOW / 4,
+            Self::ClosePage | Self::SetPermissions => WINDOW / 4,
             // It runs alone, and so after the closing of its pages.
             Self::DisposeContext => WINDOW,
         }

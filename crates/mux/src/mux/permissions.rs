@@ -14,6 +14,8 @@ use self::ledger::{Change, Entry, Ledger};
 use super::{
     Mux,
     call::{Call, Caller},
+    leases::SPARES,
+    pacing::Work,
 };
 use crate::{
     address,
@@ -37,6 +39,8 @@ pub(crate) struct Permissions {
     covered: Grouped<LeaseId, String>,
     /// The contexts where Chrome still has something that has left the ledger.
     stale: BTreeSet<Option<ContextId>>,
+    /// The origins that wait in a lease's queue to be set in Chrome, each with a job that ends when it has been.
+    queued: Grouped<LeaseId, (Option<ContextId>, String), JobId>,
 }
 
 impl Permissions {
@@ -53,7 +57,7 @@ impl Permissions {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.ledger.len() + self.covered.len() + self.stale.len()
+        self.ledger.len() + self.covered.len() + self.stale.len() + self.queued.len()
     }
 
     fn require_room_for(&self, lease: LeaseId, new: &Entry) -> Result<(), CdpError> {
@@ -142,7 +146,7 @@ impl Mux {
         self.cover_open_pages(lease);
         let mut jobs = Vec::new();
         for origin in self.permissions.covered.keys(&lease) {
-            jobs.extend(self.apply_ledger(&None, Some(&origin)));
+            jobs.push(self.apply_ledger_in_turn(lease, &None, origin));
         }
         jobs
     }
@@ -239,7 +243,7 @@ impl Mux {
         )
     }
 
-    /// Empties the context's table in Chrome, and fills it from the ledger.
+    /// Empties the context's table in Chrome, and fills it from the ledger. The jobs do not wait for single origins.
     fn refill_permissions(&mut self, context: &Option<ContextId>) -> Vec<JobId> {
         let mut origins = BTreeSet::new();
         if context.is_none() {
@@ -262,10 +266,38 @@ impl Mux {
         if !self.permissions.is_narrowed_in(context) {
             jobs.extend(self.apply_ledger(context, None));
         }
-        for origin in origins {
-            jobs.extend(self.apply_ledger(context, Some(&origin)));
+        // The origins that are open come first, so that their pages are without permissions for the shortest time.
+        let pages = self.targets.values().filter(|target| target.is_page());
+        let open: BTreeSet<_> = pages.filter_map(|page| origin_of(page.url())).collect();
+        // The shared jar is no one lease's work.
+        let owner = context.as_ref().and_then(|id| self.contexts.owner(id));
+        for origin in origins.intersection(&open).chain(origins.difference(&open)) {
+            self.apply_ledger_in_turn(owner.unwrap_or(SPARES), context, origin.clone());
         }
         jobs
+    }
+
+    /// A grant takes Chrome about 2 ms, so many are paced. Each step reads the ledger as it is by then.
+    fn apply_ledger_in_turn(
+        &mut self,
+        queue: LeaseId,
+        context: &Option<ContextId>,
+        origin: String,
+    ) -> JobId {
+        let key = (context.clone(), origin);
+        if let Some(job) = self.permissions.queued.get(&queue, &key) {
+            return *job;
+        }
+        let job = self.begin_job();
+        self.permissions.queued.insert(queue, key.clone(), job);
+        self.pace(queue, Work::SetPermissions, move |mux| {
+            mux.permissions.queued.remove(&queue, &key);
+            let (context, origin) = key;
+            let calls = mux.apply_ledger(&context, Some(&origin));
+            mux.after(calls, move |mux| mux.finish_job(job));
+            Some(job)
+        });
+        job
     }
 
     fn cover_open_pages(&mut self, lease: LeaseId) {
