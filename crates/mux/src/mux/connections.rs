@@ -202,7 +202,7 @@ impl Mux {
             lease: connection.lease,
             session: request.session.as_ref().unwrap_or(root).clone(),
             id: request.id,
-            method: request.method.as_str().into(),
+            method: request.method.clone(),
             called_at: self.now,
         };
         log::call(

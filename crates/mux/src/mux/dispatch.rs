@@ -33,7 +33,7 @@ impl Mux {
         caller: Caller,
         request: &Request,
     ) -> Result<(), CdpError> {
-        let method = request.method.as_str();
+        let method = &*request.method;
         let session = match self.sessions.target_of(&caller.session) {
             Some(target) => {
                 self.require_in_bounds(target, method)?;

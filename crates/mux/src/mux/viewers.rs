@@ -83,7 +83,7 @@ impl Mux {
         request: &Request,
     ) -> Result<(), CdpError> {
         let has_control = self.viewers.has_control(caller.lease, caller.connection);
-        match request.method.as_str() {
+        match &*request.method {
             "Tabmux.takeControl" => self.take_control(&caller),
             "Tabmux.giveBack" => {
                 self.give_back_control(caller.lease, caller.connection);
@@ -144,7 +144,7 @@ impl Mux {
     pub(crate) fn serve_agent(&mut self, caller: Caller, request: Request) -> Result<(), CdpError> {
         match self.viewers.controls.get_mut(&caller.lease) {
             // Clients dismiss dialogs by themselves, and this one is the person's.
-            Some(_) if request.method == ANSWER_DIALOG => {
+            Some(_) if &*request.method == ANSWER_DIALOG => {
                 self.reply(&caller, Ok(object! {}));
                 Ok(())
             }

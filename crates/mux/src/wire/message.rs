@@ -13,6 +13,7 @@ use crate::ids::CdpSessionId;
 
 const SESSION_KEY: &[u8] = br#","sessionId":""#;
 const SESSION_ID_LEN: usize = 32;
+const LONGEST_REPLY_HEAD: usize = r#"{"id":-2147483648"#.len();
 
 /// A reply or an event.
 #[derive(Clone, Debug)]
@@ -112,18 +113,29 @@ impl Message {
         } = self;
         if !same_session {
             bytes.truncate(body_end);
-            bytes.extend_from_slice(&tail(session));
+            for piece in tail(session) {
+                bytes.extend_from_slice(piece);
+            }
         }
         if let Some(id) = id {
-            let head = format!(r#"{{"id":{id}"#);
+            let mut buffer = [0; LONGEST_REPLY_HEAD];
+            let head = reply_head(id, &mut buffer);
             let Some(slack) = head_end.checked_sub(head.len()) else {
-                return [head.as_bytes(), &bytes[head_end..]].concat().into();
+                return [head, &bytes[head_end..]].concat().into();
             };
             bytes.advance(slack);
-            bytes[..head.len()].copy_from_slice(head.as_bytes());
+            bytes[..head.len()].copy_from_slice(head);
         }
         bytes.freeze()
     }
+}
+
+/// Writes `{"id":N` without allocating, since every reply needs it.
+fn reply_head(id: i32, buffer: &mut [u8; LONGEST_REPLY_HEAD]) -> &[u8] {
+    let mut unused = &mut buffer[..];
+    write!(unused, r#"{{"id":{id}"#).expect("the buffer fits any id");
+    let length = LONGEST_REPLY_HEAD - unused.len();
+    &buffer[..length]
 }
 
 #[derive(Deserialize)]
@@ -172,14 +184,17 @@ fn reorder(bytes: &[u8]) -> Option<BytesMut> {
     let body = ["error", "result", "params"].into_iter().find_map(member);
     let body = body.as_deref().unwrap_or(r#""params":{}"#);
     let mut ordered = BytesMut::from(format!("{{{head},{body}").as_bytes());
-    ordered.extend_from_slice(&tail(members.get("sessionId").as_ref()));
+    for piece in tail(members.get("sessionId").as_ref()) {
+        ordered.extend_from_slice(piece);
+    }
     Some(ordered)
 }
 
-fn tail(session: Option<&CdpSessionId>) -> Vec<u8> {
+/// The pieces that end a message.
+fn tail(session: Option<&CdpSessionId>) -> [&[u8]; 3] {
     match session {
-        Some(session) => [SESSION_KEY, session.as_str().as_bytes(), b"\"}"].concat(),
-        None => b"}".to_vec(),
+        Some(session) => [SESSION_KEY, session.as_str().as_bytes(), b"\"}"],
+        None => [b"", b"", b"}"],
     }
 }
 
@@ -187,7 +202,9 @@ fn envelope(head: std::fmt::Arguments<'_>, body: &[u8], session: Option<&CdpSess
     let mut bytes = Vec::with_capacity(body.len() + 160);
     bytes.write_fmt(head).expect("a Vec takes any write");
     bytes.extend_from_slice(body);
-    bytes.extend_from_slice(&tail(session));
+    for piece in tail(session) {
+        bytes.extend_from_slice(piece);
+    }
     bytes
 }
 

@@ -3,6 +3,8 @@
 //! Chrome is lenient in ways that would defeat the policy (it honours escaped keys and method names, and takes an
 //! empty `sessionId` for the root), and some input makes it answer without an id, which nobody could route.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -20,7 +22,7 @@ const MAX_PARAMS_DEPTH: usize = 299;
 #[derive(Debug)]
 pub struct Request {
     pub(crate) id: i32,
-    pub(crate) method: String,
+    pub(crate) method: Arc<str>,
     pub(crate) session: Option<CdpSessionId>,
     /// A valid JSON object.
     pub(crate) params: Bytes,
@@ -93,7 +95,7 @@ impl Request {
         };
         Ok(Self {
             id: envelope.id,
-            method: method.to_owned(),
+            method: method.into(),
             session,
             params,
         })
@@ -226,7 +228,7 @@ mod tests {
             r#"{{"sessionId":"AB","params":{params},"method":"A.b","id":-7}}"#
         ))
         .unwrap();
-        assert_eq!((request.id, request.method.as_str()), (-7, "A.b"));
+        assert_eq!((request.id, &*request.method), (-7, "A.b"));
         assert_eq!(request.params, params);
     }
 
