@@ -87,15 +87,15 @@ impl ExtensionMethod {
 
 #[cfg(test)]
 mod tests {
-    use std::{collections::BTreeSet, fs, path::Path};
+    use std::{collections::BTreeSet, fs};
 
     use super::ExtensionMethod;
-    use crate::test_support::ASSETS;
+    use crate::test_support::EXTENSION_DIR;
 
     #[test]
     fn the_extension_uses_exactly_these_methods() {
         let mut in_scripts = BTreeSet::new();
-        for entry in fs::read_dir(Path::new(ASSETS).join("extension")).unwrap() {
+        for entry in fs::read_dir(EXTENSION_DIR).unwrap() {
             let path = entry.unwrap().path();
             if path.extension().is_none_or(|extension| extension != "js") {
                 continue;

@@ -1,4 +1,11 @@
 //! What the unit tests share.
 
-/// The folder that holds `protocol.json` and `extension/`.
-pub(crate) const ASSETS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tabmux/assets");
+/// Chromium's own description of its protocol.
+pub(crate) const PROTOCOL_FILE: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../daemon/assets/protocol.json"
+);
+
+/// The folder that holds the extension's source.
+pub(crate) const EXTENSION_DIR: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../tabmux/assets/extension");

@@ -1,11 +1,11 @@
 //! Classes every method of Chrome's protocol, and compares that with the table in `expected.txt`.
 
-use std::{env, fs, path::Path};
+use std::{env, fs};
 
 use serde_json::Value;
 
 use super::{Rule, SessionKind, rule};
-use crate::test_support::ASSETS;
+use crate::test_support::PROTOCOL_FILE;
 
 const EXPECTED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/policy/expected.txt");
 
@@ -15,7 +15,7 @@ const HEADER: &str = "\
 ";
 
 fn protocol_methods() -> Vec<String> {
-    let text = fs::read_to_string(Path::new(ASSETS).join("protocol.json")).unwrap();
+    let text = fs::read_to_string(PROTOCOL_FILE).unwrap();
     let protocol: Value = serde_json::from_str(&text).unwrap();
     let mut methods = Vec::new();
     for domain in protocol["domains"].as_array().unwrap() {
