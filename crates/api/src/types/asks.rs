@@ -1,0 +1,50 @@
+//! Asking the person for help.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tabmux_base::units::Seconds;
+
+use super::is_default;
+use crate::schemas;
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct AskRequest {
+    /// What the person should do.
+    #[schemars(length(min = 1, max = 2000))]
+    pub message: String,
+    /// How long to wait, for a day at most.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(alias = "timeout", alias = "timeoutSeconds")]
+    #[schemars(extend("x-aliases" = ["timeout", "timeoutSeconds"]))]
+    pub timeout_seconds: Option<Seconds>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Ask")]
+pub struct AskView {
+    pub message: String,
+    #[schemars(with = "schemas::Timestamp")]
+    pub expires: Timestamp,
+    /// Where the person can answer. It is told only to the one who asks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Answer {
+    pub outcome: Outcome,
+    #[serde(default)]
+    #[schemars(length(max = 2000))]
+    pub note: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Done,
+    Declined,
+    Timeout,
+    /// The one who asked has gone, or the lease has ended.
+    Withdrawn,
+}

@@ -1,0 +1,104 @@
+//! Ending leases, browsers and the daemon.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tabmux_base::{name::Name, units::Hours};
+
+use super::{BrowserKind, is_default};
+
+/// Ends the leases that match every field that is given.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct DownRequest {
+    /// The id of one lease.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub id: Option<i64>,
+    /// A session or a browser, whichever has this name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: Option<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub session: Option<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub browser: Option<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label: Option<Name>,
+    /// This must be set if nothing is named.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub all: bool,
+    /// Spares the leases that last as long as a command.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spare_running: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct GcRequest {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub older_than_hours: Option<Hours>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct StopRequest {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keep_browsers: bool,
+}
+
+/// What `down`, `gc` or `stop` did.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Cleanup {
+    pub ended: Vec<EndedLease>,
+    pub closed: Vec<ClosedBrowser>,
+    /// How many leases matched, but last as long as a command.
+    pub spared: usize,
+    /// How many folders were removed that a dead daemon had left.
+    pub leftovers: usize,
+    /// The account whose identity `gc` refreshed.
+    pub refreshed: Option<Name>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct EndedLease {
+    pub session: Name,
+    pub label: Option<Name>,
+    pub browser: Name,
+    pub reason: EndReason,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ClosedBrowser {
+    pub name: Name,
+    pub kind: BrowserKind,
+}
+
+/// Why a lease ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum EndReason {
+    /// Somebody asked for its end.
+    Down,
+    /// Its owner process exited.
+    OwnerGone,
+    /// It was unused for longer than its limit.
+    Idle,
+    /// The connection or the launch that it was made for ended.
+    Closed,
+    /// The request that made it failed.
+    Refused,
+    /// Its token was revoked.
+    Revoked,
+    /// Its kept browser was closed by name.
+    Terminated,
+    /// The person clicked the extension's button.
+    Person,
+    /// `gc` closed its browser for its age.
+    Old,
+    /// The daemon was stopped.
+    Stop,
+    /// Its link stayed down.
+    LinkGone,
+    /// Its link came back with another far side or another grant.
+    LinkChanged,
+    /// A new daemon could not open the port of its fence again.
+    FenceLost,
+    /// A newer daemon gave a reason that this program does not know.
+    #[serde(other)]
+    Unknown,
+}
