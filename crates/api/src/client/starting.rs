@@ -1,0 +1,90 @@
+//! Finding this home's daemon, and starting one.
+
+use std::{
+    io::{self, BufRead, BufReader, ErrorKind},
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use tabmux_base::{
+    home::{self, Home},
+    problem::{Code, Context, Problem, Result},
+    program, terminal,
+};
+use tabmux_os::{LocalStream, Os};
+
+pub async fn connect_if_running(home: &Home) -> Result<Option<LocalStream>> {
+    const NOBODY_LISTENS: [ErrorKind; 3] = [
+        ErrorKind::NotFound,
+        ErrorKind::NotADirectory,
+        ErrorKind::ConnectionRefused,
+    ];
+    let socket = home.socket()?;
+    match tabmux_os::connect_local(&socket).await {
+        Ok(stream) => Ok(Some(stream)),
+        Err(error) if NOBODY_LISTENS.contains(&error.kind()) => Ok(None),
+        Err(error) => Err(error).or_explain(
+            format!("cannot reach the daemon at {}", socket.display()),
+            "Run as the user who owns that folder. In an agent's sandbox, allow that Unix socket.",
+        ),
+    }
+}
+
+/// Starts a daemon, and connects to it or to the rival that won the lock.
+pub(super) async fn start_daemon(home: &Home) -> Result<LocalStream> {
+    home.create()?;
+    let program = program::install(home)?;
+    if tabmux_os::children_die_with_our_job() {
+        terminal::note(
+            "warning: the daemon and its browsers will end with the program that ran this command, which lets \
+             nothing outlive it. `tabmux setup service` starts the daemon apart from it.",
+        );
+    }
+    let report =
+        spawn_daemon(home, &program).or_explain("cannot start the daemon", see_log(home))?;
+    if let Some(problem) = report {
+        return Err(problem);
+    }
+    let Some(stream) = connect_if_running(home).await? else {
+        let error = "the daemon exited right after it started";
+        return Err(Problem::new(Code::Stopping, error, see_log(home)));
+    };
+    Ok(stream)
+}
+
+/// The daemon reports with one line of JSON: `null` once it or a rival serves, or else a [`Problem`].
+fn spawn_daemon(home: &Home, program: &Path) -> io::Result<Option<Problem>> {
+    let log = tabmux_os::private_file()
+        .append(true)
+        .create(true)
+        .open(home.log_file())?;
+    let mut command = Command::new(program);
+    command
+        .args(["serve", "--on-demand"])
+        .current_dir(&home.dir);
+    if Os::CURRENT == Os::Windows {
+        command.arg("--relaunch");
+    }
+    // The daemon works in another folder than this command, so a relative path would mean something else to it.
+    for (name, path) in [
+        ("TABMUX_HOME", &home.dir),
+        ("TABMUX_CONFIG", &home.config_file),
+    ] {
+        if home::variable(name).is_some() {
+            command.env(name, path);
+        }
+    }
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(log);
+    let mut line = String::new();
+    if let Some(stdout) = tabmux_os::spawn_detached(command)?.stdout {
+        BufReader::new(stdout).read_line(&mut line)?;
+    }
+    serde_json::from_str(&line).map_err(|_| io::Error::other("it exited without a word"))
+}
+
+pub(super) fn see_log(home: &Home) -> String {
+    format!("See {}.", home.log_file().display())
+}
