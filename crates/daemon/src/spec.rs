@@ -1,0 +1,217 @@
+//! The rules for leases, as pure functions: what may be asked for, by whom, and what it then means.
+//!
+//! [`resolve`] is the one step from a `LeaseRequest`, which is whatever a caller wrote, to an [`AllowedRequest`] and
+//! its [`LeaseSpec`]. Nothing else can make those two.
+//!
+//! Every function here and in `resolve.rs` that must decide on each option takes its input apart field by field, with
+//! no `..`. So a new option does not compile until each of them has decided on it. Keep it that way.
+
+pub mod access;
+mod browser_options;
+mod resolve;
+
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use tabmux_accounts::sources::Source;
+use tabmux_api::types::{LeaseKind, LeaseSettings, LoginReport};
+use tabmux_base::{
+    name::Name,
+    problem::{Problem, Result},
+    units::Minutes,
+};
+use tabmux_logins::{Rules, Site};
+use tabmux_mux::{Fence, Jar, LeaseTerms, Objection};
+use tabmux_os::Process;
+
+pub use self::{
+    browser_options::{BrowserOptions, LAUNCH_PREFIX},
+    resolve::{AllowedRequest, EnclosingRun, Facts, resolve},
+};
+use crate::{fence, principal::Principal};
+
+/// How many sites or ports one list of a lease may hold.
+pub const MOST_SITES: usize = 200;
+/// A tab group's name is cut to this length.
+const LONGEST_TITLE: usize = 60;
+
+/// What a lease is, once it has been allowed. It is stored as JSON, so a field that is added later needs a default.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LeaseSpec {
+    pub principal: Principal,
+    #[serde(flatten)]
+    pub settings: LeaseSettings,
+    /// The process whose exit ends the lease. Over a link, it is on the far side.
+    pub owner: Option<Process>,
+    /// With none, idleness never ends the lease.
+    pub idle_minutes: Option<Minutes>,
+    /// The command that resumes the agent's session.
+    pub resume: Option<String>,
+    pub config_file: Option<PathBuf>,
+    pub working_dir: Option<PathBuf>,
+    /// In `mine`, the site rules as they were when the lease was taken.
+    pub rules: Option<Rules>,
+    pub max_tabs: Option<usize>,
+    /// This keeps other modules from making a spec that no rule has seen.
+    #[serde(skip)]
+    _allowed: (),
+}
+
+/// One site's login in a lease. It says where the cookies came from, and never holds them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Login {
+    pub source: Source,
+    pub report: LoginReport,
+}
+
+impl LeaseSpec {
+    /// Whether the lease's traffic goes through a proxy of tabmux's.
+    pub fn is_proxied(&self) -> bool {
+        let LeaseSettings {
+            kind: _,
+            session: _,
+            label: _,
+            purpose: _,
+            origin: _,
+            jar: _,
+            only,
+            expose,
+        } = &self.settings;
+        !only.is_empty() || !expose.is_empty()
+    }
+
+    /// Whether a Chrome outside tabmux would lack something that this lease must have. Below a `tabmux run` with such
+    /// a lease, a launch that cannot be shared is refused.
+    pub fn is_confined(&self, logins: &[Login]) -> bool {
+        let LeaseSettings {
+            kind: _,
+            session: _,
+            label: _,
+            purpose: _,
+            origin: _,
+            // Such a Chrome has a profile of its own, and runs where `localhost` is the launcher's already.
+            jar: _,
+            expose: _,
+            only,
+        } = &self.settings;
+        !only.is_empty() || !logins.is_empty()
+    }
+
+    /// What the multiplexer must know of the lease. `fence_port` is that of its proxy, if it has one.
+    pub fn terms(&self, fence_port: u16) -> LeaseTerms {
+        let LeaseSettings {
+            kind,
+            session,
+            label,
+            purpose,
+            origin: _,
+            jar,
+            only,
+            expose,
+        } = &self.settings;
+        let mut terms = LeaseTerms::new(*jar);
+        terms.local = self.principal == Principal::Local;
+        terms.linked = self.principal.link().is_some();
+        terms.adopts = *kind == LeaseKind::Named && label.is_none();
+        terms.first_tab = *kind != LeaseKind::Launch;
+        terms.max_tabs = self.max_tabs.unwrap_or(usize::MAX);
+        let title = purpose.clone().unwrap_or(session.to_string());
+        terms.title = title.chars().take(LONGEST_TITLE).collect();
+        if self.is_proxied() {
+            terms.fence = Some(Fence {
+                port: fence_port,
+                objection: fence_objection(only.clone(), !expose.is_empty()),
+            });
+        }
+        if let Some(rules) = self.rules.clone() {
+            terms.bounds = Some(Arc::new(move |host| rules.objection_to_visiting(host)));
+        }
+        terms
+    }
+
+    /// What this lease becomes when a later request for it is granted. An option that cannot change is a conflict.
+    pub fn renewed(&self, request: &AllowedRequest) -> Result<Self> {
+        let LeaseSettings {
+            // These are what made it a request for this lease.
+            kind: _,
+            session: _,
+            label: _,
+            purpose,
+            origin,
+            jar,
+            only,
+            expose,
+        } = request.spec.settings.clone();
+        let mut renewed = self.clone();
+        let settings = &mut renewed.settings;
+
+        if request.chooses_jar && jar != settings.jar {
+            let present = match settings.jar {
+                Jar::Shared if request.sites.is_empty() => "with a shared jar",
+                Jar::Shared => "with a shared jar, into which --sites copies only with --shared",
+                Jar::Private => "with a private jar",
+            };
+            return Err(self.conflict(&request.browser, present));
+        }
+        if !only.is_empty() && sorted(&only) != sorted(&settings.only) {
+            let present = match sorted(&settings.only).join(",") {
+                sites if sites.is_empty() => "with no fence".to_owned(),
+                sites => format!("with the fence --only {sites}"),
+            };
+            return Err(self.conflict(&request.browser, &present));
+        }
+        if !expose.is_empty() && settings.expose.is_empty() {
+            return Err(self.conflict(&request.browser, "with no --expose"));
+        }
+        settings.expose.extend(expose);
+        settings.expose.sort_unstable();
+        settings.expose.dedup();
+        require_few(settings.expose.len())?;
+
+        settings.purpose = purpose.or(settings.purpose.take());
+        settings.origin = origin.or(settings.origin.take());
+        renewed.owner = request.spec.owner.or(self.owner);
+        renewed.working_dir = request.spec.working_dir.clone().or(renewed.working_dir);
+        Ok(renewed)
+    }
+
+    /// The error for a request that this lease, being as `present` says, does not fit.
+    pub fn conflict(&self, browser: &Name, present: &str) -> Problem {
+        Problem::conflict(
+            format!(
+                "session {} already has a lease on browser {browser} {present}",
+                self.settings.session
+            ),
+            "End it with `tabmux down`, or take a second lease with --label.",
+        )
+    }
+}
+
+/// Refuses a list of sites or ports that is too long.
+pub fn require_few(count: usize) -> Result<()> {
+    if count <= MOST_SITES {
+        return Ok(());
+    }
+    Err(Problem::invalid(
+        format!("more than {MOST_SITES} sites or ports are named"),
+        "A site covers its subdomains.",
+    ))
+}
+
+fn fence_objection(sites: Vec<Site>, exposes_ports: bool) -> Objection {
+    Arc::new(move |host| {
+        // Only the proxy sees the port, and so can tell an exposed one from the rest.
+        if exposes_ports && fence::is_loopback(host) {
+            return None;
+        }
+        fence::objection(&sites, host)
+    })
+}
+
+fn sorted(sites: &[Site]) -> Vec<&str> {
+    let distinct: BTreeSet<_> = sites.iter().map(Site::as_str).collect();
+    distinct.into_iter().collect()
+}
+
+#[cfg(test)]
+pub mod tests;

@@ -1,0 +1,575 @@
+//! The step from a request to what is allowed.
+
+use std::time::Duration;
+
+use tabmux_accounts::templates::BROWSER_PREFIX;
+use tabmux_api::types::{
+    BrowserKind, Grant, LaunchRequest, LeaseKind, LeaseRequest, LeaseSettings,
+};
+use tabmux_base::{
+    config::Config,
+    name::{DEFAULT_BROWSER, Name},
+    problem::{Problem, Result},
+    units::{Minutes, Seconds},
+};
+use tabmux_chrome::flags;
+use tabmux_logins::Site;
+use tabmux_mux::Jar;
+
+use super::{
+    BrowserOptions, LeaseSpec, Login,
+    access::{BrowserFacts, Rights, is_within},
+    require_few,
+};
+use crate::principal::Principal;
+
+const LONGEST_TEXT: usize = 500;
+const LONGEST_PATH: usize = 4096;
+const MOST_LAUNCH_ARGUMENTS: usize = 1000;
+
+/// What the rules need to know of the world. The caller finds it out beforehand.
+pub struct Facts<'a> {
+    pub config: &'a Config,
+    /// These are about the browser that the request names.
+    pub browser: BrowserFacts,
+    /// Whether the request's owner is a live process on this machine.
+    pub owner_is_alive: bool,
+    /// The `tabmux run` that a launch is below, if it is below one.
+    pub run: Option<EnclosingRun>,
+}
+
+#[derive(Clone)]
+pub struct EnclosingRun {
+    pub spec: LeaseSpec,
+    pub logins: Vec<Login>,
+}
+
+/// A request that every rule has allowed, with all that it implies filled in.
+#[derive(Debug)]
+pub struct AllowedRequest {
+    pub spec: LeaseSpec,
+    /// Whether the request names or implies its jar. If it does not, any standing lease's jar will do.
+    pub(super) chooses_jar: bool,
+    /// A launch's browser gets its real name when its Chrome is planned.
+    pub browser: Name,
+    pub browser_options: BrowserOptions,
+    /// The sites whose logins are to be copied, and where from.
+    pub sites: Vec<Site>,
+    pub from: Option<String>,
+    /// Whether a new lease may do without any site's login.
+    pub(super) may_have_no_sites: bool,
+    /// The logins that a launch has from its `tabmux run`.
+    pub inherited_logins: Vec<Login>,
+    pub port: Option<u16>,
+    pub hold: Option<Duration>,
+    pub wait: Option<Seconds>,
+    pub claim: Option<String>,
+    /// What was left out of the request.
+    pub notices: Vec<String>,
+}
+
+impl AllowedRequest {
+    /// Checks what only a request that makes its lease must satisfy.
+    pub fn require_complete(&self) -> Result<()> {
+        if self.may_have_no_sites || !self.sites.is_empty() {
+            return Ok(());
+        }
+        Err(Problem::invalid(
+            "a lease on an account's browser must say which logins it needs",
+            "Name the sites whose logins it needs with --sites H,H, or pass --no-graft for none.",
+        ))
+    }
+}
+
+pub fn resolve(
+    mut request: LeaseRequest,
+    rights: &Rights,
+    facts: &Facts<'_>,
+) -> Result<AllowedRequest> {
+    let notices = restrict(&mut request, rights, facts.browser)?;
+    let inherited_logins = complete_launch(&mut request, facts.run.as_ref())?;
+    check(&request)?;
+    if rights.principal == Principal::Local
+        && let Some(owner) = request.owner
+        && !facts.owner_is_alive
+    {
+        return Err(Problem::invalid(
+            format!("the daemon sees no process {} to own the lease", owner.pid),
+            "It has exited, or runs in a sandbox with pids of its own. Run tabmux outside of that.",
+        ));
+    }
+    let allowed = build(request, &rights.principal, facts)?;
+    Ok(AllowedRequest {
+        notices,
+        inherited_logins,
+        ..allowed
+    })
+}
+
+/// Checks a request from another machine against its grant, and takes out what means nothing here. Gives notices.
+fn restrict(
+    request: &mut LeaseRequest,
+    rights: &Rights,
+    browser_facts: BrowserFacts,
+) -> Result<Vec<String>> {
+    if rights.principal == Principal::Local {
+        return Ok(Vec::new());
+    }
+    let LeaseRequest {
+        // Anybody may choose these. They concern only the caller's own lease, or a browser that is granted below.
+        session: _,
+        label: _,
+        purpose: _,
+        origin: _,
+        resume: _,
+        hold_minutes: _,
+        wait_seconds: _,
+        headless: _,
+        no_graft: _,
+        // These speak of the caller's machine.
+        config_file,
+        env,
+        chrome_env,
+        owner,
+        working_dir,
+        port,
+        expose,
+        launch,
+        // These need a grant.
+        kind,
+        browser,
+        keep,
+        jar,
+        sites,
+        from,
+        only,
+        account,
+        claim,
+    } = request;
+
+    *config_file = None;
+    env.clear();
+    chrome_env.clear();
+    if rights.principal.link().is_none() {
+        if port.is_some() || !expose.is_empty() {
+            return Err(Problem::invalid(
+                "--port and --expose need a link to your machine",
+                "Start one with `tabmux link connect URL`.",
+            ));
+        }
+        *owner = None;
+        *working_dir = None;
+    }
+    let notices = match launch {
+        Some(launch) => restrict_launch(launch, &rights.principal)?,
+        None => Vec::new(),
+    };
+
+    let Some(grant) = &rights.grant else {
+        return Ok(notices);
+    };
+    rights.require_logins(sites, from.as_deref())?;
+    if account.is_some() {
+        return Err(rights.not_granted("--account"));
+    }
+    if claim.is_some() && !grant.claim {
+        return Err(rights.not_granted("--claim"));
+    }
+    impose_fence(only, *kind, grant, &rights.principal)?;
+
+    let is_open = rights.principal == Principal::Open;
+    let name = browser.clone().unwrap_or_else(Name::default_browser);
+    if !name.is(DEFAULT_BROWSER) || *jar == Some(Jar::Shared) || is_open {
+        rights.require_browser(&name, browser_facts)?;
+    }
+    // Local agents may come to share a throwaway's jar, so a remote caller is in it only if it asks and has a token.
+    let is_throwaway = !*keep && !browser_facts.has_profile && name.profile_of_mine().is_none();
+    if is_throwaway && (jar.is_none() || is_open) {
+        *jar = Some(Jar::Private);
+    }
+    Ok(notices)
+}
+
+fn restrict_launch(launch: &mut LaunchRequest, principal: &Principal) -> Result<Vec<String>> {
+    if *principal == Principal::Open {
+        return Err(Problem::forbidden(
+            "the stand-in needs a token",
+            "Set TABMUX_TOKEN.",
+        ));
+    }
+    let LaunchRequest {
+        flags,
+        profile_files,
+        urls: _,
+        below: _,
+    } = launch;
+    profile_files.clear();
+    let dropped = tabmux_chrome::vet_remote_flags(flags).map_err(|flag| {
+        Problem::forbidden(
+            format!("{flag} may not be given to the desktop's Chrome from here"),
+            "Launch without it, or add it to `chrome_args` on the desktop.",
+        )
+    })?;
+    let mut notices = Vec::new();
+    for flag in dropped {
+        notices.push(format!(
+            "{flag} is dropped: this Chrome runs on the desktop."
+        ));
+    }
+    Ok(notices)
+}
+
+/// Gives the request its grant's fence, unless it has a narrower one.
+fn impose_fence(
+    only: &mut Vec<Site>,
+    kind: LeaseKind,
+    grant: &Grant,
+    principal: &Principal,
+) -> Result<()> {
+    if grant.only.is_empty() {
+        return Ok(());
+    }
+    if only.is_empty() {
+        only.clone_from(&grant.only);
+    }
+    // A named lease is in the shared jar, which no fence can hold.
+    if kind == LeaseKind::Named || !only.iter().all(|site| is_within(site, &grant.only)) {
+        return Err(Problem::forbidden(
+            format!("that would lead out of the fence that {principal} has"),
+            "Take a lease with no --only, or use /cdp?browser=NAME.",
+        ));
+    }
+    Ok(())
+}
+
+/// Fills in what follows from a request being a launch, and from the `tabmux run` that it is below. Gives the logins
+/// that it inherits.
+fn complete_launch(request: &mut LeaseRequest, run: Option<&EnclosingRun>) -> Result<Vec<Login>> {
+    let Some(launch) = &request.launch else {
+        return Ok(Vec::new());
+    };
+    if let Some(flag) = launch.flags.iter().find(|flag| flags::is_reserved(flag)) {
+        return Err(Problem::invalid(
+            format!("{flag} is tabmux's to choose"),
+            "Leave it out.",
+        ));
+    }
+    request.kind = LeaseKind::Launch;
+    request.jar = Some(Jar::Private);
+    request.keep = false;
+
+    let mut logins = Vec::new();
+    if let Some(run) = run {
+        // The script knows nothing of tabmux, so whatever its `run` was given must hold for its launches.
+        let LeaseSettings {
+            kind: _,
+            jar: _,
+            session,
+            label,
+            purpose,
+            origin,
+            only,
+            expose,
+        } = run.spec.settings.clone();
+        request.session = session;
+        request.label = label;
+        request.purpose = purpose;
+        request.origin = origin;
+        request.only = only;
+        request.expose = expose;
+        request.resume = run.spec.resume.clone();
+        logins = run.logins.clone();
+    }
+    if !request.only.is_empty() {
+        refuse_redirection(&launch.flags)?;
+    }
+    Ok(logins)
+}
+
+/// A rule that maps a name to an address could send the fence's own port, or an allowed name, anywhere.
+fn refuse_redirection(launch_flags: &[String]) -> Result<()> {
+    for flag in ["--host-resolver-rules", "--host-rules"] {
+        let rules = flags::value(launch_flags, flag)
+            .unwrap_or_default()
+            .to_lowercase();
+        for rule in rules.split(',').map(str::trim) {
+            if rule.starts_with("map") && !rule.ends_with("~notfound") {
+                return Err(Problem::invalid(
+                    format!("{flag} could lead out of this run's fence"),
+                    "Put it in `chrome_args` instead.",
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Checks the size of each option, and that the options can go together.
+fn check(request: &LeaseRequest) -> Result<()> {
+    let LeaseRequest {
+        // The types of these bound them, and they go with any browser and any jar.
+        session: _,
+        label: _,
+        kind: _,
+        owner: _,
+        hold_minutes: _,
+        wait_seconds: _,
+        port: _,
+        no_graft: _,
+        // Only the local user can set these.
+        config_file: _,
+        env: _,
+        chrome_env: _,
+        purpose,
+        origin,
+        resume,
+        claim,
+        from,
+        working_dir,
+        launch,
+        sites,
+        only,
+        expose,
+        browser,
+        account,
+        keep,
+        headless,
+        jar,
+    } = request;
+
+    require_short("--purpose", purpose, LONGEST_TEXT)?;
+    require_short("--origin", origin, LONGEST_TEXT)?;
+    require_short("resume", resume, LONGEST_TEXT)?;
+    require_short("--claim", claim, LONGEST_TEXT)?;
+    require_short("--from", from, LONGEST_PATH)?;
+    require_short("the working folder", working_dir, LONGEST_PATH)?;
+    require_few(sites.len())?;
+    require_few(only.len())?;
+    require_few(expose.len())?;
+    if let Some(launch) = launch
+        && launch.flags.len() + launch.urls.len() > MOST_LAUNCH_ARGUMENTS
+    {
+        let error = format!("the launch has more than {MOST_LAUNCH_ARGUMENTS} arguments");
+        return Err(Problem::invalid(error, "Launch with fewer."));
+    }
+
+    // Each of these options works only in a browser context of the lease's own.
+    let needs_private_jar = first_given([
+        ("--only", !only.is_empty()),
+        ("--expose", !expose.is_empty()),
+    ]);
+    let private_option =
+        needs_private_jar.or(first_given([("--private", *jar == Some(Jar::Private))]));
+    let needs_own_browser = first_given([
+        ("--sites", !sites.is_empty()),
+        ("--headless", *headless == Some(true)),
+        ("--keep", *keep),
+    ]);
+
+    let name = browser.clone().unwrap_or_else(Name::default_browser);
+    if name.profile_of_mine().is_some() {
+        check_for_mine(claim.as_deref(), private_option.or(needs_own_browser))?;
+    } else {
+        check_for_own_browser(&name, *keep, claim.as_deref())?;
+    }
+    if account.is_some() {
+        check_for_account(private_option, browser.is_some() || *keep)?;
+    }
+    if let Some(option) = needs_private_jar
+        && *jar == Some(Jar::Shared)
+    {
+        return Err(Problem::invalid(
+            format!("{option} cannot go with --shared: it needs a private jar"),
+            "Leave out one of them.",
+        ));
+    }
+    Ok(())
+}
+
+fn first_given<const N: usize>(options: [(&'static str, bool); N]) -> Option<&'static str> {
+    let (option, _) = options.into_iter().find(|(_, is_given)| *is_given)?;
+    Some(option)
+}
+
+fn require_short(what: &str, text: &Option<String>, limit: usize) -> Result<()> {
+    match text {
+        Some(text) if text.chars().count() > limit => Err(Problem::invalid(
+            format!("{what} is over {limit} characters long"),
+            "Shorten it.",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn check_for_mine(claim: Option<&str>, impossible_option: Option<&str>) -> Result<()> {
+    if claim.is_some_and(|part| part.trim().is_empty()) {
+        return Err(Problem::invalid(
+            "--claim (or CLAIM_URL) is empty, which would match any tab",
+            "Give part of the tab's address, such as github.com/acme, or unset it.",
+        ));
+    }
+    if let Some(option) = impossible_option {
+        return Err(Problem::invalid(
+            format!("{option} is not possible in `mine`, which is your everyday Chrome as it is"),
+            "A browser of tabmux's own can do that, with your logins: leave out --browser, and add --sites HOST --from mine.",
+        ));
+    }
+    Ok(())
+}
+
+fn check_for_own_browser(name: &Name, keep: bool, claim: Option<&str>) -> Result<()> {
+    if claim.is_some() {
+        return Err(Problem::invalid(
+            "--claim hands over a tab of your everyday Chrome",
+            "Add --browser mine.",
+        ));
+    }
+    if name.folded().starts_with(BROWSER_PREFIX) {
+        return Err(Problem::invalid(
+            format!("names that start with {BROWSER_PREFIX} are for accounts' browsers"),
+            "Use --account, or another name.",
+        ));
+    }
+    if keep && name.is(DEFAULT_BROWSER) {
+        return Err(Problem::invalid(
+            "--keep needs a browser name, and the browser \"default\" is always a throwaway",
+            "Choose a name: `tabmux up --browser work --keep`.",
+        ));
+    }
+    Ok(())
+}
+
+fn check_for_account(private_option: Option<&str>, names_browser: bool) -> Result<()> {
+    if let Some(option) = private_option {
+        return Err(Problem::invalid(
+            format!(
+                "--account cannot go with {option}: Claude's extension drives its own tabs, in the shared jar"
+            ),
+            "For a fence or a private jar, take a lease without an account.",
+        ));
+    }
+    if names_browser {
+        return Err(Problem::invalid(
+            "an account has its own throwaway browser",
+            "Leave out --browser and --keep.",
+        ));
+    }
+    Ok(())
+}
+
+/// Puts each option where it has its effect, and fills in the defaults.
+fn build(
+    request: LeaseRequest,
+    principal: &Principal,
+    facts: &Facts<'_>,
+) -> Result<AllowedRequest> {
+    let LeaseRequest {
+        session,
+        kind,
+        label,
+        purpose,
+        origin,
+        owner,
+        hold_minutes,
+        wait_seconds,
+        browser,
+        keep,
+        headless,
+        mut jar,
+        port,
+        config_file,
+        working_dir,
+        env,
+        chrome_env,
+        launch,
+        sites,
+        from,
+        no_graft,
+        only,
+        account,
+        resume,
+        claim,
+        mut expose,
+    } = request;
+
+    let browser = match &account {
+        Some(account) => format!("{BROWSER_PREFIX}{account}")
+            .parse()
+            .map_err(|why| Problem::invalid(why, "Shorten the account's name."))?,
+        None => browser.unwrap_or_else(Name::default_browser),
+    };
+    // A copied login leaves with its lease, unless the browser is one that exists to hold logins.
+    let is_kept =
+        keep || facts.browser.has_profile || facts.browser.planned == Some(BrowserKind::Kept);
+    let holds_logins = is_kept || account.is_some();
+    if !only.is_empty() || !expose.is_empty() || !sites.is_empty() && !holds_logins {
+        jar.get_or_insert(Jar::Private);
+    }
+    // On this machine `localhost` is the agent's already.
+    if *principal == Principal::Local {
+        expose.clear();
+    }
+    let mut rules = None;
+    if browser.profile_of_mine().is_some() {
+        rules = Some(facts.config.rules()?);
+    }
+
+    let settings = LeaseSettings {
+        kind,
+        session,
+        label,
+        purpose,
+        origin,
+        jar: jar.unwrap_or(Jar::Shared),
+        only,
+        expose,
+    };
+    Ok(AllowedRequest {
+        spec: LeaseSpec {
+            principal: principal.clone(),
+            settings,
+            owner,
+            idle_minutes: idle_limit(kind, owner.is_some(), facts.config),
+            resume,
+            config_file: config_file.clone(),
+            working_dir: working_dir.map(Into::into),
+            rules,
+            max_tabs: Some(facts.config.max_tabs_per_lease),
+            _allowed: (),
+        },
+        chooses_jar: jar.is_some(),
+        may_have_no_sites: account.is_none() || no_graft,
+        browser,
+        browser_options: BrowserOptions {
+            keep,
+            named: kind == LeaseKind::Named,
+            open: *principal == Principal::Open,
+            headless,
+            config_file,
+            account,
+            desktop: env,
+            chrome_env,
+            launch,
+        },
+        sites,
+        from,
+        inherited_logins: Vec::new(),
+        port,
+        hold: hold_minutes.map(Minutes::duration),
+        wait: wait_seconds,
+        claim,
+        notices: Vec::new(),
+    })
+}
+
+fn idle_limit(kind: LeaseKind, has_owner: bool, config: &Config) -> Option<Minutes> {
+    let limit = match kind {
+        LeaseKind::Up => config.idle_minutes,
+        LeaseKind::Named => config.session_idle_minutes,
+        LeaseKind::Connection => return None,
+        LeaseKind::Run | LeaseKind::Launch if has_owner => return None,
+        // Nothing tells when a command on another machine exits.
+        LeaseKind::Run | LeaseKind::Launch => config.idle_minutes,
+    };
+    if limit.is_zero() { None } else { Some(limit) }
+}
