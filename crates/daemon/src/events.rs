@@ -1,0 +1,101 @@
+//! Recording events: in the log file, and for those who follow them over the API.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+
+use serde_json::{Value, json};
+use tabmux_api::events::{self, Event, LeaseIdentity, Row};
+use tabmux_base::sync::lock;
+use tokio::sync::broadcast;
+
+use crate::queue::WorkQueue;
+
+/// How many rows a new follower is given first.
+const RECENT: usize = 200;
+/// A follower that falls further behind than this is dropped.
+const LONGEST_LAG: usize = 256;
+
+#[derive(Clone)]
+pub struct EventLog(Arc<Mutex<State>>);
+
+struct State {
+    file: Option<WorkQueue<Row>>,
+    recent: VecDeque<Arc<Value>>,
+    counts: BTreeMap<String, u64>,
+    live: broadcast::Sender<Arc<Value>>,
+}
+
+impl EventLog {
+    /// With no `file`, events are kept only in memory.
+    pub fn new(file: Option<PathBuf>) -> Self {
+        #[allow(
+            clippy::disallowed_methods,
+            reason = "the queue has a thread of its own"
+        )]
+        let file = file.map(|file| WorkQueue::start(move |row| events::append(&file, &row)));
+        Self(Arc::new(Mutex::new(State {
+            file,
+            recent: VecDeque::new(),
+            counts: BTreeMap::new(),
+            live: broadcast::Sender::new(LONGEST_LAG),
+        })))
+    }
+
+    pub fn record(&self, event: Event) {
+        self.add(Row::now(event, None));
+    }
+
+    pub fn record_for(&self, lease: LeaseIdentity, event: Event) {
+        self.add(Row::now(event, Some(lease)));
+    }
+
+    fn add(&self, row: Row) {
+        let value = Arc::new(json!(row));
+        let name = value["event"].as_str().unwrap_or_default();
+        tracing::info!(event = name, reason = value["reason"].as_str());
+
+        let mut state = lock(&self.0);
+        if let Some(file) = &state.file
+            && let Err(error) = file.push(row)
+        {
+            tracing::error!("cannot append {name} to the event log: {error}");
+        }
+        *state.counts.entry(name.to_owned()).or_default() += 1;
+        if state.recent.len() == RECENT {
+            state.recent.pop_front();
+        }
+        state.recent.push_back(value.clone());
+        // This fails when nobody is following.
+        _ = state.live.send(value);
+    }
+
+    /// The latest rows of this run, and those to come.
+    pub fn follow(&self) -> (Vec<Arc<Value>>, broadcast::Receiver<Arc<Value>>) {
+        let state = lock(&self.0);
+        (
+            state.recent.iter().cloned().collect(),
+            state.live.subscribe(),
+        )
+    }
+
+    /// How many events of each kind this run has had.
+    pub fn counts(&self) -> BTreeMap<String, u64> {
+        lock(&self.0).counts.clone()
+    }
+
+    /// Returns when every row recorded so far is in the file.
+    pub async fn flushed(&self) {
+        let file = lock(&self.0).file.clone();
+        if let Some(file) = file {
+            file.flushed().await;
+        }
+    }
+
+    /// From now on, events are kept only in memory.
+    pub fn close_file(&self) {
+        lock(&self.0).file = None;
+    }
+}
