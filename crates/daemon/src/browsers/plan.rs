@@ -1,0 +1,251 @@
+//! Deciding how a browser's Chrome is started, and whether an existing browser will do for a request.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tabmux_accounts::templates::Templates;
+use tabmux_api::types::{BrowserKind, LaunchRequest};
+use tabmux_base::{
+    chrome_choice::{Chooser, Purpose, SEARCH_VARIABLES},
+    config::Config,
+    home::Home,
+    name::Name,
+    problem::{Problem, Result},
+    units::Seconds,
+};
+use tabmux_chrome::{Env, Launch, flags};
+use tabmux_os::Os;
+
+use super::BrowserRecord;
+use crate::spec::{BrowserOptions, LAUNCH_PREFIX};
+
+/// Looks for browsers and profiles, and for an account waits for the lock on its templates. Blocks.
+#[allow(
+    clippy::disallowed_methods,
+    reason = "it is only called in the background"
+)]
+pub(super) fn make(
+    name: Name,
+    options: BrowserOptions,
+    config: &Config,
+    home: &Home,
+) -> Result<BrowserRecord> {
+    let mut record = BrowserRecord {
+        name: name.clone(),
+        kind: BrowserKind::Throwaway,
+        headless: false,
+        launch: Launch::default(),
+        fallbacks: Vec::new(),
+        linger_seconds: config.linger_seconds,
+        downloads_dir: None,
+        created: Timestamp::now(),
+        instance: None,
+        options: options.clone(),
+        device_id: None,
+        has_logins: false,
+        mine_profile: None,
+        profile: None,
+    };
+    if name.profile_of_mine().is_some() {
+        record.kind = BrowserKind::Mine;
+        return Ok(record);
+    }
+
+    if let Some(account) = &options.account {
+        let templates = Templates {
+            home: home.clone(),
+            config: config.clone(),
+        };
+        record.device_id = Some(templates.require_ready(account)?);
+        record.has_logins = true;
+    } else if options.launch.is_none() && (options.keep || home.is_kept(&name)) {
+        record.kind = BrowserKind::Kept;
+        let mut profile = home.kept_profile(&name);
+        if !profile.is_dir() && (options.named || options.open) {
+            profile = home.data_root.join(name.folded());
+        }
+        record.profile = Some(profile);
+    }
+
+    let env = options.desktop_or_own();
+    record.headless = is_headless(Os::CURRENT, &options, config, &env)?;
+    let purpose = match &record.profile {
+        Some(profile) => Purpose::Kept(profile),
+        None if record.headless && options.account.is_none() => Purpose::HeadlessThrowaway,
+        None => Purpose::FullBrowser,
+    };
+    let config_file = options.config_file.as_ref().unwrap_or(&home.config_file);
+    let chooser = Chooser {
+        config,
+        config_file,
+        env: &env,
+    };
+    record.fallbacks = chooser.candidates(purpose)?;
+    record.launch.executable = record.fallbacks.remove(0);
+    record.launch.flags = chrome_flags(&record, config);
+    record.launch.env = chrome_env(&options, record.headless);
+
+    record.downloads_dir = config.downloads_dir.clone();
+    if let Some(launch) = &options.launch {
+        record.launch.profile_files = launch.profile_files.clone();
+        record.downloads_dir = downloads_dir_of(launch).or(record.downloads_dir);
+    }
+    // A named lease ends only after a long time with no connection, so its browser has lingered already.
+    if options.named {
+        record.linger_seconds = Seconds::new(0);
+    }
+    Ok(record)
+}
+
+fn is_headless(os: Os, options: &BrowserOptions, config: &Config, env: &Env) -> Result<bool> {
+    let has_display = tabmux_chrome::has_display(os, env);
+    let has_flag = config
+        .chrome_args
+        .iter()
+        .any(|flag| flags::name(flag) == "--headless");
+    let headless = options
+        .headless
+        .or(config.headless)
+        .unwrap_or(has_flag || !has_display);
+    if !headless && !has_display && os == Os::Linux {
+        return Err(Problem::invalid(
+            "a headed browser needs a display, and there is none",
+            "Set DISPLAY or WAYLAND_DISPLAY, or use --headless.",
+        ));
+    }
+    Ok(headless)
+}
+
+/// Later flags win over earlier ones.
+fn chrome_flags(record: &BrowserRecord, config: &Config) -> Vec<String> {
+    let is_kept = record.kind == BrowserKind::Kept;
+    let has_account = record.options.account.is_some();
+    let mut chosen = Vec::new();
+    // A launcher brings defaults of its own.
+    if record.options.launch.is_none() {
+        chosen.extend(flags::defaults(record.headless, !is_kept && !has_account));
+    }
+    if !is_kept {
+        chosen.extend(flags::against_downloads(has_account));
+    }
+    if !config.allow_unproxied_udp {
+        chosen.push(flags::NO_UNPROXIED_UDP.to_owned());
+    }
+    for flag in &config.chrome_args {
+        if record.headless || flags::name(flag) != "--headless" {
+            chosen.push(flag.clone());
+        }
+    }
+    if let Some(launch) = &record.options.launch {
+        chosen.extend(launch.flags.clone());
+    }
+    chosen
+}
+
+fn chrome_env(options: &BrowserOptions, headless: bool) -> Env {
+    let mut env = Env::new();
+    if !headless {
+        env = options.desktop.clone();
+        env.retain(|name, _| !SEARCH_VARIABLES.contains(&name.as_str()));
+    }
+    env.extend(options.chrome_env.clone());
+    env
+}
+
+/// Selenium chooses a download folder in the profile's preferences, which tabmux's own handling would override.
+fn downloads_dir_of(launch: &LaunchRequest) -> Option<PathBuf> {
+    let text = launch.profile_files.get("Default/Preferences")?;
+    let preferences: Value = serde_json::from_str(text).ok()?;
+    let folder = preferences["download"]["default_directory"].as_str()?;
+    Some(folder.into())
+}
+
+/// The name is made from all that shapes the Chrome, so that equal launches meet in one browser.
+pub(super) fn name_for_launch(launch: &Launch) -> Name {
+    let Launch {
+        executable,
+        flags,
+        env,
+        profile_files,
+    } = launch;
+    let shape = json!([executable.to_string_lossy(), flags, env, profile_files]);
+    let digest = sha1_smol::Sha1::from(shape.to_string())
+        .digest()
+        .to_string();
+    let name = format!("{LAUNCH_PREFIX}{}", &digest[..12]);
+    name.parse().expect("a valid name")
+}
+
+/// Whether a browser that has no lease is just what a new lease needs.
+pub(super) fn can_reuse(lingering: &BrowserRecord, wanted: &BrowserRecord) -> bool {
+    lingering.may_linger() && lingering.kind == wanted.kind && lingering.launch == wanted.launch
+}
+
+/// Refuses to turn a throwaway of a caller with no token into a kept browser, whose profile would then be among those
+/// that need no token.
+pub(super) fn require_keepable(browser: &BrowserRecord, options: &BrowserOptions) -> Result<()> {
+    if options.keep && browser.options.open && browser.kind != BrowserKind::Kept {
+        let error = format!(
+            "browser {} is a throwaway of a caller with no token",
+            browser.name
+        );
+        return Err(Problem::conflict(error, "Choose another name."));
+    }
+    Ok(())
+}
+
+/// Checks that a browser which is in use is what the request asks for.
+pub(super) fn require_fit(browser: &BrowserRecord, options: &BrowserOptions) -> Result<()> {
+    let present = match options.headless {
+        Some(false) if browser.headless => "headless",
+        Some(true) if !browser.headless => "headed",
+        _ if options.keep && browser.kind != BrowserKind::Kept => "as a throwaway",
+        _ => return Ok(()),
+    };
+    let name = &browser.name;
+    Err(Problem::conflict(
+        format!(
+            "browser {name} is already in use {present}, for all of its leases whatever their --label"
+        ),
+        format!(
+            "Use another one with --browser NAME, or end all its leases with `tabmux down {name}`."
+        ),
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_request_decides_on_a_window_then_the_config_then_the_display() {
+        let desktop = Env::from([("DISPLAY".to_owned(), ":0".to_owned())]);
+        let server = Env::new();
+        let cases = [
+            (None, "", &desktop, Some(false)),
+            (None, "", &server, Some(true)),
+            (
+                None,
+                "chrome_args = ['--headless=new']",
+                &desktop,
+                Some(true),
+            ),
+            (None, "headless = true", &desktop, Some(true)),
+            (Some(false), "headless = true", &desktop, Some(false)),
+            (Some(false), "", &server, None),
+        ];
+        for (headless, config_text, env, expected) in cases {
+            let (config, _) = Config::parse(config_text, "/config.toml".as_ref()).unwrap();
+            let options = BrowserOptions {
+                headless,
+                ..BrowserOptions::default()
+            };
+            assert_eq!(
+                is_headless(Os::Linux, &options, &config, env).ok(),
+                expected,
+                "{headless:?} {config_text}"
+            );
+        }
+    }
+}
