@@ -1,0 +1,144 @@
+//! One request of a lease for the person's help.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use sha2::{Digest, Sha256};
+use tabmux_api::types::{Answer, AskRequest, AskView, Outcome};
+use tabmux_base::{
+    problem::{Code, Problem, Result},
+    random::random_hex,
+    units::Seconds,
+};
+use tokio::sync::watch;
+
+const USUAL_WAIT: Duration = Duration::from_secs(600);
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
+const LONGEST_TEXT: usize = 2000;
+
+pub struct Ask {
+    message: String,
+    wait: Duration,
+    expires: Timestamp,
+    /// Whoever has this may see the lease and answer, while the ask is open.
+    secret: String,
+    answer: watch::Sender<Option<Answer>>,
+}
+
+impl Ask {
+    pub fn new(request: AskRequest) -> Result<Self> {
+        // The message goes into the environment of a program, which can hold no NUL.
+        let message = request.message.trim().replace('\0', "");
+        require_short("the message", &message)?;
+        let wait = request
+            .timeout_seconds
+            .map_or(USUAL_WAIT, Seconds::duration);
+        if message.is_empty() || wait > LONGEST_WAIT {
+            return Err(Problem::invalid(
+                "an ask needs a message, and waits for a day at most",
+                "Say what the person should do.",
+            ));
+        }
+        Ok(Self {
+            message,
+            wait,
+            expires: Timestamp::now() + wait,
+            secret: random_hex::<16>(),
+            answer: watch::Sender::new(None),
+        })
+    }
+
+    pub(super) fn none_open() -> Problem {
+        Problem::new(
+            Code::NotFound,
+            "this lease is asking for nothing",
+            "`tabmux ask` asks again.",
+        )
+    }
+
+    /// The view has no link.
+    pub fn view(&self) -> AskView {
+        AskView {
+            message: self.message.clone(),
+            expires: self.expires,
+            link: None,
+        }
+    }
+
+    /// The address at which the person can answer. `base` leads to the dashboard.
+    pub fn link(&self, base: &str) -> String {
+        format!("{base}/#ask={}", self.secret)
+    }
+
+    pub fn has_secret(&self, secret: &str) -> bool {
+        // Comparing digests takes a time that tells nothing of the secret.
+        Sha256::digest(&self.secret) == Sha256::digest(secret)
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.answer.borrow().is_none()
+    }
+
+    /// Takes the person's answer.
+    pub(super) fn answer(&self, Answer { outcome, note }: Answer) -> Result<()> {
+        if !matches!(outcome, Outcome::Done | Outcome::Declined) {
+            return Err(Problem::invalid(
+                "a person's answer is done or declined",
+                "Give one of those.",
+            ));
+        }
+        require_short("the note", &note)?;
+        self.settle(outcome, note);
+        Ok(())
+    }
+
+    /// Only the first outcome counts.
+    pub(super) fn settle(&self, outcome: Outcome, note: String) {
+        if self.is_open() {
+            self.answer.send_replace(Some(Answer { outcome, note }));
+        }
+    }
+
+    /// Returns when the ask has been answered or its time has run out.
+    pub async fn run_to_end(&self) -> Outcome {
+        if tokio::time::timeout(self.wait, self.settled())
+            .await
+            .is_err()
+        {
+            self.settle(Outcome::Timeout, String::new());
+        }
+        self.settled().await.outcome
+    }
+
+    /// Waits for the answer on behalf of the one who asked. Dropping the future withdraws the ask.
+    pub async fn wait_for_answer(&self) -> Answer {
+        struct WithdrawOnDrop<'a>(&'a Ask);
+        impl Drop for WithdrawOnDrop<'_> {
+            fn drop(&mut self) {
+                self.0.settle(Outcome::Withdrawn, String::new());
+            }
+        }
+        let _guard = WithdrawOnDrop(self);
+        self.settled().await
+    }
+
+    async fn settled(&self) -> Answer {
+        let mut answers = self.answer.subscribe();
+        loop {
+            if let Some(answer) = answers.borrow_and_update().clone() {
+                return answer;
+            }
+            answers.changed().await.expect("the ask holds the sender");
+        }
+    }
+}
+
+fn require_short(what: &str, text: &str) -> Result<()> {
+    if text.chars().count() > LONGEST_TEXT {
+        return Err(Problem::invalid(
+            format!("{what} is over {LONGEST_TEXT} characters long"),
+            "Shorten it.",
+        ));
+    }
+    Ok(())
+}

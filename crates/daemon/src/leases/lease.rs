@@ -1,0 +1,352 @@
+//! One lease: what is stored of it, and what is only true while this daemon runs.
+
+use std::{
+    collections::BTreeSet,
+    io,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tabmux_api::{
+    events::{Event, LeaseIdentity},
+    types::{Answer, AskView, Outcome},
+};
+use tabmux_base::{
+    name::Name,
+    problem::{Problem, Result},
+    random::random_hex,
+    sync::lock,
+};
+use tabmux_mux::{LeaseId, LeaseTerms};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::Span;
+
+use super::{Ask, lease_ended};
+use crate::{
+    events::EventLog,
+    fence::Proxy,
+    principal::Principal,
+    spec::{AllowedRequest, LeaseSpec, Login},
+    writes::{Pending, Table, Writer},
+};
+
+/// A page may try any number of hosts, and the event log must not grow with them.
+const MOST_BLOCKED_HOSTS_LOGGED: usize = 200;
+/// A page may read a file at any time, so a lease's uploads stay on the desktop until it ends.
+const MOST_UPLOADED_BYTES: u64 = 10 << 30;
+/// Each file that crosses a link takes one of its streams. Further ones wait.
+const MOST_TRANSFERS_AT_ONCE: usize = 8;
+
+/// Whatever keeps room for the lease. It is dropped when the lease ends.
+pub type Reservation = Box<dyn Send + Sync>;
+
+/// Stored as JSON. A field that is added later needs a default.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LeaseRecord {
+    #[serde(flatten)]
+    pub spec: LeaseSpec,
+    pub browser: Name,
+    pub secret: String,
+    pub created: Timestamp,
+    /// Idleness does not end the lease before this time.
+    pub held_until: Option<Timestamp>,
+    /// The lease's own port, which needs no secret.
+    pub port: Option<u16>,
+    /// The port of the lease's proxy, which its contexts in Chrome know.
+    #[serde(default)]
+    pub fence_port: u16,
+    #[serde(default)]
+    pub logins: Vec<Login>,
+    /// The Chrome that has been given those logins.
+    #[serde(rename = "furnished")]
+    pub logins_are_in: Option<String>,
+    /// Stands for the far side and the grant of the link over which the lease was taken.
+    #[serde(rename = "link_terms")]
+    pub link_fingerprint: Option<String>,
+    /// The `Idempotency-Key` of the request that made the lease.
+    pub request_key: Option<String>,
+}
+
+impl LeaseRecord {
+    pub fn new(request: &AllowedRequest, browser: Name) -> Self {
+        Self {
+            spec: request.spec.clone(),
+            browser,
+            secret: random_hex::<16>(),
+            created: Timestamp::now(),
+            held_until: None,
+            port: None,
+            fence_port: 0,
+            logins: request.inherited_logins.clone(),
+            logins_are_in: None,
+            link_fingerprint: None,
+            request_key: None,
+        }
+    }
+
+    /// Whether the lease has logins that the Chrome with this id has not been given.
+    pub fn lacks_logins_in(&self, upstream: &str) -> bool {
+        !self.logins.is_empty() && self.logins_are_in.as_deref() != Some(upstream)
+    }
+}
+
+pub struct Lease {
+    pub id: LeaseId,
+    pub span: Span,
+    state: Mutex<State>,
+    /// Held while the lease's port is opened.
+    port_turn: tokio::sync::Mutex<()>,
+    /// Held while its logins are copied into a Chrome.
+    login_turn: tokio::sync::Mutex<()>,
+    transfers: Semaphore,
+    writer: Writer,
+    events: EventLog,
+}
+
+struct State {
+    record: Arc<LeaseRecord>,
+    /// This is `None` once the lease has ended.
+    reservation: Option<Reservation>,
+    /// This goes by the monotonic clock, so that setting the time ends no lease.
+    last_active: Instant,
+    /// How many requests for the lease are under way.
+    requests: usize,
+    /// Whether any request for it has succeeded.
+    is_granted: bool,
+    latest_ask: Option<Arc<Ask>>,
+    /// Dropping this closes the lease's own port.
+    open_port: Option<DropGuard>,
+    proxy: Option<Proxy>,
+    logged_blocks: BTreeSet<String>,
+    uploaded_bytes: u64,
+}
+
+impl Lease {
+    pub(super) fn new(
+        id: LeaseId,
+        record: LeaseRecord,
+        reservation: Reservation,
+        writer: Writer,
+        events: EventLog,
+    ) -> Self {
+        let browser_span = tracing::info_span!(parent: None, "browser", name = %record.browser);
+        let span = tracing::info_span!(parent: &browser_span, "lease", id = id.0, session = %record.spec.settings.session);
+        let state = State {
+            record: Arc::new(record),
+            reservation: Some(reservation),
+            last_active: Instant::now(),
+            requests: 0,
+            is_granted: false,
+            latest_ask: None,
+            open_port: None,
+            proxy: None,
+            logged_blocks: BTreeSet::new(),
+            uploaded_bytes: 0,
+        };
+        Self {
+            id,
+            span,
+            state: Mutex::new(state),
+            port_turn: tokio::sync::Mutex::new(()),
+            login_turn: tokio::sync::Mutex::new(()),
+            transfers: Semaphore::new(MOST_TRANSFERS_AT_ONCE),
+            writer,
+            events,
+        }
+    }
+
+    /// The record as it is now. Later changes do not show in it.
+    pub fn record(&self) -> Arc<LeaseRecord> {
+        lock(&self.state).record.clone()
+    }
+
+    /// Changes the record in place and stores it, so that no change made during an `await` can be overwritten.
+    pub fn update(&self, change: impl FnOnce(&mut LeaseRecord)) -> Pending {
+        let mut state = lock(&self.state);
+        if state.reservation.is_none() {
+            return Pending::refused(lease_ended());
+        }
+        change(Arc::make_mut(&mut state.record));
+        self.writer
+            .put(Table::Leases, self.id.0.to_string(), &*state.record)
+    }
+
+    /// Gives the lease's proxy, which outlives it for a moment.
+    pub(super) fn close(&self) -> Option<Proxy> {
+        self.writer
+            .delete(Table::Leases, self.id.0.to_string())
+            .in_background();
+        if let Some(ask) = self.open_ask() {
+            ask.settle(Outcome::Withdrawn, String::new());
+        }
+        let mut state = lock(&self.state);
+        state.reservation = None;
+        state.open_port = None;
+        state.proxy.take()
+    }
+
+    pub fn is_live(&self) -> bool {
+        lock(&self.state).reservation.is_some()
+    }
+
+    pub fn require_live(&self) -> Result<()> {
+        if self.is_live() {
+            Ok(())
+        } else {
+            Err(lease_ended())
+        }
+    }
+
+    pub fn is_visible_to(&self, principal: &Principal) -> bool {
+        principal.is_person()
+            || *principal == Principal::Helper(self.id.0)
+            || *principal == self.record().spec.principal
+    }
+
+    pub fn terms(&self) -> LeaseTerms {
+        let record = self.record();
+        record.spec.terms(record.fence_port)
+    }
+
+    /// Notes that the lease is in use.
+    pub fn touch(&self) {
+        lock(&self.state).last_active = Instant::now();
+    }
+
+    /// How long it is since the lease was last used through tabmux.
+    pub fn idle(&self) -> Duration {
+        lock(&self.state).last_active.elapsed()
+    }
+
+    pub fn record_event(&self, event: Event) {
+        let _entered = self.span.enter();
+        let record = self.record();
+        let mut identity = LeaseIdentity {
+            session: record.spec.settings.session.clone(),
+            label: record.spec.settings.label.clone(),
+            browser: record.browser.clone(),
+            principal: None,
+        };
+        if record.spec.principal != Principal::Local {
+            identity.principal = Some(record.spec.principal.to_string());
+        }
+        self.events.record_for(identity, event);
+    }
+
+    /// Records that the fence has refused a host, unless that was recorded before.
+    pub fn record_block(&self, host: &str) {
+        let mut state = lock(&self.state);
+        if state.logged_blocks.len() >= MOST_BLOCKED_HOSTS_LOGGED
+            || !state.logged_blocks.insert(host.to_owned())
+        {
+            return;
+        }
+        drop(state);
+        self.record_event(Event::Blocked {
+            host: host.to_owned(),
+        });
+    }
+
+    /// Counts a request for the lease, until [`Self::finish_request`].
+    pub fn begin_request(&self) {
+        lock(&self.state).requests += 1;
+    }
+
+    /// Gives whether the lease is now of no use to anybody: it was never granted, and no other request may yet get it.
+    #[must_use]
+    pub fn finish_request(&self, succeeded: bool) -> bool {
+        let mut state = lock(&self.state);
+        state.requests -= 1;
+        state.is_granted |= succeeded;
+        !state.is_granted && state.requests == 0
+    }
+
+    pub fn has_request_under_way(&self) -> bool {
+        lock(&self.state).requests > 0
+    }
+
+    pub(super) fn mark_granted(&self) {
+        lock(&self.state).is_granted = true;
+    }
+
+    pub fn set_proxy(&self, proxy: Proxy) -> Pending {
+        let port = proxy.port;
+        lock(&self.state).proxy = Some(proxy);
+        self.update(|record| record.fence_port = port)
+    }
+
+    /// Records the lease's own port. `closing` is cancelled when the lease ends or gets another.
+    pub fn set_port(&self, port: u16, closing: CancellationToken) -> Pending {
+        let guard = closing.drop_guard();
+        if self.is_live() {
+            lock(&self.state).open_port = Some(guard);
+        }
+        self.update(|record| record.port = Some(port))
+    }
+
+    pub async fn port_turn(&self) -> impl Sized + '_ {
+        self.port_turn.lock().await
+    }
+
+    pub async fn login_turn(&self) -> impl Sized + '_ {
+        self.login_turn.lock().await
+    }
+
+    pub async fn transfer_turn(&self) -> SemaphorePermit<'_> {
+        self.transfers
+            .acquire()
+            .await
+            .expect("the semaphore is never closed")
+    }
+
+    /// Counts bytes that are about to be brought over the lease's link.
+    pub fn allow_upload(&self, bytes: u64) -> io::Result<()> {
+        let mut state = lock(&self.state);
+        let total = state.uploaded_bytes.saturating_add(bytes);
+        if total > MOST_UPLOADED_BYTES {
+            return Err(io::Error::other(format!(
+                "a lease may upload {} GB in all",
+                MOST_UPLOADED_BYTES >> 30
+            )));
+        }
+        state.uploaded_bytes = total;
+        Ok(())
+    }
+
+    pub fn begin_ask(&self, ask: Arc<Ask>) -> Result<()> {
+        self.require_live()?;
+        if self.open_ask().is_some() {
+            return Err(Problem::conflict(
+                "this lease is waiting for an answer already",
+                "Wait for that one.",
+            ));
+        }
+        lock(&self.state).latest_ask = Some(ask);
+        self.record_event(Event::Ask);
+        Ok(())
+    }
+
+    /// The latest ask, whether or not it has been answered.
+    pub fn latest_ask(&self) -> Result<Arc<Ask>> {
+        lock(&self.state)
+            .latest_ask
+            .clone()
+            .ok_or_else(Ask::none_open)
+    }
+
+    pub fn open_ask(&self) -> Option<Arc<Ask>> {
+        let ask = lock(&self.state).latest_ask.clone()?;
+        if ask.is_open() { Some(ask) } else { None }
+    }
+
+    pub fn ask_view(&self) -> Option<AskView> {
+        Some(self.open_ask()?.view())
+    }
+
+    pub fn answer_ask(&self, answer: Answer) -> Result<()> {
+        self.open_ask().ok_or_else(Ask::none_open)?.answer(answer)
+    }
+}
