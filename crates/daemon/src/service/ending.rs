@@ -1,0 +1,358 @@
+//! Ending leases, on request or by themselves, and removing what they leave.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use jiff::{SignedDuration, Timestamp};
+use tabmux_api::{
+    events::{Event, StopReason},
+    types::{Cleanup, ClosedBrowser, DownRequest, EndReason, EndedLease, LeaseKind},
+};
+use tabmux_base::{
+    blocking,
+    name::Name,
+    problem::{Problem, Result},
+    sync::lock,
+};
+use tabmux_os::Process;
+use tokio::task::JoinHandle;
+
+use super::Service;
+use crate::{
+    browsers::Browser,
+    leases::{Activity, Lease, LeaseRecord},
+    principal::Principal,
+};
+
+/// How long `down` waits for a lease's tabs to close. The multiplexer keeps at it afterwards.
+const CLEAR_PATIENCE: Duration = Duration::from_secs(5);
+/// A sweep that is this much later than the last follows a sleep of the machine, or a change of its clock.
+const LEAP: SignedDuration = SignedDuration::from_secs(5);
+
+impl Service {
+    pub async fn down(
+        self: &Arc<Self>,
+        principal: &Principal,
+        request: DownRequest,
+    ) -> Result<Cleanup> {
+        let principal = principal.clone();
+        self.run_to_end(|service| async move { service.end_matching(&principal, request).await })
+            .await
+    }
+
+    pub async fn down_one(self: &Arc<Self>, principal: &Principal, id: i64) -> Result<Cleanup> {
+        self.lease_for(principal, id)?;
+        self.down(
+            principal,
+            DownRequest {
+                id: Some(id),
+                ..DownRequest::default()
+            },
+        )
+        .await
+    }
+
+    async fn end_matching(
+        &self,
+        principal: &Principal,
+        mut request: DownRequest,
+    ) -> Result<Cleanup> {
+        if let Some(name) = request.name.take() {
+            if self.names_a_browser(principal, &name)? {
+                request.browser = Some(name);
+            } else {
+                request.session = Some(name);
+            }
+        }
+        if !request.all
+            && request.id.is_none()
+            && request.session.is_none()
+            && request.browser.is_none()
+        {
+            return Err(Problem::invalid(
+                "nothing to end was named",
+                "Name a session or a browser, or ask for all.",
+            ));
+        }
+        let mut ending = Vec::new();
+        let mut spared = 0;
+        for lease in self.leases.all() {
+            let record = lease.record();
+            if !is_meant(&request, principal, lease.id.0, &record) {
+                continue;
+            }
+            if request.spare_running && record.spec.settings.kind != LeaseKind::Up {
+                spared += 1;
+            } else {
+                ending.push(lease);
+            }
+        }
+        let mut cleanup = self.end_and_wait(ending, EndReason::Down).await;
+        cleanup.spared = spared;
+        if request.session.is_none() && request.id.is_none() && principal.is_person() {
+            let lingering = match &request.browser {
+                Some(name) => Vec::from_iter(self.browsers.get(name)),
+                None => self.browsers.all(),
+            };
+            cleanup
+                .closed
+                .extend(self.close_unused(lingering, StopReason::Down).await);
+        }
+        Ok(cleanup)
+    }
+
+    /// Whether a name that could be a session's or a browser's means the browser.
+    fn names_a_browser(&self, principal: &Principal, name: &Name) -> Result<bool> {
+        let Some(browser) = self.browsers.get(name) else {
+            return Ok(false);
+        };
+        let in_session = self.leases.matching(|lease| {
+            lease.spec.settings.session == *name
+                && (principal.is_person() || lease.spec.principal == *principal)
+        });
+        if in_session.is_empty() {
+            return Ok(true);
+        }
+        if !principal.is_person() {
+            return Ok(false);
+        }
+        if in_session
+            .iter()
+            .map(|lease| lease.id)
+            .eq(browser.lease_ids())
+        {
+            return Ok(true);
+        }
+        Err(Problem::conflict(
+            format!("{name} names both a session and a browser"),
+            format!("Say which: `tabmux down --session {name}` or `tabmux down --browser {name}`."),
+        ))
+    }
+
+    /// The lease is gone when this returns. Its tabs close afterwards, and its browser lingers.
+    pub(super) fn end_lease(&self, lease: &Lease, reason: EndReason) {
+        self.begin_ending(lease, reason);
+    }
+
+    /// Gives the task that ends when the lease's tabs and contexts are gone, if it may have had any.
+    fn begin_ending(&self, lease: &Lease, reason: EndReason) -> Option<JoinHandle<()>> {
+        let browser = self.browser_of(lease).ok()?;
+        let ended = self.leases.end(lease, reason)?;
+        browser.remove_lease(lease.id);
+        self.update_card(&browser.record().name);
+        let driver = browser.driver()?;
+        let cleared = driver.end_lease(lease.id);
+        let uploads = self.remove_uploads(lease, &driver);
+        Some(tokio::spawn(async move {
+            cleared.await;
+            drop(ended.proxy);
+            uploads.await;
+        }))
+    }
+
+    /// Ends the leases, closes the browsers that this leaves unused, and returns when all that is gone.
+    pub(super) async fn end_and_wait(&self, leases: Vec<Arc<Lease>>, reason: EndReason) -> Cleanup {
+        self.end_each_and_wait(leases.into_iter().map(|lease| (lease, reason)).collect())
+            .await
+    }
+
+    async fn end_each_and_wait(&self, leases: Vec<(Arc<Lease>, EndReason)>) -> Cleanup {
+        let mut cleanup = Cleanup::default();
+        let mut browsers = Vec::new();
+        let mut clearing = Vec::new();
+        for (lease, reason) in leases {
+            let Ok(browser) = self.browser_of(&lease) else {
+                continue;
+            };
+            browsers.push(browser);
+            clearing.extend(self.begin_ending(&lease, reason));
+            let record = lease.record();
+            cleanup.ended.push(EndedLease {
+                session: record.spec.settings.session.clone(),
+                label: record.spec.settings.label.clone(),
+                browser: record.browser.clone(),
+                reason,
+            });
+        }
+        cleanup.closed = self.close_unused(browsers, StopReason::LastLease).await;
+        if tokio::time::timeout(CLEAR_PATIENCE, join_all(clearing))
+            .await
+            .is_err()
+        {
+            tracing::debug!("the tabs of an ended lease are still closing");
+        }
+        cleanup
+    }
+
+    /// Retires those of the browsers that have no lease, and returns when their Chromes are gone.
+    pub(super) async fn close_unused(
+        &self,
+        mut browsers: Vec<Arc<Browser>>,
+        reason: StopReason,
+    ) -> Vec<ClosedBrowser> {
+        browsers.retain(|browser| self.browsers.retire_if_unused(browser, reason));
+        let mut closed = Vec::new();
+        for browser in browsers {
+            closed.extend(browser.until_gone().await);
+        }
+        closed
+    }
+
+    /// Ends the leases whose owner has exited, whose link is gone, or that are idle.
+    pub(super) async fn sweep_leases(&self) {
+        for (lease, reason) in self.expired_leases().await {
+            self.end_lease(&lease, reason);
+        }
+    }
+
+    async fn expired_leases(&self) -> Vec<(Arc<Lease>, EndReason)> {
+        let exited = self.exited_owners().await;
+        self.allow_for_leaps();
+        let now = Timestamp::now();
+        let mut expired = Vec::new();
+        for lease in self.leases.all() {
+            let record = lease.record();
+            let principal = &record.spec.principal;
+            let mut activity = Activity {
+                idle: lease.idle(),
+                owner_has_exited: *principal == Principal::Local
+                    && record
+                        .spec
+                        .owner
+                        .is_some_and(|owner| exited.contains(&owner)),
+                has_lost_link: principal
+                    .link()
+                    .is_some_and(|link| self.links.is_lost(link)),
+                ..Activity::default()
+            };
+            // The rest of the activity can only keep a lease alive, and takes longer to find out.
+            if record.expiry(activity, now).is_none() {
+                continue;
+            }
+            activity.idle = self.idle_time(&lease);
+            activity.connections = self.connection_count(&lease);
+            activity.is_waiting = self.is_waiting(&lease);
+            if let Some(reason) = record.expiry(activity, now) {
+                expired.push((lease, reason));
+            }
+        }
+        expired
+    }
+
+    /// An owner on the far side of a link is watched there.
+    async fn exited_owners(&self) -> Vec<Process> {
+        let mut by_pid: BTreeMap<u32, Vec<Process>> = BTreeMap::new();
+        for lease in self
+            .leases
+            .matching(|lease| lease.spec.principal == Principal::Local)
+        {
+            if let Some(owner) = lease.record().spec.owner {
+                by_pid.entry(owner.pid).or_default().push(owner);
+            }
+        }
+        if by_pid.is_empty() {
+            return Vec::new();
+        }
+        blocking!({
+            let mut exited = Vec::new();
+            for (pid, owners) in by_pid {
+                let present = Process::of(pid);
+                exited.extend(owners.into_iter().filter(|owner| present != Some(*owner)));
+            }
+            exited
+        })
+        .await
+    }
+
+    fn is_waiting(&self, lease: &Lease) -> bool {
+        let is_starting = self
+            .browser_of(lease)
+            .is_ok_and(|browser| browser.is_starting());
+        is_starting
+            || lease.has_request_under_way()
+            || lease.open_ask().is_some()
+            || self.is_controlled(lease)
+    }
+
+    /// Time in which the daemon did not run counts against no lease, hold or link.
+    fn allow_for_leaps(&self) {
+        let now = Timestamp::now();
+        let last = std::mem::replace(&mut *lock(&self.last_sweep), now);
+        let leap = now.duration_since(last);
+        if leap.abs() < LEAP {
+            return;
+        }
+        tracing::info!("the clock has leapt by {leap:#}");
+        self.links.restart_clocks();
+        for lease in self.leases.all() {
+            lease.touch();
+            if let Some(until) = lease.record().held_until
+                && let Ok(later) = until.checked_add(leap)
+            {
+                lease
+                    .update(|record| record.held_until = Some(later))
+                    .in_background();
+            }
+        }
+    }
+
+    pub(super) fn sweep_browsers(&self) {
+        for browser in self.browsers.all() {
+            if browser.has_lingered_enough() {
+                self.browsers.retire_if_unused(&browser, StopReason::Unused);
+            }
+        }
+    }
+
+    pub(super) async fn remove_leftovers(&self) -> usize {
+        let leftovers = self.browsers.remove_leftovers().await;
+        if leftovers > 0 {
+            self.events.record(Event::Gc { leftovers });
+        }
+        leftovers
+    }
+
+    /// Does at once all that the daemon would do in time. Browsers that are `older_than` this lose their leases too.
+    pub async fn gc(self: &Arc<Self>, older_than: Option<Duration>) -> Result<Cleanup> {
+        self.run_to_end(|service| async move { Ok(service.collect_garbage(older_than).await) })
+            .await
+    }
+
+    async fn collect_garbage(&self, older_than: Option<Duration>) -> Cleanup {
+        let mut ending = self.expired_leases().await;
+        for browser in self.browsers.all() {
+            if older_than.is_some_and(|age| browser.record().created + age <= Timestamp::now()) {
+                // A lease that is in the list already ends for its first reason.
+                ending.extend(
+                    self.leases_in(&browser)
+                        .into_iter()
+                        .map(|lease| (lease, EndReason::Old)),
+                );
+            }
+        }
+        let mut cleanup = self.end_each_and_wait(ending).await;
+        cleanup
+            .closed
+            .extend(self.close_unused(self.browsers.all(), StopReason::Gc).await);
+        cleanup.leftovers = self.remove_leftovers().await;
+        cleanup
+    }
+}
+
+fn is_meant(request: &DownRequest, principal: &Principal, id: i64, lease: &LeaseRecord) -> bool {
+    // An agent's own `down` must not end a remote lease that happens to have its session id.
+    let may_end =
+        lease.spec.principal == *principal || principal.is_person() && !request.spare_running;
+    let settings = &lease.spec.settings;
+    may_end
+        && request.id.is_none_or(|wanted| wanted == id)
+        && request
+            .session
+            .as_ref()
+            .is_none_or(|session| *session == settings.session)
+        && request
+            .browser
+            .as_ref()
+            .is_none_or(|browser| *browser == lease.browser)
+        && (request.label.is_none() || request.label == settings.label)
+}
