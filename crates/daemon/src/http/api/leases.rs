@@ -1,0 +1,97 @@
+//! The operations that take, list and end leases.
+
+use axum::{
+    Json,
+    extract::{Request, State},
+    http::HeaderMap,
+    response::Response,
+};
+use tabmux_api::{
+    headers,
+    types::{
+        Cleanup, DownRequest, LeaseGrant, LeaseRequest, Listing, LoginsAdded, LoginsRequest,
+        SignInPlan,
+    },
+};
+use tabmux_base::problem::{Problem, Result};
+
+use super::Who;
+use crate::http::{
+    Shared,
+    extract::{InBody, InPath},
+    upgrades,
+};
+
+const LONGEST_KEY: usize = 128;
+
+pub async fn list(State(service): Shared, caller: Who) -> Json<Listing> {
+    Json(service.list(&caller.principal).await)
+}
+
+pub async fn take(
+    State(service): Shared,
+    caller: Who,
+    headers: HeaderMap,
+    InBody(request): InBody<LeaseRequest>,
+) -> Result<Json<LeaseGrant>> {
+    let key = header_text(&headers, headers::IDEMPOTENCY_KEY);
+    if key.as_ref().is_some_and(|key| key.len() > LONGEST_KEY) {
+        return Err(Problem::invalid(
+            format!("Idempotency-Key is over {LONGEST_KEY} bytes long"),
+            "Shorten it.",
+        ));
+    }
+    Ok(Json(service.take_lease(&caller, request, key).await?))
+}
+
+pub async fn progress(
+    State(service): Shared,
+    caller: Who,
+    InBody(request): InBody<LeaseRequest>,
+) -> Result<Json<Option<String>>> {
+    Ok(Json(service.progress(&caller.principal, &request).await?))
+}
+
+pub async fn open_pipe(State(service): Shared, request: Request) -> Result<Response> {
+    let secret = header_text(request.headers(), headers::LEASE).unwrap_or_default();
+    let connection = service.connect_pipe(&secret).await?;
+    Ok(upgrades::to_stream(request, |stream| {
+        upgrades::serve_pipe(connection, stream)
+    }))
+}
+
+pub async fn add_logins(
+    State(service): Shared,
+    caller: Who,
+    InBody(request): InBody<LoginsRequest>,
+) -> Result<Json<LoginsAdded>> {
+    Ok(Json(service.add_logins(&caller.principal, request).await?))
+}
+
+pub async fn end(
+    State(service): Shared,
+    caller: Who,
+    InPath(id): InPath<i64>,
+) -> Result<Json<Cleanup>> {
+    Ok(Json(service.down_one(&caller.principal, id).await?))
+}
+
+pub async fn down(
+    State(service): Shared,
+    caller: Who,
+    InBody(request): InBody<DownRequest>,
+) -> Result<Json<Cleanup>> {
+    Ok(Json(service.down(&caller.principal, request).await?))
+}
+
+pub async fn release_for_sign_in(
+    State(service): Shared,
+    InBody(request): InBody<LeaseRequest>,
+) -> Result<Json<SignInPlan>> {
+    Ok(Json(service.release_for_sign_in(request).await?))
+}
+
+fn header_text(headers: &HeaderMap, name: &str) -> Option<String> {
+    let value = headers.get(name)?;
+    Some(String::from_utf8_lossy(value.as_bytes()).into_owned())
+}
