@@ -2,12 +2,11 @@
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
-#[path = "../../crates/base/src/frames.rs"]
-mod frames;
 #[path = "../../crates/tabmux/src/native.rs"]
 mod native;
 
 use futures_util::FutureExt;
+use tabmux_base::frames;
 
 const FRAME_LIMIT: u32 = 1000;
 
@@ -30,7 +29,7 @@ fn check_link_frames(bytes: &[u8]) {
         assert!(bytes.starts_with(&written));
     }
     // Most inputs are refused. None may cause a panic.
-    _ = frames::hear_report::<serde_json::Value>(&mut &bytes[..]).now_or_never();
+    _ = frames::read_outcome::<serde_json::Value>(&mut &bytes[..]).now_or_never();
 }
 
 fn check_native_messages(bytes: &[u8]) {

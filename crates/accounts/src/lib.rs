@@ -7,5 +7,6 @@
 pub mod agents_app;
 pub mod badge;
 pub mod keyring;
+pub mod reports;
 pub mod sources;
 pub mod templates;

@@ -45,7 +45,7 @@ pub struct Listed {
 
 /// Cookies that were read, and for each that was not, its domain and why.
 #[derive(Default)]
-pub struct Haul {
+pub struct CopiedCookies {
     pub cookies: Vec<Cookie>,
     pub skipped: Vec<(String, Skip)>,
     /// Why the keyring gave no password, if one was needed.
@@ -293,7 +293,7 @@ fn keyring_names(os: Os, profile: &Path) -> Vec<&'static str> {
     names
 }
 
-impl Haul {
+impl CopiedCookies {
     /// Reads a profile on disk. The keyring is asked only if a wanted cookie needs it. `env` is the caller's desktop.
     pub async fn read(
         profile: &Path,

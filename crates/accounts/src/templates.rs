@@ -24,7 +24,7 @@ use std::{
 };
 
 use serde_json::Value;
-use tabmux_api::events::EventLog;
+use tabmux_api::events::{self, Event, Row};
 use tabmux_base::{
     chrome_choice::Purpose,
     config::{Account, Config},
@@ -70,8 +70,8 @@ impl Templates {
         self.dir().join(account.folded())
     }
 
-    fn record(&self, event: &str, details: Value) {
-        EventLog::new(self.home.events_file()).record(event, details);
+    fn record(&self, event: Event) {
+        events::append(&self.home.events_file(), &Row::now(event, None));
     }
 
     /// Those in the config, in the registry, and on disk, in that order of precedence.

@@ -7,10 +7,11 @@
 pub mod client;
 pub mod events;
 pub mod extension;
+pub mod fields;
+pub mod headers;
+mod older_daemons;
+pub mod openapi;
+pub mod operations;
 pub mod remote;
+pub mod schemas;
 pub mod types;
-
-/// Carries the version of a command that would start a daemon.
-pub const VERSION_HEADER: &str = "tabmux-version";
-/// Carries the secret of the lease that a pipe is for.
-pub const LEASE_HEADER: &str = "tabmux-lease";

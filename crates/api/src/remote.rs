@@ -2,14 +2,26 @@
 
 use std::time::Duration;
 
-use axum::http::{Request, header, request::Builder};
+use axum::{
+    BoxError,
+    http::{Request, header, request::Builder},
+};
 use tabmux_base::{
     home::variable,
     net::Duplex,
     problem::{Context, Problem, Result},
+    tls,
 };
 use tokio::net::TcpStream;
 use url::{Position, Url};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A connection to a daemon, and the start of the request to send on it.
+pub struct Dialled {
+    pub(crate) stream: Box<dyn Duplex>,
+    pub(crate) request: Builder,
+}
 
 pub struct Remote {
     url: Url,
@@ -18,74 +30,73 @@ pub struct Remote {
 
 impl Remote {
     pub fn from_env() -> Result<Option<Self>> {
-        variable("TABMUX_URL")
-            .map(|url| Self::parse(&url))
-            .transpose()
+        match variable("TABMUX_URL") {
+            Some(url) => Ok(Some(Self::parse(&url)?)),
+            None => Ok(None),
+        }
     }
 
     /// Takes any URL of the daemon's, or `HOST:PORT`.
     pub fn parse(text: &str) -> Result<Self> {
-        let url = Url::parse(&if text.contains("://") {
-            text.trim().to_owned()
-        } else {
-            format!("http://{}", text.trim())
-        });
-        let url = url
-            .ok()
-            .filter(|url| ["http", "https", "ws", "wss"].contains(&url.scheme()));
-        let url = url.ok_or_else(|| {
-            Problem::invalid(
-                "the daemon's URL is no http(s) or ws(s) address",
-                "Give it as in http://desktop:9334.",
-            )
-        })?;
-        let token = variable("TABMUX_TOKEN").or_else(|| {
-            url.query_pairs()
-                .find(|(key, _)| key == "token")
-                .map(|(_, token)| token.into())
-        });
+        let mut text = text.trim().to_owned();
+        if !text.contains("://") {
+            text.insert_str(0, "http://");
+        }
+        let url = match Url::parse(&text) {
+            Ok(url) if ["http", "https", "ws", "wss"].contains(&url.scheme()) => url,
+            _ => {
+                return Err(Problem::invalid(
+                    "the daemon's URL is no http(s) or ws(s) address",
+                    "Give it as in http://desktop:9334.",
+                ));
+            }
+        };
+        let in_url = url.query_pairs().find(|(key, _)| key == "token");
+        let in_url = in_url.map(|(_, token)| token.into_owned());
+        let token = variable("TABMUX_TOKEN").or(in_url);
         Ok(Self { url, token })
     }
 
-    /// A connection, and the start of a request for `path`.
-    pub async fn dial(&self, path: &str) -> Result<(Box<dyn Duplex>, Builder)> {
-        let (authority, host) = (
-            &self.url[Position::BeforeHost..Position::AfterPort],
-            self.url
-                .host_str()
-                .unwrap_or_default()
-                .trim_matches(['[', ']']),
-        );
-        let connect = async {
-            let stream =
-                TcpStream::connect((host, self.url.port_or_known_default().unwrap_or(80))).await?;
-            stream.set_nodelay(true)?;
-            let is_secure = ["https", "wss"].contains(&self.url.scheme());
-            Ok::<Box<dyn Duplex>, axum::BoxError>(if is_secure {
-                Box::new(tabmux_base::tls::connect(host, stream).await?)
-            } else {
-                Box::new(stream)
-            })
+    pub async fn dial(&self, path: &str) -> Result<Dialled> {
+        let authority = &self.url[Position::BeforeHost..Position::AfterPort];
+        let connected = match tokio::time::timeout(CONNECT_TIMEOUT, self.connect()).await {
+            Ok(connected) => connected,
+            Err(late) => Err(late.into()),
         };
-        let stream = tokio::time::timeout(Duration::from_secs(10), connect)
-            .await
-            .unwrap_or_else(|late| Err(late.into()));
-        let next = "Check the address, and that the daemon listens beyond loopback. SSL_CERT_FILE names certificates to trust.";
-        let stream = stream.or_explain(format!("cannot reach the daemon at {authority}"), next)?;
-        let node = self
-            .url
-            .path()
-            .strip_prefix("/n/")
-            .and_then(|rest| rest.split('/').next())
-            .map(|node| format!("/n/{node}"));
-        let request = Request::builder()
-            .uri(format!("{}{path}", node.unwrap_or_default()))
+        let stream = connected.or_explain(
+            format!("cannot reach the daemon at {authority}"),
+            "Check the address, and that the daemon listens beyond loopback. SSL_CERT_FILE names certificates to trust.",
+        )?;
+        let mut request = Request::builder()
+            .uri(format!("{}{path}", self.node_prefix()))
             .header(header::HOST, authority);
-        Ok((
-            stream,
-            self.token.iter().fold(request, |request, token| {
-                request.header(header::AUTHORIZATION, format!("Bearer {token}"))
-            }),
-        ))
+        if let Some(token) = &self.token {
+            request = request.header(header::AUTHORIZATION, format!("Bearer {token}"));
+        }
+        Ok(Dialled { stream, request })
+    }
+
+    async fn connect(&self) -> Result<Box<dyn Duplex>, BoxError> {
+        let host = self
+            .url
+            .host_str()
+            .unwrap_or_default()
+            .trim_matches(['[', ']']);
+        let port = self.url.port_or_known_default().unwrap_or(80);
+        let stream = TcpStream::connect((host, port)).await?;
+        stream.set_nodelay(true)?;
+        if ["https", "wss"].contains(&self.url.scheme()) {
+            return Ok(Box::new(tls::connect(host, stream).await?));
+        }
+        Ok(Box::new(stream))
+    }
+
+    /// In a fleet, the part of the URL by which the balancer finds the daemon's host.
+    fn node_prefix(&self) -> String {
+        let Some(rest) = self.url.path().strip_prefix("/n/") else {
+            return String::new();
+        };
+        let node = rest.split('/').next().unwrap_or_default();
+        format!("/n/{node}")
     }
 }

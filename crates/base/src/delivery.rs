@@ -5,33 +5,60 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// No `folder` is the Downloads folder. A name that is taken gets a number, as in Chrome.
-pub fn deliver(from: &Path, folder: Option<&Path>, name: &str) -> io::Result<PathBuf> {
-    let to = claim_name(&destination(folder)?, name)?;
-    match fs::rename(from, &to) {
-        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
-            fs::copy(from, &to).and_then(|_| fs::remove_file(from))
-        }
-        moved => moved,
+use crate::files;
+
+/// The folder for a download, which is made if need be. Blocks.
+///
+/// `asked` is what the client set. If that is relative, it is below the client's `working_dir`, as it would be in a
+/// Chrome that the client had started itself. `downloads_dir` takes the place of the person's Downloads folder.
+pub fn destination(
+    asked: Option<&Path>,
+    working_dir: Option<&Path>,
+    downloads_dir: Option<&Path>,
+) -> io::Result<PathBuf> {
+    let folder = match (asked, working_dir) {
+        (Some(asked), _) if asked.is_absolute() => asked.to_owned(),
+        (Some(asked), Some(working_dir)) if working_dir.is_absolute() => working_dir.join(asked),
+        (Some(asked), _) => usual_folder(downloads_dir)?.join(asked),
+        (None, _) => usual_folder(downloads_dir)?,
+    };
+    fs::create_dir_all(&folder)?;
+    Ok(folder)
+}
+
+/// Moves the file into the folder, and gives its new path. A name that is taken gets a number, as in Chrome. Blocks.
+pub fn deliver(from: &Path, folder: &Path, name: &str) -> io::Result<PathBuf> {
+    let to = claim_name(folder, name)?;
+    if let Err(error) = move_file(from, &to) {
+        files::remove_file_or_log(&to);
+        return Err(error);
     }
-    .inspect_err(|_| _ = fs::remove_file(&to))?;
     Ok(to)
 }
 
-pub fn destination(folder: Option<&Path>) -> io::Result<PathBuf> {
-    let folder = folder.map(Path::to_owned).or_else(usual_folder);
-    let folder = folder
-        .ok_or_else(|| io::Error::other("there is no Downloads folder; set downloads_dir"))?;
-    if folder.is_relative() {
-        return Err(io::Error::other(
-            "the client's downloadPath is relative; it must be absolute",
-        ));
+fn move_file(from: &Path, to: &Path) -> io::Result<()> {
+    match fs::rename(from, to) {
+        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+            fs::copy(from, to)?;
+            fs::remove_file(from)
+        }
+        moved => moved,
     }
-    fs::create_dir_all(&folder).map(|()| folder)
 }
 
-fn usual_folder() -> Option<PathBuf> {
-    dirs::download_dir().or_else(|| Some(std::env::home_dir()?.join("Downloads")))
+fn usual_folder(configured: Option<&Path>) -> io::Result<PathBuf> {
+    if let Some(folder) = configured {
+        return Ok(folder.to_owned());
+    }
+    if let Some(folder) = dirs::download_dir() {
+        return Ok(folder);
+    }
+    match std::env::home_dir() {
+        Some(home) => Ok(home.join("Downloads")),
+        None => Err(io::Error::other(
+            "there is no Downloads folder; set downloads_dir",
+        )),
+    }
 }
 
 /// Creates an empty file under the name or a numbered one, so that two deliveries at once cannot pick the same.
@@ -61,7 +88,8 @@ mod tests {
     #[test]
     fn a_page_chooses_neither_the_folder_nor_a_file_to_overwrite() {
         let dir = tempfile::tempdir().unwrap();
-        let folder = dir.path().join("out");
+        let folder = destination(Some("out".as_ref()), Some(dir.path()), None).unwrap();
+        assert_eq!(folder, dir.path().join("out"));
         for (name, expected) in [
             ("a.txt", "a.txt"),
             ("../a.txt", "a (1).txt"),
@@ -70,7 +98,7 @@ mod tests {
         ] {
             fs::write(dir.path().join("guid"), expected).unwrap();
             assert_eq!(
-                deliver(&dir.path().join("guid"), Some(&folder), name).unwrap(),
+                deliver(&dir.path().join("guid"), &folder, name).unwrap(),
                 folder.join(expected)
             );
         }

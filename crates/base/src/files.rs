@@ -35,6 +35,15 @@ pub fn remove_tree(dir: &Path) -> io::Result<()> {
     })
 }
 
+/// For a file that nobody needs any more, and that may be gone already. Blocks.
+pub fn remove_file_or_log(file: &Path) {
+    if let Err(error) = fs::remove_file(file)
+        && error.kind() != io::ErrorKind::NotFound
+    {
+        tracing::warn!("cannot remove {}: {error}", file.display());
+    }
+}
+
 fn displaced(place: &Path) -> PathBuf {
     place.with_added_extension("old")
 }

@@ -28,28 +28,33 @@ pub async fn write(sink: &mut (impl AsyncWrite + Unpin), frame: &[u8]) -> io::Re
     sink.flush().await
 }
 
-pub async fn hear<T: DeserializeOwned>(source: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
+pub async fn read_json<T: DeserializeOwned>(
+    source: &mut (impl AsyncRead + Unpin),
+) -> io::Result<T> {
     Ok(serde_json::from_slice(&read(source, LARGEST).await?)?)
 }
 
-pub async fn say(sink: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
+pub async fn write_json(
+    sink: &mut (impl AsyncWrite + Unpin),
+    message: &impl Serialize,
+) -> io::Result<()> {
     write(sink, &serde_json::to_vec(message)?).await
 }
 
 /// Tells the other side how something went, and gives that back.
-pub async fn report<T: Serialize>(
+pub async fn write_outcome<T: Serialize>(
     sink: &mut (impl AsyncWrite + Unpin),
     outcome: io::Result<T>,
 ) -> io::Result<T> {
-    say(sink, &outcome.as_ref().map_err(ToString::to_string))
+    write_json(sink, &outcome.as_ref().map_err(ToString::to_string))
         .await
         .and(outcome)
 }
 
-pub async fn hear_report<T: DeserializeOwned>(
+pub async fn read_outcome<T: DeserializeOwned>(
     source: &mut (impl AsyncRead + Unpin),
 ) -> io::Result<T> {
-    hear::<Result<T, String>>(source)
+    read_json::<Result<T, String>>(source)
         .await?
         .map_err(io::Error::other)
 }

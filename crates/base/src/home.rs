@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeSet,
     env,
+    fs::File,
     path::{Path, PathBuf},
 };
 
@@ -53,6 +54,17 @@ impl Home {
         })
     }
 
+    /// The home that `TABMUX_HOME` alone would name.
+    pub fn at(dir: &Path) -> Self {
+        Self {
+            dir: dir.to_owned(),
+            config_file: dir.join("config.toml"),
+            config_named: false,
+            data_root: dir.join("sessions"),
+        }
+    }
+
+    /// Blocks.
     pub fn create(&self) -> Result<()> {
         tabmux_os::create_private_dir(&self.dir).or_explain(
             format!("cannot create {}", self.dir.display()),
@@ -76,6 +88,20 @@ impl Home {
 
     pub fn lock_file(&self) -> PathBuf {
         self.dir.join("daemon.lock")
+    }
+
+    /// Opens the file whose lock says who serves this home: a daemon, or the far side of a link. Blocks.
+    pub fn open_lock_file(&self) -> Result<File> {
+        self.create()?;
+        let path = self.lock_file();
+        let opened = tabmux_os::private_file()
+            .write(true)
+            .create(true)
+            .open(&path);
+        opened.or_explain(
+            format!("cannot lock {}", path.display()),
+            "Set TABMUX_HOME to a folder on a local disk that you can write.",
+        )
     }
 
     pub fn log_file(&self) -> PathBuf {

@@ -1,29 +1,36 @@
 //! What the far side of a link remembers from one link to the next.
 
-use std::{fs, time::SystemTime};
+use std::{fs, io, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::home::Home;
+use crate::{files, home::Home};
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Memory {
+pub struct LinkMemory {
     pub id: String,
     pub port: u16,
     /// Until when the desktop keeps the leases if the link breaks now.
     pub kept_until: Option<SystemTime>,
 }
 
-pub fn recall(home: &Home) -> Memory {
-    fs::read(home.link_file())
-        .ok()
-        .and_then(|text| serde_json::from_slice(&text).ok())
-        .unwrap_or_default()
+impl LinkMemory {
+    /// A file that is missing or damaged is the same as none: the next link is a new one. Blocks.
+    pub fn load(home: &Home) -> Self {
+        let text = fs::read(home.link_file()).unwrap_or_default();
+        serde_json::from_slice(&text).unwrap_or_default()
+    }
+
+    /// Blocks.
+    pub fn save(&self, home: &Home) -> io::Result<()> {
+        files::write_whole(&home.link_file(), serde_json::to_vec(self)?)
+    }
 }
 
-/// Whether this home's link was up so lately that it may come back.
+/// Whether this home's link was up so lately that it may come back. Blocks.
 pub fn is_expected(home: &Home) -> bool {
-    recall(home)
+    let memory = LinkMemory::load(home);
+    memory
         .kept_until
         .is_some_and(|until| until > SystemTime::now())
 }

@@ -1,7 +1,8 @@
 //! Names of sessions, browsers and labels.
 
-use std::{cmp::Ordering, fmt, str::FromStr};
+use std::{borrow::Cow, cmp::Ordering, fmt, str::FromStr};
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 const LONGEST: usize = 128;
@@ -36,6 +37,10 @@ pub struct Name(String);
 pub struct BadName(String);
 
 impl Name {
+    pub fn default_browser() -> Self {
+        Self(DEFAULT_BROWSER.to_owned())
+    }
+
     /// The form that is the same for all equal names.
     pub fn folded(&self) -> String {
         self.0.to_ascii_lowercase()
@@ -91,6 +96,21 @@ impl TryFrom<String> for Name {
             None => return Ok(Self(text.to_owned())),
         };
         Err(BadName(why))
+    }
+}
+
+impl JsonSchema for Name {
+    fn schema_name() -> Cow<'static, str> {
+        "Name".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "type": "string",
+            "pattern": "^([A-Za-z0-9._-]+|mine:.+)$",
+            "maxLength": LONGEST,
+            "description": "Compared without regard to case. `.` and `..` are no names.",
+        })
     }
 }
 

@@ -4,7 +4,6 @@ use std::fmt::Display;
 
 use axum::{
     Json,
-    extract::rejection::{PathRejection, QueryRejection},
     http::StatusCode,
     response::{IntoResponse, Response},
 };
@@ -107,21 +106,5 @@ impl IntoResponse for Problem {
             Code::Failed => StatusCode::INTERNAL_SERVER_ERROR,
         };
         (status, Json(self)).into_response()
-    }
-}
-
-pub fn malformed(why: impl std::fmt::Display) -> Problem {
-    Problem::invalid(why, "/api/openapi.json describes each route.")
-}
-
-impl From<PathRejection> for Problem {
-    fn from(rejection: PathRejection) -> Self {
-        malformed(rejection)
-    }
-}
-
-impl From<QueryRejection> for Problem {
-    fn from(rejection: QueryRejection) -> Self {
-        malformed(rejection)
     }
 }

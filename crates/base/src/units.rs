@@ -2,12 +2,13 @@
 //!
 //! Each is a plain number whose unit is in its key's name. The type knows that unit, so none can be read in another.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize, Serializer};
 
 /// No number is larger, so that no arithmetic on one can overflow.
-pub const LARGEST: f64 = 1e6;
+const LARGEST: f64 = 1e6;
 
 pub type Seconds = Time<1>;
 pub type Minutes = Time<60>;
@@ -49,6 +50,20 @@ impl<const UNIT: u32> FromStr for Time<UNIT> {
             return Err("expected a plain number with no unit, such as 30 or 0.5");
         };
         Ok(Self(Number::new(count)?))
+    }
+}
+
+impl<const UNIT: u32> JsonSchema for Time<UNIT> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "Time".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "number", "minimum": 0, "maximum": LARGEST})
     }
 }
 

@@ -1,17 +1,17 @@
-//! The fence: an HTTP proxy per lease, through which all of its contexts' traffic goes. It decrypts nothing, and
-//! decides by the host that Chrome asks for.
+//! The fence: an HTTP proxy for each fenced lease, through which all of its contexts' traffic goes. It decrypts
+//! nothing, and decides by the host that Chrome asks for.
 
 mod route;
 
 use std::{
-    collections::BTreeSet,
     convert::Infallible,
     io,
-    net::Ipv4Addr,
-    sync::{Arc, Mutex, PoisonError},
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
 };
 
 use axum::{
+    BoxError,
     body::Body,
     http::{HeaderMap, Method, Request, StatusCode, Uri, header},
     response::{IntoResponse, Response},
@@ -19,193 +19,200 @@ use axum::{
 use futures_util::future::BoxFuture;
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::rt::TokioIo;
-use tabmux_base::net::Duplex;
+use tabmux_base::{
+    blocking,
+    net::{self, Duplex},
+};
 use tabmux_logins::Site;
-use tokio::{net::TcpStream, sync::watch};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::route::{Route, is_loopback};
 
-/// A connection on its way to somewhere else than the network would lead.
+/// A connection that is on its way to the far side of a link.
 pub type Detour = BoxFuture<'static, io::Result<Box<dyn Duplex>>>;
 
-/// A page may try any number of hosts, and the log must not grow with them.
-const MOST_HOSTS_LOGGED: usize = 200;
+/// What a proxy needs from the rest of the daemon.
+pub trait Surroundings: Send + Sync + 'static {
+    /// How to reach an allowed host. This is asked for each connection, since a browser is planned anew whenever its
+    /// Chrome starts.
+    fn route(&self) -> Result<Route, String>;
+
+    /// The connection to use for this port of `localhost`, if the port is exposed.
+    fn detour(&self, port: u16) -> Option<Detour>;
+
+    fn blocked(&self, host: &str);
+}
 
 /// Dropping it closes the port and every connection.
 pub struct Proxy {
     pub port: u16,
-    _open: watch::Sender<()>,
+    _closing: DropGuard,
 }
 
 struct Filter {
     sites: Vec<Site>,
-    /// Asked for each connection, since a browser is planned anew whenever its Chrome starts.
-    route: Box<dyn Fn() -> Result<Route, String> + Send + Sync>,
-    /// Asked for each port of `localhost`.
-    detour: Box<dyn Fn(u16) -> Option<Detour> + Send + Sync>,
-    on_block: Box<dyn Fn(&str) + Send + Sync>,
-    logged: Mutex<BTreeSet<String>>,
-    open: watch::Receiver<()>,
+    surroundings: Box<dyn Surroundings>,
+    closed: CancellationToken,
 }
 
-/// Why a fence around `sites` keeps tabs from `host`, if it does. No sites are no fence.
+/// Why a fence around `sites` keeps tabs from `host`, if it does. With no sites there is no fence.
 pub fn objection(sites: &[Site], host: &str) -> Option<String> {
-    let names = || sites.iter().map(Site::as_str).collect::<Vec<_>>().join(",");
-    (!sites.is_empty() && !sites.iter().any(|site| site.covers(host))).then(|| {
-        format!(
-            "{host} is outside this lease's fence (--only {}). To go there, take a lease that includes it.",
-            names()
-        )
-    })
+    if sites.is_empty() || sites.iter().any(|site| site.covers(host)) {
+        return None;
+    }
+    let names: Vec<_> = sites.iter().map(Site::as_str).collect();
+    Some(format!(
+        "{host} is outside this lease's fence (--only {}). To go there, take a lease that includes it.",
+        names.join(",")
+    ))
 }
 
 impl Proxy {
-    /// `on_block` hears of each blocked host once.
-    pub fn open(
-        port: u16,
-        sites: Vec<Site>,
-        route: impl Fn() -> Result<Route, String> + Send + Sync + 'static,
-        detour: impl Fn(u16) -> Option<Detour> + Send + Sync + 'static,
-        on_block: impl Fn(&str) + Send + Sync + 'static,
-    ) -> io::Result<Self> {
-        let (mut listener, address) = tabmux_base::net::bind((Ipv4Addr::LOCALHOST, port).into())?;
-        let (sender, open) = watch::channel(());
-        let (route, on_block) = (Box::new(route), Box::new(on_block));
+    /// Port 0 picks a free one.
+    pub fn open(port: u16, sites: Vec<Site>, surroundings: impl Surroundings) -> io::Result<Self> {
+        let (listener, address) = net::bind((Ipv4Addr::LOCALHOST, port).into())?;
+        let closed = CancellationToken::new();
         let filter = Arc::new(Filter {
             sites,
-            route,
-            detour: Box::new(detour),
-            on_block,
-            logged: Mutex::default(),
-            open,
+            surroundings: Box::new(surroundings),
+            closed: closed.clone(),
         });
-        filter.clone().spawn(async move {
-            loop {
-                // This accept retries by itself.
-                let (stream, peer) = axum::serve::Listener::accept(&mut listener).await;
-                let filter = filter.clone();
-                filter.clone().spawn(async move {
-                    let own = tokio::task::spawn_blocking(move || {
-                        tabmux_os::is_own_connection(peer, address)
-                    })
-                    .await;
-                    if own.is_ok_and(|own| own != Some(false)) {
-                        filter.serve(stream).await;
-                    }
-                });
-            }
-        });
+        filter.spawn(filter.clone().accept(listener, address));
         Ok(Self {
             port: address.port(),
-            _open: sender,
+            _closing: closed.drop_guard(),
         })
     }
 }
 
 impl Filter {
     /// Runs `work` for as long as the proxy is open.
-    fn spawn(&self, work: impl Future + Send + 'static) {
-        let mut open = self.open.clone();
-        tokio::spawn(async move {
-            tokio::select! {
-                _ = work => {}
-                _ = open.changed() => {}
-            }
-        });
+    fn spawn(&self, work: impl Future<Output: Send> + Send + 'static) {
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(work));
     }
 
-    async fn serve(self: Arc<Self>, stream: TcpStream) {
-        _ = stream.set_nodelay(true);
-        let service = service_fn(move |request| {
-            let filter = self.clone();
-            async move {
-                let failed = |error| {
-                    (
-                        StatusCode::BAD_GATEWAY,
-                        format!("tabmux: cannot reach the site: {error}"),
-                    )
-                        .into_response()
-                };
-                Ok::<_, Infallible>(filter.answer(request).await.unwrap_or_else(failed))
-            }
-        });
+    async fn accept(self: Arc<Self>, mut listener: TcpListener, address: SocketAddr) {
+        loop {
+            // This accept logs nothing and retries by itself.
+            let (stream, peer) = axum::serve::Listener::accept(&mut listener).await;
+            self.spawn(self.clone().serve(stream, peer, address));
+        }
+    }
+
+    async fn serve(self: Arc<Self>, stream: TcpStream, peer: SocketAddr, address: SocketAddr) {
+        // The port has no secret, so other users of the machine are turned away where the system tells them apart.
+        if blocking!(tabmux_os::is_own_connection(peer, address)).await == Some(false) {
+            return;
+        }
+        net::send_without_delay(&stream);
+        let service = service_fn(move |request| self.clone().respond(request));
         let mut server = hyper::server::conn::http1::Builder::new();
         server.preserve_header_case(true).auto_date_header(false);
-        _ = server
+        if let Err(error) = server
             .serve_connection(TokioIo::new(stream), service)
             .with_upgrades()
-            .await;
+            .await
+        {
+            tracing::debug!("a connection through a fence ended: {error}");
+        }
     }
 
-    async fn answer(&self, mut request: Request<Incoming>) -> Result<Response, axum::BoxError> {
-        let tunnel = request.method() == Method::CONNECT;
-        let host = request
-            .uri()
-            .host()
-            .filter(|_| tunnel || request.uri().scheme_str() == Some("http"));
-        let Some(host) = host.map(str::to_ascii_lowercase) else {
-            return Ok((
-                StatusCode::BAD_REQUEST,
-                "tabmux: this port is a lease's fence, for Chrome alone",
-            )
-                .into_response());
+    async fn respond(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
+        match self.decide(request).await {
+            Ok(response) => Ok(response),
+            Err(error) => Ok(refusal(
+                StatusCode::BAD_GATEWAY,
+                &format!("cannot reach the site: {error}"),
+            )),
+        }
+    }
+
+    async fn decide(&self, request: Request<Incoming>) -> Result<Response, BoxError> {
+        let is_tunnel = request.method() == Method::CONNECT;
+        let host = match request.uri().host() {
+            Some(host) if is_tunnel || request.uri().scheme_str() == Some("http") => {
+                host.to_ascii_lowercase()
+            }
+            _ => {
+                return Ok(refusal(
+                    StatusCode::BAD_REQUEST,
+                    "this port is a lease's fence, for Chrome alone",
+                ));
+            }
         };
         let port = request.uri().port_u16().unwrap_or(80);
-        let detour = is_loopback(&host).then(|| (self.detour)(port)).flatten();
-        if let Some(why) = objection(&self.sites, &host).filter(|_| detour.is_none()) {
-            let mut logged = self.logged.lock().unwrap_or_else(PoisonError::into_inner);
-            if logged.len() < MOST_HOSTS_LOGGED && logged.insert(host.clone()) {
-                (self.on_block)(&host);
+        if is_loopback(&host)
+            && let Some(detour) = self.surroundings.detour(port)
+        {
+            let stream = detour.await?;
+            if is_tunnel {
+                return Ok(self.tunnel(request, stream));
             }
-            return Ok((StatusCode::FORBIDDEN, format!("tabmux: {why}")).into_response());
+            return self.forward(to_origin_form(request), stream).await;
         }
-        let route = (self.route)()?;
-        if tunnel {
-            let mut site = match detour {
-                Some(far) => far.await?,
-                None => route.tunnel(&host, port).await?,
-            };
-            self.spawn(async move {
-                let chrome = hyper::upgrade::on(request).await.ok()?;
-                tokio::io::copy_bidirectional(&mut TokioIo::new(chrome), &mut site)
-                    .await
-                    .ok()
-            });
-            return Ok(Response::default());
+        if let Some(why) = objection(&self.sites, &host) {
+            self.surroundings.blocked(&host);
+            return Ok(refusal(StatusCode::FORBIDDEN, &why));
         }
-
-        strip_hop_headers(request.headers_mut());
-        let (stream, proxy) = match detour {
-            Some(far) => (far.await?, None),
-            None => route
-                .connect(&host, port, false)
-                .await
-                .map(|(stream, proxy)| (Box::new(stream) as _, proxy))?,
+        let route = self.surroundings.route()?;
+        if is_tunnel {
+            return Ok(self.tunnel(request, route.tunnel(&host, port).await?));
+        }
+        let (stream, upstream_proxy) = route.connect(&host, port, false).await?;
+        let Some(proxy) = upstream_proxy else {
+            return self
+                .forward(to_origin_form(request), Box::new(stream))
+                .await;
         };
-        match proxy {
-            Some(proxy) => request.headers_mut().extend(
-                proxy
-                    .basic_auth()
-                    .map(|auth| (header::PROXY_AUTHORIZATION, auth.clone())),
-            ),
-            None => {
-                *request.uri_mut() = request
-                    .uri()
-                    .path_and_query()
-                    .cloned()
-                    .map_or_else(Uri::default, Uri::from)
-            }
+        let mut request = request;
+        strip_hop_headers(request.headers_mut());
+        if let Some(credentials) = proxy.basic_auth() {
+            request
+                .headers_mut()
+                .insert(header::PROXY_AUTHORIZATION, credentials.clone());
         }
+        self.forward(request, Box::new(stream)).await
+    }
+
+    /// Gives the reply to a CONNECT, after which bytes are copied both ways.
+    fn tunnel(&self, request: Request<Incoming>, mut site: Box<dyn Duplex>) -> Response {
+        // Either end may hang up at any time, and the other then sees its connection close.
+        self.spawn(async move {
+            let chrome = hyper::upgrade::on(request).await?;
+            tokio::io::copy_bidirectional(&mut TokioIo::new(chrome), &mut site).await?;
+            Ok::<(), BoxError>(())
+        });
+        Response::default()
+    }
+
+    async fn forward(
+        &self,
+        request: Request<Incoming>,
+        stream: Box<dyn Duplex>,
+    ) -> Result<Response, BoxError> {
         let mut client = hyper::client::conn::http1::Builder::new();
-        let (mut sender, connection) = client
-            .preserve_header_case(true)
-            .handshake(TokioIo::new(stream))
-            .await?;
+        client.preserve_header_case(true);
+        let (mut sender, connection) = client.handshake(TokioIo::new(stream)).await?;
         self.spawn(connection);
         let mut response = sender.send_request(request).await?;
         strip_hop_headers(response.headers_mut());
         Ok(response.map(Body::new))
     }
+}
+
+fn refusal(status: StatusCode, why: &str) -> Response {
+    (status, format!("tabmux: {why}")).into_response()
+}
+
+/// Turns a request that was written for a proxy into one for the site itself.
+fn to_origin_form(mut request: Request<Incoming>) -> Request<Incoming> {
+    strip_hop_headers(request.headers_mut());
+    *request.uri_mut() = match request.uri().path_and_query() {
+        Some(target) => Uri::from(target.clone()),
+        None => Uri::default(),
+    };
+    request
 }
 
 fn strip_hop_headers(headers: &mut HeaderMap) {

@@ -8,17 +8,15 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use axum::serve::ListenerExt;
 use tabmux_api::{
     client::{Client, Start},
     types::{Cleanup, Status, StopRequest},
 };
 use tabmux_base::{
-    VERSION, frames,
-    home::Home,
-    link_memory::{Memory, recall},
+    VERSION, blocking, frames,
+    home::{Home, variable},
+    link_memory::LinkMemory,
     net,
-    net::Listener,
     problem::{Context, Problem, Result},
     random::random_hex,
 };
@@ -26,15 +24,23 @@ use tabmux_os::LocalListener;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite},
     net::{TcpListener, TcpStream},
-    sync::mpsc,
+    sync::Notify,
     task::JoinSet,
 };
+use tokio_util::task::AbortOnDropHandle;
 
-use super::{
-    Hello, News, PROTOCOL, Report, SILENCE, ToDesktop, ToFar, files,
+use crate::{
+    files,
     mirrors::Mirrors,
-    streams::{MOST_STREAMS, Stream, Streams, multiplex, splice},
+    protocol::{Hello, PROTOCOL, Poll, Report, SILENCE, ToDesktop, ToFar},
+    relay::{relay, relay_tcp},
+    streams::{Stream, Streams, multiplex, splice},
 };
+
+/// How long a daemon or another link gets to let go of the home.
+const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+/// The link's memory is written once in this many polls.
+const POLLS_PER_SAVE: u64 = 4;
 
 pub struct Far {
     home: Home,
@@ -43,56 +49,38 @@ pub struct Far {
     _lock: File,
 }
 
+/// What the tasks that answer the desktop share.
+struct Responder {
+    home: Home,
+    hello: Hello,
+    streams: Streams,
+    polled: Notify,
+}
+
 impl Far {
     /// Takes the place of this home's daemon.
     pub async fn prepare(home: &Home) -> Result<Self> {
-        home.create()?;
-        let lock = tabmux_os::private_file()
-            .write(true)
-            .create(true)
-            .open(home.lock_file());
-        let lock = lock.or_explain(
-            "cannot open the lock",
-            "Set TABMUX_HOME to a folder you can write.",
-        )?;
-        let taken = async {
-            let client = Client {
-                home,
-                start: Start::Never,
-            };
-            while lock.try_lock().is_err() {
-                // A command may have started a daemon here before the link was up.
-                if client.get::<Status>("status").await.is_ok_and(|status| {
-                    status.is_some_and(|it| it.pid.is_some() && it.browsers == 0)
-                }) {
-                    _ = client
-                        .post::<Cleanup>("stop", &StopRequest::default())
-                        .await;
-                }
-                tokio::time::sleep(Duration::from_millis(50)).await;
-            }
-        };
-        tokio::time::timeout(Duration::from_secs(3), taken).await.map_err(|_| {
-            let error = format!("another link, or a daemon with browsers, is serving {}", home.dir.display());
-            Problem::conflict(error, "End that (`tabmux stop` ends a daemon), or give this link its own TABMUX_HOME.")
-        })?;
-        let memory = recall(home);
-        let bound = net::bind((Ipv4Addr::LOCALHOST, memory.port).into())
-            .or_else(|_| net::bind((Ipv4Addr::LOCALHOST, 0).into()));
+        let lock = take_lock(home).await?;
+        let own_home = home.clone();
+        let memory = blocking!(LinkMemory::load(&own_home)).await;
+        // The leases' URLs have the last link's port in them, so that one is tried first.
+        let bound = net::bind(loopback(memory.port)).or_else(|_| net::bind(loopback(0)));
         let (gateway, address) = bound.or_explain(
             "cannot listen on loopback",
             "Check that the loopback interface is up.",
         )?;
+        let id = if memory.id.is_empty() {
+            random_hex::<8>()
+        } else {
+            memory.id
+        };
+        let user = blocking!(tabmux_os::user_name()).await.or(variable("USER"));
         let hello = Hello {
             protocol: PROTOCOL,
             version: VERSION.to_owned(),
-            id: Some(memory.id)
-                .filter(|id| !id.is_empty())
-                .unwrap_or_else(random_hex::<8>),
+            id,
             host: tabmux_os::host_name(),
-            user: tabmux_os::user_name()
-                .or(tabmux_base::home::variable("USER"))
-                .unwrap_or("unknown".to_owned()),
+            user: user.unwrap_or("unknown".to_owned()),
             port: address.port(),
         };
         Ok(Self {
@@ -106,135 +94,170 @@ impl Far {
     /// Returns when the link has broken.
     pub async fn serve(self, connection: impl AsyncRead + AsyncWrite + Unpin) -> Result<()> {
         let socket = self.home.socket()?;
-        let local = LocalListener::bind(&socket).or_explain(
-            format!("cannot listen on {}", socket.display()),
-            "Set TABMUX_HOME to a local folder.",
-        )?;
-        let (sender, mut inbound) = mpsc::unbounded_channel();
-        let (streams, traffic) = multiplex(connection, yamux::Mode::Client, |stream, _| {
-            _ = sender.send(stream)
+        let what = format!("cannot listen on {}", socket.display());
+        let local = blocking!(LocalListener::bind(&socket)).await;
+        let local = local.or_explain(what, "Set TABMUX_HOME to a local folder.")?;
+        let (streams, mut inbound, traffic) = multiplex(connection, yamux::Mode::Client);
+        let responder = Arc::new(Responder {
+            home: self.home,
+            hello: self.hello,
+            streams: streams.clone(),
+            polled: Notify::new(),
         });
-        let (place, (beat, mut beats)) = (Arc::new((self.home, self.hello)), mpsc::channel(1));
-        let accept = async {
+        let answering = async {
             let mut tasks = JoinSet::new();
             while let Some(stream) = inbound.recv().await {
+                // A failure has been reported on its stream, or has closed that.
                 while tasks.try_join_next().is_some() {}
-                tasks.spawn(answer(stream, streams.clone(), place.clone(), beat.clone()));
+                tasks.spawn(responder.clone().answer(stream));
             }
         };
         tokio::select! {
             () = traffic => {}
-            () = accept => {}
-            () = async { while tokio::time::timeout(SILENCE, beats.recv()).await.is_ok() {} } => {}
-            () = relay(Listener(local), streams.clone(), ToDesktop::Api) => {}
+            () = answering => {}
+            () = responder.until_silence() => {}
+            () = relay(net::Listener(local), streams.clone(), ToDesktop::Api) => {}
             () = relay_tcp(self.gateway, streams.clone(), ToDesktop::Gateway) => {}
         }
         Ok(())
     }
 }
 
-/// Carries each connection to the desktop.
-pub(super) async fn relay(
-    mut listener: impl axum::serve::Listener,
-    streams: Streams,
-    purpose: ToDesktop,
-) {
-    let mut tasks = JoinSet::new();
-    loop {
-        let ((client, _), streams, purpose) =
-            (listener.accept().await, streams.clone(), purpose.clone());
-        while tasks.try_join_next().is_some() {}
-        // One stream too many would end the whole link.
-        if tasks.len() < MOST_STREAMS / 4 {
-            tasks.spawn(async move { splice(client, streams.open(&purpose).await?).await });
+async fn take_lock(home: &Home) -> Result<File> {
+    let own_home = home.clone();
+    let lock = blocking!(own_home.open_lock_file()).await?;
+    let taking = async {
+        while lock.try_lock().is_err() {
+            stop_idle_daemon(home).await;
+            tokio::time::sleep(Duration::from_millis(50)).await;
         }
+    };
+    if tokio::time::timeout(LOCK_PATIENCE, taking).await.is_err() {
+        return Err(Problem::conflict(
+            format!(
+                "another link, or a daemon with browsers, is serving {}",
+                home.dir.display()
+            ),
+            "End that (`tabmux stop` ends a daemon), or give this link its own TABMUX_HOME.",
+        ));
     }
+    Ok(lock)
 }
 
-async fn relay_tcp(listener: TcpListener, streams: Streams, purpose: ToDesktop) {
-    relay(
-        listener.tap_io(|stream| _ = stream.set_nodelay(true)),
-        streams,
-        purpose,
-    )
-    .await;
-}
-
-async fn answer(
-    mut stream: Stream,
-    streams: Streams,
-    place: Arc<(Home, Hello)>,
-    beat: mpsc::Sender<()>,
-) -> io::Result<()> {
-    match frames::hear(&mut stream).await? {
-        ToFar::Control => keep_in_touch(stream, &streams, &place, beat).await,
-        ToFar::Dial { port } => {
-            let server = TcpStream::connect(
-                &[
-                    SocketAddr::from((Ipv6Addr::LOCALHOST, port)),
-                    (Ipv4Addr::LOCALHOST, port).into(),
-                ][..],
-            )
+/// A command may have started a daemon here before the link was up.
+async fn stop_idle_daemon(home: &Home) {
+    let client = Client {
+        home,
+        start: Start::Never,
+    };
+    if let Ok(Some(status)) = client.get::<Status>("status").await
+        && status.pid.is_some()
+        && status.browsers == 0
+    {
+        // If it does not stop, the lock stays taken, and the caller reports that.
+        _ = client
+            .post::<Cleanup>("stop", &StopRequest::default())
             .await;
-            let refused = |error: &io::Error| {
-                io::Error::other(format!("port {port} on the far side of the link: {error}"))
-            };
-            frames::report(
-                &mut stream,
-                server
-                    .as_ref()
-                    .map_err(refused)
-                    .and_then(|server| server.set_nodelay(true)),
-            )
-            .await?;
-            splice(server?, stream).await
-        }
-        ToFar::Listen { port, secret } => {
-            let bound = net::bind((Ipv4Addr::LOCALHOST, port).into());
-            frames::say(
-                &mut stream,
-                &bound
-                    .as_ref()
-                    .map(|(_, address)| address.port())
-                    .map_err(ToString::to_string),
-            )
-            .await?;
-            tokio::select! {
-                () = relay_tcp(bound?.0, streams, ToDesktop::Port { secret }) => Ok(()),
-                closed = stream.read_u8() => closed.map(drop),
-            }
-        }
-        ToFar::Upload { path } => files::send_upload(stream, &path).await,
-        ToFar::Download { folder, name, size } => {
-            files::receive_download(stream, folder.as_deref(), &name, size).await
-        }
     }
 }
 
-async fn keep_in_touch(
-    mut stream: Stream,
-    streams: &Streams,
-    (home, hello): &(Home, Hello),
-    beat: mpsc::Sender<()>,
-) -> io::Result<()> {
-    let mut mirrors = Mirrors::default();
-    for turn in 0_u64.. {
-        let mut news: News = frames::hear(&mut stream).await?;
-        _ = beat.try_send(());
-        if turn % 4 == 0 {
-            let memory = Memory {
-                id: hello.id.clone(),
-                port: hello.port,
-                kept_until: SystemTime::now().checked_add(Duration::from_secs(news.grace_seconds)),
-            };
-            _ = tabmux_base::files::write_whole(&home.link_file(), serde_json::to_vec(&memory)?);
-        }
-        news.owners.retain(|owner| !owner.is_alive());
-        let report = Report {
-            dead: news.owners,
-            mirrors: mirrors.follow(news.sockets, &news.prefix, &hello.user, streams),
-        };
-        frames::say(&mut stream, &report).await?;
+fn loopback(port: u16) -> SocketAddr {
+    SocketAddr::from((Ipv4Addr::LOCALHOST, port))
+}
+
+impl Responder {
+    async fn until_silence(&self) {
+        while tokio::time::timeout(SILENCE, self.polled.notified())
+            .await
+            .is_ok()
+        {}
     }
-    Ok(())
+
+    async fn answer(self: Arc<Self>, mut stream: Stream) -> io::Result<()> {
+        match frames::read_json(&mut stream).await? {
+            ToFar::Control => self.answer_polls(stream).await,
+            ToFar::Dial { port } => dial(stream, port).await,
+            ToFar::Listen { port, secret } => self.listen(stream, port, secret).await,
+            ToFar::Upload { path } => files::send_upload(stream, path).await,
+            ToFar::Download { place, size } => files::receive_download(stream, place, size).await,
+        }
+    }
+
+    async fn listen(&self, mut stream: Stream, port: u16, secret: String) -> io::Result<()> {
+        let (listener, address) = match net::listen(loopback(port)).await {
+            Ok(bound) => bound,
+            Err(error) => return frames::write_outcome(&mut stream, Err(error)).await,
+        };
+        frames::write_outcome(&mut stream, Ok(address.port())).await?;
+        tokio::select! {
+            () = relay_tcp(listener, self.streams.clone(), ToDesktop::Port { secret }) => {}
+            // The desktop sends nothing more. It closes the stream to close the port.
+            _ = stream.read_u8() => {}
+        }
+        Ok(())
+    }
+
+    async fn answer_polls(&self, mut stream: Stream) -> io::Result<()> {
+        let mut mirrors = Mirrors::default();
+        let mut saving: Option<AbortOnDropHandle<()>> = None;
+        for count in 0_u64.. {
+            let poll: Poll = frames::read_json(&mut stream).await?;
+            self.polled.notify_one();
+            // A slow disk must not make this side seem silent, so the write is not waited for.
+            if count % POLLS_PER_SAVE == 0
+                && saving.as_ref().is_none_or(AbortOnDropHandle::is_finished)
+            {
+                let save = self.save_memory(Duration::from_secs(poll.grace_seconds));
+                saving = Some(AbortOnDropHandle::new(tokio::spawn(save)));
+            }
+            let user = self.hello.user.clone();
+            let streams = self.streams.clone();
+            let report;
+            (mirrors, report) = blocking!({
+                let mut dead = poll.owners;
+                dead.retain(|owner| !owner.is_alive());
+                let views = mirrors.follow(poll.sockets, &poll.prefix, &user, &streams);
+                (
+                    mirrors,
+                    Report {
+                        dead,
+                        mirrors: views,
+                    },
+                )
+            })
+            .await;
+            frames::write_json(&mut stream, &report).await?;
+        }
+        Ok(())
+    }
+
+    fn save_memory(&self, grace: Duration) -> impl Future<Output = ()> + use<> {
+        let memory = LinkMemory {
+            id: self.hello.id.clone(),
+            port: self.hello.port,
+            kept_until: SystemTime::now().checked_add(grace),
+        };
+        let home = self.home.clone();
+        blocking!(if let Err(error) = memory.save(&home) {
+            tracing::warn!("cannot write {}: {error}", home.link_file().display());
+        })
+    }
+}
+
+async fn dial(mut stream: Stream, port: u16) -> io::Result<()> {
+    let addresses = [
+        SocketAddr::from((Ipv6Addr::LOCALHOST, port)),
+        loopback(port),
+    ];
+    let server = match TcpStream::connect(&addresses[..]).await {
+        Ok(server) => server,
+        Err(error) => {
+            let error =
+                io::Error::other(format!("port {port} on the far side of the link: {error}"));
+            return frames::write_outcome(&mut stream, Err(error)).await;
+        }
+    };
+    net::send_without_delay(&server);
+    frames::write_outcome(&mut stream, Ok(())).await?;
+    splice(server, stream).await
 }

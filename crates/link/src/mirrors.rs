@@ -1,5 +1,10 @@
 //! The far side's end of socket forwarding.
 
+#![allow(
+    clippy::disallowed_methods,
+    reason = "all of this runs in the background"
+)]
+
 use std::{
     collections::BTreeMap,
     io,
@@ -7,45 +12,25 @@ use std::{
 };
 
 use tabmux_api::types::MirrorView;
-use tabmux_base::net::Listener;
+use tabmux_base::net;
 use tabmux_os::LocalListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{
-    ToDesktop, far,
+use crate::{
+    protocol::ToDesktop,
+    relay::relay,
     sockets::{CLAUDES_FOLDER, is_claudes},
     streams::Streams,
 };
 
-/// By the desktop's path. Dropping one removes its socket.
 #[derive(Default)]
-pub struct Mirrors(BTreeMap<PathBuf, AbortOnDropHandle<()>>);
-
-fn place(original: &Path, prefix: &str, user: &str) -> PathBuf {
-    let (folder, name) = (
-        original.parent().unwrap_or(original),
-        original.file_name().unwrap_or_default(),
-    );
-    match prefix.trim() {
-        "" if is_claudes(original) => folder
-            .with_file_name(format!("{CLAUDES_FOLDER}{user}"))
-            .join(name),
-        "" => original.to_owned(),
-        prefix => Path::new(prefix).join(name),
-    }
-}
-
-fn bind(path: &Path) -> io::Result<LocalListener> {
-    tabmux_os::claim_socket_folder(path.parent().unwrap_or(path))?;
-    if path.symlink_metadata().is_ok()
-        && (!tabmux_os::is_own_socket(path) || tabmux_os::is_listening(path))
-    {
-        return Err(io::Error::other("something else is there"));
-    }
-    LocalListener::bind(path)
+pub struct Mirrors {
+    /// The task that serves each mirror, by the socket's path on the desktop. Dropping one removes its socket.
+    tasks: BTreeMap<PathBuf, AbortOnDropHandle<()>>,
 }
 
 impl Mirrors {
+    /// Makes a mirror of each of these sockets that has none, and removes all others. Blocks.
     pub fn follow(
         &mut self,
         originals: Vec<PathBuf>,
@@ -53,37 +38,58 @@ impl Mirrors {
         user: &str,
         streams: &Streams,
     ) -> Vec<MirrorView> {
-        self.0.retain(|original, _| {
-            originals.contains(original) && place(original, prefix, user).exists()
+        self.tasks.retain(|original, _| {
+            originals.contains(original) && mirror_path(original, prefix, user).exists()
         });
-        let mirror = |host_path: PathBuf| {
-            let far_path = place(&host_path, prefix, user);
-            let made = (!self.0.contains_key(&host_path))
-                .then(|| bind(&far_path))
-                .transpose()
-                .map(|listener| {
-                    let serve = |listener| {
-                        far::relay(
-                            Listener(listener),
-                            streams.clone(),
-                            ToDesktop::Socket {
-                                path: host_path.clone(),
-                            },
-                        )
-                    };
-                    self.0.extend(listener.map(|listener| {
-                        (
-                            host_path.clone(),
-                            AbortOnDropHandle::new(tokio::spawn(serve(listener))),
-                        )
-                    }));
-                });
-            MirrorView {
+        let mut views = Vec::new();
+        for host_path in originals {
+            let far_path = mirror_path(&host_path, prefix, user);
+            let mut error = None;
+            if !self.tasks.contains_key(&host_path) {
+                match bind(&far_path) {
+                    Ok(listener) => self.serve(&host_path, listener, streams),
+                    Err(why) => error = Some(why.to_string()),
+                }
+            }
+            views.push(MirrorView {
                 host_path,
                 far_path,
-                error: made.err().map(|error| error.to_string()),
-            }
-        };
-        originals.into_iter().map(mirror).collect()
+                error,
+            });
+        }
+        views
     }
+
+    fn serve(&mut self, original: &Path, listener: LocalListener, streams: &Streams) {
+        let purpose = ToDesktop::Socket {
+            path: original.to_owned(),
+        };
+        let task = tokio::spawn(relay(net::Listener(listener), streams.clone(), purpose));
+        self.tasks
+            .insert(original.to_owned(), AbortOnDropHandle::new(task));
+    }
+}
+
+fn mirror_path(original: &Path, prefix: &str, user: &str) -> PathBuf {
+    let name = original.file_name().unwrap_or_default();
+    if !prefix.trim().is_empty() {
+        return Path::new(prefix.trim()).join(name);
+    }
+    if !is_claudes(original) {
+        return original.to_owned();
+    }
+    // Claude Code looks in the folder that is named after its own user, who may be another one here.
+    let folder = original.parent().unwrap_or(original);
+    folder
+        .with_file_name(format!("{CLAUDES_FOLDER}{user}"))
+        .join(name)
+}
+
+fn bind(path: &Path) -> io::Result<LocalListener> {
+    tabmux_os::claim_socket_folder(path.parent().unwrap_or(path))?;
+    let is_stale_socket = || tabmux_os::is_own_socket(path) && !tabmux_os::is_listening(path);
+    if path.symlink_metadata().is_ok() && !is_stale_socket() {
+        return Err(io::Error::other("something else is there"));
+    }
+    LocalListener::bind(path)
 }

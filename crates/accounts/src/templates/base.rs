@@ -8,7 +8,7 @@ use std::{
 };
 
 use serde::Serialize;
-use serde_json::json;
+use tabmux_api::events::Event;
 use tabmux_base::{
     config::ExtensionId,
     files,
@@ -246,10 +246,9 @@ impl Templates {
             .map_or(Ok(()), |store| fs::remove_file(store.file()))
             .or_explain("cannot clear its cookies", WRITABLE)?;
         self.replace(draft, &self.base_dir())?;
-        self.record(
-            "base-build",
-            json!({"extensions": extensions_in(&self.base_dir())}),
-        );
+        self.record(Event::BaseBuild {
+            extensions: extensions_in(&self.base_dir()),
+        });
         Ok(())
     }
 }

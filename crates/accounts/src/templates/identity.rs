@@ -9,6 +9,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tabmux_api::events::Event;
 use tabmux_base::{
     files,
     name::Name,
@@ -21,7 +22,7 @@ use super::{Templates, WRITABLE, errand::Errand, is_open, read_json, window::Win
 use crate::{
     keyring::Keyring,
     sources,
-    sources::{Haul, Source},
+    sources::{CopiedCookies, Source},
 };
 
 pub(super) const SESSION_COOKIE: &str = "sessionKey";
@@ -102,18 +103,27 @@ impl Templates {
     }
 
     /// The cookies of Claude's hosts, and no others, for the account's browser.
-    pub async fn claude_login(&self, account: &Name, keyring: &Keyring, env: &Env) -> Result<Haul> {
+    pub async fn claude_login(
+        &self,
+        account: &Name,
+        keyring: &Keyring,
+        env: &Env,
+    ) -> Result<CopiedCookies> {
         self.read_login(account, self.login_profile(account)?, keyring, env)
             .await
     }
 
     /// The same for a command of the person's, which says when it waits for the keyring.
-    pub async fn claude_login_here(&self, account: &Name) -> Result<Haul> {
+    pub async fn claude_login_here(&self, account: &Name) -> Result<CopiedCookies> {
         self.read_login_here(account, self.login_profile(account)?)
             .await
     }
 
-    async fn read_login_here(&self, account: &Name, profile: Option<PathBuf>) -> Result<Haul> {
+    async fn read_login_here(
+        &self,
+        account: &Name,
+        profile: Option<PathBuf>,
+    ) -> Result<CopiedCookies> {
         let keyring = Keyring::default();
         let env = tabmux_chrome::own_env();
         let reading = self.read_login(account, profile, &keyring, &env);
@@ -126,11 +136,13 @@ impl Templates {
         profile: Option<PathBuf>,
         keyring: &Keyring,
         env: &Env,
-    ) -> Result<Haul> {
+    ) -> Result<CopiedCookies> {
+        // The person may have meant a doubtful rule to hold for this login too.
+        self.config.rules()?;
         let config = self.config.clone();
         let haul = match &profile {
             Some(profile) => {
-                Haul::read(
+                CopiedCookies::read(
                     profile,
                     move |domain| config.is_claudes(domain),
                     keyring,
@@ -138,7 +150,7 @@ impl Templates {
                 )
                 .await?
             }
-            None => Haul::default(),
+            None => CopiedCookies::default(),
         };
         if haul
             .cookies
@@ -213,10 +225,10 @@ impl Templates {
             },
         )?;
         self.replace(&draft, &self.identity_dir(account))?;
-        self.record(
-            "identity-seed",
-            json!({"account": account, "expires": expiry(session)}),
-        );
+        self.record(Event::IdentitySeed {
+            account: account.clone(),
+            expires: expiry(session),
+        });
         Ok(())
     }
 
@@ -252,10 +264,10 @@ impl Templates {
                 refreshed: None,
             },
         )?;
-        self.record(
-            "identity-login",
-            json!({"account": account, "expires": self.login_state(account)?.expires}),
-        );
+        self.record(Event::IdentityLogin {
+            account: account.clone(),
+            expires: self.login_state(account)?.expires,
+        });
         Ok(())
     }
 
@@ -290,24 +302,21 @@ impl Templates {
         tokio::time::sleep(self.config.identity_refresh_seconds.duration()).await;
         errand.finish().await?;
         let after = self.login_state(account)?;
-        let event = if after.signed_in {
-            "identity-refresh"
-        } else {
-            "identity-stale"
-        };
-        self.record(
-            event,
-            json!({"account": account, "expires_before": before, "expires": after.expires}),
-        );
-        if after.signed_in {
-            Ok(())
-        } else {
-            Err(Problem::new(
-                Code::NeedsPerson,
-                format!("the identity of {account} is signed out"),
-                sign_in,
-            ))
+        if !after.signed_in {
+            self.record(Event::IdentityStale {
+                account: account.clone(),
+                expires_before: before,
+                expires: after.expires,
+            });
+            let error = format!("the identity of {account} is signed out");
+            return Err(Problem::new(Code::NeedsPerson, error, sign_in));
         }
+        self.record(Event::IdentityRefresh {
+            account: account.clone(),
+            expires_before: before,
+            expires: after.expires,
+        });
+        Ok(())
     }
 
     /// The accounts whose identity was last refreshed at least `age` ago, longest first.

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde_json::json;
+use tabmux_api::events::Event;
 use tabmux_base::{
     files,
     name::Name,
@@ -131,7 +131,10 @@ impl Templates {
             )
         })?;
         self.replace(&storage, &self.pairing_dir(account))?;
-        self.record("pair", json!({"account": account, "device_id": id}));
+        self.record(Event::Pair {
+            account: account.clone(),
+            device_id: id.clone(),
+        });
         Ok(id)
     }
 }

@@ -1,4 +1,4 @@
-//! How the fence reaches an allowed host: the way that Chrome, with its flags and variables, would have.
+//! How the fence reaches an allowed host: in the way that Chrome, with its flags and variables, would have.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -16,86 +16,50 @@ use tokio::net::TcpStream;
 use tokio_socks::tcp::Socks5Stream;
 
 pub struct Route {
+    /// Chooses the person's own proxy for an address, if they have one.
     upstream: Matcher,
     proxies_loopback: bool,
-    /// `--host-resolver-rules`, as patterns with what they map to. Exclusions map to nothing, and come first.
-    resolver_rules: Vec<(String, Option<String>)>,
+    /// Exclusions come first, as Chrome applies them first.
+    resolver_rules: Vec<ResolverRule>,
+}
+
+/// One part of `--host-resolver-rules`.
+struct ResolverRule {
+    pattern: String,
+    /// An exclusion has none.
+    replacement: Option<String>,
 }
 
 impl Route {
     /// Fails, with the cause, for a Chrome that a fence cannot hold or cannot follow.
     pub fn of(launch: &Launch) -> Result<Self, String> {
         let flag = |name: &str| flags::value(&launch.flags, name);
-        let variable = |name: &str| {
-            let mut values = [name.to_owned(), name.to_uppercase()]
-                .into_iter()
-                .filter_map(|name| launch.env.get(&name));
-            values
-                .find(|value| !value.is_empty())
-                .map_or("", String::as_str)
-        };
-        if flags::NO_UNPROXIED_UDP
+        let (udp_flag, udp_value) = flags::NO_UNPROXIED_UDP
             .split_once('=')
-            .is_none_or(|(name, value)| flag(name) != Some(value))
-        {
-            return Err(
-                "its Chrome allows unproxied UDP (allow_unproxied_udp, or a WebRTC flag), which passes any fence"
-                    .into(),
-            );
+            .expect("the flag has a value");
+        if flag(udp_flag) != Some(udp_value) {
+            return Err("its Chrome allows unproxied UDP (allow_unproxied_udp, or a WebRTC flag), which passes any fence".into());
         }
-        if flag("--proxy-pac-url")
-            .or(flag("--proxy-auto-detect"))
-            .is_some()
-            || !variable("auto_proxy").is_empty()
-        {
+        let uses_script = flag("--proxy-pac-url").is_some()
+            || flag("--proxy-auto-detect").is_some()
+            || !variable(launch, "auto_proxy").is_empty();
+        if uses_script {
             return Err(
                 "its Chrome finds its proxy with a PAC script, which a fence cannot follow".into(),
             );
         }
         let bypass = flag("--proxy-bypass-list").unwrap_or_default();
-        let upstream = match flag("--proxy-server") {
-            _ if flag("--no-proxy-server").is_some() => Matcher::builder(),
-            Some(servers) => {
-                let of = |scheme| {
-                    servers
-                        .split(';')
-                        .find_map(|part| part.trim().strip_prefix(scheme))
-                        .unwrap_or_default()
-                };
-                let all = if servers.contains('=') { "" } else { servers };
-                Matcher::builder()
-                    .all(all)
-                    .http(of("http="))
-                    .https(of("https="))
-                    .no(bypass.replace(';', ",").replace("*.", "."))
-            }
-            None => {
-                let builder = Matcher::builder()
-                    .all(variable("all_proxy"))
-                    .no(variable("no_proxy"));
-                builder
-                    .http(variable("http_proxy"))
-                    .https(variable("https_proxy"))
-            }
+        let upstream = if flag("--no-proxy-server").is_some() {
+            Matcher::builder().build()
+        } else if let Some(servers) = flag("--proxy-server") {
+            proxies_from_flags(servers, bypass)
+        } else {
+            proxies_from_variables(launch)
         };
-        let rules = flag("--host-resolver-rules")
-            .unwrap_or_default()
-            .to_ascii_lowercase();
-        let mut resolver_rules: Vec<_> = rules
-            .split(',')
-            .filter_map(
-                |rule| match rule.split_whitespace().collect::<Vec<_>>()[..] {
-                    ["map", pattern, to] => Some((pattern.to_owned(), Some(to.to_owned()))),
-                    ["exclude", pattern] => Some((pattern.to_owned(), None)),
-                    _ => None,
-                },
-            )
-            .collect();
-        resolver_rules.sort_by_key(|(_, to)| to.is_some());
         Ok(Self {
-            upstream: upstream.build(),
+            upstream,
             proxies_loopback: bypass.contains("<-loopback>"),
-            resolver_rules,
+            resolver_rules: parse_resolver_rules(flag("--host-resolver-rules").unwrap_or_default()),
         })
     }
 
@@ -109,19 +73,16 @@ impl Route {
             hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection.with_upgrades());
         let authority = format!("{host}:{port}");
-        let mut request = Request::connect(&authority)
-            .header(header::HOST, &authority)
-            .body(String::new())?;
-        request.headers_mut().extend(
-            proxy
-                .basic_auth()
-                .map(|auth| (header::PROXY_AUTHORIZATION, auth.clone())),
-        );
-        let response = sender.send_request(request).await?;
+        let mut request = Request::connect(&authority).header(header::HOST, &authority);
+        if let Some(credentials) = proxy.basic_auth() {
+            request = request.header(header::PROXY_AUTHORIZATION, credentials);
+        }
+        let response = sender.send_request(request.body(String::new())?).await?;
         if !response.status().is_success() {
             return Err(format!("the upstream proxy said {}", response.status()).into());
         }
-        Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await?)))
+        let stream = hyper::upgrade::on(response).await?;
+        Ok(Box::new(TokioIo::new(stream)))
     }
 
     /// A connection to the host, or to the HTTP proxy that is given with it.
@@ -129,33 +90,26 @@ impl Route {
         &self,
         host: &str,
         port: u16,
-        tunnel: bool,
+        is_tunnel: bool,
     ) -> Result<(TcpStream, Option<Intercept>), BoxError> {
-        let url = format!("{}://{host}:{port}", if tunnel { "https" } else { "http" }).parse()?;
-        let proxy = self
-            .upstream
-            .intercept(&url)
-            .filter(|_| self.proxies_loopback || !is_loopback(host));
-        let Some(proxy) = proxy else {
-            return Ok((self.dial(host, port).await?, None));
+        let scheme = if is_tunnel { "https" } else { "http" };
+        let url = format!("{scheme}://{host}:{port}").parse()?;
+        let proxy = match self.upstream.intercept(&url) {
+            Some(proxy) if self.proxies_loopback || !is_loopback(host) => proxy,
+            _ => return Ok((self.dial(host, port).await?, None)),
         };
-        let (name, its_port) = (
-            proxy.uri().host().unwrap_or_default(),
-            proxy.uri().port_u16(),
-        );
+        let proxy_host = proxy.uri().host().unwrap_or_default();
+        let proxy_port = proxy.uri().port_u16();
         match proxy.uri().scheme_str() {
-            Some("http") => Ok((
-                self.dial(name, its_port.unwrap_or(80)).await?,
-                Some(proxy.clone()),
-            )),
+            Some("http") => {
+                let stream = self.dial(proxy_host, proxy_port.unwrap_or(80)).await?;
+                Ok((stream, Some(proxy)))
+            }
             Some("socks5" | "socks5h") => {
-                let socket = self.dial(name, its_port.unwrap_or(1080)).await?;
-                Ok((
-                    Socks5Stream::connect_with_socket(socket, (unbracketed(host), port))
-                        .await?
-                        .into_inner(),
-                    None,
-                ))
+                let socket = self.dial(proxy_host, proxy_port.unwrap_or(1080)).await?;
+                let stream =
+                    Socks5Stream::connect_with_socket(socket, (unbracketed(host), port)).await?;
+                Ok((stream.into_inner(), None))
             }
             _ => Err("a fence follows only http and socks5 proxies".into()),
         }
@@ -166,35 +120,109 @@ impl Route {
             .resolve(host, port)
             .ok_or("--host-resolver-rules says that it has no address")?;
         // Chrome takes every name below localhost for loopback, which the system's resolver may not.
-        let host = if host.ends_with(".localhost") {
-            Ipv4Addr::LOCALHOST.to_string()
+        let stream = if host.ends_with(".localhost") {
+            TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?
         } else {
-            unbracketed(host).to_owned()
+            TcpStream::connect((unbracketed(host), port)).await?
         };
-        let stream = TcpStream::connect((host, port)).await?;
         stream.set_nodelay(true)?;
         Ok(stream)
     }
 
+    /// Applies the resolver rules. Gives `None` if they say that the host has no address.
     fn resolve<'a>(&'a self, host: &'a str, port: u16) -> Option<(&'a str, u16)> {
-        let matches = |pattern: &str, text: &str| match pattern.split_once('*') {
+        let authority = format!("{host}:{port}");
+        let rule = self
+            .resolver_rules
+            .iter()
+            .find(|rule| rule.matches(host) || rule.matches(&authority));
+        let Some(ResolverRule {
+            replacement: Some(replacement),
+            ..
+        }) = rule
+        else {
+            return Some((host, port));
+        };
+        if replacement.ends_with("notfound") {
+            return None;
+        }
+        if let Some((new_host, new_port)) = replacement.rsplit_once(':')
+            && let Ok(new_port) = new_port.parse()
+        {
+            return Some((new_host, new_port));
+        }
+        Some((replacement, port))
+    }
+}
+
+impl ResolverRule {
+    fn matches(&self, text: &str) -> bool {
+        match self.pattern.split_once('*') {
             Some((start, end)) => text
                 .strip_prefix(start)
                 .is_some_and(|rest| rest.ends_with(end)),
-            None => pattern == text,
-        };
-        let mut rules = self.resolver_rules.iter();
-        let rule = rules.find(|(pattern, _)| {
-            matches(pattern, host) || matches(pattern, &format!("{host}:{port}"))
-        });
-        let Some(to) = rule.and_then(|(_, to)| to.as_deref()) else {
-            return Some((host, port));
-        };
-        let with_port = to
-            .rsplit_once(':')
-            .and_then(|(host, port)| Some((host, port.parse().ok()?)));
-        (!to.ends_with("notfound")).then(|| with_port.unwrap_or((to, port)))
+            None => self.pattern == text,
+        }
     }
+}
+
+fn parse_resolver_rules(text: &str) -> Vec<ResolverRule> {
+    let mut rules = Vec::new();
+    for rule in text.to_ascii_lowercase().split(',') {
+        let words: Vec<_> = rule.split_whitespace().collect();
+        match words[..] {
+            ["map", pattern, to] => rules.push(ResolverRule {
+                pattern: pattern.to_owned(),
+                replacement: Some(to.to_owned()),
+            }),
+            ["exclude", pattern] => rules.push(ResolverRule {
+                pattern: pattern.to_owned(),
+                replacement: None,
+            }),
+            // Chrome passes over such a rule too.
+            _ => {}
+        }
+    }
+    rules.sort_by_key(|rule| rule.replacement.is_some());
+    rules
+}
+
+/// `servers` is one proxy for everything, or a list such as `http=one:1;https=other:2`.
+fn proxies_from_flags(servers: &str, bypass: &str) -> Matcher {
+    let for_scheme = |prefix: &str| {
+        let mut parts = servers.split(';');
+        parts
+            .find_map(|part| part.trim().strip_prefix(prefix))
+            .unwrap_or_default()
+    };
+    let for_all = if servers.contains('=') { "" } else { servers };
+    Matcher::builder()
+        .all(for_all)
+        .http(for_scheme("http="))
+        .https(for_scheme("https="))
+        .no(bypass.replace(';', ",").replace("*.", "."))
+        .build()
+}
+
+fn proxies_from_variables(launch: &Launch) -> Matcher {
+    Matcher::builder()
+        .all(variable(launch, "all_proxy"))
+        .http(variable(launch, "http_proxy"))
+        .https(variable(launch, "https_proxy"))
+        .no(variable(launch, "no_proxy"))
+        .build()
+}
+
+/// A variable of Chrome's, in lower case or else in upper case. One that is not set is empty.
+fn variable<'a>(launch: &'a Launch, name: &str) -> &'a str {
+    for spelling in [name.to_owned(), name.to_uppercase()] {
+        if let Some(value) = launch.env.get(&spelling)
+            && !value.is_empty()
+        {
+            return value;
+        }
+    }
+    ""
 }
 
 fn unbracketed(host: &str) -> &str {
@@ -210,50 +238,50 @@ pub fn is_loopback(host: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+    };
+
     use super::*;
 
     fn route(more: &[&str]) -> Result<Route, String> {
-        let flags = [flags::NO_UNPROXIED_UDP]
-            .iter()
-            .chain(more)
-            .map(|flag| (*flag).to_owned())
-            .collect();
-        let env = [("HTTPS_PROXY".to_owned(), "http://by-variable:1".to_owned())].into();
-        Route::of(&Launch {
-            executable: "chrome".into(),
-            flags,
-            env,
-            profile_files: Default::default(),
-        })
+        let mut launch = Launch::default();
+        launch.flags.push(flags::NO_UNPROXIED_UDP.to_owned());
+        launch.flags.extend(more.iter().map(ToString::to_string));
+        launch
+            .env
+            .insert("HTTPS_PROXY".to_owned(), "http://by-variable:1".to_owned());
+        Route::of(&launch)
     }
 
     #[test]
     fn flags_win_over_variables() {
-        let via = |flags: &[&str], url: &str| {
+        let cases: [(&[&str], _, _); 4] = [
+            (&[], "https://a.test", Some("by-variable")),
+            (&["--no-proxy-server"], "https://a.test", None),
+            (
+                &["--proxy-server=http=plain:1; https=secure:2"],
+                "https://a.test",
+                Some("secure"),
+            ),
+            (
+                &["--proxy-server=all:1", "--proxy-bypass-list=x;*.test"],
+                "http://a.test",
+                None,
+            ),
+        ];
+        for (flags, url, expected) in cases {
             let proxy = route(flags)
                 .unwrap()
                 .upstream
                 .intercept(&url.parse().unwrap());
-            proxy
-                .map(|proxy| proxy.uri().host().unwrap().to_owned())
-                .unwrap_or_default()
-        };
-        assert_eq!(via(&[], "https://a.test"), "by-variable");
-        assert_eq!(via(&["--no-proxy-server"], "https://a.test"), "");
-        assert_eq!(
-            via(
-                &["--proxy-server=http=plain:1; https=secure:2"],
-                "https://a.test"
-            ),
-            "secure"
-        );
-        assert_eq!(
-            via(
-                &["--proxy-server=all:1", "--proxy-bypass-list=x;*.test"],
-                "http://a.test"
-            ),
-            ""
-        );
+            assert_eq!(
+                proxy.as_ref().and_then(|proxy| proxy.uri().host()),
+                expected,
+                "{flags:?}"
+            );
+        }
     }
 
     #[test]
@@ -273,5 +301,33 @@ mod tests {
             route(&["-webrtc-ip-handling-policy=default"]).is_err_and(|why| why.contains("UDP"))
         );
         assert!(route(&["--proxy-pac-url=http://a.test/"]).is_err_and(|why| why.contains("PAC")));
+    }
+
+    #[tokio::test]
+    async fn a_socks_proxy_is_asked_for_the_host_by_its_name() {
+        let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let route = route(&[&format!(
+            "--proxy-server=socks5://{}",
+            proxy.local_addr().unwrap()
+        )])
+        .unwrap();
+        let playing_proxy = async {
+            let (mut client, _) = proxy.accept().await.unwrap();
+            let mut greeting = [0; 3];
+            client.read_exact(&mut greeting).await.unwrap();
+            client.write_all(&[5, 0]).await.unwrap();
+            let mut request = [0; 13];
+            client.read_exact(&mut request).await.unwrap();
+            client
+                .write_all(b"\x05\0\0\x01\0\0\0\0\0\0from the site")
+                .await
+                .unwrap();
+            request
+        };
+        let (request, tunnel) = tokio::join!(playing_proxy, route.tunnel("a.test", 443));
+        assert_eq!(&request, b"\x05\x01\0\x03\x06a.test\x01\xbb");
+        let mut text = String::new();
+        tunnel.unwrap().read_to_string(&mut text).await.unwrap();
+        assert_eq!(text, "from the site");
     }
 }

@@ -42,13 +42,16 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     let leases = (list::fetch(home).await?.browsers.into_iter())
         .filter(|browser| named.as_ref().is_none_or(|name| *name == browser.name))
         .flat_map(|browser| browser.leases)
-        .filter(|lease| lease.session == session && lease.label == label)
+        .filter(|lease| lease.settings.session == session && lease.settings.label == label)
         .collect();
     // A session often has an MCP server's lease, or a run's, that it is not using.
     let lease = the_lease::<LeaseView>(
         &session,
         leases,
-        &[|lease| lease.tabs > 0, |lease| lease.kind != LeaseKind::Run],
+        &[
+            |lease| lease.tabs > 0,
+            |lease| lease.settings.kind != LeaseKind::Run,
+        ],
     )?;
     let (client, request) = (
         Client {

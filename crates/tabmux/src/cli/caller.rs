@@ -136,7 +136,12 @@ pub async fn account(home: &Home, session: &Name, config: &Config) -> Result<Opt
     }
     // A change of the machine's Claude login must not move a live session to another account.
     let mut browsers = list::fetch(home).await?.browsers;
-    browsers.retain(|browser| browser.leases.iter().any(|lease| lease.session == *session));
+    browsers.retain(|browser| {
+        browser
+            .leases
+            .iter()
+            .any(|lease| lease.settings.session == *session)
+    });
     if let Some(account) = browsers.into_iter().find_map(|browser| browser.account) {
         return Ok(Some(account));
     }

@@ -259,7 +259,7 @@ impl LeaseArgs {
             from: self.from.as_deref().map(source_from_here),
             no_graft: self.no_graft,
             expose: self.expose.clone(),
-            is_open: false,
+            working_dir: working_dir(),
             only: Sites::flatten(&self.only),
             resume: caller::resume(&session, account.is_some()),
             claim: self
@@ -270,6 +270,12 @@ impl LeaseArgs {
             session,
         })
     }
+}
+
+/// The current folder, unless it has been deleted or its name cannot go into JSON.
+pub fn working_dir() -> Option<String> {
+    let dir = std::env::current_dir().ok()?;
+    dir.into_os_string().into_string().ok()
 }
 
 pub async fn take(home: &Home, request: &LeaseRequest) -> Result<LeaseGrant> {

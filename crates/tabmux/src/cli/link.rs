@@ -18,7 +18,10 @@ use tabmux_base::{
     name::{Name, slug},
     problem::{Code, Context, Problem, Result},
 };
-use tabmux_link::{Hello, LinkRequest, MARK, far::Far};
+use tabmux_link::{
+    far::Far,
+    protocol::{Hello, LinkRequest, MARK},
+};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use super::{

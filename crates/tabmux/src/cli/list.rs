@@ -89,9 +89,9 @@ fn row(lease: &LeaseView) -> [String; 9] {
     };
     let text = |text: &Option<String>| text.as_deref().map_or_else(|| "-".to_owned(), printable);
     [
-        output::lease_name(&lease.session, lease.label.as_ref()),
-        if lease.only.is_empty() {
-            word(&lease.jar)
+        output::lease_name(&lease.settings.session, lease.settings.label.as_ref()),
+        if lease.settings.only.is_empty() {
+            word(&lease.settings.jar)
         } else {
             "fenced".to_owned()
         },
@@ -104,15 +104,15 @@ fn row(lease: &LeaseView) -> [String; 9] {
         },
         text(&lease.owner_pid.map(|pid| pid.to_string())),
         text(&if lease.principal == "local" {
-            lease.origin.clone()
+            lease.settings.origin.clone()
         } else {
             Some(format!(
                 "{} {}",
                 lease.principal,
-                lease.origin.as_deref().unwrap_or_default()
+                lease.settings.origin.as_deref().unwrap_or_default()
             ))
         }),
         text(&Some(output::sites(&lease.sites)).filter(|sites| !sites.is_empty())),
-        text(&lease.purpose),
+        text(&lease.settings.purpose),
     ]
 }

@@ -21,7 +21,7 @@ pub async fn run(home: &Home) -> Result<()> {
     chrome.iter().for_each(|chrome| mine::watch(home, chrome));
     let greeting = format!(
         "{}\0",
-        json!({"method": "Tabmux.host", "params": chrome.and_then(|chrome| chrome.data_dir)})
+        json!({"method": tabmux_mux::ExtensionMethod::Host.name(), "params": chrome.and_then(|chrome| chrome.data_dir)})
     );
     let (sender, mut from_chrome) = mpsc::channel(16);
     std::thread::spawn(move || {
@@ -33,7 +33,7 @@ pub async fn run(home: &Home) -> Result<()> {
     let mut start = Start::Always;
     loop {
         if let Ok(stream) = (Client { home, start })
-            .upgrade("extension", (tabmux_api::LEASE_HEADER, ""))
+            .upgrade("extension", (tabmux_api::headers::LEASE, ""))
             .await
         {
             let (reader, mut writer) = tokio::io::split(stream);

@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde::Serialize;
-use tabmux_api::types::{BrowserKind, Cleanup};
+use tabmux_api::types::{BrowserKind, Cleanup, EndReason};
 use tabmux_base::name::Name;
 pub use tabmux_base::terminal::{note, with_progress};
 use tabmux_logins::Site;
@@ -83,10 +83,10 @@ pub fn cleanup(done: &Cleanup, as_json: bool, otherwise: &str) {
         return json(done);
     }
     for lease in &done.ended {
-        let why = if matches!(lease.reason.as_str(), "down" | "stop") {
+        let why = if matches!(lease.reason, EndReason::Down | EndReason::Stop) {
             String::new()
         } else {
-            format!(" ({})", lease.reason)
+            format!(" ({})", word(&lease.reason))
         };
         say(format!(
             "Ended the lease of {} on browser {}{why}.",

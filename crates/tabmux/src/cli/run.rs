@@ -95,7 +95,7 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         .envs(URL_VARIABLES.map(|name| (name, &grant.cdp_ws)))
         .env("BU_CDP_URL", &grant.cdp_http);
     command
-        .env("TABMUX_SESSION", grant.session.to_string())
+        .env("TABMUX_SESSION", grant.settings.session.to_string())
         .envs(port.map(|port| ("TABMUX_PORT", port)));
     // These two keep a helper process per name, which two runs must not share.
     for name in ["AGENT_BROWSER_SESSION", "PLAYWRIGHT_CLI_SESSION"] {

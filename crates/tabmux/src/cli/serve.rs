@@ -18,10 +18,7 @@ use tabmux_base::{
     home::Home,
     problem::{Context, Problem, Result},
 };
-use tabmux_daemon::{
-    daemon,
-    daemon::{Daemon, Mode},
-};
+use tabmux_daemon::{Mode, Serving, logging};
 
 use super::{block_on, load_config, output};
 
@@ -45,100 +42,95 @@ pub fn run(home: Home, args: Args) -> Result<()> {
         return relaunch().or_explain("cannot start the daemon", "Try again.");
     }
     tabmux_os::prepare_daemon_process(args.on_demand);
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
-    if !args.on_demand {
-        let config = load_config(&home)?;
-        // Such as the one that `tabmux token create` has just started.
-        let is_idle = |status: Status| status.on_demand && status.browsers == 0;
-        if args.take_over
-            || block_on(
-                Client {
-                    home: &home,
-                    start: Start::Never,
-                }
-                .get("status"),
-            )
-            .ok()
-            .flatten()
-            .is_some_and(is_idle)
-        {
-            block_on(super::stop::stop(&home, true))?;
-        }
-        let daemon_home = home.clone();
-        let ready = |daemon: &Daemon| {
-            let Daemon {
-                config,
-                address,
-                ui_address,
-                ..
-            } = daemon;
-            let [cdp, ui] = [
-                (config.listen, address),
-                (config.ui_listen.unwrap_or(config.listen), ui_address),
-            ]
-            .map(|(asked, got)| {
-                format!(
-                    "http{}://{}",
-                    if config.tls_cert.is_some() { "s" } else { "" },
-                    SocketAddr::new(asked.ip(), got.port())
-                )
-            });
-            let second = if cdp == ui {
-                String::new()
-            } else {
-                format!(", with the API and the dashboard on {ui}")
-            };
-            output::note(format!(
-                "version {VERSION} is serving {cdp}{second}. `tabmux dashboard` shows it, and Ctrl-C stops it."
-            ));
-            if let Err(problem) = config.find_chrome(
-                &tabmux_chrome::own_env(),
-                &daemon_home,
-                Purpose::HeadlessThrowaway,
-            ) {
-                output::note(format!("warning: {problem}"));
-            }
-            if daemon.flags.no_auth {
-                output::note(
-                    "warning: with --no-auth, anybody who can reach this port can browse from this machine, with no token.",
-                );
-            } else if !config.listen.ip().is_loopback() && config.tls_cert.is_none() {
-                output::note(
-                    "warning: without TLS or a tunnel, others on the network can read tokens and pages.",
-                );
-            }
-        };
-        return block_on(daemon::serve(
-            home,
-            config,
-            args.flags,
-            Mode::Foreground,
-            ready,
-        ));
+    if args.on_demand {
+        serve_on_demand(&home)
+    } else {
+        serve_in_foreground(&home, args)
     }
-    let reported = Cell::new(false);
-    // The starter may be gone already, which is no reason to exit.
+}
+
+fn serve_in_foreground(home: &Home, args: Args) -> Result<()> {
+    let config = load_config(home)?;
+    let _log = logging::start(home)?;
+    if args.take_over || is_idle_daemon_running(home) {
+        block_on(super::stop::stop(home, true))?;
+    }
+    let no_auth = args.flags.no_auth;
+    let ready = |serving: Serving<'_>| announce(home, &serving, no_auth);
+    let serving = tabmux_daemon::serve(home.clone(), config, args.flags, Mode::Foreground, ready);
+    block_on(serving)
+}
+
+/// Whether a command such as `tabmux token create` has started a daemon that has nothing to do.
+fn is_idle_daemon_running(home: &Home) -> bool {
+    let client = Client {
+        home,
+        start: Start::Never,
+    };
+    match block_on(client.get::<Status>("status")) {
+        Ok(Some(status)) => status.on_demand && status.browsers == 0,
+        // A daemon that does not answer is named when its lock cannot be taken.
+        Ok(None) | Err(_) => false,
+    }
+}
+
+fn announce(home: &Home, serving: &Serving<'_>, no_auth: bool) {
+    let config = serving.config;
+    let scheme = if config.tls_cert.is_some() {
+        "https"
+    } else {
+        "http"
+    };
+    let ui_listen = config.ui_listen.unwrap_or(config.listen);
+    let cdp = SocketAddr::new(config.listen.ip(), serving.cdp_address.port());
+    let ui = SocketAddr::new(ui_listen.ip(), serving.ui_address.port());
+    let mut places = format!("{scheme}://{cdp}");
+    if ui != cdp {
+        places += &format!(", with the API and the dashboard on {scheme}://{ui}");
+    }
+    output::note(format!(
+        "version {VERSION} is serving {places}. `tabmux dashboard` shows it, and Ctrl-C stops it."
+    ));
+    let env = tabmux_chrome::own_env();
+    if let Err(problem) = config.find_chrome(&env, home, Purpose::HeadlessThrowaway) {
+        output::note(format!("warning: {problem}"));
+    }
+    if no_auth {
+        output::note(
+            "warning: with --no-auth, anybody who can reach this port can browse from this machine, with no token.",
+        );
+    } else if !config.listen.ip().is_loopback() && config.tls_cert.is_none() {
+        output::note(
+            "warning: without TLS or a tunnel, others on the network can read tokens and pages.",
+        );
+    }
+}
+
+/// Tells the command that started this, in one line on stdout, that the daemon answers or why it does not.
+fn serve_on_demand(home: &Home) -> Result<()> {
+    let has_reported = Cell::new(false);
     let report = |problem: Option<&Problem>| {
-        if !reported.replace(true) {
+        if !has_reported.replace(true) {
+            // The starter may be gone already, which is no reason to exit.
             _ = writeln!(io::stdout(), "{}", output::word(&problem));
         }
     };
-    let serve = |config| {
-        block_on(daemon::serve(
-            home.clone(),
-            config,
-            Overrides::default(),
-            Mode::OnDemand,
-            |_| report(None),
-        ))
-    };
-    let outcome = load_config(&home).and_then(serve);
+    let outcome = serve_until_idle(home, || report(None));
     report(outcome.as_ref().err());
     outcome
+}
+
+fn serve_until_idle(home: &Home, on_ready: impl FnOnce()) -> Result<()> {
+    let config = load_config(home)?;
+    let _log = logging::start(home)?;
+    let flags = Overrides::default();
+    block_on(tabmux_daemon::serve(
+        home.clone(),
+        config,
+        flags,
+        Mode::OnDemand,
+        |_| on_ready(),
+    ))
 }
 
 /// The daemon gets this process's stdio, and so reports to the command that started this.

@@ -14,8 +14,8 @@ use std::{
 };
 
 use tabmux_api::{
-    LEASE_HEADER,
     client::{Client, Start},
+    headers,
     types::{LaunchRequest, LeaseKind, LeaseRequest},
 };
 use tabmux_base::{
@@ -91,7 +91,7 @@ pub fn run(home: &Home, args: Vec<OsString>) -> Result<()> {
             home,
             start: Start::Never,
         }
-        .upgrade("pipe", (LEASE_HEADER, grant.secret()))
+        .upgrade("pipe", (headers::LEASE, grant.secret()))
         .await?;
         grant
             .port
@@ -152,9 +152,10 @@ async fn is_confined(home: &Home) -> Result<bool> {
         .into_iter()
         .flat_map(|browser| browser.leases);
     Ok(leases.any(|lease| {
-        lease.kind == LeaseKind::Run
-            && above.contains(&lease.owner_pid)
-            && lease.sites.len() + lease.only.len() > 0
+        // A daemon of an earlier release does not report `confined`.
+        let is_confined =
+            lease.confined || !lease.sites.is_empty() || !lease.settings.only.is_empty();
+        lease.settings.kind == LeaseKind::Run && above.contains(&lease.owner_pid) && is_confined
     }))
 }
 

@@ -23,16 +23,10 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     .get("status")
     .await?
     .unwrap_or_else(|| Status {
-        running: false,
-        pid: None,
         version: VERSION.to_owned(),
-        url: None,
+
         home: home.dir.clone(),
-        browsers: 0,
-        leases: 0,
-        mine: Vec::new(),
-        link: None,
-        on_demand: false,
+        ..Status::default()
     });
     match (&status.url, &status.link) {
         _ if args.json => output::json(&status),

@@ -1,6 +1,6 @@
 //! `tabmux up`
 
-use tabmux_api::types::{LeaseGrant, LeaseKind};
+use tabmux_api::types::{LeaseGrant, LeaseKind, LeaseSettings};
 use tabmux_base::{home::Home, name::DEFAULT_BROWSER, problem::Result};
 use tabmux_logins::Site;
 
@@ -32,12 +32,9 @@ pub fn present(grant: &LeaseGrant, json: bool) {
 
 fn explain(grant: &LeaseGrant) {
     let LeaseGrant {
-        session,
-        label,
-        browser,
-        cdp_ws,
-        ..
+        browser, cdp_ws, ..
     } = grant;
+    let LeaseSettings { session, label, .. } = &grant.settings;
     let who = output::lease_name(session, label.as_ref());
     let named_browser = Some(browser).filter(|name| !name.is(DEFAULT_BROWSER));
     let has = if grant.created {
@@ -48,23 +45,16 @@ fn explain(grant: &LeaseGrant) {
     let mode = if grant.headless { "headless" } else { "headed" };
     say(format!(
         "Session {who} {has} lease on browser {browser} ({mode}, {} jar). Its URL:",
-        word(&grant.jar)
+        word(&grant.settings.jar)
     ));
     say(format!("  {cdp_ws}"));
     if let Some(port) = grant.port {
         say(format!("  or, with no secret, port {port} on 127.0.0.1"));
     }
-    logins::explain(&grant.logins, grant.jar);
-    if !grant.only.is_empty() {
-        say(format!(
-            "Its tabs reach only {}, and subdomains.",
-            output::sites(&grant.only)
-        ));
+    logins::explain(&grant.logins, grant.settings.jar);
+    for sentence in grant.settings.explain() {
+        say(sentence);
     }
-    grant
-        .expose
-        .iter()
-        .for_each(|port| say(format!("In its tabs, localhost:{port} is this side's.")));
     if let Some(id) = &grant.device_id {
         say(format!("Device id: {id}"));
         say(format!(
@@ -84,7 +74,11 @@ fn explain(grant: &LeaseGrant) {
             .join("-")
             .replace('.', "-");
         say("Give the URL to any CDP client:");
-        let site = grant.only.first().map_or("example.com", Site::as_str);
+        let site = grant
+            .settings
+            .only
+            .first()
+            .map_or("example.com", Site::as_str);
         say(format!(
             "  agent-browser --session {name} --cdp URL open https://{site}"
         ));

@@ -42,7 +42,7 @@ pub(super) async fn click_through(home: &Home, browser: Option<Name>) -> Result<
         Duration::from_secs(20),
         click(
             client
-                .upgrade("pipe", (tabmux_api::LEASE_HEADER, grant.secret()))
+                .upgrade("pipe", (tabmux_api::headers::LEASE, grant.secret()))
                 .await?,
         ),
     )
