@@ -39,6 +39,9 @@ impl Mux {
         session: &CdpSessionId,
         method: &str,
     ) -> Result<(), CdpError> {
+        if self.crashes.0.is_empty() {
+            return Ok(());
+        }
         let Some(target) = self.sessions.target_of(session) else {
             return Ok(());
         };

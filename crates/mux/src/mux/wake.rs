@@ -46,7 +46,15 @@ impl Wakefulness {
 impl Mux {
     /// Call before forwarding a command on the session.
     pub(crate) fn wake(&mut self, session: &CdpSessionId) {
-        let Some(page) = self.page_of_session(session) else {
+        let Some(target) = self.sessions.target_of(session) else {
+            return;
+        };
+        // Nearly every call is on a page that is awake, and then needs no further lookup.
+        if let Some(last_used) = self.wakefulness.last_used.get_mut(target) {
+            *last_used = self.now;
+            return;
+        }
+        let Some(page) = self.targets.page_of(target).cloned() else {
             return;
         };
         if let Some(last_used) = self.wakefulness.last_used.get_mut(&page) {
