@@ -2,7 +2,10 @@
 
 use std::{
     fs, io,
-    os::unix::{fs::PermissionsExt, net::SocketAddr},
+    os::unix::{
+        fs::{MetadataExt, PermissionsExt},
+        net::SocketAddr,
+    },
     path::{Path, PathBuf},
 };
 
@@ -14,6 +17,7 @@ pub type LocalStream = UnixStream;
 pub struct LocalListener {
     listener: UnixListener,
     path: PathBuf,
+    inode: u64,
 }
 
 impl LocalListener {
@@ -26,6 +30,7 @@ impl LocalListener {
         Ok(Self {
             listener,
             path: path.to_owned(),
+            inode: fs::metadata(path)?.ino(),
         })
     }
 
@@ -44,8 +49,12 @@ impl LocalListener {
 
 impl Drop for LocalListener {
     fn drop(&mut self) {
-        // A socket that stays refuses connections, and the next daemon replaces it.
-        _ = fs::remove_file(&self.path);
+        // If the folder was deleted and made again, the socket there is another daemon's.
+        let is_own = fs::metadata(&self.path).is_ok_and(|file| file.ino() == self.inode);
+        if is_own {
+            // A socket that stays refuses connections, and the next daemon replaces it.
+            _ = fs::remove_file(&self.path);
+        }
     }
 }
 

@@ -50,8 +50,12 @@ impl LocalListener {
 
 impl Drop for LocalListener {
     fn drop(&mut self) {
-        // A file that stays names a pipe that is gone, and the next daemon overwrites it.
-        _ = fs::remove_file(&self.path);
+        // If the folder was deleted and made again, the file there is another daemon's.
+        let is_own = fs::read_to_string(&self.path).is_ok_and(|name| name == self.name);
+        if is_own {
+            // A file that stays names a pipe that is gone, and the next daemon overwrites it.
+            _ = fs::remove_file(&self.path);
+        }
     }
 }
 
