@@ -149,11 +149,12 @@ test("a taken port, a bad name and a bad config file each name the cause and the
   await once(server, "listening");
   t.after(() => server.close());
   const { port } = server.address();
+  const holder = new RegExp(`\\(pid ${process.pid}\\) has that port`);
   const box = sandbox(t, { listen: `127.0.0.1:${port}` });
-  await refusal(box, ["up"], 1, new RegExp(`cannot listen on 127.0.0.1:${port}: Address already in use`), /`listen` in .*config.toml/);
+  await refusal(box, ["up"], 1, new RegExp(`cannot listen on 127.0.0.1:${port}: Address already in use`), holder, /`listen` in .*config.toml/);
 
   box.configure({});
-  await refusal(box, ["up", "--port", String(port)], 1, /Address already in use/, /another port/);
+  await refusal(box, ["up", "--port", String(port)], 1, holder, /another port/);
   await refusal(box, ["up", "--browser", "../x"], 1, /cannot contain '\/'/, /letters, digits/);
   await refusal(box, ["up", "--session", ".."], 1, /is no name/);
   await refusal(box, ["up", "--keep"], 1, /--browser work --keep/);

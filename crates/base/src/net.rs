@@ -25,7 +25,7 @@ pub async fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)
     };
     Err(io::Error::new(
         error.kind(),
-        format!("{holder} has that port"),
+        format!("{error}; {holder} has that port"),
     ))
 }
 
