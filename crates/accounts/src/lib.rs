@@ -2,6 +2,10 @@
 //!
 //! Internal to tabmux: any item may change in any release.
 
+#![allow(
+    clippy::disallowed_methods,
+    reason = "the daemon calls these in the background"
+)]
 #![doc(hidden)]
 
 pub mod agents_app;

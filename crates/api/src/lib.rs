@@ -2,6 +2,10 @@
 //!
 //! Internal to tabmux: any item may change in any release.
 
+#![allow(
+    clippy::disallowed_methods,
+    reason = "commands run the client, and the daemon writes events in the background"
+)]
 #![doc(hidden)]
 
 pub mod client;

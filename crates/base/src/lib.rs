@@ -2,19 +2,26 @@
 //!
 //! Internal to tabmux: any item may change in any release.
 
+#![allow(
+    clippy::disallowed_methods,
+    reason = "the daemon calls these in the background"
+)]
 #![doc(hidden)]
 
 pub mod admin_token;
+#[warn(clippy::disallowed_methods)]
 pub mod cdp;
 pub mod chrome_choice;
 pub mod config;
 pub mod delivery;
 pub mod dialog;
 pub mod files;
+#[warn(clippy::disallowed_methods)]
 pub mod frames;
 pub mod home;
 pub mod link_memory;
 pub mod name;
+#[warn(clippy::disallowed_methods)]
 pub mod net;
 pub mod picking;
 pub mod preferences;

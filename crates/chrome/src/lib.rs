@@ -1,5 +1,10 @@
 //! Finding, starting and stopping Chrome, and reading its debugging pipe. Nothing here knows of leases.
 
+#![allow(
+    clippy::disallowed_methods,
+    reason = "the daemon calls these in the background"
+)]
+
 mod cache;
 mod command_line;
 mod diagnosis;

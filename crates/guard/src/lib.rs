@@ -2,6 +2,8 @@
 //!
 //! It runs before every tool call, so it is synchronous, needs no daemon, and does next to nothing for most calls.
 
+#![allow(clippy::disallowed_methods, reason = "no daemon runs this")]
+
 mod analysis;
 mod arguments;
 mod code;

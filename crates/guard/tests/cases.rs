@@ -1,5 +1,7 @@
 //! The guard on whole sessions. All labels are model-labelled.
 
+#![allow(clippy::disallowed_methods, reason = "no daemon runs this")]
+
 use std::{fs, path::Path};
 
 use serde_json::Value;

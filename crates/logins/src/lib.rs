@@ -1,5 +1,10 @@
 //! Logins: which cookies a site means, where Chrome keeps them, and how to read them. Nothing here writes to a profile.
 
+#![allow(
+    clippy::disallowed_methods,
+    reason = "the daemon calls these in the background"
+)]
+
 mod brands;
 mod cookie;
 mod keys;

@@ -3,6 +3,10 @@
 //! `unix` and `windows` offer the same names. Logic that merely depends on the system takes an [`Os`] instead, and
 //! lives in the crate that it belongs to, so that any system can test it.
 
+#![allow(
+    clippy::disallowed_methods,
+    reason = "the daemon calls these in the background"
+)]
 #![allow(unsafe_code)]
 
 mod data_protection;

@@ -1,5 +1,10 @@
 //! tabmux lets many coding agents share one real Chrome. `docs/architecture.md` is the map.
 
+#![allow(
+    clippy::disallowed_methods,
+    reason = "a command has no other work to hold up"
+)]
+
 mod cli;
 mod doctor;
 mod everyday;

@@ -1,6 +1,8 @@
 //! The daemon, its local socket, its lock, Chrome's pipe and the hooks, on a system with no Chrome, such as Wine.
 //! Started with Chrome's flags, this program plays Chrome.
 
+#![allow(clippy::disallowed_methods, reason = "no daemon runs this")]
+
 #[cfg(windows)]
 mod windows;
 
