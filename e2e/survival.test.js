@@ -179,25 +179,37 @@ test("a full disk refuses new leases and ends none", async (t) => {
   await isIntact();
 });
 
-test("a newer binary takes over only when no client is connected, and a panic ends one connection", async (t) => {
+test("a newer binary takes over only when no client is connected", async (t) => {
   const box = sandbox(t);
-  const { cdp, page, isIntact } = await marked(box);
+  const { cdp, isIntact } = await marked(box);
   const asNewer = () => new Promise((resolve) => {
     http.get({ socketPath: `${box.home}/daemon.sock`, path: "/api/v1/browsers", headers: { "tabmux-version": "99.0.0" }, agent: false }, (it) => resolve(it.resume().statusCode));
   });
   assert.equal(await asNewer(), 200);
-  // Only a debug build takes this message so.
-  const doomed = (await page()).cdp;
-  doomed.socket.send("panic");
-  await doomed.closed;
-  assert.equal((await cdp.targets()).length, 1);
-  assert.match(fs.readFileSync(`${box.home}/daemon.log`, "utf8"), /panicked/);
-  fs.truncateSync(`${box.home}/daemon.log`);
-
   const { pid } = await box.json("status");
   cdp.socket.close();
   await until("it yields", async () => (await asNewer()) === 503);
   await box.ok("list");
   assert.notEqual((await box.json("status")).pid, pid);
   await isIntact();
+});
+
+test("after a panic a new multiplexer takes charge, and each lease has its own tabs again", async (t) => {
+  const box = sandbox(t);
+  const { cdp, isIntact } = await marked(box);
+  const other = await box.up("other", "--private");
+  const doomed = await Cdp.connect(box, other.cdp_ws);
+  await doomed.open("about:blank");
+  const ids = async (client) => (await client.targets()).map(({ targetId }) => targetId).toSorted();
+  const before = [await ids(cdp), await ids(doomed)];
+  // Only a debug build takes this message so.
+  doomed.socket.send("panic");
+  await Promise.all([doomed.closed, cdp.closed]);
+
+  const again = [await Cdp.connect(box, (await box.up("s")).cdp_ws), await Cdp.connect(box, other.cdp_ws)];
+  assert.deepEqual([await ids(again[0]), await ids(again[1])], before);
+  await isIntact();
+  assert.equal((await box.events()).filter(({ event }) => event === "browser-recover").length, 1);
+  assert.match(fs.readFileSync(`${box.home}/daemon.log`, "utf8"), /panicked/);
+  fs.truncateSync(`${box.home}/daemon.log`);
 });

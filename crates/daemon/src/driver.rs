@@ -636,3 +636,6 @@ impl Inner {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

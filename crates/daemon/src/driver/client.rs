@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Inner, MuxDriver, Shutdown};
 
 /// This is twice the usual limit on tabs, for clients that connect to each tab. Live views have a count of their own.
-const MOST_CONNECTIONS_PER_LEASE: usize = 256;
+pub(super) const MOST_CONNECTIONS_PER_LEASE: usize = 256;
 /// Chrome takes commands off the pipe at once, and queues them in front of everybody else's. So a client with this
 /// many new calls unanswered is not read from until some are answered, or until [`PATIENCE`] shows them to be slow ones.
 const WINDOW: usize = 64;
