@@ -223,3 +223,38 @@ impl Service {
         }
     }
 }
+
+#[cfg(test)]
+#[allow(clippy::disallowed_methods, reason = "no daemon runs this")]
+mod tests {
+    use tabmux_mux::HoldingKind;
+
+    use super::*;
+
+    /// A state file of each released format must open whole, so this text is never made again.
+    const VERSION_1: &str = include_str!("../../tests/state-v1.sql");
+
+    #[test]
+    fn format_1_opens_whole() {
+        let dir = tempfile::tempdir().unwrap();
+        let file = dir.path().join("state.db");
+        let old = rusqlite::Connection::open(&file).unwrap();
+        old.execute_batch(VERSION_1).unwrap();
+        drop(old);
+
+        let (_, stored): (_, Stored) = crate::store::open(&file).unwrap();
+        assert!(stored.repairs.is_empty(), "{:?}", stored.repairs);
+        let (id, lease) = &stored.leases[0];
+        assert!(lease.spec.settings.session.is("s1") && lease.browser.is("work"));
+        assert_eq!(lease.spec.settings.purpose.as_deref(), Some("tickets"));
+        assert_eq!(lease.port, Some(9555));
+        let jar = Holding {
+            id: "C0FFEE".into(),
+            kind: HoldingKind::Jar,
+            lease: *id,
+        };
+        let instance = stored.browsers[0].instance.as_ref().unwrap();
+        assert_eq!(stored.holdings[instance], [jar]);
+        assert_eq!(stored.numbers["run"], 3);
+    }
+}
