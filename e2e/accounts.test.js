@@ -33,8 +33,8 @@ test("from an empty home to two agents in an account's browser, and out again", 
     await box.refuses(2, /there is none yet\n.*template init/, "up", "--account", "work", "--no-graft");
     await box.refuses(1, /no account nobody \(known: side, work\)/, "up", "--account", "nobody", "--no-graft");
     await box.refuses(1, /--sites H,H, or pass --no-graft/, "up", "--account", "work");
-    await box.refuses(1, /cannot go with --only or --private/, "up", "--account", "work", "--no-graft", "--private");
-    await box.refuses(1, /cannot go with --only or --private/, "up", "--account", "work", "--no-graft", "--only", "shop.test");
+    await box.refuses(1, /cannot go with --private/, "up", "--account", "work", "--no-graft", "--private");
+    await box.refuses(1, /cannot go with --only/, "up", "--account", "work", "--no-graft", "--only", "shop.test");
   });
 
   await t.test("init opens an undebugged window, and can be interrupted", async () => {

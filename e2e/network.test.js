@@ -202,8 +202,10 @@ test("schemathesis finds no server error, and the replies fit the description", 
   const { url, admin } = await serve(box);
   await box.up("resident");
   const checks = "not_a_server_error,response_schema_conformance,content_type_conformance";
+  // With `wait`, this route rightly gives no reply until a person has answered.
+  const notWaiting = ["--exclude-name", "GET /api/v1/leases/{id}/answer"];
   const report = await box.output("schemathesis", ["run", `${url}/api/openapi.json`, "-H", `Authorization: Bearer ${admin}`, "--checks", checks,
-    "--max-examples", "12", "--seed", "7", "--phases", "examples,fuzzing", "--request-timeout", "40", "--no-color"]);
+    "--max-examples", "12", "--seed", "7", "--phases", "examples,fuzzing", "--request-timeout", "40", "--no-color", ...notWaiting]);
   assert.match(report, /Tested: 2\d/);
 });
 

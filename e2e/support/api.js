@@ -1,5 +1,8 @@
-// The daemon as other machines see it.
+// The daemon's API, over TCP and on its local socket.
 import { once } from "node:events";
+import http from "node:http";
+import path from "node:path";
+import { json } from "node:stream/consumers";
 import { TABMUX, until } from "./sandbox.js";
 
 /**
@@ -29,3 +32,19 @@ export const caller = (base, token) => async (/** @type {string} */ line, /** @t
   const text = await response.text();
   return { status: response.status, body: response.headers.get("content-type") === "application/json" ? JSON.parse(text) : text };
 };
+
+/**
+ * Calls the API as the local user.
+ * @param {import("./sandbox.js").Sandbox} box
+ * @param {string} line such as "POST /api/v1/leases"
+ * @param {unknown} [body]
+ * @param {Record<string, string>} [headers]
+ * @returns {Promise<{ status: number, body: any }>}
+ */
+export async function callLocally(box, line, body, headers = {}) {
+  const [method, route] = line.split(" ");
+  const request = http.request({ socketPath: path.join(box.home, "daemon.sock"), method, path: route, headers, agent: false });
+  request.end(JSON.stringify(body));
+  const [response] = await once(request, "response");
+  return { status: response.statusCode, body: await json(response) };
+}

@@ -86,6 +86,8 @@ export class Site {
     Object.assign((this.seen[who] ??= {}), notes);
     if (pathname === "/download") {
       response.writeHead(200, { "content-disposition": "attachment; filename=report.txt" }).end(`report of ${who}`);
+    } else if (pathname === "/login") {
+      response.writeHead(200, { "set-cookie": "login=hush-cookie; Max-Age=86400" }).end();
     } else if (pathname.endsWith(".js")) {
       response.writeHead(200, { "content-type": "text/javascript" }).end("self.ready = true");
     } else {
