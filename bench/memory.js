@@ -53,8 +53,8 @@ export async function memory(rig) {
   }
   const [theirs, shared, apart] = [0, 1, 2].map((column) => median(rounds.map((round) => round[column])));
   return [
-    { measure: "PSS of 8 agents, shared jar", ours: shared, theirs, unit: "MB", limit: 0.4 },
-    { measure: "PSS of 8 agents, private jars", ours: apart, theirs, unit: "MB", limit: 0.6 },
+    { measure: "PSS of 8 agents, shared jar", ours: shared, theirs, unit: "MB", limit: 0.35 },
+    { measure: "PSS of 8 agents, private jars", ours: apart, theirs, unit: "MB", limit: 0.45 },
   ];
 }
 

@@ -78,3 +78,29 @@ export const roundTrip = ({ cdp, session }, expression = "1 + 1") => async () =>
   await cdp.send("Runtime.evaluate", { expression, returnByValue: true }, session);
   cdp.heard.length = 0;
 };
+
+/** Chrome and the daemon go on working after they have answered, so a neighbour goes on calling for this long. */
+export const AFTERMATH = 1500;
+
+/**
+ * Gives a neighbour's longest call, in milliseconds, while `step` runs and just after.
+ * @param {{ cdp: import("../e2e/support/cdp.js").Cdp, session: string }} neighbour
+ * @param {Step} step
+ */
+export async function longestCallDuring(neighbour, step) {
+  const call = roundTrip(neighbour);
+  const running = { done: false };
+  async function callUntilDone() {
+    let longest = 0;
+    while (!running.done) {
+      const start = performance.now();
+      await call();
+      longest = Math.max(longest, performance.now() - start);
+      await sleep(5);
+    }
+    return longest;
+  }
+  const stepping = step().then(() => sleep(AFTERMATH));
+  const [longest] = await Promise.all([callUntilDone(), stepping.finally(() => (running.done = true))]);
+  return longest;
+}

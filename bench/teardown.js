@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Cdp } from "../e2e/support/cdp.js";
 import { until } from "../e2e/support/sandbox.js";
+import { AFTERMATH, longestCallDuring } from "./rig.js";
 
 const LONGEST_CALL = 500;
 /** The default of `max_tabs_per_lease`, less the lease's first tab. */
@@ -11,8 +12,6 @@ const SESSIONS = 4096;
 const SESSIONS_ON_TARGET = 128;
 const CONTEXTS = 256;
 const PERMISSIONS = 1024;
-/** Chrome goes on working after it has answered, so the neighbour goes on calling for this long. */
-const AFTERMATH = 1500;
 
 /**
  * @param {Cdp} cdp
@@ -43,24 +42,6 @@ export async function teardown({ box, url }) {
   let neighbour = await Cdp.connect(box, neighbourLease.cdp_ws);
   const page = await neighbour.open(url);
 
-  /**
-   * Gives the neighbour's longest call while `step` runs and just after.
-   * @param {() => Promise<unknown>} step
-   */
-  async function longestCallDuring(step) {
-    const running = { done: false };
-    const finished = step().then(() => sleep(AFTERMATH)).finally(() => (running.done = true));
-    let longest = 0;
-    while (!running.done) {
-      const start = performance.now();
-      await neighbour.send("Runtime.evaluate", { expression: "1" }, page.session);
-      longest = Math.max(longest, performance.now() - start);
-      await sleep(5);
-    }
-    await finished;
-    return longest;
-  }
-
   /** @type {import("./rig.js").Row[]} */
   const rows = [];
   /**
@@ -69,7 +50,7 @@ export async function teardown({ box, url }) {
    */
   async function measure(what, step) {
     await sleep(AFTERMATH);
-    rows.push({ measure: `A neighbour's longest call: ${what}`, ours: await longestCallDuring(step), unit: "ms", limit: LONGEST_CALL });
+    rows.push({ measure: `A neighbour's longest call: ${what}`, ours: await longestCallDuring({ cdp: neighbour, session: page.session }, step), unit: "ms", limit: LONGEST_CALL });
   }
   const down = (/** @type {string} */ session) => () => box.ok("down", "--session", session);
 
@@ -97,7 +78,7 @@ export async function teardown({ box, url }) {
   const start = performance.now();
   page.session = await neighbour.attach(page.targetId);
   const firstCall = performance.now() - start;
-  const afterRestart = Math.max(firstCall, await longestCallDuring(async () => {}));
+  const afterRestart = Math.max(firstCall, await longestCallDuring({ cdp: neighbour, session: page.session }, async () => {}));
   rows.push({ measure: `A neighbour's longest call: a new daemon finds ${SESSIONS} sessions`, ours: afterRestart, unit: "ms", limit: LONGEST_CALL });
 
   cdp = await Cdp.connect(box, (await box.up("shared")).cdp_ws);
