@@ -2,9 +2,9 @@
 
 mod app;
 mod ask;
-pub mod caller;
+mod caller;
 mod chrome_path;
-pub mod claude_chrome;
+mod claude_chrome;
 mod config;
 mod dashboard;
 mod device;
@@ -44,8 +44,6 @@ use tabmux_base::{
     home::Home,
     problem::{Context, Result},
 };
-
-pub use self::{lease_args::desktop, output::word};
 
 /// Lets many coding agents share one real Chrome. Each gets a URL that any CDP client takes, and sees only its own tabs.
 #[derive(Parser)]

@@ -5,13 +5,17 @@
     reason = "a command has no other work to hold up"
 )]
 
+mod agent_process;
+mod claude_state;
 mod cli;
 mod doctor;
+mod environment;
 mod everyday;
 mod hooks;
 mod native;
 mod report;
 mod setup;
+mod text;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -17,7 +17,7 @@ use tabmux_chrome::flags;
 use tabmux_os::Os;
 
 use self::scrub::scrub;
-use crate::doctor::Check;
+use crate::{doctor::Check, text::word};
 
 const LOG_LINES: usize = 40;
 /// The config keys with text values that name no site, command or person.
@@ -163,7 +163,7 @@ fn doctor(checks: &[Check]) -> Vec<String> {
             Vec::from_iter(check.detail.lines().take(most_lines).map(scrub)).join("\n    ");
         lines.push(format!(
             "{}: {}: {detail}",
-            crate::cli::word(&check.status),
+            word(&check.status),
             scrub(&check.name)
         ));
     }
@@ -180,7 +180,7 @@ fn event_line(line: &str) -> String {
         if row[field].is_null() || field == "reason" && row["event"] == "refusal" {
             continue;
         }
-        let value = crate::cli::word(&row[field]);
+        let value = word(&row[field]);
         words.push(format!("{field}: {}", scrub(&without_quotations(&value))));
     }
     words.join(", ")

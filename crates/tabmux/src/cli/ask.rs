@@ -17,6 +17,7 @@ use super::{
     list, load_config,
     output::{self, printable, say},
 };
+use crate::agent_process;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +39,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         label,
         browser: named,
     } = args.lease;
-    let session = caller::session(session, caller::agent(&load_config(home)?))?;
+    let session = caller::session(session, agent_process::find(&load_config(home)?))?;
     let leases = (list::fetch(home).await?.browsers.into_iter())
         .filter(|browser| named.as_ref().is_none_or(|name| *name == browser.name))
         .flat_map(|browser| browser.leases)

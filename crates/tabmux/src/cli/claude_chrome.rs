@@ -1,26 +1,19 @@
 //! `tabmux claude-chrome`
 
-use std::{ffi::OsString, path::PathBuf, process::Command};
+use std::{ffi::OsString, process::Command};
 
-use tabmux_base::{
-    home::{expand_tilde, variable},
-    problem::{Problem, Result},
+use tabmux_base::problem::{Problem, Result};
+
+use crate::{
+    claude_state::{FEATURES, FLAG, state_file},
+    setup::{Change, json_file},
 };
-
-use crate::setup::{Change, json_file};
-
-pub const FEATURES: &str = "cachedGrowthBookFeatures";
-pub const FLAG: &str = "tengu_copper_bridge";
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The command. If it is left out or starts with a flag, `claude` is put in front
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     command: Vec<OsString>,
-}
-
-pub fn state_file() -> PathBuf {
-    expand_tilde(&variable("CLAUDE_CONFIG_DIR").unwrap_or("~".to_owned())).join(".claude.json")
 }
 
 pub fn run(Args { mut command }: Args) -> Result<()> {

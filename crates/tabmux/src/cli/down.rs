@@ -7,6 +7,7 @@ use tabmux_api::{
 use tabmux_base::{config::Config, home::Home, name::Name, problem::Result};
 
 use super::{caller, output};
+use crate::agent_process;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,7 +45,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         let config = Config::load(home)
             .map(|(config, _)| config)
             .unwrap_or_default();
-        session = Some(caller::session(session, caller::agent(&config))?);
+        session = Some(caller::session(session, agent_process::find(&config))?);
     }
     // An agent that tidies up after `up` does not mean to cut off its own MCP server.
     let request = DownRequest {

@@ -7,37 +7,19 @@ use tabmux_api::{
     types::{LeaseGrant, LeaseKind, LeaseRequest},
 };
 use tabmux_base::{
-    chrome_choice::SEARCH_VARIABLES,
-    home::{Home, variable},
+    home::Home,
     name::Name,
     problem::{Problem, Result},
     refusal,
     units::{Minutes, Seconds},
 };
-use tabmux_chrome::Env;
+
 use tabmux_logins::{BadSite, Site};
 use tabmux_mux::Jar;
 use tabmux_os::Process;
 
 use super::{caller, load_config, logins, output};
-
-/// What Chrome needs in order to appear on the caller's desktop.
-const DESKTOP_VARIABLES: [&str; 6] = [
-    "DISPLAY",
-    "WAYLAND_DISPLAY",
-    "XAUTHORITY",
-    "XDG_RUNTIME_DIR",
-    "XDG_CURRENT_DESKTOP",
-    "DBUS_SESSION_BUS_ADDRESS",
-];
-
-/// What Chrome reads from its environment that a page could notice.
-#[rustfmt::skip]
-const CHROME_VARIABLES: [&str; 20] = [
-    "TZ", "LANG", "LANGUAGE", "LC_ALL", "LC_MESSAGES", "FONTCONFIG_FILE", "FONTCONFIG_PATH", "SSLKEYLOGFILE",
-    "LD_LIBRARY_PATH", "CHROME_DEVEL_SANDBOX", "http_proxy", "https_proxy", "all_proxy", "no_proxy", "auto_proxy",
-    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SOCKS_SERVER",
-];
+use crate::{agent_process, environment};
 
 // Names a lease that is already there. As a doc comment, this would replace its commands' help.
 #[derive(clap::Args)]
@@ -182,20 +164,6 @@ pub fn source_from_here(text: &str) -> String {
     )
 }
 
-pub fn desktop() -> Env {
-    let names = DESKTOP_VARIABLES.iter().chain(&SEARCH_VARIABLES);
-    names
-        .filter_map(|name| Some(((*name).to_owned(), variable(name)?)))
-        .collect()
-}
-
-/// One that is not set is empty.
-pub fn chrome_variables() -> Env {
-    CHROME_VARIABLES
-        .map(|name| (name.to_owned(), variable(name).unwrap_or_default()))
-        .into()
-}
-
 impl LeaseArgs {
     pub async fn request(&self, home: &Home, kind: LeaseKind) -> Result<LeaseRequest> {
         let config = load_config(home)?;
@@ -206,7 +174,7 @@ impl LeaseArgs {
                     "Give the pid of the agent.",
                 )
             })?),
-            None => caller::agent(&config),
+            None => agent_process::find(&config),
         };
         let text = |text: &Option<String>| {
             text.as_deref()
@@ -253,8 +221,8 @@ impl LeaseArgs {
             port: self.port,
             config_file: home.named_config(),
             launch: None,
-            chrome_env: chrome_variables(),
-            env: desktop(),
+            chrome_env: environment::chrome_variables(),
+            env: environment::desktop(),
             sites: Sites::flatten(&self.sites),
             from: self.from.as_deref().map(source_from_here),
             no_graft: self.no_graft,

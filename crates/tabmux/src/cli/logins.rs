@@ -17,10 +17,11 @@ use tabmux_mux::Jar;
 
 use super::{
     caller,
-    lease_args::{Sites, WhichLease, desktop, progress, source_from_here},
+    lease_args::{Sites, WhichLease, progress, source_from_here},
     load_config,
     output::{self, count, printable, say},
 };
+use crate::{agent_process, environment::desktop};
 
 #[derive(clap::Subcommand)]
 pub enum Args {
@@ -101,7 +102,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
             json,
         } => {
             let request = LoginsRequest {
-                session: caller::session(session, caller::agent(&config))?,
+                session: caller::session(session, agent_process::find(&config))?,
                 label,
                 browser,
                 sites: Sites::flatten(&[named, sites].concat()),

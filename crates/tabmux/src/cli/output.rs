@@ -11,6 +11,9 @@ use tabmux_base::name::Name;
 pub use tabmux_base::terminal::{note, with_progress};
 use tabmux_logins::Site;
 
+use crate::text::word_or_json;
+pub use crate::text::{count, printable, word};
+
 /// Prints a line on stdout. A reader that has gone away, as with `| head`, is a quiet success.
 pub fn say(line: impl Display) {
     if let Err(error) = writeln!(io::stdout(), "{line}") {
@@ -24,30 +27,6 @@ pub fn say(line: impl Display) {
 
 pub fn json(value: &impl Serialize) {
     say(word_or_json(value, false));
-}
-
-/// How a value is spelled in JSON, without quotes if it is a string.
-pub fn word(value: &impl Serialize) -> String {
-    word_or_json(value, true)
-}
-
-fn word_or_json(value: &impl Serialize, bare: bool) -> String {
-    let text = serde_json::to_string(value).unwrap_or_default();
-    serde_json::from_str(&text)
-        .ok()
-        .filter(|_| bare)
-        .unwrap_or(text)
-}
-
-/// Somebody else's text, made safe for a terminal.
-pub fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .collect()
-}
-
-pub fn count(number: usize, thing: &str) -> String {
-    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
 }
 
 pub fn sites(sites: &[Site]) -> String {

@@ -32,10 +32,10 @@ use tabmux_os::{Os, Process};
 use url::Url;
 
 use super::{
-    lease_args::{chrome_variables, desktop},
     load_config,
     output::{self, say},
 };
+use crate::environment::{chrome_variables, desktop};
 
 /// A Chrome that fails sooner than this did not start, so another browser may be tried.
 const START_TIME: Duration = Duration::from_secs(5);

@@ -29,7 +29,7 @@ pub(super) async fn click_through(home: &Home, browser: Option<Name>) -> Result<
         browser,
         purpose: Some("tabmux doctor".to_owned()),
         owner: tabmux_os::Process::current(),
-        env: crate::cli::desktop(),
+        env: crate::environment::desktop(),
         ..LeaseRequest::new(LeaseKind::Up, session.clone())
     };
     let (what, next) = ("the test page failed", "`tabmux events` may say why.");

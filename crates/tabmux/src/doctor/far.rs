@@ -8,7 +8,7 @@ use tabmux_api::{
 use tabmux_link::sockets::is_claudes;
 
 use super::{Doctor, Verdict};
-use crate::cli::claude_chrome::{FEATURES, FLAG, state_file};
+use crate::claude_state::{FEATURES, FLAG, state_file};
 
 impl Doctor<'_> {
     pub(super) async fn far_side(&mut self) {

@@ -19,7 +19,7 @@ use tabmux_guard::{Memory, quote};
 use tabmux_os::Process;
 
 use super::{Payload, Reply, guarding, payload::Host};
-use crate::cli::caller;
+use crate::agent_process;
 
 /// Codex gives the hook one second.
 const TEARDOWN_WAIT: Duration = Duration::from_millis(250);
@@ -82,7 +82,7 @@ fn record_file(home: &Home, agent: Process) -> PathBuf {
 fn record_session(home: &Home, session: &Name) {
     let Some(agent) = Config::load(home)
         .ok()
-        .and_then(|(config, _)| caller::agent(&config))
+        .and_then(|(config, _)| agent_process::find(&config))
     else {
         return;
     };
