@@ -16,7 +16,7 @@ use tabmux_os::Os;
 use crate::{
     config::Config,
     files,
-    home::STAND_IN_NAME,
+    home::{Home, STAND_IN_NAME},
     name::Name,
     problem::{Code, Problem, Result},
     refusal,
@@ -48,6 +48,24 @@ pub enum Purpose<'a> {
     Kept(&'a Path),
     /// The Chrome that the person uses, which is no tool's download.
     Everyday,
+}
+
+impl Config {
+    /// The best browser for the purpose that is not known to fail. Blocks.
+    pub fn find_chrome(&self, env: &Env, home: &Home, purpose: Purpose<'_>) -> Result<PathBuf> {
+        let mut candidates = Chooser {
+            config: self,
+            config_file: &home.config_file,
+            env,
+        }
+        .candidates(purpose)?;
+        // The person's own Chrome runs on its own profile, so nothing about tabmux's folder stands in its way.
+        let is_usable = |chrome: &PathBuf| {
+            matches!(purpose, Purpose::Everyday) || Failure::foreseen(chrome, &home.dir).is_none()
+        };
+        let best = candidates.iter().position(is_usable).unwrap_or(0);
+        Ok(candidates.swap_remove(best))
+    }
 }
 
 /// The config, and where it came from.

@@ -12,7 +12,6 @@ use std::{
 };
 
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
-use tabmux_chrome::Env;
 use tabmux_logins::{BRANDS, Rules, Site};
 use tabmux_os::Os;
 
@@ -21,7 +20,6 @@ pub use self::{
     network::{Overrides, PublicHost, SocketForwarding},
 };
 use crate::{
-    chrome_choice::{Chooser, Failure, Purpose},
     home::{Home, expand_tilde},
     name::Name,
     problem::{Problem, Result},
@@ -241,22 +239,6 @@ impl Config {
             warnings.push(format!("no login is copied while {doubt}."));
         }
         Ok((config, warnings))
-    }
-
-    /// The best browser for the purpose that is not known to fail. Blocks.
-    pub fn find_chrome(&self, env: &Env, home: &Home, purpose: Purpose<'_>) -> Result<PathBuf> {
-        let mut candidates = Chooser {
-            config: self,
-            config_file: &home.config_file,
-            env,
-        }
-        .candidates(purpose)?;
-        // The person's own Chrome runs on its own profile, so nothing about tabmux's folder stands in its way.
-        let is_usable = |chrome: &PathBuf| {
-            matches!(purpose, Purpose::Everyday) || Failure::foreseen(chrome, &home.dir).is_none()
-        };
-        let best = candidates.iter().position(is_usable).unwrap_or(0);
-        Ok(candidates.swap_remove(best))
     }
 
     /// Where each brand of browser keeps its profiles, best first.
