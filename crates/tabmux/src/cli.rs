@@ -250,12 +250,17 @@ mod tests {
     #[test]
     fn every_command_and_flag_has_help() {
         let cli = super::Cli::command();
-        for command in cli.get_subcommands() {
-            assert!(command.get_about().is_some(), "{command}");
-            for arg in command.get_arguments() {
-                assert!(arg.get_help().is_some(), "{command} {}", arg.get_id());
-            }
-        }
+        assert_has_help(&cli, "tabmux");
         cli.debug_assert();
+    }
+
+    fn assert_has_help(command: &clap::Command, path: &str) {
+        assert!(command.get_about().is_some(), "{path}");
+        for arg in command.get_arguments() {
+            assert!(arg.get_help().is_some(), "{path} {}", arg.get_id());
+        }
+        for subcommand in command.get_subcommands() {
+            assert_has_help(subcommand, &format!("{path} {subcommand}"));
+        }
     }
 }
