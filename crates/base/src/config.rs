@@ -12,6 +12,7 @@ use std::{
 };
 
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use tabmux_chrome::flags;
 use tabmux_logins::{BRANDS, Rules, Site};
 use tabmux_os::Os;
 
@@ -164,7 +165,7 @@ impl Default for Config {
 }
 
 impl Config {
-    /// The config, and a warning for each unknown key. Blocks.
+    /// The config, and a warning for each key or flag that is ignored. Blocks.
     pub fn load(home: &Home) -> Result<(Self, Vec<String>)> {
         let file = &home.config_file;
         let text = match fs::read_to_string(file) {
@@ -238,6 +239,11 @@ impl Config {
         if let Some(doubt) = &config.doubtful_site_rule {
             warnings.push(format!("no login is copied while {doubt}."));
         }
+        for flag in &config.chrome_args {
+            if flags::shares_renderers(flag) {
+                warnings.push(shared_renderer_warning(flag, file));
+            }
+        }
         Ok((config, warnings))
     }
 
@@ -306,6 +312,16 @@ impl Config {
     }
 }
 
+fn shared_renderer_warning(flag: &str, file: &Path) -> String {
+    // A list of features loses only the entries that do the harm.
+    let is_feature_list = flags::name(flag).to_lowercase().ends_with("-features");
+    let part = if is_feature_list { "part of " } else { "" };
+    format!(
+        "{part}{flag:?} in chrome_args in {} is left out: it would let leases share a renderer, where one could stall or change another's pages.",
+        file.display()
+    )
+}
+
 fn path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<PathBuf>, D::Error> {
     let text = String::deserialize(deserializer)?;
     Ok(Some(text.trim())
@@ -321,7 +337,7 @@ fn chrome_args<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>
         .filter(|arg| !arg.is_empty());
     args.map(|arg| match arg {
         _ if !arg.starts_with('-') => Err(D::Error::custom(format!("{arg:?} is no flag; write each as \"--name=value\""))),
-        _ if tabmux_chrome::flags::is_reserved(arg) => Err(D::Error::custom(format!(
+        _ if flags::is_reserved(arg) => Err(D::Error::custom(format!(
             "{arg} is not allowed: tabmux chooses the profile and opens no debug port. See --keep and --port of `tabmux up`"
         ))),
         _ => Ok(arg.to_owned()),
@@ -382,6 +398,18 @@ mod tests {
             warnings[0].ends_with("\"headless\".") && warnings[1].ends_with("\"linger_seconds\"."),
             "{warnings:?}"
         );
+    }
+
+    #[test]
+    fn a_flag_that_would_share_renderers_gets_a_warning() {
+        let text = "chrome_args = ['--lang=de', '--single-process', '--disable-features=A,DisableProcessReuse']";
+        let (_, warnings) = parse(text).unwrap();
+        assert_eq!(warnings.len(), 2, "{warnings:?}");
+        assert!(warnings[0].starts_with("\"--single-process\" in chrome_args"));
+        assert!(warnings[1].starts_with("part of \"--disable-features=A,DisableProcessReuse\""));
+        for warning in warnings {
+            assert!(warning.contains("is left out") && warning.contains("share a renderer"));
+        }
     }
 
     #[test]
