@@ -307,19 +307,19 @@ impl CopiedCookies {
         let keyring_trouble = add_password(&mut keys, &sealed, profile, keyring, env)
             .await
             .err();
-        let mut haul = Self {
+        let mut copied = Self {
             keyring_trouble,
             ..Self::default()
         };
         for cookie in &sealed {
             match cookie.open(&keys) {
-                Ok(cookie) => haul.cookies.push(cookie),
-                Err(why) => haul.skipped.push((cookie.cookie.domain.clone(), why)),
+                Ok(cookie) => copied.cookies.push(cookie),
+                Err(why) => copied.skipped.push((cookie.cookie.domain.clone(), why)),
             }
         }
         let now = jiff::Timestamp::now().as_second() as f64;
-        haul.skip(Skip::Expired, |cookie| cookie.has_expired(now));
-        Ok(haul)
+        copied.skip(Skip::Expired, |cookie| cookie.has_expired(now));
+        Ok(copied)
     }
 
     pub fn skip(&mut self, why: Skip, unwanted: impl Fn(&Cookie) -> bool) {

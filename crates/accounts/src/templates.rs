@@ -10,9 +10,9 @@
 //! None of this needs the daemon. File locks keep commands and the daemon apart.
 
 pub mod base;
-mod errand;
 pub mod identity;
 pub mod import;
+mod one_shot_chrome;
 pub mod pairing;
 mod window;
 

@@ -18,7 +18,9 @@ use tabmux_base::{
 use tabmux_chrome::Env;
 use tabmux_logins::Sealed;
 
-use super::{Templates, WRITABLE, errand::Errand, is_open, read_json, window::Window};
+use super::{
+    Templates, WRITABLE, is_open, one_shot_chrome::OneShotChrome, read_json, window::Window,
+};
 use crate::{
     keyring::Keyring,
     sources,
@@ -140,7 +142,7 @@ impl Templates {
         // The person may have meant a doubtful rule to hold for this login too.
         self.config.rules()?;
         let config = self.config.clone();
-        let haul = match &profile {
+        let copied = match &profile {
             Some(profile) => {
                 CopiedCookies::read(
                     profile,
@@ -152,19 +154,19 @@ impl Templates {
             }
             None => CopiedCookies::default(),
         };
-        if haul
+        if copied
             .cookies
             .iter()
             .any(|cookie| cookie.name == SESSION_COOKIE)
         {
-            return Ok(haul);
+            return Ok(copied);
         }
         let place = profile.map_or(
             ": it has no identity, and no profile in the config".to_owned(),
             |path| format!(" in {}", path.display()),
         );
-        let advice = haul
-            .advice(&haul.count(|_| true).1)
+        let advice = copied
+            .advice(&copied.count(|_| true).1)
             .map(|advice| format!("{advice}\n"))
             .unwrap_or_default();
         let next = format!(
@@ -202,7 +204,7 @@ impl Templates {
         let login = self.read_login_here(account, Some(profile.clone())).await?;
         let scratch = self.scratch()?;
         let draft = scratch.dir.path().join("identity");
-        Errand::start(self, &draft)?
+        OneShotChrome::start(self, &draft)?
             .store_cookies(&login.cookies)
             .await?;
         let session = self.session_in(&draft.join("Default"))?.ok_or_else(|| {
@@ -292,15 +294,15 @@ impl Templates {
                 ..identity
             },
         )?;
-        let mut errand = Errand::start(self, &dir)?;
-        errand
+        let mut chrome = OneShotChrome::start(self, &dir)?;
+        chrome
             .call(
                 "Target.createTarget",
                 json!({"url": self.config.claude_url}),
             )
             .await?;
         tokio::time::sleep(self.config.identity_refresh_seconds.duration()).await;
-        errand.finish().await?;
+        chrome.finish().await?;
         let after = self.login_state(account)?;
         if !after.signed_in {
             self.record(Event::IdentityStale {

@@ -15,7 +15,7 @@ use super::{Scratch, Templates};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(super) struct Errand {
+pub(super) struct OneShotChrome {
     cdp: Cdp<Pipe<WatchedReader, PipeWriter>>,
     /// Dropped after the pipe, whose closing makes Chrome exit.
     chrome: Started,
@@ -27,7 +27,7 @@ struct Started {
     _scratch: Scratch,
 }
 
-impl Errand {
+impl OneShotChrome {
     pub(super) fn start(templates: &Templates, profile: &Path) -> Result<Self> {
         let (mut launch, scratch) = (templates.launch()?, templates.scratch()?);
         // With the base's extensions off, Claude's cannot pair before the person asks it to.
