@@ -117,7 +117,7 @@ impl AgentsApp {
         Ok(())
     }
 
-    /// Keeps the copy that holds this executable from being tried again, until the browser is updated.
+    /// Keeps the copy that holds this executable from being tried again, until the browser is updated. Blocks.
     pub fn give_up_on(executable: &Path) -> io::Result<()> {
         match tabmux_chrome::app_of(executable) {
             Some(copy) => fs::write(copy.with_file_name(UNUSABLE), ""),

@@ -130,7 +130,7 @@ impl Badge {
         }
     }
 
-    /// Whether the app or desktop entry is there, and made from the installed Chrome.
+    /// Whether the app or desktop entry is there, and made from the installed Chrome. Blocks.
     pub fn is_current(&self, chrome: &Path) -> bool {
         let manifest = |app: &Path| fs::read(app.join("Contents/Info.plist")).ok();
         self.app().is_none_or(|app| match self.os {
@@ -219,6 +219,7 @@ impl Badge {
         files::swap_in(&draft, app)
     }
 
+    /// Blocks.
     pub fn remove(&self) {
         let Some(app) = self.app() else { return };
         _ = if self.os == Os::MacOs {

@@ -60,7 +60,7 @@ fn data_dirs(config: &Config) -> Vec<PathBuf> {
     dirs
 }
 
-/// What tabmux may not read in those folders, and so leaves out of [`list`].
+/// What tabmux may not read in those folders, and so leaves out of [`list`]. Blocks.
 pub fn refused(config: &Config) -> Vec<PathBuf> {
     data_dirs(config)
         .iter()
@@ -68,7 +68,7 @@ pub fn refused(config: &Config) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Every source, the main Chrome's profiles first.
+/// Every source, the main Chrome's profiles first. Blocks.
 pub fn list(home: &Home, config: &Config) -> Vec<Listed> {
     let main = config.main_chrome_dir();
     let mut listed = Vec::new();
@@ -108,7 +108,7 @@ pub fn list(home: &Home, config: &Config) -> Vec<Listed> {
 }
 
 impl Source {
-    /// Takes a profile's folder or display name, either after `BRAND:` or alone; `browser:NAME`; or a path.
+    /// Takes a profile's folder or display name, either after `BRAND:` or alone; `browser:NAME`; or a path. Blocks.
     pub fn find(text: &str, home: &Home, config: &Config) -> Result<Self> {
         let (text, all) = (text.trim(), list(home, config));
         if let Some(name) = text
@@ -189,6 +189,7 @@ impl Source {
         }
     }
 
+    /// Blocks.
     pub fn profile(&self, home: &Home) -> PathBuf {
         match self {
             Self::Profile(path) => path.clone(),

@@ -74,7 +74,7 @@ impl Templates {
         events::append(&self.home.events_file(), &Row::now(event, None));
     }
 
-    /// Those in the config, in the registry, and on disk, in that order of precedence.
+    /// Those in the config, in the registry, and on disk, in that order of precedence. Blocks.
     pub fn accounts(&self) -> Result<BTreeMap<Name, Account>> {
         let stored = subfolders(&self.dir())
             .into_iter()
@@ -99,6 +99,7 @@ impl Templates {
         Ok(all)
     }
 
+    /// Blocks.
     pub fn account(&self, name: &Name) -> Result<Account> {
         let all = self.accounts()?;
         all.get(name).filter(|_| !name.folded().starts_with(['.', '_'])).cloned().ok_or_else(|| {
@@ -168,7 +169,7 @@ impl Templates {
         make().or_explain("cannot make a folder to work in", WRITABLE)
     }
 
-    /// Removes what a killed command left in `.work`.
+    /// Removes what a killed command left in `.work`. Blocks.
     pub fn sweep(&self) {
         let work = self.dir().join(".work");
         for dir in subfolders(&work).iter().map(|name| work.join(name)) {

@@ -77,7 +77,7 @@ pub struct Chooser<'a> {
 }
 
 impl Chooser<'_> {
-    /// The browsers to try, best first. There is at least one.
+    /// The browsers to try, best first. There is at least one. Blocks.
     pub fn candidates(self, purpose: Purpose<'_>) -> Result<Vec<PathBuf>> {
         if let Some(configured) = &self.config.chrome {
             return Ok(vec![self.configured(configured)?]);
@@ -145,7 +145,7 @@ impl Chooser<'_> {
         Problem::invalid(error, next)
     }
 
-    /// The error for when every candidate has failed.
+    /// The error for when every candidate has failed. Blocks.
     pub fn none_started(self, failures: &[Failure]) -> Problem {
         let mut errors = Vec::new();
         let mut remedies = Vec::new();
@@ -247,7 +247,7 @@ fn keep_to_its_own(candidates: &mut Vec<PathBuf>, profile: &Path) {
     }
 }
 
-/// Refuses a kept profile that another Chrome has open. `next` is the advice.
+/// Refuses a kept profile that another Chrome has open. `next` is the advice. Blocks.
 pub fn require_unopened(profile: &Path, browser: &Name, next: &str) -> Result<()> {
     let Some(holder) = tabmux_chrome::profile_holder(profile) else {
         return Ok(());
@@ -259,7 +259,7 @@ pub fn require_unopened(profile: &Path, browser: &Name, next: &str) -> Result<()
     Err(Problem::conflict(error, next))
 }
 
-/// Records which browser a kept profile belongs to.
+/// Records which browser a kept profile belongs to. Blocks.
 pub fn remember(profile: &Path, executable: &Path) -> io::Result<()> {
     files::write_whole(
         &profile.join(OPENED_WITH),

@@ -196,6 +196,7 @@ impl Config {
         })
     }
 
+    /// Resolving a host name in `listen` or `ui_listen` may take a while. Blocks.
     pub fn parse(text: &str, file: &Path) -> Result<(Self, Vec<String>), toml::de::Error> {
         let mut config: Self = toml::from_str(text)?;
         let folder = file.parent().unwrap_or(file);
@@ -260,7 +261,7 @@ impl Config {
             .map(move |brand| base.join(brand.folder(Os::CURRENT)))
     }
 
-    /// The configured one, or the first that has been used.
+    /// The configured one, or the first that has been used. Blocks.
     pub fn main_chrome_dir(&self) -> PathBuf {
         // A folder that tabmux may not look into counts as used, or another browser's logins would stand in for its own.
         let is_used = |dir: &PathBuf| dir.exists() && refusal::may_exist(&dir.join("Local State"));

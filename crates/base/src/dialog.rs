@@ -4,7 +4,7 @@ use std::process::Command;
 
 use tabmux_os::Os;
 
-/// A yes-or-no box. The command succeeds on yes.
+/// A yes-or-no box. The command succeeds on yes. Blocks.
 pub fn question(os: Os, text: &str) -> Command {
     let (program, args): (_, &[&str]) = match os {
         Os::Linux if which::which("zenity").is_err() => {

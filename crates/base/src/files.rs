@@ -7,6 +7,7 @@ use std::{
 };
 
 /// Copies a folder, sharing blocks where the file system can. Entries whose path `left_out` picks are passed over.
+/// Blocks.
 pub fn clone_tree(from: &Path, to: &Path, left_out: &impl Fn(&Path) -> bool) -> io::Result<()> {
     tabmux_os::create_private_dir(to)?;
     for entry in fs::read_dir(from)? {
@@ -25,6 +26,7 @@ pub fn clone_tree(from: &Path, to: &Path, left_out: &impl Fn(&Path) -> bool) -> 
     Ok(())
 }
 
+/// Blocks.
 pub fn remove_tree(dir: &Path) -> io::Result<()> {
     fs::remove_dir_all(dir).or_else(|error| {
         if error.kind() == io::ErrorKind::NotFound {
@@ -48,7 +50,7 @@ fn displaced(place: &Path) -> PathBuf {
     place.with_added_extension("old")
 }
 
-/// Moves `new` to `place`. If that is cut short, [`recover`] brings the old one back.
+/// Moves `new` to `place`. If that is cut short, [`recover`] brings the old one back. Blocks.
 pub fn swap_in(new: &Path, place: &Path) -> io::Result<()> {
     recover(place)?;
     tabmux_os::create_private_dir(place.parent().unwrap_or(place))?;
@@ -59,6 +61,7 @@ pub fn swap_in(new: &Path, place: &Path) -> io::Result<()> {
     recover(place).and(moved)
 }
 
+/// Finishes or undoes a [`swap_in`] that was cut short. Blocks.
 pub fn recover(place: &Path) -> io::Result<()> {
     match (displaced(place).exists(), place.exists()) {
         (true, false) => fs::rename(displaced(place), place),
@@ -67,7 +70,7 @@ pub fn recover(place: &Path) -> io::Result<()> {
     }
 }
 
-/// Writes a private file that readers see whole or not at all.
+/// Writes a private file that readers see whole or not at all. Blocks.
 pub fn write_whole(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     let dir = path.parent().unwrap_or(path);
     tabmux_os::create_private_dir(dir)?;

@@ -162,6 +162,7 @@ impl Home {
         self.dir.join("profiles")
     }
 
+    /// Blocks.
     pub fn kept_profile(&self, browser: &Name) -> PathBuf {
         let found = subfolders(&self.data_root)
             .into_iter()
@@ -172,11 +173,12 @@ impl Home {
         )
     }
 
-    /// `default` is a throwaway, whatever folders there are.
+    /// `default` is a throwaway, whatever folders there are. Blocks.
     pub fn is_kept(&self, browser: &Name) -> bool {
         !browser.is(crate::name::DEFAULT_BROWSER) && self.kept_profile(browser).is_dir()
     }
 
+    /// Blocks.
     pub fn kept_browsers(&self) -> Vec<Name> {
         let folders = [self.profiles_dir(), self.data_root.clone()]
             .into_iter()
@@ -194,7 +196,7 @@ impl Home {
     }
 }
 
-/// The names of the real folders in `dir`, which leaves out symlinks.
+/// The names of the real folders in `dir`, which leaves out symlinks. Blocks.
 pub fn subfolders(dir: &Path) -> Vec<String> {
     let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));

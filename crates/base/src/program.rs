@@ -17,7 +17,7 @@ use crate::{
     problem::{Context, Result},
 };
 
-/// The lasting path, which may not exist until [`install`] has run.
+/// The lasting path, which may not exist until [`install`] has run. Blocks.
 pub fn lasting_path(home: &Home) -> Result<PathBuf> {
     let own = own_path()?;
     Ok(if needs_copy(Os::CURRENT, &own) {
@@ -109,7 +109,7 @@ fn needs_copy(os: Os, program: &Path) -> bool {
     }
 }
 
-/// macOS kills a launchd job that reads one of these, and logs nothing.
+/// macOS kills a launchd job that reads one of these, and logs nothing. Blocks.
 pub fn is_closed_to_services(path: &Path) -> bool {
     let real = path.canonicalize().unwrap_or(path.to_owned());
     [

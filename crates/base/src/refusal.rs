@@ -12,12 +12,12 @@ pub fn is_refusal(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::PermissionDenied
 }
 
-/// Whether the path is there, or tabmux may not look.
+/// Whether the path is there, or tabmux may not look. Blocks.
 pub fn may_exist(path: &Path) -> bool {
     exists(path).unwrap_or(true)
 }
 
-/// Like [`Path::exists`], but a refusal to look is an error.
+/// Like [`Path::exists`], but a refusal to look is an error. Blocks.
 pub fn exists(path: &Path) -> Result<bool> {
     match path.try_exists() {
         Err(error) if is_refusal(&error) => Err(of_folder(path)),
@@ -25,7 +25,7 @@ pub fn exists(path: &Path) -> Result<bool> {
     }
 }
 
-/// Whether a folder is there. It is an error if it is and may not be listed, or if tabmux may not look.
+/// Whether a folder is there. It is an error if it is and may not be listed, or if tabmux may not look. Blocks.
 pub fn is_readable_folder(folder: &Path) -> Result<bool> {
     match std::fs::read_dir(folder) {
         Err(error) if is_refusal(&error) => Err(of_folder(folder)),

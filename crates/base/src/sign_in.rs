@@ -31,7 +31,7 @@ fn lock_file(home: &Home, browser: &Name) -> PathBuf {
         .with_added_extension("lock")
 }
 
-/// Keeps new leases off the browser for as long as the file is open, and so never past the command's death.
+/// Keeps new leases off the browser for as long as the file is open, and so never past the command's death. Blocks.
 pub async fn reserve(home: &Home, browser: &Name) -> Result<File> {
     let path = lock_file(home, browser);
     let (what, next) = (
@@ -54,6 +54,7 @@ pub async fn reserve(home: &Home, browser: &Name) -> Result<File> {
     ))
 }
 
+/// Blocks.
 pub fn is_under_way(home: &Home, browser: &Name) -> bool {
     File::open(lock_file(home, browser))
         .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))

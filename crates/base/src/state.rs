@@ -6,7 +6,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use crate::home::{Home, subfolders};
 
-/// Whether an earlier daemon left leases or browsers for the next to adopt.
+/// Whether an earlier daemon left leases or browsers for the next to adopt. Blocks.
 pub fn left_work(home: &Home) -> bool {
     !subfolders(&home.running_dir()).is_empty() || may_have_leases(&home.state_file())
 }

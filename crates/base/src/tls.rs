@@ -24,6 +24,7 @@ fn provider() -> Arc<CryptoProvider> {
     tokio_rustls::rustls::crypto::ring::default_provider().into()
 }
 
+/// Blocks.
 pub fn acceptor(config: &Config) -> Result<Option<TlsAcceptor>> {
     let (cert, key) = match (&config.tls_cert, &config.tls_key) {
         (Some(cert), Some(key)) => (cert, key),
@@ -51,7 +52,7 @@ pub fn acceptor(config: &Config) -> Result<Option<TlsAcceptor>> {
     ))
 }
 
-/// Trusts the system's certificates, or those in `SSL_CERT_FILE`.
+/// Trusts the system's certificates, or those in `SSL_CERT_FILE`. Blocks.
 pub async fn connect(host: &str, stream: TcpStream) -> Result<TlsStream<TcpStream>, BoxError> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);

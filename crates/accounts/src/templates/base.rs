@@ -90,6 +90,7 @@ impl Templates {
         self.dir().join("_base")
     }
 
+    /// Blocks.
     pub fn base_report(&self) -> Result<BaseReport> {
         let path = self.base_dir();
         if !path.exists() && self.dir().exists() {
@@ -154,6 +155,7 @@ impl Templates {
         faults
     }
 
+    /// Blocks.
     pub fn require_base(&self) -> Result<()> {
         let BaseReport { exists, faults, .. } = self.base_report()?;
         if faults.is_empty() {
@@ -189,7 +191,7 @@ impl Templates {
     }
 
     /// Has the person install extensions in an empty profile, or with `extend` in a copy of the base, and makes that
-    /// the base if it passes.
+    /// the base if it passes. Blocks.
     pub async fn build_base(
         &self,
         extensions: &[ExtensionId],

@@ -85,6 +85,7 @@ impl Templates {
         }
     }
 
+    /// Blocks.
     pub fn login_state(&self, account: &Name) -> Result<LoginState> {
         let read = || {
             self.login_profile(account)?
@@ -104,7 +105,7 @@ impl Templates {
         })
     }
 
-    /// The cookies of Claude's hosts, and no others, for the account's browser.
+    /// The cookies of Claude's hosts, and no others, for the account's browser. Blocks.
     pub async fn claude_login(
         &self,
         account: &Name,
@@ -115,7 +116,7 @@ impl Templates {
             .await
     }
 
-    /// The same for a command of the person's, which says when it waits for the keyring.
+    /// The same for a command of the person's, which says when it waits for the keyring. Blocks.
     pub async fn claude_login_here(&self, account: &Name) -> Result<CopiedCookies> {
         self.read_login_here(account, self.login_profile(account)?)
             .await
@@ -194,7 +195,7 @@ impl Templates {
         Ok(claim)
     }
 
-    /// Makes the identity anew, from the account's profile in the main Chrome.
+    /// Makes the identity anew, from the account's profile in the main Chrome. Blocks.
     pub async fn seed(&self, account: &Name) -> Result<()> {
         let _claim = self.claim_identity(account)?;
         let profile = self.main_profile(account)?.ok_or_else(|| {
@@ -234,7 +235,7 @@ impl Templates {
         Ok(())
     }
 
-    /// Has the person sign in, in the identity itself.
+    /// Has the person sign in, in the identity itself. Blocks.
     pub async fn login(&self, account: &Name, limit: Duration) -> Result<()> {
         let (_claim, dir) = (self.claim_identity(account)?, self.identity_dir(account));
         let updated = || {
@@ -273,7 +274,7 @@ impl Templates {
         Ok(())
     }
 
-    /// Loads claude.ai in the identity for a while, in case that extends its login.
+    /// Loads claude.ai in the identity for a while, in case that extends its login. Blocks.
     pub async fn refresh(&self, account: &Name) -> Result<()> {
         let (_claim, dir) = (self.claim_identity(account)?, self.identity_dir(account));
         let sign_in =
@@ -321,7 +322,7 @@ impl Templates {
         Ok(())
     }
 
-    /// The accounts whose identity was last refreshed at least `age` ago, longest first.
+    /// The accounts whose identity was last refreshed at least `age` ago, longest first. Blocks.
     pub fn unrefreshed(&self, age: Duration) -> Result<Vec<Name>> {
         let dated = self.accounts()?.into_keys().filter_map(|name| {
             self.identity(&name)
@@ -334,7 +335,7 @@ impl Templates {
         Ok(due.into_iter().map(|(_, name)| name).collect())
     }
 
-    /// The one identity that a gc should refresh.
+    /// The one identity that a gc should refresh. Blocks.
     pub fn due(&self) -> Result<Option<Name>> {
         let age = self.config.identity_refresh_hours.duration();
         let due = if age.is_zero() {

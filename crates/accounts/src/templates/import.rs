@@ -31,7 +31,7 @@ pub struct Imported {
     pub left_out: Vec<String>,
 }
 
-/// With `force`, what is already there is replaced.
+/// With `force`, what is already there is replaced. Blocks.
 pub fn import(home: &Home, file: &Path, force: bool) -> Result<Imported> {
     let next = "Name claude-browser's config.json; `claude-browser config` shows where it is.";
     let old = read_json(file).and_then(|all| Ok(serde_json::from_value::<Map<_, _>>(all)?));
@@ -74,7 +74,7 @@ pub fn import(home: &Home, file: &Path, force: bool) -> Result<Imported> {
     Ok(done)
 }
 
-/// Takes the `[socket_forwarding]` of dbr's config. Its forwarding of ports is `--expose` here.
+/// Takes the `[socket_forwarding]` of dbr's config. Its forwarding of ports is `--expose` here. Blocks.
 pub fn import_dbr(home: &Home, file: &Path, force: bool) -> Result<Imported> {
     let (what, next) = (
         format!("cannot read {}", file.display()),

@@ -55,7 +55,7 @@ impl Templates {
         Ok(id.filter(|id| !id.is_empty() && id.chars().all(|c| c.is_ascii_graphic())))
     }
 
-    /// `None` if the account is not paired.
+    /// `None` if the account is not paired. Blocks.
     pub fn device_id(&self, account: &Name) -> Result<Option<String>> {
         let _lock = self.lock_contents()?;
         files::recover(&self.pairing_dir(account))
@@ -63,7 +63,7 @@ impl Templates {
         self.device_id_in(&self.pairing_dir(account))
     }
 
-    /// The device id of an account whose browser can be made.
+    /// The device id of an account whose browser can be made. Blocks.
     pub fn require_ready(&self, account: &Name) -> Result<String> {
         self.account(account)?;
         self.require_base()?;
@@ -86,7 +86,7 @@ impl Templates {
         copied.or_explain("cannot copy the pairing", WRITABLE)
     }
 
-    /// Has the person pair the extension in a signed-in copy of the base. Gives the device id.
+    /// Has the person pair the extension in a signed-in copy of the base. Gives the device id. Blocks.
     pub async fn pair(&self, account: &Name, limit: Duration) -> Result<String> {
         self.account(account)?;
         self.require_base()?;
