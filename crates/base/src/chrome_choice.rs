@@ -87,7 +87,7 @@ impl Chooser<'_> {
             && search
                 .found
                 .iter()
-                .all(|it| it.origin == Origin::HeadlessShell);
+                .all(|found| found.origin == Origin::HeadlessShell);
         let mut candidates = Vec::new();
         for found in search.found {
             let is_suitable = match found.origin {

@@ -199,40 +199,7 @@ impl Config {
     /// Resolving a host name in `listen` or `ui_listen` may take a while. Blocks.
     pub fn parse(text: &str, file: &Path) -> Result<(Self, Vec<String>), toml::de::Error> {
         let mut config: Self = toml::from_str(text)?;
-        let folder = file.parent().unwrap_or(file);
-        // A bare name is a command on PATH.
-        config.chrome = config.chrome.map(|path| {
-            if path.components().count() > 1 {
-                folder.join(path)
-            } else {
-                path
-            }
-        });
-        let Self {
-            downloads_dir,
-            main_chrome_dir,
-            registry,
-            native_messaging_hosts,
-            chrome_app_src,
-            apps_dir,
-            tls_cert,
-            tls_key,
-            admin_token_file,
-            data_root,
-            ..
-        } = &mut config;
-        let local = [
-            downloads_dir,
-            main_chrome_dir,
-            registry,
-            native_messaging_hosts,
-            chrome_app_src,
-            apps_dir,
-        ];
-        let served = [tls_cert, tls_key, admin_token_file, data_root];
-        for path in local.into_iter().chain(served).flatten() {
-            *path = folder.join(&path);
-        }
+        config.resolve_paths(file.parent().unwrap_or(file));
 
         let given: toml::Table = text.parse()?;
         let mut warnings = unknown_keys::warnings(&given, &Self::default().entries(), file);
@@ -248,14 +215,39 @@ impl Config {
         Ok((config, warnings))
     }
 
+    /// A relative path in the file is relative to the file's folder.
+    fn resolve_paths(&mut self, folder: &Path) {
+        // A bare name is a command on PATH.
+        if let Some(chrome) = &mut self.chrome
+            && chrome.components().count() > 1
+        {
+            *chrome = folder.join(&chrome);
+        }
+        let paths = [
+            &mut self.downloads_dir,
+            &mut self.main_chrome_dir,
+            &mut self.registry,
+            &mut self.native_messaging_hosts,
+            &mut self.chrome_app_src,
+            &mut self.apps_dir,
+            &mut self.tls_cert,
+            &mut self.tls_key,
+            &mut self.admin_token_file,
+            &mut self.data_root,
+        ];
+        for path in paths.into_iter().flatten() {
+            *path = folder.join(&path);
+        }
+    }
+
     /// Where each brand of browser keeps its profiles, best first.
     pub fn usual_chrome_dirs() -> impl Iterator<Item = PathBuf> {
         let base = if Os::CURRENT == Os::Windows {
             dirs::data_local_dir()
         } else {
             dirs::config_dir()
-        }
-        .unwrap_or_default();
+        };
+        let base = base.unwrap_or_default();
         BRANDS
             .iter()
             .map(move |brand| base.join(brand.folder(Os::CURRENT)))
@@ -263,14 +255,16 @@ impl Config {
 
     /// The configured one, or the first that has been used. Blocks.
     pub fn main_chrome_dir(&self) -> PathBuf {
-        // A folder that tabmux may not look into counts as used, or another browser's logins would stand in for its own.
-        let is_used = |dir: &PathBuf| dir.exists() && refusal::may_exist(&dir.join("Local State"));
-        let used = || Self::usual_chrome_dirs().find(is_used);
-        self.main_chrome_dir
-            .clone()
-            .or_else(used)
-            .or_else(|| Self::usual_chrome_dirs().next())
-            .unwrap_or_default()
+        if let Some(configured) = &self.main_chrome_dir {
+            return configured.clone();
+        }
+        for dir in Self::usual_chrome_dirs() {
+            // A folder that tabmux may not look into counts as used, or another browser's logins would stand in for its own.
+            if dir.exists() && refusal::may_exist(&dir.join("Local State")) {
+                return dir;
+            }
+        }
+        Self::usual_chrome_dirs().next().unwrap_or_default()
     }
 
     /// The site rules. They are not known while a key looks like one but is none, and then nothing may go by them.
@@ -325,25 +319,32 @@ fn shared_renderer_warning(flag: &str, file: &Path) -> String {
 
 fn path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<PathBuf>, D::Error> {
     let text = String::deserialize(deserializer)?;
-    Ok(Some(text.trim())
-        .filter(|text| !text.is_empty())
-        .map(expand_tilde))
+    match text.trim() {
+        "" => Ok(None),
+        text => Ok(Some(expand_tilde(text))),
+    }
 }
 
 fn chrome_args<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    let args = Vec::<String>::deserialize(deserializer)?;
-    let args = args
-        .iter()
-        .map(|arg| arg.trim())
-        .filter(|arg| !arg.is_empty());
-    args.map(|arg| match arg {
-        _ if !arg.starts_with('-') => Err(D::Error::custom(format!("{arg:?} is no flag; write each as \"--name=value\""))),
-        _ if flags::is_reserved(arg) => Err(D::Error::custom(format!(
-            "{arg} is not allowed: tabmux chooses the profile and opens no debug port. See --keep and --port of `tabmux up`"
-        ))),
-        _ => Ok(arg.to_owned()),
-    })
-    .collect()
+    let mut accepted = Vec::new();
+    for arg in Vec::<String>::deserialize(deserializer)? {
+        let arg = arg.trim();
+        if arg.is_empty() {
+            continue;
+        }
+        if !arg.starts_with('-') {
+            return Err(D::Error::custom(format!(
+                "{arg:?} is no flag; write each as \"--name=value\""
+            )));
+        }
+        if flags::is_reserved(arg) {
+            return Err(D::Error::custom(format!(
+                "{arg} is not allowed: tabmux chooses the profile and opens no debug port. See --keep and --port of `tabmux up`"
+            )));
+        }
+        accepted.push(arg.to_owned());
+    }
+    Ok(accepted)
 }
 
 /// Takes `HOST:PORT`, a port alone, or a pasted URL.

@@ -6,38 +6,30 @@ use tabmux_os::Os;
 
 /// A yes-or-no box. The command succeeds on yes. Blocks.
 pub fn question(os: Os, text: &str) -> Command {
-    let (program, args): (_, &[&str]) = match os {
+    match os {
         Os::Linux if which::which("zenity").is_err() => {
-            ("kdialog", &["--title", "tabmux", "--yesno", text])
+            command("kdialog", &["--title", "tabmux", "--yesno", text], text)
         }
-        Os::Linux => (
-            "zenity",
-            &[
+        Os::Linux => {
+            let args = [
                 "--question",
                 "--no-markup",
                 "--title",
                 "tabmux",
                 "--text",
                 text,
-            ],
-        ),
-        Os::MacOs => (
-            "osascript",
-            &[
-                "-e",
-                r#"display dialog (system attribute "TABMUX_TEXT") with title "tabmux""#,
-            ],
-        ),
-        Os::Windows => (
-            "powershell",
-            &[
-                "-NoProfile",
-                "-Command",
-                "exit [int]((New-Object -ComObject WScript.Shell).Popup($env:TABMUX_TEXT, 0, 'tabmux', 4) -ne 6)",
-            ],
-        ),
-    };
-    command(program, args, text)
+            ];
+            command("zenity", &args, text)
+        }
+        Os::MacOs => {
+            let script = r#"display dialog (system attribute "TABMUX_TEXT") with title "tabmux""#;
+            command("osascript", &["-e", script], text)
+        }
+        Os::Windows => {
+            let script = "exit [int]((New-Object -ComObject WScript.Shell).Popup($env:TABMUX_TEXT, 0, 'tabmux', 4) -ne 6)";
+            command("powershell", &["-NoProfile", "-Command", script], text)
+        }
+    }
 }
 
 pub fn notification(os: Os, text: &str) -> Command {
@@ -45,7 +37,7 @@ pub fn notification(os: Os, text: &str) -> Command {
         $it.Icon = [Drawing.SystemIcons]::Information; $it.Visible = $true; \
         $it.ShowBalloonTip(20000, 'tabmux', $env:TABMUX_TEXT, 'Info'); Start-Sleep 20; $it.Dispose()";
     // notify-send reads markup.
-    let escaped = crate::dialog::xml(text);
+    let escaped = xml(text);
     match os {
         Os::Linux => command(
             "notify-send",
@@ -66,15 +58,12 @@ pub fn notification(os: Os, text: &str) -> Command {
 
 /// Opens a file in the program that the person uses for its kind.
 pub fn opener(os: Os, file: &str) -> Command {
-    command(
-        match os {
-            Os::Linux => "xdg-open",
-            Os::MacOs => "open",
-            Os::Windows => "explorer",
-        },
-        &[file],
-        "",
-    )
+    let program = match os {
+        Os::Linux => "xdg-open",
+        Os::MacOs => "open",
+        Os::Windows => "explorer",
+    };
+    command(program, &[file], "")
 }
 
 fn command(program: &str, args: &[&str], text: &str) -> Command {
@@ -84,6 +73,7 @@ fn command(program: &str, args: &[&str], text: &str) -> Command {
     command
 }
 
+/// Escapes text for the content of an XML or HTML element.
 pub fn xml(text: &str) -> String {
     text.replace('&', "&amp;")
         .replace('<', "&lt;")

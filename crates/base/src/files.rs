@@ -12,10 +12,13 @@ pub fn clone_tree(from: &Path, to: &Path, left_out: &impl Fn(&Path) -> bool) -> 
     tabmux_os::create_private_dir(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
-        let (kind, source, target) = (entry.file_type()?, entry.path(), to.join(entry.file_name()));
+        let kind = entry.file_type()?;
+        let source = entry.path();
         if left_out(&source) {
             continue;
-        } else if kind.is_dir() {
+        }
+        let target = to.join(entry.file_name());
+        if kind.is_dir() {
             clone_tree(&source, &target, left_out)?;
         } else if kind.is_symlink() {
             tabmux_os::link_path(&fs::read_link(source)?, &target)?;
@@ -26,15 +29,12 @@ pub fn clone_tree(from: &Path, to: &Path, left_out: &impl Fn(&Path) -> bool) -> 
     Ok(())
 }
 
-/// Blocks.
+/// A folder that is not there counts as removed. Blocks.
 pub fn remove_tree(dir: &Path) -> io::Result<()> {
-    fs::remove_dir_all(dir).or_else(|error| {
-        if error.kind() == io::ErrorKind::NotFound {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
+    match fs::remove_dir_all(dir) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
 }
 
 /// For a file that nobody needs any more, and that may be gone already. Blocks.
@@ -46,10 +46,6 @@ pub fn remove_file_or_log(file: &Path) {
     }
 }
 
-fn displaced(place: &Path) -> PathBuf {
-    place.with_added_extension("old")
-}
-
 /// Moves `new` to `place`. If that is cut short, [`recover`] brings the old one back. Blocks.
 pub fn swap_in(new: &Path, place: &Path) -> io::Result<()> {
     recover(place)?;
@@ -58,7 +54,8 @@ pub fn swap_in(new: &Path, place: &Path) -> io::Result<()> {
         fs::rename(place, displaced(place))?;
     }
     let moved = fs::rename(new, place);
-    recover(place).and(moved)
+    recover(place)?;
+    moved
 }
 
 /// Finishes or undoes a [`swap_in`] that was cut short. Blocks.
@@ -76,7 +73,12 @@ pub fn write_whole(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     tabmux_os::create_private_dir(dir)?;
     let mut draft = tempfile::NamedTempFile::new_in(dir)?;
     draft.write_all(content.as_ref())?;
-    Ok(draft.persist(path).map(drop)?)
+    draft.persist(path)?;
+    Ok(())
+}
+
+fn displaced(place: &Path) -> PathBuf {
+    place.with_added_extension("old")
 }
 
 #[cfg(test)]

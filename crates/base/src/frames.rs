@@ -8,12 +8,13 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 const LARGEST: u32 = 4 << 20;
 
 pub async fn read(source: &mut (impl AsyncRead + Unpin), limit: u32) -> io::Result<Vec<u8>> {
-    let (length, mut frame) = (source.read_u32_le().await?, Vec::new());
+    let length = source.read_u32_le().await?;
     if length > limit {
         return Err(io::Error::other(format!(
             "a message of {length} bytes is over the limit of {limit}"
         )));
     }
+    let mut frame = Vec::new();
     let read = source.take(length.into()).read_to_end(&mut frame).await?;
     if read == length as usize {
         Ok(frame)
@@ -23,8 +24,8 @@ pub async fn read(source: &mut (impl AsyncRead + Unpin), limit: u32) -> io::Resu
 }
 
 pub async fn write(sink: &mut (impl AsyncWrite + Unpin), frame: &[u8]) -> io::Result<()> {
-    sink.write_all(&[&(frame.len() as u32).to_le_bytes(), frame].concat())
-        .await?;
+    let length = (frame.len() as u32).to_le_bytes();
+    sink.write_all(&[&length, frame].concat()).await?;
     sink.flush().await
 }
 
@@ -46,9 +47,9 @@ pub async fn write_outcome<T: Serialize>(
     sink: &mut (impl AsyncWrite + Unpin),
     outcome: io::Result<T>,
 ) -> io::Result<T> {
-    write_json(sink, &outcome.as_ref().map_err(ToString::to_string))
-        .await
-        .and(outcome)
+    let message = outcome.as_ref().map_err(ToString::to_string);
+    write_json(sink, &message).await?;
+    outcome
 }
 
 pub async fn read_outcome<T: DeserializeOwned>(

@@ -28,24 +28,21 @@ pub struct Home {
 impl Home {
     pub fn locate() -> Result<Self> {
         let chosen = path_variable("TABMUX_HOME")?;
-        let usual = |base: Option<PathBuf>| {
-            chosen
-                .clone()
-                .or(base.map(|base| base.join("tabmux")))
-                .ok_or_else(|| {
-                    Problem::invalid(
-                        "this user has no home folder",
-                        "Set TABMUX_HOME to a folder for tabmux's files.",
-                    )
-                })
+        let chosen_or_within = |base: Option<PathBuf>| match (&chosen, base) {
+            (Some(chosen), _) => Ok(chosen.clone()),
+            (None, Some(base)) => Ok(base.join("tabmux")),
+            (None, None) => Err(Problem::invalid(
+                "this user has no home folder",
+                "Set TABMUX_HOME to a folder for tabmux's files.",
+            )),
         };
-        let dir = usual(dirs::state_dir().or_else(dirs::data_local_dir))?;
+        let dir = chosen_or_within(dirs::state_dir().or_else(dirs::data_local_dir))?;
         let named = path_variable("TABMUX_CONFIG")?;
         let config_named = named.is_some();
-        let config_file = named.map_or_else(
-            || usual(dirs::config_dir()).map(|dir| dir.join("config.toml")),
-            Ok,
-        )?;
+        let config_file = match named {
+            Some(file) => file,
+            None => chosen_or_within(dirs::config_dir())?.join("config.toml"),
+        };
         Ok(Self {
             data_root: dir.join("sessions"),
             dir,
@@ -144,7 +141,11 @@ impl Home {
 
     /// The config file, if the caller named one. The daemon then reads that one for the caller's request.
     pub fn named_config(&self) -> Option<PathBuf> {
-        self.config_named.then(|| self.config_file.clone())
+        if self.config_named {
+            Some(self.config_file.clone())
+        } else {
+            None
+        }
     }
 
     /// Holds the Chromes in which `doctor` loads its page.
@@ -164,13 +165,12 @@ impl Home {
 
     /// Blocks.
     pub fn kept_profile(&self, browser: &Name) -> PathBuf {
-        let found = subfolders(&self.data_root)
-            .into_iter()
-            .find(|folder| browser.is(folder));
-        found.map_or_else(
-            || self.profiles_dir().join(browser.folded()),
-            |folder| self.data_root.join(folder),
-        )
+        for folder in subfolders(&self.data_root) {
+            if browser.is(&folder) {
+                return self.data_root.join(folder);
+            }
+        }
+        self.profiles_dir().join(browser.folded())
     }
 
     /// `default` is a throwaway, whatever folders there are. Blocks.
@@ -180,14 +180,14 @@ impl Home {
 
     /// Blocks.
     pub fn kept_browsers(&self) -> Vec<Name> {
-        let folders = [self.profiles_dir(), self.data_root.clone()]
+        let mut folders = subfolders(&self.profiles_dir());
+        folders.extend(subfolders(&self.data_root));
+        // A folder that has no browser's name is not one of ours.
+        let names: BTreeSet<Name> = folders
             .into_iter()
-            .flat_map(|dir| subfolders(&dir));
-        Vec::from_iter(
-            folders
-                .filter_map(|name| name.try_into().ok())
-                .collect::<BTreeSet<_>>(),
-        )
+            .filter_map(|folder| folder.try_into().ok())
+            .collect();
+        Vec::from_iter(names)
     }
 
     /// On the far side of a link, what the next link needs to carry on.
@@ -196,18 +196,29 @@ impl Home {
     }
 }
 
-/// The names of the real folders in `dir`, which leaves out symlinks. Blocks.
+/// The names of the real folders in `dir`, which leaves out symlinks and whatever cannot be read. Blocks.
 pub fn subfolders(dir: &Path) -> Vec<String> {
-    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
-    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    folders
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .collect()
+    let Ok(entries) = std::fs::read_dir(dir) else {
+        return Vec::new();
+    };
+    let mut names = Vec::new();
+    for entry in entries.flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir())
+            && let Ok(name) = entry.file_name().into_string()
+        {
+            names.push(name);
+        }
+    }
+    names
 }
 
 /// A variable's value without stray spaces. An empty one counts as unset.
 pub fn variable(name: &str) -> Option<String> {
-    Some(env::var_os(name)?.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
+    let value = env::var_os(name)?;
+    match value.to_string_lossy().trim() {
+        "" => None,
+        value => Some(value.to_owned()),
+    }
 }
 
 /// A path as typed where no shell expands it, such as in an MCP server's settings.

@@ -10,20 +10,6 @@ const LONGEST: usize = 128;
 pub const MINE: &str = "mine";
 pub const DEFAULT_BROWSER: &str = "default";
 
-/// A profile's name as it stands after `mine:`.
-pub fn slug(profile: &str) -> String {
-    let words = profile
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|word| !word.is_empty());
-    words
-        .collect::<Vec<_>>()
-        .join("-")
-        .to_lowercase()
-        .chars()
-        .take(LONGEST / 4)
-        .collect()
-}
-
 /// Safe in a path, a URL and a shell. It keeps its spelling but compares without regard to case, as folder names do
 /// on macOS and Windows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,7 +35,11 @@ impl Name {
     /// For `mine` the empty text, and for `mine:PROFILE` that profile.
     pub fn profile_of_mine(&self) -> Option<&str> {
         let (first, profile) = self.0.split_once(':').unwrap_or((&self.0, ""));
-        first.eq_ignore_ascii_case(MINE).then_some(profile)
+        if first.eq_ignore_ascii_case(MINE) {
+            Some(profile)
+        } else {
+            None
+        }
     }
 
     pub fn is(&self, text: &str) -> bool {
@@ -76,26 +66,30 @@ impl TryFrom<String> for Name {
 
     fn try_from(text: String) -> Result<Self, BadName> {
         let text = text.trim();
-        if let Some((_, profile)) = text
-            .split_once(':')
-            .filter(|(first, rest)| first.eq_ignore_ascii_case(MINE) && !slug(rest).is_empty())
+        if let Some((first, profile)) = text.split_once(':')
+            && first.eq_ignore_ascii_case(MINE)
+            && !slug(profile).is_empty()
         {
             return Ok(Self(format!("{MINE}:{}", slug(profile))));
         }
-        let why = match text
-            .chars()
-            .find(|c| !c.is_ascii_alphanumeric() && !"._-".contains(*c))
-        {
-            Some(c) => format!("a name cannot contain {c:?}"),
-            None if text.is_empty() => "the name is empty".to_owned(),
-            None if text.len() > LONGEST => format!("the name is {} characters long", text.len()),
-            // Windows drops a folder's last dots.
-            None if [".", ".."].contains(&text) || cfg!(windows) && text.ends_with('.') => {
-                format!("{text:?} is no name")
-            }
-            None => return Ok(Self(text.to_owned())),
-        };
-        Err(BadName(why))
+        let is_allowed = |c: &char| c.is_ascii_alphanumeric() || "._-".contains(*c);
+        if let Some(c) = text.chars().find(|c| !is_allowed(c)) {
+            return Err(BadName(format!("a name cannot contain {c:?}")));
+        }
+        if text.is_empty() {
+            return Err(BadName("the name is empty".to_owned()));
+        }
+        if text.len() > LONGEST {
+            return Err(BadName(format!(
+                "the name is {} characters long",
+                text.len()
+            )));
+        }
+        // Windows drops a folder's last dots.
+        if [".", ".."].contains(&text) || cfg!(windows) && text.ends_with('.') {
+            return Err(BadName(format!("{text:?} is no name")));
+        }
+        Ok(Self(text.to_owned()))
     }
 }
 
@@ -138,6 +132,15 @@ impl PartialOrd for Name {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
+}
+
+/// A profile's name as it stands after `mine:`.
+pub fn slug(profile: &str) -> String {
+    let words = profile
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty());
+    let joined = words.collect::<Vec<_>>().join("-").to_lowercase();
+    joined.chars().take(LONGEST / 4).collect()
 }
 
 #[cfg(test)]

@@ -16,19 +16,16 @@ pub fn the_lease<L>(
             leases.retain(is_likelier);
         }
     }
-    let (what, next) = match leases.pop() {
-        Some(lease) if leases.is_empty() => return Ok(lease),
-        Some(_) => (
-            "several leases",
+    if leases.len() > 1 {
+        return Err(Problem::invalid(
+            format!("session {session} has several leases"),
             "Say which with --browser, or give each its own --label.",
-        ),
-        None => (
-            "no such lease",
+        ));
+    }
+    leases.pop().ok_or_else(|| {
+        Problem::invalid(
+            format!("session {session} has no such lease"),
             "`tabmux list` shows the leases, and `tabmux up` takes one.",
-        ),
-    };
-    Err(Problem::invalid(
-        format!("session {session} has {what}"),
-        next,
-    ))
+        )
+    })
 }

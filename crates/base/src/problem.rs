@@ -85,7 +85,10 @@ impl Display for Problem {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let mut lines = self.error.lines().chain(self.next.lines());
         f.write_str(lines.next().unwrap_or_default())?;
-        lines.try_for_each(|line| write!(f, "\n  {line}"))
+        for line in lines {
+            write!(f, "\n  {line}")?;
+        }
+        Ok(())
     }
 }
 

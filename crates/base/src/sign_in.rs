@@ -24,20 +24,11 @@ pub const HAS_LOGINS: &str = "tabmux-has-logins";
 /// Marks a kept profile in which the person has signed in.
 const SIGNED_IN: &str = "tabmux-signed-in";
 
-fn lock_file(home: &Home, browser: &Name) -> PathBuf {
-    home.dir
-        .join("sign-in")
-        .join(browser.folded())
-        .with_added_extension("lock")
-}
-
 /// Keeps new leases off the browser for as long as the file is open, and so never past the command's death. Blocks.
 pub async fn reserve(home: &Home, browser: &Name) -> Result<File> {
     let path = lock_file(home, browser);
-    let (what, next) = (
-        format!("cannot lock {}", path.display()),
-        "Set TABMUX_HOME to a folder you can write.",
-    );
+    let what = format!("cannot lock {}", path.display());
+    let next = "Set TABMUX_HOME to a folder you can write.";
     tabmux_os::create_private_dir(&path.with_file_name("")).or_explain(&what, next)?;
     let file = File::create(&path).or_explain(&what, next)?;
     // The daemon holds the lock for an instant whenever it looks.
@@ -84,4 +75,11 @@ pub fn keep_session_cookies(launch: &mut Launch, profile: &Path) -> io::Result<(
         );
     }
     files::remove_tree(&profile.join("Default/Sessions"))
+}
+
+fn lock_file(home: &Home, browser: &Name) -> PathBuf {
+    home.dir
+        .join("sign-in")
+        .join(browser.folded())
+        .with_added_extension("lock")
 }

@@ -11,14 +11,12 @@ pub fn left_work(home: &Home) -> bool {
     !subfolders(&home.running_dir()).is_empty() || may_have_leases(&home.state_file())
 }
 
-/// For a command that is no daemon, and so changes nothing.
+/// This changes nothing, since the caller is no daemon. A database that cannot be read may have leases.
 fn may_have_leases(file: &Path) -> bool {
-    let count = || {
-        Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?.query_row(
-            "SELECT count(*) FROM leases",
-            [],
-            |row| row.get::<_, i64>(0),
-        )
-    };
-    file.exists() && count() != Ok(0)
+    file.exists() && count_leases(file) != Ok(0)
+}
+
+fn count_leases(file: &Path) -> rusqlite::Result<i64> {
+    let database = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    database.query_row("SELECT count(*) FROM leases", [], |row| row.get(0))
 }

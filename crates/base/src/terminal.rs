@@ -7,6 +7,7 @@ use std::{
 
 /// Prints on stderr.
 pub fn note(text: impl Display) {
+    // A failure to write on stderr has nowhere to be reported.
     _ = io::stderr().write_all(format!("tabmux: {text}\n").as_bytes());
 }
 

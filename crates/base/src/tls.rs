@@ -19,11 +19,6 @@ use crate::{
     problem::{Context, Problem, Result},
 };
 
-#[allow(deprecated, reason = "its successor, aws-lc, is a much larger C build")]
-fn provider() -> Arc<CryptoProvider> {
-    tokio_rustls::rustls::crypto::ring::default_provider().into()
-}
-
 /// Blocks.
 pub fn acceptor(config: &Config) -> Result<Option<TlsAcceptor>> {
     let (cert, key) = match (&config.tls_cert, &config.tls_key) {
@@ -46,10 +41,9 @@ pub fn acceptor(config: &Config) -> Result<Option<TlsAcceptor>> {
         .with_safe_default_protocol_versions()
         .or_explain("cannot use TLS", next)?
         .with_no_client_auth()
-        .with_single_cert(chain, key);
-    Ok(Some(
-        Arc::new(server.or_explain(format!("cannot use {}", cert.display()), next)?).into(),
-    ))
+        .with_single_cert(chain, key)
+        .or_explain(format!("cannot use {}", cert.display()), next)?;
+    Ok(Some(TlsAcceptor::from(Arc::new(server))))
 }
 
 /// Trusts the system's certificates, or those in `SSL_CERT_FILE`. Blocks.
@@ -60,7 +54,12 @@ pub async fn connect(host: &str, stream: TcpStream) -> Result<TlsStream<TcpStrea
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();
-    Ok(TlsConnector::from(Arc::new(client))
-        .connect(ServerName::try_from(host.to_owned())?, stream)
-        .await?)
+    let connector = TlsConnector::from(Arc::new(client));
+    let name = ServerName::try_from(host.to_owned())?;
+    Ok(connector.connect(name, stream).await?)
+}
+
+#[allow(deprecated, reason = "its successor, aws-lc, is a much larger C build")]
+fn provider() -> Arc<CryptoProvider> {
+    tokio_rustls::rustls::crypto::ring::default_provider().into()
 }

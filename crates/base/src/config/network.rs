@@ -32,15 +32,19 @@ impl FromStr for PublicHost {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim().to_lowercase();
-        let (scheme, rest) = text
-            .split_once("://")
-            .map_or((None, &text[..]), |(scheme, rest)| (Some(scheme), rest));
+        let (scheme, rest) = match text.split_once("://") {
+            Some((scheme, rest)) => (Some(scheme), rest),
+            None => (None, text.as_str()),
+        };
         // A scheme with no default port keeps any port.
-        let url = Url::parse(&format!("any://{rest}"))
-            .ok()
-            .filter(|url| url.has_host());
-        let url =
-            url.ok_or("expected a host name, HOST:PORT, or a URL such as https://desktop.example")?;
+        let url = match Url::parse(&format!("any://{rest}")) {
+            Ok(url) if url.has_host() => url,
+            _ => {
+                return Err(
+                    "expected a host name, HOST:PORT, or a URL such as https://desktop.example",
+                );
+            }
+        };
         Ok(Self {
             host: url.host_str().unwrap_or_default().to_owned(),
             port: url.port(),
@@ -59,11 +63,15 @@ impl TryFrom<String> for PublicHost {
 
 impl From<PublicHost> for String {
     fn from(PublicHost { host, port, secure }: PublicHost) -> Self {
-        let scheme = secure.map_or("", |secure| if secure { "https://" } else { "http://" });
-        format!(
-            "{scheme}{host}{}",
-            port.map(|port| format!(":{port}")).unwrap_or_default()
-        )
+        let scheme = match secure {
+            Some(true) => "https://",
+            Some(false) => "http://",
+            None => "",
+        };
+        match port {
+            Some(port) => format!("{scheme}{host}:{port}"),
+            None => format!("{scheme}{host}"),
+        }
     }
 }
 
@@ -172,11 +180,9 @@ pub(super) fn parse_address(text: &str, bare: Ipv4Addr) -> Result<SocketAddr, &'
         Some(0) => format!("{bare}{authority}"),
         Some(_) => authority,
     };
-    authority
-        .to_socket_addrs()
-        .ok()
-        .and_then(|mut all| all.next())
-        .ok_or("expected an address like \"127.0.0.1:9334\"")
+    const EXPECTED: &str = "expected an address like \"127.0.0.1:9334\"";
+    let mut addresses = authority.to_socket_addrs().map_err(|_| EXPECTED)?;
+    addresses.next().ok_or(EXPECTED)
 }
 
 fn listener(text: &str) -> Result<SocketAddr, &'static str> {
