@@ -18,25 +18,32 @@ use tabmux_base::{
 use tabmux_chrome::{Launch, flags};
 use tabmux_os::{Os, Process};
 
-/// Each with its hue, for macOS.
-const COLOURS: [(u32, f32); 6] = [
-    (0xb3261e, 0.01),
-    (0x9a5b00, 0.1),
-    (0x1e7d34, 0.37),
-    (0x00707a, 0.51),
-    (0x1a56c4, 0.61),
-    (0x8430ce, 0.76),
+#[rustfmt::skip]
+const COLOURS: [Colour; 6] = [
+    Colour { rgb: 0xb3261e, hue: 0.01 },
+    Colour { rgb: 0x9a5b00, hue: 0.1 },
+    Colour { rgb: 0x1e7d34, hue: 0.37 },
+    Colour { rgb: 0x00707a, hue: 0.51 },
+    Colour { rgb: 0x1a56c4, hue: 0.61 },
+    Colour { rgb: 0x8430ce, hue: 0.76 },
 ];
 
 pub struct Badge {
     name: Name,
     letters: String,
-    colour: (u32, f32),
+    colour: Colour,
     os: Os,
     /// The macOS app to copy, if it is not the one that holds the executable.
     app_source: Option<PathBuf>,
     apps_dir: PathBuf,
     osascript: PathBuf,
+}
+
+#[derive(Clone, Copy)]
+struct Colour {
+    rgb: u32,
+    /// The same colour, as the script that tints a macOS icon takes it.
+    hue: f32,
 }
 
 impl Badge {
@@ -47,24 +54,16 @@ impl Badge {
             .get(name)
             .and_then(|account| account.badge.clone())
             .unwrap_or(name.to_string().to_uppercase());
-        let usual = || match Os::CURRENT {
-            Os::MacOs => std::env::home_dir()
-                .unwrap_or_default()
-                .join("Applications"),
-            _ => dirs::data_dir().unwrap_or_default().join("applications"),
-        };
+        let letters = chosen.chars().filter(|c| c.is_alphanumeric()).take(2);
+        // A hash gives a name the same colour at every start.
+        let digest = sha1_smol::Sha1::from(name.folded()).digest().bytes();
         Self {
             name: name.clone(),
-            letters: chosen
-                .chars()
-                .filter(|c| c.is_alphanumeric())
-                .take(2)
-                .collect(),
-            colour: COLOURS[usize::from(sha1_smol::Sha1::from(name.folded()).digest().bytes()[0])
-                % COLOURS.len()],
+            letters: letters.collect(),
+            colour: COLOURS[usize::from(digest[0]) % COLOURS.len()],
             os: Os::CURRENT,
             app_source: config.chrome_app_src.clone(),
-            apps_dir: config.apps_dir.clone().unwrap_or_else(usual),
+            apps_dir: config.apps_dir.clone().unwrap_or_else(usual_apps_dir),
             osascript: "/usr/bin/osascript".into(),
         }
     }
@@ -76,7 +75,7 @@ impl Badge {
     pub fn svg(&self) -> String {
         format!(
             r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 64 64"><rect x="2" y="2" width="60" height="60" rx="14" fill="#{:06x}"/><text x="32" y="42" font-family="sans-serif" font-size="28" font-weight="bold" text-anchor="middle" fill="#fff">{}</text></svg>"##,
-            self.colour.0, self.letters
+            self.colour.rgb, self.letters
         )
     }
 
@@ -86,7 +85,11 @@ impl Badge {
 
     /// The app or desktop entry. Windows has neither.
     pub fn app(&self) -> Option<PathBuf> {
-        let extension = [Some("desktop"), Some("app"), None][self.os as usize]?;
+        let extension = match self.os {
+            Os::Linux => "desktop",
+            Os::MacOs => "app",
+            Os::Windows => return None,
+        };
         Some(
             self.apps_dir
                 .join(self.class())
@@ -113,7 +116,7 @@ impl Badge {
         if self.os == Os::Linux && flags::value(&launch.flags, "--class").is_none() {
             launch.flags.push(format!("--class={}", self.class()));
         }
-        let colour = (self.colour.0 | 0xff00_0000).cast_signed();
+        let colour = (self.colour.rgb | 0xff00_0000).cast_signed();
         let named = json!({"name": Self::title_of(&self.name), "using_default_name": false, "is_using_default_name": false});
         let changes = [
             (
@@ -132,13 +135,20 @@ impl Badge {
 
     /// Whether the app or desktop entry is there, and made from the installed Chrome. Blocks.
     pub fn is_current(&self, chrome: &Path) -> bool {
-        let manifest = |app: &Path| fs::read(app.join("Contents/Info.plist")).ok();
-        self.app().is_none_or(|app| match self.os {
-            Os::MacOs => {
-                manifest(&app).is_some() && manifest(&app) == self.source(chrome).and_then(manifest)
-            }
-            _ => app.exists(),
-        })
+        let Some(app) = self.app() else {
+            return true;
+        };
+        if self.os != Os::MacOs {
+            return app.exists();
+        }
+        let Some(source) = self.source(chrome) else {
+            return false;
+        };
+        let manifest = |app: &Path| fs::read(app.join("Contents/Info.plist"));
+        match (manifest(&app), manifest(source)) {
+            (Ok(copied), Ok(installed)) => copied == installed,
+            _ => false,
+        }
     }
 
     fn source<'a>(&'a self, chrome: &'a Path) -> Option<&'a Path> {
@@ -150,15 +160,11 @@ impl Badge {
         let Some(app) = self.app() else {
             return Ok(chrome.to_owned());
         };
-        let (what, next) = (
-            format!("cannot build {}", app.display()),
-            "Check `apps_dir` with `tabmux config`.",
-        );
+        let what = format!("cannot build {}", app.display());
+        let next = "Check `apps_dir` with `tabmux config`.";
         if self.os == Os::Linux {
-            return self
-                .write_entry(&app)
-                .map(|()| chrome.to_owned())
-                .or_explain(what, next);
+            self.write_entry(&app).or_explain(what, next)?;
+            return Ok(chrome.to_owned());
         }
         // A browser that is no app, such as the headless shell, has no icon to change.
         let Some(source) = self.source(chrome) else {
@@ -175,7 +181,8 @@ impl Badge {
     fn write_entry(&self, entry: &Path) -> io::Result<()> {
         let icon = entry.with_extension("svg");
         files::write_whole(&icon, self.svg())?;
-        let (title, class) = (Self::title_of(&self.name), self.class());
+        let title = Self::title_of(&self.name);
+        let class = self.class();
         let lines = format!(
             "Name={title}\nIcon={}\nStartupWMClass={class}\nExec=tabmux list\n",
             icon.display()
@@ -208,7 +215,7 @@ impl Badge {
             ])
             .arg(&draft);
         let output = command
-            .args([&self.letters, &self.colour.1.to_string()])
+            .args([&self.letters, &self.colour.hue.to_string()])
             .output()?;
         if !output.status.success() {
             return Err(io::Error::other(format!(
@@ -222,12 +229,28 @@ impl Badge {
     /// Blocks.
     pub fn remove(&self) {
         let Some(app) = self.app() else { return };
-        _ = if self.os == Os::MacOs {
-            // `is_current` goes by this file, so a removal that stops halfway must already have taken it.
-            fs::remove_file(app.join("Contents/Info.plist")).and_then(|()| files::remove_tree(&app))
-        } else {
-            fs::remove_file(app.with_extension("svg")).and(fs::remove_file(app))
-        };
+        if self.os != Os::MacOs {
+            files::remove_file_or_log(&app.with_extension("svg"));
+            files::remove_file_or_log(&app);
+            return;
+        }
+        // `is_current` goes by this file, so a removal that stops halfway must already have taken it.
+        let removed = fs::remove_file(app.join("Contents/Info.plist"))
+            .and_then(|()| files::remove_tree(&app));
+        if let Err(error) = removed
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            tracing::warn!("cannot remove {}: {error}", app.display());
+        }
+    }
+}
+
+fn usual_apps_dir() -> PathBuf {
+    match Os::CURRENT {
+        Os::MacOs => std::env::home_dir()
+            .unwrap_or_default()
+            .join("Applications"),
+        _ => dirs::data_dir().unwrap_or_default().join("applications"),
     }
 }
 
@@ -239,10 +262,8 @@ mod tests {
     #[test]
     fn a_macos_app_is_copied_again_after_an_update_and_a_failure_leaves_the_real_one_in_use() {
         let dir = tempfile::tempdir().unwrap();
-        let (source, apps_dir) = (
-            dir.path().join("Google Chrome.app/Contents"),
-            dir.path().join("apps"),
-        );
+        let source = dir.path().join("Google Chrome.app/Contents");
+        let apps_dir = dir.path().join("apps");
         let chrome = source.join("MacOS/Google Chrome");
         let install = |version| {
             [&chrome, &source.join("Info.plist")]

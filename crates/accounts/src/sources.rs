@@ -23,6 +23,9 @@ use crate::keyring::Keyring;
 
 pub const SIGN_IN_THERE: &str = "copy from your running Chrome with --from mine, or sign in once in a kept browser (`tabmux sign-in URL --browser NAME`) and use that, or copy from it with --from browser:NAME";
 
+/// In a `--from`, this stands before a kept browser's name as a brand stands before a profile's.
+const KEPT_BRAND: &str = "browser";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
@@ -52,14 +55,6 @@ pub struct CopiedCookies {
     pub keyring_trouble: Option<String>,
 }
 
-/// The user data folders of the person's browsers, the main Chrome's first.
-fn data_dirs(config: &Config) -> Vec<PathBuf> {
-    let main = config.main_chrome_dir();
-    let mut dirs = vec![main.clone()];
-    dirs.extend(Config::usual_chrome_dirs().filter(|dir| *dir != main));
-    dirs
-}
-
 /// What tabmux may not read in those folders, and so leaves out of [`list`]. Blocks.
 pub fn refused(config: &Config) -> Vec<PathBuf> {
     data_dirs(config)
@@ -73,48 +68,41 @@ pub fn list(home: &Home, config: &Config) -> Vec<Listed> {
     let main = config.main_chrome_dir();
     let mut listed = Vec::new();
     for dir in data_dirs(config) {
-        listed.extend(
-            Profile::all_in(&dir, Os::CURRENT)
-                .into_iter()
-                .map(|profile| {
-                    let brand = profile
-                        .browser
-                        .filter(|_| dir != main)
-                        .map(|brand| format!("{brand}:"))
-                        .unwrap_or_default();
-                    Listed {
-                        from: format!("{brand}{}", profile.folder),
-                        source: Source::Profile(profile.path.clone()),
-                        profile,
-                    }
-                }),
-        );
+        for profile in Profile::all_in(&dir, Os::CURRENT) {
+            let from = match profile.browser {
+                Some(brand) if dir != main => format!("{brand}:{}", profile.folder),
+                _ => profile.folder.clone(),
+            };
+            let source = Source::Profile(profile.path.clone());
+            listed.push(Listed {
+                from,
+                profile,
+                source,
+            });
+        }
     }
-    listed.extend(home.kept_browsers().into_iter().map(|name| {
-        let path = home.kept_profile(&name).join("Default");
+    for name in home.kept_browsers() {
         let profile = Profile {
-            browser: Some("browser"),
+            browser: Some(KEPT_BRAND),
             folder: name.to_string(),
             name: name.to_string(),
-            path,
+            path: home.kept_profile(&name).join("Default"),
         };
-        Listed {
-            from: format!("browser:{name}"),
+        listed.push(Listed {
+            from: format!("{KEPT_BRAND}:{name}"),
             profile,
             source: Source::Browser(name),
-        }
-    }));
+        });
+    }
     listed
 }
 
 impl Source {
     /// Takes a profile's folder or display name, either after `BRAND:` or alone; `browser:NAME`; or a path. Blocks.
     pub fn find(text: &str, home: &Home, config: &Config) -> Result<Self> {
-        let (text, all) = (text.trim(), list(home, config));
-        if let Some(name) = text
-            .parse::<Name>()
-            .ok()
-            .filter(|name| name.profile_of_mine().is_some())
+        let text = text.trim();
+        if let Ok(name) = text.parse::<Name>()
+            && name.profile_of_mine().is_some()
         {
             return Ok(Self::Browser(name));
         }
@@ -126,67 +114,7 @@ impl Source {
                 }
             }
         }
-        let is_brand =
-            |word: &str| BRANDS.iter().any(|brand| same(brand.name, word)) || same("browser", word);
-        let (brand, wanted) = match text.split_once(':') {
-            Some((brand, rest)) if is_brand(brand) => (Some(brand), rest),
-            _ if is_brand(text) && all.iter().all(|listed| !same(&listed.profile.name, text)) => {
-                (Some(text), "Default")
-            }
-            _ => (None, text),
-        };
-        let of_brand = |listed: &&Listed| {
-            brand.is_none_or(|brand| listed.profile.browser.is_some_and(|its| same(its, brand)))
-        };
-        let by_name = |listed: &&Listed| {
-            same(&listed.profile.folder, wanted) || same(&listed.profile.name, wanted)
-        };
-        let exact = all.iter().find(|listed| same(&listed.from, text));
-        let found: Vec<_> = exact.map_or_else(
-            || all.iter().filter(of_brand).filter(by_name).collect(),
-            |one| vec![one],
-        );
-        if exact.is_none() && !brand.is_some_and(|brand| same("browser", brand)) {
-            // The profile that is meant may be the unreadable one, so a namesake in another browser must not do.
-            let main = config.main_chrome_dir();
-            let may_hide_it =
-                |path: &&PathBuf| found.is_empty() || brand.is_none() && path.starts_with(&main);
-            if let Some(path) = refused(config).iter().find(may_hide_it) {
-                return Err(refusal::of_profile(path));
-            }
-        }
-        match found[..] {
-            [one] => Ok(one.source.clone()),
-            [] if brand.is_some_and(|brand| same("browser", brand)) => Err(Problem::invalid(
-                format!("there is no kept browser {wanted:?} to copy logins from"),
-                "`tabmux logins sources` lists those that --from takes.",
-            )),
-            [] => Err(Problem::new(
-                // With no profile at all, nobody has signed in anywhere.
-                if all.is_empty() && text == "Default" {
-                    Code::NeedsPerson
-                } else {
-                    Code::Invalid
-                },
-                format!(
-                    "there is no profile {text:?} to copy logins from (the main Chrome is {})",
-                    config.main_chrome_dir().display()
-                ),
-                format!(
-                    "`tabmux logins sources` lists those that --from takes. With none, {SIGN_IN_THERE}."
-                ),
-            )),
-            _ => {
-                let names: Vec<_> = found
-                    .iter()
-                    .map(|listed| format!("--from {:?}", listed.from))
-                    .collect();
-                Err(Problem::invalid(
-                    format!("{text:?} names several profiles"),
-                    format!("Say which: {}.", names.join(" or ")),
-                ))
-            }
-        }
+        find_by_name(text, &list(home, config), config)
     }
 
     /// Blocks.
@@ -199,34 +127,128 @@ impl Source {
     }
 }
 
+fn find_by_name(text: &str, all: &[Listed], config: &Config) -> Result<Source> {
+    if let Some(exact) = all.iter().find(|listed| same(&listed.from, text)) {
+        return Ok(exact.source.clone());
+    }
+    let (brand, wanted) = split_brand(text, all);
+    let found: Vec<_> = all
+        .iter()
+        .filter(|listed| is_named(&listed.profile, brand, wanted))
+        .collect();
+    let wants_kept_browser = brand.is_some_and(|brand| same(KEPT_BRAND, brand));
+    if !wants_kept_browser {
+        // The profile that is meant may be the unreadable one, so a namesake in another browser must not do.
+        let main = config.main_chrome_dir();
+        for path in refused(config) {
+            if found.is_empty() || brand.is_none() && path.starts_with(&main) {
+                return Err(refusal::of_profile(&path));
+            }
+        }
+    }
+    match found[..] {
+        [one] => Ok(one.source.clone()),
+        [] if wants_kept_browser => Err(Problem::invalid(
+            format!("there is no kept browser {wanted:?} to copy logins from"),
+            "`tabmux logins sources` lists those that --from takes.",
+        )),
+        [] => Err(no_such_profile(text, all, config)),
+        _ => {
+            let names: Vec<_> = found
+                .iter()
+                .map(|listed| format!("--from {:?}", listed.from))
+                .collect();
+            Err(Problem::invalid(
+                format!("{text:?} names several profiles"),
+                format!("Say which: {}.", names.join(" or ")),
+            ))
+        }
+    }
+}
+
+/// Gives the brand, if the text names one, and the profile. A brand alone means its default profile.
+fn split_brand<'a>(text: &'a str, all: &[Listed]) -> (Option<&'a str>, &'a str) {
+    if let Some((brand, profile)) = text.split_once(':')
+        && is_brand(brand)
+    {
+        return (Some(brand), profile);
+    }
+    let names_a_profile = all.iter().any(|listed| same(&listed.profile.name, text));
+    if is_brand(text) && !names_a_profile {
+        return (Some(text), "Default");
+    }
+    (None, text)
+}
+
+fn is_brand(word: &str) -> bool {
+    BRANDS.iter().any(|brand| same(brand.name, word)) || same(KEPT_BRAND, word)
+}
+
+fn is_named(profile: &Profile, brand: Option<&str>, name: &str) -> bool {
+    if let Some(brand) = brand
+        && !profile.browser.is_some_and(|own| same(own, brand))
+    {
+        return false;
+    }
+    same(&profile.folder, name) || same(&profile.name, name)
+}
+
+fn no_such_profile(text: &str, all: &[Listed], config: &Config) -> Problem {
+    // With no profile at all, nobody has signed in anywhere.
+    let code = if all.is_empty() && text == "Default" {
+        Code::NeedsPerson
+    } else {
+        Code::Invalid
+    };
+    let error = format!(
+        "there is no profile {text:?} to copy logins from (the main Chrome is {})",
+        config.main_chrome_dir().display()
+    );
+    let next = format!(
+        "`tabmux logins sources` lists those that --from takes. With none, {SIGN_IN_THERE}."
+    );
+    Problem::new(code, error, next)
+}
+
+/// The user data folders of the person's browsers, the main Chrome's first.
+fn data_dirs(config: &Config) -> Vec<PathBuf> {
+    let main = config.main_chrome_dir();
+    let mut dirs = vec![main.clone()];
+    dirs.extend(Config::usual_chrome_dirs().filter(|dir| *dir != main));
+    dirs
+}
+
 fn same(a: &str, b: &str) -> bool {
     a.trim().to_lowercase() == b.trim().to_lowercase()
 }
 
 /// The cookies in a profile whose domain `wanted` picks, with their values unread. Blocks.
 pub fn peek(profile: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<Sealed>> {
-    Store::of(profile)
-        .map_or(Ok(Vec::new()), |store| store.read(wanted))
-        .map_err(|error| {
-            let next = match &error {
-                StoreError::Unreadable(file)
-                    if fs::File::open(file).is_err_and(|error| refusal::is_refusal(&error)) =>
-                {
-                    return refusal::of_profile(file);
-                }
-                _ if Os::CURRENT == Os::Windows => format!("On Windows, {SIGN_IN_THERE}."),
-                StoreError::Locked(_) => {
-                    "Try again in a moment. If it stays so, start that browser and quit it."
-                        .to_owned()
-                }
-                StoreError::UnknownVersion(..) => {
-                    format!("Update tabmux or that browser, or {SIGN_IN_THERE}.")
-                }
-                _ => "Choose another profile with --from; `tabmux logins sources` lists them."
-                    .to_owned(),
-            };
-            Problem::invalid(format!("the cookie file {error}"), next)
-        })
+    let Some(store) = Store::of(profile) else {
+        return Ok(Vec::new());
+    };
+    store
+        .read(wanted)
+        .map_err(|error| explain_store_error(&error))
+}
+
+fn explain_store_error(error: &StoreError) -> Problem {
+    if let StoreError::Unreadable(file) = error
+        && fs::File::open(file).is_err_and(|error| refusal::is_refusal(&error))
+    {
+        return refusal::of_profile(file);
+    }
+    let next = match error {
+        _ if Os::CURRENT == Os::Windows => format!("On Windows, {SIGN_IN_THERE}."),
+        StoreError::Locked(_) => {
+            "Try again in a moment. If it stays so, start that browser and quit it.".to_owned()
+        }
+        StoreError::UnknownVersion(..) => {
+            format!("Update tabmux or that browser, or {SIGN_IN_THERE}.")
+        }
+        _ => "Choose another profile with --from; `tabmux logins sources` lists them.".to_owned(),
+    };
+    Problem::invalid(format!("the cookie file {error}"), next)
 }
 
 /// Adds the keyring's password for this profile to `keys`, if any of the cookies needs it.
@@ -324,11 +346,9 @@ impl CopiedCookies {
     }
 
     pub fn skip(&mut self, why: Skip, unwanted: impl Fn(&Cookie) -> bool) {
-        self.skipped.extend(
-            self.cookies
-                .extract_if(.., |cookie| unwanted(cookie))
-                .map(|cookie| (cookie.domain, why)),
-        );
+        for cookie in self.cookies.extract_if(.., |cookie| unwanted(cookie)) {
+            self.skipped.push((cookie.domain, why));
+        }
     }
 
     /// Among the domains that `counted` picks: how many cookies there are, and how many were skipped for each reason.
@@ -337,13 +357,8 @@ impl CopiedCookies {
         for (_, why) in self.skipped.iter().filter(|(domain, _)| counted(domain)) {
             *skipped.entry(*why).or_default() += 1;
         }
-        (
-            self.cookies
-                .iter()
-                .filter(|cookie| counted(&cookie.domain))
-                .count(),
-            skipped,
-        )
+        let copied = self.cookies.iter().filter(|cookie| counted(&cookie.domain));
+        (copied.count(), skipped)
     }
 
     /// What to do if cookies could not be decrypted.
@@ -353,29 +368,28 @@ impl CopiedCookies {
                 "They are app-bound: only that browser can decrypt them. Instead, {SIGN_IN_THERE}."
             ));
         }
+        if !skipped.contains_key(&Skip::Undecryptable) {
+            return None;
+        }
         let why = self
             .keyring_trouble
             .as_deref()
             .unwrap_or("the keyring has no password that fits");
-        skipped.contains_key(&Skip::Undecryptable).then(|| {
-            format!("They could not be decrypted: {why}. Run tabmux in your desktop session with the keyring unlocked, or {SIGN_IN_THERE}.")
-        })
+        Some(format!(
+            "They could not be decrypted: {why}. Run tabmux in your desktop session with the keyring unlocked, or {SIGN_IN_THERE}."
+        ))
     }
 }
 
 /// As in "1 expired, 2 denied".
 pub fn describe_skips(skipped: &BTreeMap<Skip, usize>) -> String {
-    let word = |why| {
-        serde_json::to_string(why)
-            .unwrap_or_default()
-            .trim_matches('"')
-            .replace('_', " ")
-    };
-    skipped
-        .iter()
-        .map(|(why, count)| format!("{count} {}", word(why)))
-        .collect::<Vec<_>>()
-        .join(", ")
+    let mut parts = Vec::new();
+    for (why, count) in skipped {
+        let json = serde_json::to_string(why).unwrap_or_default();
+        let words = json.trim_matches('"').replace('_', " ");
+        parts.push(format!("{count} {words}"));
+    }
+    parts.join(", ")
 }
 
 #[cfg(test)]

@@ -88,11 +88,16 @@ impl Templates {
                 "Correct it, or `registry` in the config.",
             )?;
             for (name, entry) in registry["accounts"].as_object().into_iter().flatten() {
-                let account = Account {
-                    profile: entry["chrome_profile_dir"].as_str().map(String::from),
-                    badge: None,
-                };
-                all.extend(name.parse().ok().map(|name| (name, account)));
+                // The registry is another tool's, and may have names that tabmux cannot use.
+                let Ok(name) = name.parse() else { continue };
+                let profile = entry["chrome_profile_dir"].as_str().map(String::from);
+                all.insert(
+                    name,
+                    Account {
+                        profile,
+                        badge: None,
+                    },
+                );
             }
         }
         all.extend(self.config.accounts.clone());
@@ -102,15 +107,23 @@ impl Templates {
     /// Blocks.
     pub fn account(&self, name: &Name) -> Result<Account> {
         let all = self.accounts()?;
-        all.get(name).filter(|_| !name.folded().starts_with(['.', '_'])).cloned().ok_or_else(|| {
-            let known = all.keys().map(Name::to_string).collect::<Vec<_>>().join(", ");
-            let known = if known.is_empty() { known } else { format!(" (known: {known})") };
-            let next = format!(
-                "Add it to {}, as in: accounts.{name} = \"Profile 3\", or = {{}} with no profile.",
-                self.home.config_file.display()
-            );
-            Problem::invalid(format!("there is no account {name}{known}"), next)
-        })
+        // Such a folder is the base's, or one of tabmux's own.
+        let is_reserved = name.folded().starts_with(['.', '_']);
+        if let Some(account) = all.get(name)
+            && !is_reserved
+        {
+            return Ok(account.clone());
+        }
+        let mut error = format!("there is no account {name}");
+        if !all.is_empty() {
+            let known: Vec<_> = all.keys().map(Name::to_string).collect();
+            error += &format!(" (known: {})", known.join(", "));
+        }
+        let next = format!(
+            "Add it to {}, as in: accounts.{name} = \"Profile 3\", or = {{}} with no profile.",
+            self.home.config_file.display()
+        );
+        Err(Problem::invalid(error, next))
     }
 
     fn lock_file(&self, name: &str) -> Result<File> {
@@ -132,20 +145,20 @@ impl Templates {
     fn lock_contents(&self) -> Result<File> {
         let file = self.lock_file("contents")?;
         file.lock()
-            .map(|()| file)
-            .or_explain("cannot lock the templates", WRITABLE)
+            .or_explain("cannot lock the templates", WRITABLE)?;
+        Ok(file)
     }
 
     /// Held for as long as a command works on something, which `what` names.
     fn claim(&self, name: &str, what: &str) -> Result<File> {
         let file = self.lock_file(name)?;
-        let busy = |_| {
-            Problem::conflict(
+        if file.try_lock().is_err() {
+            return Err(Problem::conflict(
                 format!("another tabmux command is working on {what}"),
                 "Let it finish, or interrupt it.",
-            )
-        };
-        file.try_lock().map(|()| file).map_err(busy)
+            ));
+        }
+        Ok(file)
     }
 
     fn replace(&self, new: &Path, place: &Path) -> Result<()> {
@@ -172,16 +185,16 @@ impl Templates {
     /// Removes what a killed command left in `.work`. Blocks.
     pub fn sweep(&self) {
         let work = self.dir().join(".work");
-        for dir in subfolders(&work).iter().map(|name| work.join(name)) {
-            let age = dir
-                .metadata()
-                .and_then(|metadata| metadata.modified())
-                .ok()
-                .and_then(|time| time.elapsed().ok());
-            let free = File::open(dir.join("in-use")).map_or(true, |file| file.try_lock().is_ok());
-            if free && age > Some(Duration::from_secs(2)) && !is_open(&dir) {
-                _ = files::remove_tree(&dir);
-                _ = tabmux_chrome::remove_outside_cache(&dir);
+        for name in subfolders(&work) {
+            let dir = work.join(name);
+            if !is_abandoned(&dir) {
+                continue;
+            }
+            if let Err(error) = files::remove_tree(&dir) {
+                tracing::warn!("cannot remove {}: {error}", dir.display());
+            }
+            if let Err(error) = tabmux_chrome::remove_outside_cache(&dir) {
+                tracing::warn!("cannot remove the cache of {}: {error}", dir.display());
             }
         }
     }
@@ -207,13 +220,25 @@ impl Templates {
     }
 }
 
+/// Whether neither a command nor a Chrome uses this scratch folder.
+fn is_abandoned(dir: &Path) -> bool {
+    let Ok(modified) = dir.metadata().and_then(|metadata| metadata.modified()) else {
+        return false;
+    };
+    // A new folder's maker may not have locked it yet.
+    let is_old = modified
+        .elapsed()
+        .is_ok_and(|age| age > Duration::from_secs(2));
+    let is_locked = File::open(dir.join("in-use")).is_ok_and(|file| file.try_lock().is_err());
+    is_old && !is_locked && !is_open(dir)
+}
+
 /// Whether a Chrome runs on a profile in or at `dir`.
 fn is_open(dir: &Path) -> bool {
     !Process::all_mentioning(&format!("--user-data-dir={}", dir.display())).is_empty()
 }
 
 fn read_json(file: &Path) -> std::io::Result<Value> {
-    Ok(serde_json::from_str(
-        fs::read_to_string(file)?.trim_start_matches('\u{feff}'),
-    )?)
+    let text = fs::read_to_string(file)?;
+    Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?)
 }

@@ -16,7 +16,7 @@ use tabmux_base::{
     problem::{Code, Context, Problem, Result},
     refusal,
 };
-use tabmux_logins::Store;
+use tabmux_logins::{Cookie, Store};
 
 use super::{Templates, WRITABLE, identity::SESSION_COOKIE, is_open, read_json, window::Window};
 use crate::sources;
@@ -48,43 +48,6 @@ pub struct BaseReport {
     pub faults: Vec<String>,
 }
 
-/// Copies a closed profile. Only its top two levels are sifted, since an extension may name its files anything.
-pub(super) fn clone_profile(from: &Path, to: &Path) -> std::io::Result<()> {
-    files::clone_tree(from, to, &|path| {
-        let inner = path.strip_prefix(from).unwrap_or(path);
-        let inner = inner
-            .strip_prefix("Default/Network")
-            .or(inner.strip_prefix("Default"))
-            .unwrap_or(inner);
-        NOT_COPIED
-            .iter()
-            .any(|start| inner.to_string_lossy().starts_with(start))
-    })
-}
-
-/// The ids of the extensions that somebody installed in a profile.
-fn extensions_in(dir: &Path) -> BTreeSet<String> {
-    const BUILT_IN: [u64; 2] = [5, 10];
-    let mut ids: BTreeSet<_> = subfolders(&dir.join("Default/Extensions"))
-        .into_iter()
-        .collect();
-    for file in ["Default/Preferences", "Default/Secure Preferences"] {
-        let preferences = read_json(&dir.join(file)).unwrap_or_default();
-        let all = preferences["extensions"]["settings"]
-            .as_object()
-            .into_iter()
-            .flatten();
-        let installed = all.filter(|(_, entry)| {
-            entry["location"]
-                .as_u64()
-                .is_some_and(|how| !BUILT_IN.contains(&how))
-        });
-        ids.extend(installed.map(|(id, _)| id.clone()));
-    }
-    ids.retain(|id| id.parse::<ExtensionId>().is_ok());
-    ids
-}
-
 impl Templates {
     pub(super) fn base_dir(&self) -> PathBuf {
         self.dir().join("_base")
@@ -103,7 +66,9 @@ impl Templates {
         } else {
             vec!["there is none yet".to_owned()]
         };
-        faults.extend(is_open(&path).then(|| "a Chrome has it open".to_owned()));
+        if is_open(&path) {
+            faults.push("a Chrome has it open".to_owned());
+        }
         Ok(BaseReport {
             exists,
             ready: faults.is_empty(),
@@ -115,37 +80,29 @@ impl Templates {
 
     /// What keeps a profile from being the base. A `draft` may still hold claude.ai's anonymous cookies.
     fn faults(&self, dir: &Path, also_needed: &[ExtensionId], draft: bool) -> Vec<String> {
-        let (installed, profile) = (extensions_in(dir), dir.join("Default"));
-        let missing = also_needed
-            .iter()
-            .chain([&self.config.extension_id])
-            .filter(|id| !installed.contains(id.as_str()));
-        let mut faults: Vec<_> = missing
-            .map(|id| format!("the extension {} is not installed", id.as_str()))
-            .collect();
+        let mut faults = Vec::new();
+        let installed = extensions_in(dir);
+        for id in also_needed.iter().chain([&self.config.extension_id]) {
+            if !installed.contains(id.as_str()) {
+                faults.push(format!("the extension {} is not installed", id.as_str()));
+            }
+        }
         match self.device_id_in(&self.storage_in(dir)) {
-            Ok(id) => faults.extend(id.map(|_| "it holds a pairing".to_owned())),
+            Ok(None) => {}
+            Ok(Some(_)) => faults.push("it holds a pairing".to_owned()),
             Err(problem) => faults.push(problem.error),
         }
-        let cookies = sources::peek(&profile, |_| true).unwrap_or_else(|problem| {
-            faults.push(problem.error);
-            Vec::new()
-        });
-        let strays: BTreeSet<_> = (cookies.iter().map(|sealed| &sealed.cookie))
-            .filter(|cookie| match self.config.is_claudes(&cookie.domain) {
-                true => !draft || cookie.name == SESSION_COOKIE,
-                false
-                    if cookie
-                        .domain
-                        .split('.')
-                        .any(|label| STORE_HOSTS.contains(&label)) =>
-                {
-                    GOOGLE_LOGINS.contains(&cookie.name.as_str())
+        let mut strays = BTreeSet::new();
+        match sources::peek(&dir.join("Default"), |_| true) {
+            Ok(cookies) => {
+                for sealed in cookies {
+                    if self.is_stray(&sealed.cookie, draft) {
+                        strays.insert(sealed.cookie.domain.trim_start_matches('.').to_owned());
+                    }
                 }
-                false => true,
-            })
-            .map(|cookie| cookie.domain.trim_start_matches('.'))
-            .collect();
+            }
+            Err(problem) => faults.push(problem.error),
+        }
         if !strays.is_empty() {
             faults.push(format!(
                 "it holds a login or cookies for {}",
@@ -153,6 +110,18 @@ impl Templates {
             ));
         }
         faults
+    }
+
+    /// Whether a cookie is more than installing an extension leaves behind.
+    fn is_stray(&self, cookie: &Cookie, draft: bool) -> bool {
+        if self.config.is_claudes(&cookie.domain) {
+            return !draft || cookie.name == SESSION_COOKIE;
+        }
+        let mut labels = cookie.domain.split('.');
+        if labels.any(|label| STORE_HOSTS.contains(&label)) {
+            return GOOGLE_LOGINS.contains(&cookie.name.as_str());
+        }
+        true
     }
 
     /// Blocks.
@@ -205,30 +174,21 @@ impl Templates {
             self.require_base()?;
             self.clone_base(&draft)?;
         }
-        let wanted = (!extend)
-            .then_some(&self.config.extension_id)
-            .into_iter()
-            .chain(extensions);
-        let urls: Vec<_> = wanted
-            .map(|id| {
-                format!(
-                    "{}/detail/{}",
-                    self.config.web_store_url.trim_end_matches('/'),
-                    id.as_str()
-                )
-            })
-            .collect();
+        let mut urls = Vec::new();
+        if !extend {
+            urls.push(self.store_page(&self.config.extension_id));
+        }
+        urls.extend(extensions.iter().map(|id| self.store_page(id)));
         let task = "On each of its tabs click \"Add to Chrome\", and set the extension up if it needs that. Sign in to no site. Then quit that Chrome.";
-        Window::open(
-            self,
-            &"base".parse().expect("a valid name"),
-            &draft,
-            &urls,
-            task,
-        )?
-        .wait(limit, || false)
-        .await?;
+        let badge = "base".parse().expect("a valid name");
+        let window = Window::open(self, &badge, &draft, &urls, task)?;
+        window.wait(limit, || false).await?;
         self.install_base(&draft, extensions)
+    }
+
+    fn store_page(&self, id: &ExtensionId) -> String {
+        let store = self.config.web_store_url.trim_end_matches('/');
+        format!("{store}/detail/{}", id.as_str())
     }
 
     pub(super) fn install_base(&self, draft: &Path, extensions: &[ExtensionId]) -> Result<()> {
@@ -244,13 +204,52 @@ impl Templates {
                 "Build it again, adding the extensions and signing in to nothing.",
             ));
         }
-        Store::of(&draft.join("Default"))
-            .map_or(Ok(()), |store| fs::remove_file(store.file()))
-            .or_explain("cannot clear its cookies", WRITABLE)?;
+        if let Some(store) = Store::of(&draft.join("Default")) {
+            fs::remove_file(store.file()).or_explain("cannot clear its cookies", WRITABLE)?;
+        }
         self.replace(draft, &self.base_dir())?;
         self.record(Event::BaseBuild {
             extensions: extensions_in(&self.base_dir()),
         });
         Ok(())
     }
+}
+
+/// Copies a closed profile. Only its top two levels are sifted, since an extension may name its files anything.
+pub(super) fn clone_profile(from: &Path, to: &Path) -> std::io::Result<()> {
+    files::clone_tree(from, to, &|path| {
+        let inner = path.strip_prefix(from).unwrap_or(path);
+        let inner = inner
+            .strip_prefix("Default/Network")
+            .or(inner.strip_prefix("Default"))
+            .unwrap_or(inner);
+        NOT_COPIED
+            .iter()
+            .any(|start| inner.to_string_lossy().starts_with(start))
+    })
+}
+
+/// The ids of the extensions that somebody installed in a profile.
+fn extensions_in(dir: &Path) -> BTreeSet<String> {
+    // Chrome gives these locations to the extensions that are part of it.
+    const BUILT_IN: [u64; 2] = [5, 10];
+    let mut ids: BTreeSet<_> = subfolders(&dir.join("Default/Extensions"))
+        .into_iter()
+        .collect();
+    for file in ["Default/Preferences", "Default/Secure Preferences"] {
+        // A file that is missing or damaged names no extension.
+        let preferences = read_json(&dir.join(file)).unwrap_or_default();
+        let Some(settings) = preferences["extensions"]["settings"].as_object() else {
+            continue;
+        };
+        for (id, entry) in settings {
+            if let Some(location) = entry["location"].as_u64()
+                && !BUILT_IN.contains(&location)
+            {
+                ids.insert(id.clone());
+            }
+        }
+    }
+    ids.retain(|id| id.parse::<ExtensionId>().is_ok());
+    ids
 }

@@ -37,6 +37,16 @@ pub struct Identity {
     pub refreshed: Option<Timestamp>,
 }
 
+impl Identity {
+    pub(super) fn new(source: &str) -> Self {
+        Self {
+            source: source.to_owned(),
+            seeded: Timestamp::now(),
+            refreshed: None,
+        }
+    }
+}
+
 /// Where an account's claude.ai login comes from, and how it stands.
 #[derive(Serialize)]
 pub struct LoginState {
@@ -52,9 +62,11 @@ impl Templates {
         self.account_dir(account).join("identity")
     }
 
+    /// A file that is missing or damaged means that there is no identity.
     fn identity(&self, account: &Name) -> Option<Identity> {
-        serde_json::from_value(read_json(&self.identity_dir(account).join("identity.json")).ok()?)
-            .ok()
+        let file = self.identity_dir(account).join("identity.json");
+        let json = read_json(&file).ok()?;
+        serde_json::from_value(json).ok()
     }
 
     pub(super) fn save_identity(&self, dir: &Path, identity: &Identity) -> Result<()> {
@@ -72,10 +84,11 @@ impl Templates {
     }
 
     fn main_profile(&self, account: &Name) -> Result<Option<PathBuf>> {
-        let find = |name: String| {
-            Source::find(&name, &self.home, &self.config).map(|source| source.profile(&self.home))
+        let Some(name) = self.account(account)?.profile else {
+            return Ok(None);
         };
-        self.account(account)?.profile.map(find).transpose()
+        let source = Source::find(&name, &self.home, &self.config)?;
+        Ok(Some(source.profile(&self.home)))
     }
 
     fn login_profile(&self, account: &Name) -> Result<Option<PathBuf>> {
@@ -85,13 +98,16 @@ impl Templates {
         }
     }
 
+    fn session_of(&self, account: &Name) -> Result<Option<Sealed>> {
+        match self.login_profile(account)? {
+            Some(profile) => self.session_in(&profile),
+            None => Ok(None),
+        }
+    }
+
     /// Blocks.
     pub fn login_state(&self, account: &Name) -> Result<LoginState> {
-        let read = || {
-            self.login_profile(account)?
-                .map_or(Ok(None), |profile| self.session_in(&profile))
-        };
-        let session = read().unwrap_or_else(|problem| {
+        let session = self.session_of(account).unwrap_or_else(|problem| {
             tabmux_base::terminal::note(format!(
                 "warning: the login of {account} cannot be checked: {problem}"
             ));
@@ -162,17 +178,16 @@ impl Templates {
         {
             return Ok(copied);
         }
-        let place = profile.map_or(
-            ": it has no identity, and no profile in the config".to_owned(),
-            |path| format!(" in {}", path.display()),
-        );
-        let advice = copied
-            .advice(&copied.count(|_| true).1)
-            .map(|advice| format!("{advice}\n"))
-            .unwrap_or_default();
-        let next = format!(
-            "{advice}A person can sign in with `tabmux template identity login {account}`."
-        );
+        let place = match profile {
+            Some(path) => format!(" in {}", path.display()),
+            None => ": it has no identity, and no profile in the config".to_owned(),
+        };
+        let mut next =
+            format!("A person can sign in with `tabmux template identity login {account}`.");
+        let (_, skipped) = copied.count(|_| true);
+        if let Some(advice) = copied.advice(&skipped) {
+            next = format!("{advice}\n{next}");
+        }
         Err(Problem::new(
             Code::NeedsPerson,
             format!("account {account} has no claude.ai login{place}"),
@@ -219,14 +234,7 @@ impl Templates {
             "main-chrome:{}",
             profile.file_name().unwrap_or_default().display()
         );
-        self.save_identity(
-            &draft,
-            &Identity {
-                source,
-                seeded: Timestamp::now(),
-                refreshed: None,
-            },
-        )?;
+        self.save_identity(&draft, &Identity::new(&source))?;
         self.replace(&draft, &self.identity_dir(account))?;
         self.record(Event::IdentitySeed {
             account: account.clone(),
@@ -237,12 +245,12 @@ impl Templates {
 
     /// Has the person sign in, in the identity itself. Blocks.
     pub async fn login(&self, account: &Name, limit: Duration) -> Result<()> {
-        let (_claim, dir) = (self.claim_identity(account)?, self.identity_dir(account));
-        let updated = || {
-            self.session_in(&dir.join("Default"))
-                .ok()
-                .flatten()
-                .map(|sealed| sealed.updated)
+        let _claim = self.claim_identity(account)?;
+        let dir = self.identity_dir(account);
+        // Chrome may have the cookie file locked, which counts as no login yet.
+        let updated = || match self.session_in(&dir.join("Default")) {
+            Ok(Some(session)) => Some(session.updated),
+            Ok(None) | Err(_) => None,
         };
         let before = updated();
         let url = format!("{}/login", self.config.claude_url.trim_end_matches('/'));
@@ -259,14 +267,7 @@ impl Templates {
                 "Run this again, and sign in.",
             ));
         }
-        self.save_identity(
-            &dir,
-            &Identity {
-                source: "login".to_owned(),
-                seeded: Timestamp::now(),
-                refreshed: None,
-            },
-        )?;
+        self.save_identity(&dir, &Identity::new("login"))?;
         self.record(Event::IdentityLogin {
             account: account.clone(),
             expires: self.login_state(account)?.expires,
@@ -276,7 +277,8 @@ impl Templates {
 
     /// Loads claude.ai in the identity for a while, in case that extends its login. Blocks.
     pub async fn refresh(&self, account: &Name) -> Result<()> {
-        let (_claim, dir) = (self.claim_identity(account)?, self.identity_dir(account));
+        let _claim = self.claim_identity(account)?;
+        let dir = self.identity_dir(account);
         let sign_in =
             format!("A person can sign in with `tabmux template identity login {account}`.");
         let identity = self.identity(account).ok_or_else(|| {
@@ -324,13 +326,16 @@ impl Templates {
 
     /// The accounts whose identity was last refreshed at least `age` ago, longest first. Blocks.
     pub fn unrefreshed(&self, age: Duration) -> Result<Vec<Name>> {
-        let dated = self.accounts()?.into_keys().filter_map(|name| {
-            self.identity(&name)
-                .map(|it| (it.refreshed.unwrap_or(it.seeded), name))
-        });
-        let mut due: Vec<_> = dated
-            .filter(|(last, _)| *last + age <= Timestamp::now())
-            .collect();
+        let mut due = Vec::new();
+        for name in self.accounts()?.into_keys() {
+            let Some(identity) = self.identity(&name) else {
+                continue;
+            };
+            let last = identity.refreshed.unwrap_or(identity.seeded);
+            if last + age <= Timestamp::now() {
+                due.push((last, name));
+            }
+        }
         due.sort();
         Ok(due.into_iter().map(|(_, name)| name).collect())
     }
@@ -338,19 +343,21 @@ impl Templates {
     /// The one identity that a gc should refresh. Blocks.
     pub fn due(&self) -> Result<Option<Name>> {
         let age = self.config.identity_refresh_hours.duration();
-        let due = if age.is_zero() {
-            Vec::new()
-        } else {
-            self.unrefreshed(age)?
-        };
+        if age.is_zero() {
+            return Ok(None);
+        }
+        let due = self.unrefreshed(age)?;
         Ok(due
             .into_iter()
             .find(|name| self.claim_identity(name).is_ok()))
     }
 }
 
+/// A cookie that lasts for one browser session has no expiry.
 fn expiry(session: Sealed) -> Option<Timestamp> {
-    Timestamp::from_second(session.cookie.expires as i64)
-        .ok()
-        .filter(|_| session.cookie.expires > 0.0)
+    if session.cookie.expires > 0.0 {
+        Timestamp::from_second(session.cookie.expires as i64).ok()
+    } else {
+        None
+    }
 }

@@ -5,7 +5,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use tabmux_base::{
@@ -36,23 +35,20 @@ pub fn import(home: &Home, file: &Path, force: bool) -> Result<Imported> {
     let next = "Name claude-browser's config.json; `claude-browser config` shows where it is.";
     let old = read_json(file).and_then(|all| Ok(serde_json::from_value::<Map<_, _>>(all)?));
     let mut old = old.or_explain(format!("cannot read {}", file.display()), next)?;
-    let folder = std::path::absolute(file)
-        .ok()
-        .and_then(|file| Some(file.parent()?.to_owned()))
-        .unwrap_or_default();
+    let folder = match std::path::absolute(file) {
+        Ok(file) => file.parent().map(Path::to_owned).unwrap_or_default(),
+        // This fails only if the current folder has been deleted.
+        Err(_) => PathBuf::new(),
+    };
     let named_root = old
         .remove("root")
         .and_then(|root| root.as_str().map(String::from));
     let root = folder.join(expand_tilde(
         named_root.as_deref().unwrap_or(USUAL_ROOT).trim(),
     ));
-    let real = |path: &Path| {
-        path.ancestors()
-            .find_map(|dir| Some(dir.canonicalize().ok()?.join(path.strip_prefix(dir).ok()?)))
-    };
-    if real(&home.dir)
-        .zip(real(&root))
-        .is_some_and(|(home, root)| home.starts_with(root))
+    if let Some(real_home) = real_path(&home.dir)
+        && let Some(real_root) = real_path(&root)
+        && real_home.starts_with(real_root)
     {
         return Err(Problem::invalid(
             format!("tabmux's home is within the old root {}", root.display()),
@@ -61,34 +57,38 @@ pub fn import(home: &Home, file: &Path, force: bool) -> Result<Imported> {
     }
 
     let mut done = Imported::default();
-    done.left_out
-        .extend(named_root.map(|_| {
-            "root: no longer applies; tabmux keeps its copies in its own home".to_owned()
-        }));
+    if named_root.is_some() {
+        let line = "root: no longer applies; tabmux keeps its copies in its own home";
+        done.left_out.push(line.to_owned());
+    }
     let config = import_config(home, old, force, &mut done)?;
-    Templates {
+    let templates = Templates {
         home: home.clone(),
         config,
-    }
-    .import_from(&root.join("templates"), force, &mut done)?;
+    };
+    templates.import_from(&root.join("templates"), force, &mut done)?;
     Ok(done)
 }
 
 /// Takes the `[socket_forwarding]` of dbr's config. Its forwarding of ports is `--expose` here. Blocks.
 pub fn import_dbr(home: &Home, file: &Path, force: bool) -> Result<Imported> {
-    let (what, next) = (
-        format!("cannot read {}", file.display()),
-        "Name dbr's config.toml.",
-    );
-    let mut old: Map<String, Value> =
-        toml::from_str(&fs::read_to_string(file).or_explain(&what, next)?)
-            .or_explain(&what, next)?;
-    let (mut done, sockets) = (Imported::default(), old.remove_entry("socket_forwarding"));
-    done.left_out.extend(
-        old.keys()
-            .map(|key| format!("{key}: no longer applies; see `tabmux link --help`")),
-    );
-    import_config(home, sockets.into_iter().collect(), force, &mut done).map(|_| done)
+    let what = format!("cannot read {}", file.display());
+    let next = "Name dbr's config.toml.";
+    let text = fs::read_to_string(file).or_explain(&what, next)?;
+    let old: Map<String, Value> = toml::from_str(&text).or_explain(&what, next)?;
+    let mut done = Imported::default();
+    let mut wanted = Map::new();
+    for (key, value) in old {
+        if key == "socket_forwarding" {
+            wanted.insert(key, value);
+        } else {
+            done.left_out.push(format!(
+                "{key}: no longer applies; see `tabmux link --help`"
+            ));
+        }
+    }
+    import_config(home, wanted, force, &mut done)?;
+    Ok(done)
 }
 
 fn import_config(
@@ -109,10 +109,8 @@ fn import_config(
         format!("bad config file {}", file.display()),
         "Correct it first.",
     )?;
-    let (known, present) = (
-        Config::default().entries(),
-        text.parse::<toml::Table>().unwrap_or_default(),
-    );
+    let known = Config::default().entries();
+    let present = text.parse::<toml::Table>().unwrap_or_default();
     for (key, value) in old {
         if !known.contains_key(&key) {
             let why = if key == "grafter" {
@@ -123,48 +121,30 @@ fn import_config(
             done.left_out.push(format!("{key}: {why}"));
             continue;
         }
+        let Some(value) = to_toml(value) else {
+            continue;
+        };
         // To claude-browser an empty allowed_sites is no limit.
-        let Some(value) = to_toml(value).filter(|value| {
-            key != "allowed_sites" || value.as_array().is_none_or(|all| !all.is_empty())
-        }) else {
+        if key == "allowed_sites" && value.as_array().is_some_and(Vec::is_empty) {
+            continue;
+        }
+        let old_value = present.get(&key);
+        let toml::Value::Table(members) = value else {
+            if done.decide(key.clone(), old_value, &value, force) {
+                document.insert(&key, to_item(&key, &value)?);
+            }
             continue;
         };
         // The keys of a table are added one by one to those that are there.
-        let entries = match value {
-            toml::Value::Table(accounts) => accounts
-                .into_iter()
-                .map(|(name, value)| (Some(name), value))
-                .collect(),
-            value => vec![(None, value)],
-        };
-        for (inner, value) in entries {
-            let name = inner
-                .as_ref()
-                .map_or(key.clone(), |inner| format!("{key}.{inner}"));
-            match present
-                .get(&key)
-                .and_then(|there| inner.as_ref().map_or(Some(there), |inner| there.get(inner)))
-            {
-                Some(there) if *there == value => continue,
-                Some(there) if !force => {
-                    done.kept.push(format!("{name} = {there}, not {value}"));
-                    continue;
-                }
-                _ => done.copied.push(name),
+        for (inner, value) in members {
+            let old_value = old_value.and_then(|table| table.get(&inner));
+            if !done.decide(format!("{key}.{inner}"), old_value, &value, force) {
+                continue;
             }
-            let item: Item = value.to_string().parse().or_explain(
-                format!("cannot convert {key}"),
-                "Remove it from the old config.",
-            )?;
-            match inner {
-                Some(inner) => {
-                    let table = document
-                        .entry(&key)
-                        .or_insert(toml_edit::table())
-                        .as_table_like_mut();
-                    table.map(|table| table.insert(&inner, item));
-                }
-                None => _ = document.insert(&key, item),
+            let item = to_item(&key, &value)?;
+            let section = document.entry(&key).or_insert(toml_edit::table());
+            if let Some(table) = section.as_table_like_mut() {
+                table.insert(&inner, item);
             }
         }
     }
@@ -179,6 +159,36 @@ fn import_config(
             .or_explain(format!("cannot write {}", file.display()), WRITABLE)?;
     }
     Ok(config)
+}
+
+impl Imported {
+    /// Whether a setting is to be written. The decision is noted, unless the config has that value already.
+    fn decide(
+        &mut self,
+        name: String,
+        present: Option<&toml::Value>,
+        value: &toml::Value,
+        force: bool,
+    ) -> bool {
+        match present {
+            Some(present) if present == value => false,
+            Some(present) if !force => {
+                self.kept.push(format!("{name} = {present}, not {value}"));
+                false
+            }
+            _ => {
+                self.copied.push(name);
+                true
+            }
+        }
+    }
+}
+
+fn to_item(key: &str, value: &toml::Value) -> Result<Item> {
+    value.to_string().parse().or_explain(
+        format!("cannot convert {key}"),
+        "Remove it from the old config.",
+    )
 }
 
 /// TOML has no null, so those are left out.
@@ -202,81 +212,19 @@ impl Templates {
             return Ok(());
         }
         let scratch = self.scratch()?;
-        let draft = scratch.dir.path().join("draft");
-        let mut take =
-            |what: String, from: &Path, place: PathBuf, install: &dyn Fn() -> Result<()>| {
-                if place.exists() && !force {
-                    return done.kept.push(what);
-                }
-                let outcome = if is_open(from) {
-                    Err(Problem::conflict("a Chrome has it open", ""))
-                } else {
-                    install()
-                };
-                match outcome {
-                    Ok(()) => done.copied.push(what),
-                    Err(problem) => done.left_out.push(format!("{what}: {}", problem.error)),
-                }
-                _ = files::remove_tree(&draft);
-            };
-        let copy = |from: &Path| {
-            let is_lock = |path: &Path| {
-                path.file_name()
-                    .is_some_and(|name| name.to_string_lossy().starts_with("Singleton"))
-            };
-            files::clone_tree(from, &draft, &is_lock).or_explain("cannot copy it", WRITABLE)
+        let mut importer = TemplateImporter {
+            templates: self,
+            draft: scratch.dir.path().join("draft"),
+            force,
+            done,
         };
-
-        let base = old.join("_base");
-        if refusal::is_readable_folder(&base)? {
-            take("the base".to_owned(), &base, self.base_dir(), &|| {
-                clone_profile(&base, &draft).or_explain("cannot copy it", WRITABLE)?;
-                // The cookies come along only to be checked.
-                if let Some(store) = tabmux_logins::Store::of(&base.join("Default")) {
-                    fs::copy(store.file(), draft.join("Default/Cookies"))
-                        .or_explain("cannot copy it", WRITABLE)?;
-                }
-                self.install_base(&draft, &[])
-            });
-        }
-        for folder in subfolders(old)
-            .into_iter()
-            .filter(|name| !name.starts_with(['.', '_']))
-        {
-            let (Ok(account), dir) = (folder.parse::<Name>(), old.join(&folder)) else {
-                continue;
-            };
-            if !refusal::is_readable_folder(&dir)? {
+        importer.import_base(&old.join("_base"))?;
+        for folder in subfolders(old) {
+            if folder.starts_with(['.', '_']) {
                 continue;
             }
-            if let Some(storage) = self.find_pairing(&dir, 6) {
-                let place = self.pairing_dir(&account);
-                take(
-                    format!("the pairing of {account}"),
-                    &storage,
-                    place.clone(),
-                    &|| copy(&storage).and_then(|()| self.replace(&draft, &place)),
-                );
-            }
-            let (identity, place) = (dir.join("identity"), self.identity_dir(&account));
-            if refusal::is_readable_folder(&identity)? {
-                take(
-                    format!("the identity of {account}"),
-                    &identity,
-                    place.clone(),
-                    &|| {
-                        copy(&identity)?;
-                        self.save_identity(
-                            &draft,
-                            &Identity {
-                                source: "import".to_owned(),
-                                seeded: Timestamp::now(),
-                                refreshed: None,
-                            },
-                        )?;
-                        self.replace(&draft, &place)
-                    },
-                );
+            if let Ok(account) = folder.parse::<Name>() {
+                importer.import_account(&account, &old.join(&folder))?;
             }
         }
         Ok(())
@@ -289,9 +237,118 @@ impl Templates {
         }
         let mut below = subfolders(dir);
         below.sort();
+        let depth_left = depth.checked_sub(1)?;
+        below.retain(|name| name != "identity");
         below
             .iter()
-            .filter(|name| *name != "identity")
-            .find_map(|name| self.find_pairing(&dir.join(name), depth.checked_sub(1)?))
+            .find_map(|name| self.find_pairing(&dir.join(name), depth_left))
     }
+}
+
+/// Copies templates one at a time, each by way of the same draft folder.
+struct TemplateImporter<'a> {
+    templates: &'a Templates,
+    draft: PathBuf,
+    force: bool,
+    done: &'a mut Imported,
+}
+
+impl TemplateImporter<'_> {
+    fn import_base(&mut self, base: &Path) -> Result<()> {
+        if !refusal::is_readable_folder(base)? {
+            return Ok(());
+        }
+        let templates = self.templates;
+        self.import(
+            "the base".to_owned(),
+            base,
+            &templates.base_dir(),
+            |draft| {
+                clone_profile(base, draft).or_explain("cannot copy it", WRITABLE)?;
+                // The cookies come along only to be checked.
+                if let Some(store) = tabmux_logins::Store::of(&base.join("Default")) {
+                    fs::copy(store.file(), draft.join("Default/Cookies"))
+                        .or_explain("cannot copy it", WRITABLE)?;
+                }
+                templates.install_base(draft, &[])
+            },
+        );
+        Ok(())
+    }
+
+    fn import_account(&mut self, account: &Name, dir: &Path) -> Result<()> {
+        if !refusal::is_readable_folder(dir)? {
+            return Ok(());
+        }
+        let templates = self.templates;
+        if let Some(storage) = templates.find_pairing(dir, 6) {
+            let what = format!("the pairing of {account}");
+            let place = templates.pairing_dir(account);
+            self.import(what, &storage, &place, |draft| {
+                copy_without_locks(&storage, draft)?;
+                templates.replace(draft, &place)
+            });
+        }
+        let identity = dir.join("identity");
+        if refusal::is_readable_folder(&identity)? {
+            let what = format!("the identity of {account}");
+            let place = templates.identity_dir(account);
+            self.import(what, &identity, &place, |draft| {
+                copy_without_locks(&identity, draft)?;
+                templates.save_identity(draft, &Identity::new("import"))?;
+                templates.replace(draft, &place)
+            });
+        }
+        Ok(())
+    }
+
+    /// Notes how one template fared, so that its failure does not stop the others. `install` gets the draft folder.
+    fn import(
+        &mut self,
+        what: String,
+        from: &Path,
+        place: &Path,
+        install: impl FnOnce(&Path) -> Result<()>,
+    ) {
+        if place.exists() && !self.force {
+            self.done.kept.push(what);
+            return;
+        }
+        if is_open(from) {
+            self.done
+                .left_out
+                .push(format!("{what}: a Chrome has it open"));
+            return;
+        }
+        match install(&self.draft) {
+            Ok(()) => self.done.copied.push(what),
+            Err(problem) => self
+                .done
+                .left_out
+                .push(format!("{what}: {}", problem.error)),
+        }
+        if let Err(error) = files::remove_tree(&self.draft) {
+            tracing::warn!("cannot remove {}: {error}", self.draft.display());
+        }
+    }
+}
+
+fn copy_without_locks(from: &Path, to: &Path) -> Result<()> {
+    let is_lock = |path: &Path| {
+        let name = path.file_name().unwrap_or_default();
+        name.to_string_lossy().starts_with("Singleton")
+    };
+    files::clone_tree(from, to, &is_lock).or_explain("cannot copy it", WRITABLE)
+}
+
+/// Resolves the symlinks in a path whose last parts may not exist yet.
+fn real_path(path: &Path) -> Option<PathBuf> {
+    for ancestor in path.ancestors() {
+        if let Ok(real) = ancestor.canonicalize()
+            && let Ok(rest) = path.strip_prefix(ancestor)
+        {
+            return Some(real.join(rest));
+        }
+    }
+    None
 }

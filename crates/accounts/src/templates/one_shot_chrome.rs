@@ -29,7 +29,8 @@ struct Started {
 
 impl OneShotChrome {
     pub(super) fn start(templates: &Templates, profile: &Path) -> Result<Self> {
-        let (mut launch, scratch) = (templates.launch()?, templates.scratch()?);
+        let mut launch = templates.launch()?;
+        let scratch = templates.scratch()?;
         // With the base's extensions off, Claude's cannot pair before the person asks it to.
         launch
             .flags
@@ -38,12 +39,8 @@ impl OneShotChrome {
             .flags
             .extend(["--headless=new", "--disable-extensions"].map(String::from));
         launch.flags.extend(flags::against_downloads(true));
-        let instance = Instance::at(
-            scratch
-                .dir
-                .path()
-                .join(tabmux_base::random::random_hex::<6>()),
-        );
+        let folder = tabmux_base::random::random_hex::<6>();
+        let instance = Instance::at(scratch.dir.path().join(folder));
         let (child, pipe) = instance.start(&launch, profile, false).map_err(failed)?;
         let chrome = Started {
             child,
@@ -82,6 +79,7 @@ impl OneShotChrome {
 
     /// Has Chrome save the profile and exit.
     pub(super) async fn finish(mut self) -> Result<()> {
+        // Chrome may exit before it answers, and the closing of its pipe ends it anyway.
         _ = self.call("Browser.close", json!({})).await;
         tokio::task::spawn_blocking(move || drop(self))
             .await
@@ -91,7 +89,10 @@ impl OneShotChrome {
 
 impl Drop for Started {
     fn drop(&mut self) {
-        _ = self.instance.remove(Duration::from_secs(10));
+        if let Err(error) = self.instance.remove(Duration::from_secs(10)) {
+            tracing::warn!("cannot remove the folder of a one-shot Chrome: {error}");
+        }
+        // This only reaps the process, whose status is of no use.
         _ = self.child.wait();
     }
 }

@@ -33,12 +33,10 @@ impl Templates {
         if !storage.join("CURRENT").exists() {
             return Ok(None);
         }
-        let (scratch, what) = (
-            self.scratch()?,
-            format!(
-                "cannot read the extension's storage in {}",
-                storage.display()
-            ),
+        let scratch = self.scratch()?;
+        let what = format!(
+            "cannot read the extension's storage in {}",
+            storage.display()
         );
         let copy = scratch.dir.path().join("storage");
         files::clone_tree(storage, &copy, &|path| path.ends_with("LOCK"))
@@ -80,10 +78,12 @@ impl Templates {
     /// Makes the profile of the account's browser, but for its cookies. Blocks.
     pub fn make_profile(&self, account: &Name, profile: &Path) -> Result<()> {
         self.clone_base(profile)?;
-        let (_lock, storage) = (self.lock_contents()?, self.storage_in(profile));
-        let copied = files::remove_tree(&storage)
-            .and_then(|()| files::clone_tree(&self.pairing_dir(account), &storage, &|_| false));
-        copied.or_explain("cannot copy the pairing", WRITABLE)
+        let _lock = self.lock_contents()?;
+        let storage = self.storage_in(profile);
+        let what = "cannot copy the pairing";
+        files::remove_tree(&storage).or_explain(what, WRITABLE)?;
+        files::clone_tree(&self.pairing_dir(account), &storage, &|_| false)
+            .or_explain(what, WRITABLE)
     }
 
     /// Has the person pair the extension in a signed-in copy of the base. Gives the device id. Blocks.
@@ -105,7 +105,8 @@ impl Templates {
         let task = format!(
             "It is signed in to claude.ai as {account}. Click the Claude icon in its toolbar. It closes once it is paired."
         );
-        let (storage, mut paired) = (self.storage_in(&profile), None::<Instant>);
+        let storage = self.storage_in(&profile);
+        let mut paired: Option<Instant> = None;
         let window = Window::open(
             self,
             account,
@@ -114,12 +115,10 @@ impl Templates {
             &task,
         )?;
         let settled = || {
-            paired = paired.or_else(|| {
-                self.device_id_in(&storage)
-                    .ok()
-                    .flatten()
-                    .map(|_| Instant::now())
-            });
+            // Storage that Chrome is writing may not be readable, and the next look tries again.
+            if paired.is_none() && matches!(self.device_id_in(&storage), Ok(Some(_))) {
+                paired = Some(Instant::now());
+            }
             paired.is_some_and(|since| since.elapsed() > SETTLING)
         };
         window.wait(limit, settled).await?;

@@ -100,15 +100,16 @@ impl Window {
 
 impl Drop for Window {
     fn drop(&mut self) {
-        if let Ok(None) = self.chrome.try_wait() {
-            Process::of(self.chrome.id())
-                .into_iter()
-                .for_each(Process::interrupt);
+        if let Ok(None) = self.chrome.try_wait()
+            && let Some(process) = Process::of(self.chrome.id())
+        {
+            process.interrupt();
         }
         let start = Instant::now();
         while matches!(self.chrome.try_wait(), Ok(None)) && start.elapsed() < EXIT_GRACE {
             std::thread::sleep(Duration::from_millis(20));
         }
+        // These fail only if Chrome is gone, which is what they are for.
         _ = self.chrome.kill();
         _ = self.chrome.wait();
     }
