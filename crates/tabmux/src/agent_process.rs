@@ -7,51 +7,50 @@ use tabmux_os::{Process, ProcessInfo};
 
 /// The agent that this command runs under, if any.
 pub fn find(config: &Config) -> Option<Process> {
-    let by_variable = variable("CLAUDE_PID").and_then(|pid| Process::of(pid.parse().ok()?));
-    by_variable.or_else(|| {
-        let mut ancestors = tabmux_os::ancestors();
-        Some(
-            ancestors
-                .find(|ancestor| is_named(ancestor, &config.owner_process_names))?
-                .process,
-        )
-    })
+    if let Some(pid) = variable("CLAUDE_PID")
+        && let Ok(pid) = pid.parse()
+        && let Some(process) = Process::of(pid)
+    {
+        return Some(process);
+    }
+    let agent =
+        tabmux_os::ancestors().find(|ancestor| is_named(ancestor, &config.owner_process_names))?;
+    Some(agent.process)
 }
 
 fn is_named(process: &ProcessInfo, names: &[String]) -> bool {
-    let stem = |path: &str| {
-        Path::new(path)
-            .file_stem()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .to_lowercase()
-    };
-    let [first, second] = [0, 1].map(|index| process.args.get(index).map_or("", String::as_str));
+    let own_names = names_of(process);
+    names.iter().any(|name| {
+        let name = stem(name.trim());
+        !name.is_empty() && own_names.contains(&name)
+    })
+}
+
+/// The names that a process may go by, however its program was installed.
+fn names_of(process: &ProcessInfo) -> Vec<String> {
+    let first = process.args.first().map_or("", String::as_str);
+    let second = process.args.get(1).map_or("", String::as_str);
     let program = stem(first);
     // `sh -c 'tabmux up'` exits with its command, whatever it is called.
-    if program.ends_with("sh")
-        && second.starts_with('-')
-        && !second.starts_with("--")
-        && second.contains('c')
-    {
-        return false;
+    let has_dash_c = second.starts_with('-') && !second.starts_with("--") && second.contains('c');
+    if program.ends_with("sh") && has_dash_c {
+        return Vec::new();
     }
-    let script = (["node", "bun", "deno"].contains(&program.as_str())
-        || program.starts_with("python"))
-    .then(|| stem(second));
+    let mut names = vec![stem(&process.name)];
+    if ["node", "bun", "deno"].contains(&program.as_str()) || program.starts_with("python") {
+        names.push(stem(second));
+    }
     // Claude Code's native build is a file named after its version.
-    let versioned = first
-        .replace('\\', "/")
-        .contains("/claude/versions/")
-        .then(|| "claude".to_owned());
-    let known: Vec<_> = [Some(stem(&process.name)), Some(program), script, versioned]
-        .into_iter()
-        .flatten()
-        .collect();
+    if first.replace('\\', "/").contains("/claude/versions/") {
+        names.push("claude".to_owned());
+    }
+    names.push(program);
     names
-        .iter()
-        .map(|name| stem(name.trim()))
-        .any(|name| !name.is_empty() && known.contains(&name))
+}
+
+fn stem(path: &str) -> String {
+    let stem = Path::new(path).file_stem().unwrap_or_default();
+    stem.to_string_lossy().to_lowercase()
 }
 
 #[cfg(test)]

@@ -157,6 +157,7 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         // clap's own code for a usage error is 2, which here means that a person must act.
         Err(error) => {
+            // If this cannot be printed, neither could the reason.
             _ = error.print();
             return ExitCode::from(u8::from(error.use_stderr()));
         }
@@ -177,8 +178,8 @@ fn conclude(outcome: Result<()>) -> ExitCode {
 fn dispatch(command: Command) -> Result<()> {
     let home = Home::locate()?;
     if let Err(problem) = tabmux_base::program::refresh_copy(&home) {
-        output::note(format!(
-            "warning: hooks and the service still run the tabmux that they had: {}",
+        output::warn(format!(
+            "hooks and the service still run the tabmux that they had: {}",
             problem.error
         ));
     }
@@ -237,9 +238,9 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 /// The config, with its warnings shown.
 fn load_config(home: &Home) -> Result<Config> {
     let (config, warnings) = Config::load(home)?;
-    warnings
-        .iter()
-        .for_each(|warning| output::note(format!("warning: {warning}")));
+    for warning in warnings {
+        output::warn(warning);
+    }
     Ok(config)
 }
 

@@ -22,7 +22,7 @@ use tabmux_base::{
 use tabmux_os::Os;
 
 use crate::{
-    everyday::Everyday,
+    everyday::EverydayChrome,
     setup::{Plan, agents::Agent, extension, service},
 };
 
@@ -291,7 +291,7 @@ impl Doctor<'_> {
         );
         let (installed, chrome) = (
             self.home.extension_dir().exists(),
-            Everyday::running(config),
+            EverydayChrome::running(config),
         );
         if self.fix {
             _ = client.post::<()>("extension/reload", &build).await;

@@ -21,14 +21,18 @@ const CHROME_VARIABLES: [&str; 20] = [
     "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SOCKS_SERVER",
 ];
 
+/// The variables that lead to this desktop and to its browsers.
 pub fn desktop() -> Env {
-    let names = DESKTOP_VARIABLES.iter().chain(&SEARCH_VARIABLES);
-    names
-        .filter_map(|name| Some(((*name).to_owned(), variable(name)?)))
-        .collect()
+    let mut env = Env::new();
+    for name in DESKTOP_VARIABLES.into_iter().chain(SEARCH_VARIABLES) {
+        if let Some(value) = variable(name) {
+            env.insert(name.to_owned(), value);
+        }
+    }
+    env
 }
 
-/// One that is not set is empty.
+/// A variable that is not set is given as empty, so that the daemon's own value does not apply.
 pub fn chrome_variables() -> Env {
     CHROME_VARIABLES
         .map(|name| (name.to_owned(), variable(name).unwrap_or_default()))

@@ -11,22 +11,14 @@ use tokio_util::compat::FuturesAsyncReadCompatExt;
 const PIECE: usize = 160 * 1024;
 const LARGEST_FRAME: u32 = 64 << 20;
 
-fn read_frame(source: &mut impl Read, limit: u32) -> io::Result<Vec<u8>> {
-    frames::read(&mut AllowStdIo::new(source).compat(), limit)
-        .now_or_never()
-        .expect("a blocking read is never pending")
-}
-
 pub fn encode(message: &str) -> Vec<u8> {
-    let (mut rest, mut frames) = (message, Vec::new());
+    let mut frames = Vec::new();
+    let mut rest = message;
     loop {
-        let piece;
-        (piece, rest) = rest.split_at(rest.floor_char_boundary(PIECE));
-        let json = serde_json::Value::from(format!(
-            "{}{piece}",
-            if rest.is_empty() { '.' } else { '+' }
-        ))
-        .to_string();
+        let (piece, after) = rest.split_at(rest.floor_char_boundary(PIECE));
+        rest = after;
+        let mark = if rest.is_empty() { '.' } else { '+' };
+        let json = serde_json::Value::from(format!("{mark}{piece}")).to_string();
         frames.extend((json.len() as u32).to_le_bytes());
         frames.extend(json.as_bytes());
         if rest.is_empty() {
@@ -48,6 +40,12 @@ pub fn decode(source: &mut impl Read) -> io::Result<String> {
     }
 }
 
+fn read_frame(source: &mut impl Read, limit: u32) -> io::Result<Vec<u8>> {
+    frames::read(&mut AllowStdIo::new(source).compat(), limit)
+        .now_or_never()
+        .expect("a blocking read is never pending")
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
@@ -59,7 +57,8 @@ mod tests {
 
         #[test]
         fn any_message_arrives_in_pieces_that_chrome_takes(text in "[a\"\\x01é😀]{0,4}", times in 0..200_000usize) {
-            let (message, mut count) = (text.repeat(times), 0);
+            let message = text.repeat(times);
+            let mut count = 0;
             let frames = encode(&message);
             prop_assert!(decode(&mut &frames[..]).unwrap() == message);
             let mut rest = &frames[..];

@@ -4,15 +4,13 @@ use serde::Serialize;
 
 /// How a value is spelled in JSON, without quotes if it is a string.
 pub fn word(value: &impl Serialize) -> String {
-    word_or_json(value, true)
+    let text = json_text(value);
+    serde_json::from_str::<String>(&text).unwrap_or(text)
 }
 
-pub fn word_or_json(value: &impl Serialize, bare: bool) -> String {
-    let text = serde_json::to_string(value).unwrap_or_default();
-    serde_json::from_str(&text)
-        .ok()
-        .filter(|_| bare)
-        .unwrap_or(text)
+/// The text is empty for a value that JSON cannot hold, such as a path that is not UTF-8.
+pub fn json_text(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
 }
 
 /// Somebody else's text, made safe for a terminal.

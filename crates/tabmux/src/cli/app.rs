@@ -37,7 +37,10 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
     let accounts = match &args {
         Args::Build {
             account: Some(one), ..
-        } => templates.account(one).map(|_| vec![one.clone()])?,
+        } => {
+            templates.account(one)?;
+            vec![one.clone()]
+        }
         _ => templates.accounts()?.into_keys().collect(),
     };
     if accounts.is_empty() {
@@ -49,12 +52,13 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         if let Args::Build { .. } = args {
             badge.build(&chrome)?;
         }
-        let state = if badge.is_current(&chrome) {
+        let is_current = badge.is_current(&chrome);
+        let state = if is_current {
             "is current"
         } else {
             "is missing or out of date"
         };
-        all_current &= badge.is_current(&chrome);
+        all_current &= is_current;
         say(match badge.app() {
             Some(app) => format!("{account}: {} {state}", app.display()),
             None => format!("{account}: its profile's colour marks it, and needs no app"),

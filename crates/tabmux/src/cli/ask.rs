@@ -34,57 +34,55 @@ pub struct Args {
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
-    let WhichLease {
-        session,
-        label,
-        browser: named,
-    } = args.lease;
-    let session = caller::session(session, agent_process::find(&load_config(home)?))?;
-    let leases = (list::fetch(home).await?.browsers.into_iter())
-        .filter(|browser| named.as_ref().is_none_or(|name| *name == browser.name))
-        .flat_map(|browser| browser.leases)
-        .filter(|lease| lease.settings.session == session && lease.settings.label == label)
-        .collect();
-    // A session often has an MCP server's lease, or a run's, that it is not using.
-    let lease = the_lease::<LeaseView>(
-        &session,
-        leases,
-        &[
-            |lease| lease.tabs > 0,
-            |lease| lease.settings.kind != LeaseKind::Run,
-        ],
-    )?;
-    let (client, request) = (
-        Client {
-            home,
-            start: Start::Always,
-        },
-        AskRequest {
-            message: args.message,
-            timeout_seconds: args.timeout,
-        },
-    );
-    let asked: AskView = answered(
-        client
-            .post(&format!("leases/{}/ask", lease.id), &request)
-            .await,
-    )?;
+    let lease = find_lease(home, args.lease).await?;
+    let client = Client {
+        home,
+        start: Start::Always,
+    };
+    let request = AskRequest {
+        message: args.message,
+        timeout_seconds: args.timeout,
+    };
+    let route = format!("leases/{}/ask", lease.id);
+    let asked: AskView = answered(client.post(&route, &request).await)?;
     output::note(format!(
         "waiting for the person, who can answer in `tabmux dashboard` or at {}",
         asked.link.unwrap_or_default()
     ));
-    let answer: Answer = answered(
-        client
-            .get(&format!("leases/{}/answer?wait", lease.id))
-            .await,
-    )?;
+    let route = format!("leases/{}/answer?wait", lease.id);
+    let answer: Answer = answered(client.get(&route).await)?;
+    present(&answer, args.json)
+}
+
+async fn find_lease(home: &Home, which: WhichLease) -> Result<LeaseView> {
+    let agent = agent_process::find(&load_config(home)?);
+    let session = caller::session(which.session, agent)?;
+    let mut leases = Vec::new();
+    for browser in list::fetch(home).await?.browsers {
+        if which
+            .browser
+            .as_ref()
+            .is_none_or(|name| *name == browser.name)
+        {
+            leases.extend(browser.leases);
+        }
+    }
+    leases.retain(|lease| lease.settings.session == session && lease.settings.label == which.label);
+    // A session often has an MCP server's lease, or a run's, that it is not using.
+    let has_tabs = |lease: &LeaseView| lease.tabs > 0;
+    let is_no_run = |lease: &LeaseView| lease.settings.kind != LeaseKind::Run;
+    the_lease(&session, leases, &[has_tabs, is_no_run])
+}
+
+/// Any answer but Done is an error, so that the exit code tells them apart.
+fn present(answer: &Answer, json: bool) -> Result<()> {
     let note = if answer.note.is_empty() {
         String::new()
     } else {
         format!(": {}", printable(&answer.note))
     };
-    if args.json {
-        output::json(&answer);
+    if json {
+        output::json(answer);
     } else if answer.outcome == Outcome::Done {
         say(format!("Done{note}"));
     }

@@ -1,4 +1,4 @@
-//! Who is calling: the session, the process that owns it, and where it runs.
+//! Who is calling: the session, its account, and where it runs.
 
 use std::{process::Stdio, time::Duration};
 
@@ -20,23 +20,101 @@ const SESSION_VARIABLES: [&str; 5] = [
     "CODEX_THREAD_ID",
     "CURSOR_CONVERSATION_ID",
 ];
-const ORIGIN_TIMEOUT: Duration = Duration::from_secs(3);
+/// The variable in which each agent host gives its session id, and the command that resumes such a session.
+const RESUME_COMMANDS: [(&str, &str); 4] = [
+    ("CLAUDE_SESSION_ID", RESUME_CLAUDE),
+    ("CLAUDE_CODE_SESSION_ID", RESUME_CLAUDE),
+    ("CODEX_THREAD_ID", "codex resume"),
+    ("CURSOR_CONVERSATION_ID", "cursor-agent --resume"),
+];
+const RESUME_CLAUDE: &str = "claude --resume";
+/// How long `origin_command` and `account_detector` may take.
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The session id: the flag, an agent host's variable, or one made from the owner or the terminal.
 pub fn session(flag: Option<Name>, owner: Option<Process>) -> Result<Name> {
     if let Some(name) = flag {
         return Ok(name);
     }
-    let given = SESSION_VARIABLES
-        .iter()
-        .find_map(|name| Some((*name, variable(name)?)));
-    let (source, text) = given.unwrap_or_else(|| match owner {
-        Some(owner) => (
-            "the owner",
-            recorded_for(owner).map_or(format!("pid-{}", owner.pid), |name| name.to_string()),
-        ),
-        None => ("the terminal", format!("shell-{}", tabmux_os::shell_id())),
-    });
+    for name in SESSION_VARIABLES {
+        if let Some(text) = variable(name) {
+            return parse_session(name, &text);
+        }
+    }
+    let Some(owner) = owner else {
+        return parse_session("the terminal", &format!("shell-{}", tabmux_os::shell_id()));
+    };
+    let text = match recorded_for(owner) {
+        Some(name) => name.to_string(),
+        None => format!("pid-{}", owner.pid),
+    };
+    parse_session("the owner", &text)
+}
+
+/// The command that resumes the session, where its host is known. Only Claude Code uses accounts.
+pub fn resume(session: &Name, has_account: bool) -> Option<String> {
+    for (name, command) in RESUME_COMMANDS {
+        if variable(name).is_some_and(|id| session.is(&id)) {
+            return Some(format!("{command} {session}"));
+        }
+    }
+    if has_account {
+        return Some(format!("{RESUME_CLAUDE} {session}"));
+    }
+    None
+}
+
+/// The account that nobody named with a flag: a variable's, the one that the session already uses, or the detector's.
+pub async fn account(home: &Home, session: &Name, config: &Config) -> Result<Option<Name>> {
+    for name in ["TABMUX_ACCOUNT", "CLAUDE_BROWSER_ACCOUNT"] {
+        if let Some(text) = variable(name) {
+            return Ok(Some(parse_account(name, &text)?));
+        }
+    }
+    let detector = unless_blank(config.account_detector.as_deref());
+    if detector.is_none() && !home.dir.join("templates").exists() {
+        return Ok(None);
+    }
+    // A change of the machine's Claude login must not move a live session to another account.
+    for browser in list::fetch(home).await?.browsers {
+        let is_in_use = browser
+            .leases
+            .iter()
+            .any(|lease| lease.settings.session == *session);
+        if is_in_use && browser.account.is_some() {
+            return Ok(browser.account);
+        }
+    }
+    match detector {
+        Some(detector) => detect_account(detector).await,
+        None => Ok(None),
+    }
+}
+
+/// Where the agent runs, for a person who wants to find it.
+pub async fn origin(flag: Option<String>, config: &Config) -> Option<String> {
+    if flag.is_some() {
+        return flag;
+    }
+    if let Some(command) = unless_blank(config.origin_command.as_deref()) {
+        match first_line_of(command).await {
+            Ok(line) if line.is_empty() => {}
+            Ok(line) => return Some(line),
+            Err(why) => output::note(format!("warning: origin_command {why}, so it is ignored.")),
+        }
+    }
+    for (tool, name) in [("herdr", "HERDR_PANE_ID"), ("tmux", "TMUX_PANE")] {
+        if let Some(pane) = variable(name) {
+            return Some(format!("{tool}:{pane}"));
+        }
+    }
+    match tabmux_os::terminal_name() {
+        Some(terminal) => Some(format!("bare:{terminal}")),
+        None => Some("bare".to_owned()),
+    }
+}
+
+fn parse_session(source: &str, text: &str) -> Result<Name> {
     text.parse().map_err(|why| {
         Problem::invalid(
             format!("bad session id in {source}: {why}"),
@@ -45,117 +123,47 @@ pub fn session(flag: Option<Name>, owner: Option<Process>) -> Result<Name> {
     })
 }
 
-/// The command that resumes the session, where its host is known. Only Claude Code uses accounts.
-pub fn resume(session: &Name, has_account: bool) -> Option<String> {
-    let hosts = [
-        ("CLAUDE_SESSION_ID", "claude --resume"),
-        ("CLAUDE_CODE_SESSION_ID", "claude --resume"),
-        ("CODEX_THREAD_ID", "codex resume"),
-        ("CURSOR_CONVERSATION_ID", "cursor-agent --resume"),
-    ];
-    let known = hosts
-        .iter()
-        .find(|(name, _)| variable(name).is_some_and(|id| session.is(&id)));
-    known
-        .or(hosts.first().filter(|_| has_account))
-        .map(|(_, command)| format!("{command} {session}"))
+fn parse_account(source: &str, text: &str) -> Result<Name> {
+    text.parse().map_err(|why| {
+        Problem::invalid(
+            format!("bad account from {source}: {why}"),
+            "Correct it, or pass --account.",
+        )
+    })
 }
 
-/// The account that nobody named with a flag: a variable's, the one that the session already uses, or the detector's.
-pub async fn account(home: &Home, session: &Name, config: &Config) -> Result<Option<Name>> {
-    let parse = |source: &str, text: &str| {
-        let bad = |why| {
-            Problem::invalid(
-                format!("bad account from {source}: {why}"),
-                "Correct it, or pass --account.",
-            )
-        };
-        text.parse().map(Some).map_err(bad)
-    };
-    if let Some((name, text)) = ["TABMUX_ACCOUNT", "CLAUDE_BROWSER_ACCOUNT"]
-        .iter()
-        .find_map(|name| Some((name, variable(name)?)))
-    {
-        return parse(name, &text);
-    }
-    let detector = config
-        .account_detector
-        .as_deref()
-        .filter(|command| !command.trim().is_empty());
-    if detector.is_none() && !home.dir.join("templates").exists() {
-        return Ok(None);
-    }
-    // A change of the machine's Claude login must not move a live session to another account.
-    let mut browsers = list::fetch(home).await?.browsers;
-    browsers.retain(|browser| {
-        browser
-            .leases
-            .iter()
-            .any(|lease| lease.settings.session == *session)
-    });
-    if let Some(account) = browsers.into_iter().find_map(|browser| browser.account) {
-        return Ok(Some(account));
-    }
-    let Some(detector) = detector else {
-        return Ok(None);
-    };
-    let line = first_line_of(detector).await.inspect_err(|why| {
-        output::note(format!(
-            "warning: account_detector {why}, so no account is used."
-        ))
-    });
-    line.unwrap_or_default()
-        .split_whitespace()
-        .next()
-        .map_or(Ok(None), |word| parse("account_detector", word))
-}
-
-/// Where the agent runs, for a person who wants to find it.
-pub async fn origin(flag: Option<String>, config: &Config) -> Option<String> {
-    if flag.is_some() {
-        return flag;
-    }
-    if let Some(command) = config
-        .origin_command
-        .as_deref()
-        .filter(|command| !command.trim().is_empty())
-    {
-        match first_line_of(command).await {
-            Ok(line) if line.is_empty() => {}
-            Ok(line) => return Some(line),
-            Err(why) => output::note(format!("warning: origin_command {why}, so it is ignored.")),
+async fn detect_account(detector: &str) -> Result<Option<Name>> {
+    let line = match first_line_of(detector).await {
+        Ok(line) => line,
+        Err(why) => {
+            output::warn(format!("account_detector {why}, so no account is used."));
+            return Ok(None);
         }
-    }
-    let pane = |tool: &str, name| variable(name).map(|pane| format!("{tool}:{pane}"));
-    let bare = || {
-        tabmux_os::terminal_name()
-            .map_or_else(|| "bare".to_owned(), |terminal| format!("bare:{terminal}"))
     };
-    pane("herdr", "HERDR_PANE_ID")
-        .or_else(|| pane("tmux", "TMUX_PANE"))
-        .or_else(|| Some(bare()))
+    match line.split_whitespace().next() {
+        Some(word) => Ok(Some(parse_account("account_detector", word)?)),
+        None => Ok(None),
+    }
 }
 
-async fn first_line_of(line: &str) -> Result<String, String> {
-    let mut command = tokio::process::Command::from(tabmux_os::shell(line));
+fn unless_blank(command: Option<&str>) -> Option<&str> {
+    command.filter(|command| !command.trim().is_empty())
+}
+
+/// Runs a shell command, and gives the first line that it prints. The error follows the command's name in a warning.
+async fn first_line_of(shell_command: &str) -> Result<String, String> {
+    let mut command = tokio::process::Command::from(tabmux_os::shell(shell_command));
     // Under `run`, stdin carries the command's own protocol.
-    let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = tokio::time::timeout(ORIGIN_TIMEOUT, output)
-        .await
-        .map_err(|_| "took too long")?;
-    match output.map_err(|error| format!("could not be run ({error})"))? {
-        output if output.status.success() => {
-            let text = String::from_utf8_lossy(&output.stdout);
-            Ok(text
-                .trim()
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .trim()
-                .chars()
-                .take(200)
-                .collect())
-        }
-        output => Err(format!("failed ({})", output.status)),
+    let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
+    let output = match tokio::time::timeout(COMMAND_TIMEOUT, running).await {
+        Ok(Ok(output)) => output,
+        Ok(Err(error)) => return Err(format!("could not be run ({error})")),
+        Err(_) => return Err("took too long".to_owned()),
+    };
+    if !output.status.success() {
+        return Err(format!("failed ({})", output.status));
     }
+    let text = String::from_utf8_lossy(&output.stdout);
+    let line = text.trim().lines().next().unwrap_or_default();
+    Ok(line.trim().chars().take(200).collect())
 }

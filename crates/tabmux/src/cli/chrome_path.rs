@@ -19,12 +19,15 @@ pub fn run(home: &Home) -> Result<()> {
 pub fn install(home: &Home) -> Result<PathBuf> {
     home.create()?;
     let path = home.stand_in();
-    let chosen_home = variable("TABMUX_HOME").map(|_| ("TABMUX_HOME", home.dir.as_path()));
+    let mut variables = Vec::new();
+    if variable("TABMUX_HOME").is_some() {
+        variables.push(("TABMUX_HOME", home.dir.as_path()));
+    }
     let written = tabmux_os::write_stand_in(
         &path,
         &program::install(home)?,
         stand_in::COMMAND,
-        chosen_home.as_slice(),
+        &variables,
     );
     written.or_explain(
         format!("cannot write {}", path.display()),

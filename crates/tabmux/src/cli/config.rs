@@ -1,9 +1,8 @@
 //! `tabmux config`
 
-use tabmux_accounts::{
-    templates,
-    templates::import::{Imported, import_dbr},
-};
+use std::path::PathBuf;
+
+use tabmux_accounts::templates::import::{self, Imported};
 use tabmux_base::{
     chrome_choice::Purpose,
     home::{Home, expand_tilde, variable},
@@ -38,61 +37,15 @@ enum Action {
     },
 }
 
-fn import(home: &Home, file: Option<String>, force: bool, json: bool) -> Result<()> {
-    let usual = [
-        variable("CLAUDE_BROWSER_CONFIG")
-            .unwrap_or("~/.config/claude-browser/config.json".to_owned()),
-        "~/.config/dbr/config.toml".to_owned(),
-    ];
-    // A file that tabmux may not look for stays in the list, so that reading it reports the refusal.
-    let mut files: Vec<_> = usual
-        .iter()
-        .map(|file| expand_tilde(file))
-        .filter(|file| refusal::may_exist(file))
-        .collect();
-    if file.is_some() || files.is_empty() {
-        files = vec![expand_tilde(file.as_ref().unwrap_or(&usual[0]).trim())];
+pub fn run(home: &Home, args: Args) -> Result<()> {
+    match args.action {
+        Some(Action::Import { file, force }) => import(home, file, force, args.json),
+        None => show(home, args.json),
     }
-    let mut done = Imported::default();
-    for file in files {
-        let is_dbrs = file
-            .extension()
-            .is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
-        let more = if is_dbrs {
-            import_dbr(home, &file, force)
-        } else {
-            templates::import::import(home, &file, force)
-        }?;
-        done.copied.extend(more.copied);
-        done.kept.extend(more.kept);
-        done.left_out.extend(more.left_out);
-    }
-    if json {
-        output::json(&done);
-        return Ok(());
-    }
-    let groups = [
-        ("Copied:", done.copied),
-        ("Kept as it is; --force replaces it:", done.kept),
-        ("Left out:", done.left_out),
-    ];
-    for (heading, lines) in groups.iter().filter(|(_, lines)| !lines.is_empty()) {
-        say(heading);
-        lines
-            .iter()
-            .for_each(|line| say(format!("  {}", output::printable(line))));
-    }
-    say(format!(
-        "The config is {}. `tabmux template list` shows which accounts are ready.",
-        home.config_file.display()
-    ));
-    Ok(())
 }
 
-pub fn run(home: &Home, args: Args) -> Result<()> {
-    if let Some(Action::Import { file, force }) = args.action {
-        return import(home, file, force, args.json);
-    }
+/// Prints the settings in force, with those that tabmux works out for itself filled in.
+fn show(home: &Home, json: bool) -> Result<()> {
     let mut config = load_config(home)?;
     config.main_chrome_dir = Some(config.main_chrome_dir());
     let env = tabmux_chrome::own_env();
@@ -100,11 +53,11 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         Ok(found) => config.chrome = Some(found),
         Err(problem) => output::note(format!("warning: {problem}")),
     }
-    config
-        .headless
-        .get_or_insert_with(|| !tabmux_chrome::has_display(Os::CURRENT, &env));
+    if config.headless.is_none() {
+        config.headless = Some(!tabmux_chrome::has_display(Os::CURRENT, &env));
+    }
     let mut entries = config.entries();
-    if args.json {
+    if json {
         entries.insert(
             "config_file".to_owned(),
             home.config_file.to_string_lossy().into(),
@@ -124,10 +77,71 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
     ));
     say(format!("# State and profiles: {}", home.dir.display()));
     for (key, value) in entries {
-        say(toml::Value::try_from(value).map_or_else(
-            |_| format!("# {key} is not set"),
-            |value| format!("{key} = {value}"),
-        ));
+        match toml::Value::try_from(value) {
+            Ok(value) => say(format!("{key} = {value}")),
+            // TOML has no null.
+            Err(_) => say(format!("# {key} is not set")),
+        }
     }
     Ok(())
+}
+
+fn import(home: &Home, file: Option<String>, force: bool, json: bool) -> Result<()> {
+    let mut done = Imported::default();
+    for file in files_to_import(file) {
+        let is_dbrs = file
+            .extension()
+            .is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
+        let more = if is_dbrs {
+            import::import_dbr(home, &file, force)?
+        } else {
+            import::import(home, &file, force)?
+        };
+        done.copied.extend(more.copied);
+        done.kept.extend(more.kept);
+        done.left_out.extend(more.left_out);
+    }
+    if json {
+        output::json(&done);
+        return Ok(());
+    }
+    let groups = [
+        ("Copied:", done.copied),
+        ("Kept as it is; --force replaces it:", done.kept),
+        ("Left out:", done.left_out),
+    ];
+    for (heading, lines) in groups {
+        if !lines.is_empty() {
+            say(heading);
+        }
+        for line in lines {
+            say(format!("  {}", output::printable(&line)));
+        }
+    }
+    say(format!(
+        "The config is {}. `tabmux template list` shows which accounts are ready.",
+        home.config_file.display()
+    ));
+    Ok(())
+}
+
+fn files_to_import(named: Option<String>) -> Vec<PathBuf> {
+    if let Some(file) = named {
+        return vec![expand_tilde(file.trim())];
+    }
+    let usual = "~/.config/claude-browser/config.json";
+    let claude_browser = expand_tilde(
+        variable("CLAUDE_BROWSER_CONFIG")
+            .as_deref()
+            .unwrap_or(usual),
+    );
+    let dbr = expand_tilde("~/.config/dbr/config.toml");
+    let mut files = vec![claude_browser.clone(), dbr];
+    // A file that tabmux may not look for stays in the list, so that reading it reports the refusal.
+    files.retain(|file| refusal::may_exist(file));
+    if files.is_empty() {
+        // Reading it reports that it is missing.
+        files.push(claude_browser);
+    }
+    files
 }

@@ -1,6 +1,6 @@
 //! `tabmux dashboard`
 
-use std::process::Stdio;
+use std::{io, process::Stdio};
 
 use serde_json::Value;
 use tabmux_api::client::{Client, Start, answered};
@@ -20,14 +20,11 @@ pub struct Args {
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
-    let entry: Value = answered(
-        Client {
-            home,
-            start: Start::Always,
-        }
-        .post("dashboard", &())
-        .await,
-    )?;
+    let client = Client {
+        home,
+        start: Start::Always,
+    };
+    let entry: Value = answered(client.post("dashboard", &()).await)?;
     let url = entry["url"].as_str().unwrap_or_default();
     if args.json {
         output::json(&entry);
@@ -35,25 +32,29 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     }
     say(url);
     output::note("that URL signs in one tab, within five minutes.");
-    if !args.print && tabmux_chrome::has_display(Os::CURRENT, &tabmux_chrome::own_env()) {
-        // Other users can read a program's arguments, so the URL goes by way of a file.
-        let file = home.dir.join("dashboard.html");
-        let mut command = dialog::opener(Os::CURRENT, &file.to_string_lossy());
-        command
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        let page = format!(
-            "<meta http-equiv=refresh content=\"0;url={}\">",
-            xml(url).replace('"', "%22")
-        );
-        if let Err(error) =
-            files::write_whole(&file, page).and_then(|()| tabmux_os::spawn_detached(command))
-        {
-            output::note(format!(
-                "cannot open a browser ({error}). Open the URL yourself."
-            ));
-        }
+    let has_display = tabmux_chrome::has_display(Os::CURRENT, &tabmux_chrome::own_env());
+    if !args.print
+        && has_display
+        && let Err(error) = open_in_browser(home, url)
+    {
+        output::note(format!(
+            "cannot open a browser ({error}). Open the URL yourself."
+        ));
     }
+    Ok(())
+}
+
+/// Other users can read a program's arguments, so the URL goes by way of a file.
+fn open_in_browser(home: &Home, url: &str) -> io::Result<()> {
+    let file = home.dir.join("dashboard.html");
+    let escaped = xml(url).replace('"', "%22");
+    let page = format!("<meta http-equiv=refresh content=\"0;url={escaped}\">");
+    files::write_whole(&file, page)?;
+    let mut command = dialog::opener(Os::CURRENT, &file.to_string_lossy());
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    tabmux_os::spawn_detached(command)?;
     Ok(())
 }

@@ -40,12 +40,6 @@ pub struct ResolveArgs {
     json: bool,
 }
 
-fn is_meant(id: Option<&String>, typed: &str) -> bool {
-    let typed = typed.trim().to_lowercase();
-    id.map(|id| id.to_lowercase())
-        .is_some_and(|id| id == typed || typed.len() >= 8 && id.starts_with(&typed))
-}
-
 pub async fn attach(
     home: &Home,
     AttachArgs {
@@ -74,10 +68,9 @@ pub async fn attach(
         no_graft: true,
         ..LeaseArgs::default()
     };
-    up::present(
-        &lease_args::take(home, &args.request(home, LeaseKind::Up).await?).await?,
-        json,
-    );
+    let request = args.request(home, LeaseKind::Up).await?;
+    let grant = lease_args::take(home, &request).await?;
+    up::present(&grant, json);
     Ok(())
 }
 
@@ -90,17 +83,10 @@ pub async fn resolve(home: &Home, ResolveArgs { device_id, json }: ResolveArgs) 
         home: home.clone(),
         config: load_config(home)?,
     };
-    let paired = |name: &Name| {
-        templates
-            .device_id(name)
-            .is_ok_and(|id| is_meant(id.as_ref(), &device_id))
-    };
+
     let account = match browser.as_ref().and_then(|browser| browser.account.clone()) {
         Some(account) => account,
-        None => templates.accounts()?.into_keys().find(paired).ok_or_else(|| {
-            let next = "It may be your everyday Chrome's, or another machine's. `tabmux template list` shows ours.";
-            Problem::new(Code::NotFound, format!("no account of tabmux's has the device id {device_id:?}"), next)
-        })?,
+        None => paired_account(&templates, &device_id)?,
     };
     match browser {
         _ if json => output::json(&serde_json::json!({"account": account, "browser": browser})),
@@ -110,4 +96,27 @@ pub async fn resolve(home: &Home, ResolveArgs { device_id, json }: ResolveArgs) 
         )),
     }
     Ok(())
+}
+
+fn paired_account(templates: &Templates, device_id: &str) -> Result<Name> {
+    for account in templates.accounts()?.into_keys() {
+        // A pairing that cannot be read must not keep the others from being tried.
+        if let Ok(id) = templates.device_id(&account)
+            && is_meant(id.as_ref(), device_id)
+        {
+            return Ok(account);
+        }
+    }
+    Err(Problem::new(
+        Code::NotFound,
+        format!("no account of tabmux's has the device id {device_id:?}"),
+        "It may be your everyday Chrome's, or another machine's. `tabmux template list` shows ours.",
+    ))
+}
+
+fn is_meant(id: Option<&String>, typed: &str) -> bool {
+    let Some(id) = id else { return false };
+    let id = id.to_lowercase();
+    let typed = typed.trim().to_lowercase();
+    id == typed || typed.len() >= 8 && id.starts_with(&typed)
 }

@@ -6,7 +6,7 @@ use tabmux_base::{
 };
 
 use super::output::{self, count, printable, say, word};
-use crate::doctor::{Doctor, Verdict};
+use crate::doctor::{Check, Doctor, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,17 +35,9 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         .count();
     if args.json {
         output::json(&serde_json::json!({"ok": failed == 0, "checks": doctor.checks}));
-    }
-    for check in doctor.checks.iter().filter(|_| !args.json) {
-        let detail: Vec<_> = check.detail.lines().map(printable).collect();
-        say(format!(
-            "{:5}  {}: {}",
-            word(&check.status),
-            check.name,
-            detail.join("\n       ")
-        ));
-        for line in check.remedy.iter().flat_map(|remedy| remedy.lines()) {
-            say(format!("       {}", printable(line)));
+    } else {
+        for check in &doctor.checks {
+            print(check);
         }
     }
     if failed == 0 {
@@ -55,5 +47,21 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
             format!("{} failed", count(failed, "check")),
             "Each has its remedy beside it.",
         ))
+    }
+}
+
+fn print(check: &Check) {
+    const INDENT: &str = "       ";
+    let lines: Vec<_> = check.detail.lines().map(printable).collect();
+    let detail = lines.join(&format!("\n{INDENT}"));
+    say(format!(
+        "{:5}  {}: {detail}",
+        word(&check.status),
+        check.name
+    ));
+    if let Some(remedy) = &check.remedy {
+        for line in remedy.lines() {
+            say(format!("{INDENT}{}", printable(line)));
+        }
     }
 }

@@ -57,30 +57,34 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         label,
         all,
     };
-    let done: Cleanup = Client {
+    let client = Client {
         home,
         start: Start::ToAdopt,
+    };
+    let done: Cleanup = client.post("down", &request).await?.unwrap_or_default();
+    if done.spared == 0 {
+        output::cleanup(&done, json, &nothing_to_end(&request));
+        return Ok(());
     }
-    .post("down", &request)
-    .await?
-    .unwrap_or_default();
-
-    let whose = [&request.name, &request.session, &request.browser]
-        .into_iter()
-        .flatten()
-        .next();
-    let whose =
-        whose.map(|name| format!(" for {}", output::lease_name(name, request.label.as_ref())));
-    let nothing = format!(
-        "No lease to end{}. `tabmux list` shows what there is.",
-        whose.unwrap_or_default()
-    );
-    output::cleanup(&done, json, if done.spared > 0 { "" } else { &nothing });
-    if let (Some(session), 1.., false) = (&request.session, done.spared, json) {
+    output::cleanup(&done, json, "");
+    if !json && let Some(session) = &request.session {
         let spared = output::count(done.spared, "lease");
         output::say(format!(
             "Left {spared} of commands that are still running. `tabmux down {session}` ends those too."
         ));
     }
     Ok(())
+}
+
+fn nothing_to_end(request: &DownRequest) -> String {
+    let named = request
+        .name
+        .as_ref()
+        .or(request.session.as_ref())
+        .or(request.browser.as_ref());
+    let whose = match named {
+        Some(name) => format!(" for {}", output::lease_name(name, request.label.as_ref())),
+        None => String::new(),
+    };
+    format!("No lease to end{whose}. `tabmux list` shows what there is.")
 }

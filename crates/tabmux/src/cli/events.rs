@@ -32,53 +32,67 @@ pub struct Args {
 }
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
-    let (file, since) = (
-        home.events_file(),
-        args.since.map(|hours| Timestamp::now() - hours.duration()),
-    );
+    let file = home.events_file();
+    let since = args.since.map(|hours| Timestamp::now() - hours.duration());
     if variable("TABMUX_URL").is_some() {
         note(
             "these are this machine's events. Those of the daemon at TABMUX_URL are in `tabmux dashboard`.",
         );
     }
-    let (mut offset, mut any) = (None, false);
+    let mut offset = None;
+    let mut has_printed = false;
     loop {
-        let mut show = |line: &str| {
-            // A torn line is passed over.
-            let Ok(mut row) = serde_json::from_str::<Map<String, Value>>(line) else {
-                return;
-            };
-            let time = row
-                .remove("time")
-                .and_then(|time| serde_json::from_value::<Timestamp>(time).ok());
-            if time >= since {
-                any = true;
-                say(if args.json {
-                    line.to_owned()
-                } else {
-                    describe(time, row)
-                });
-            }
-        };
-        let mut read = || {
-            // At the start, and when the log has been rotated, the older file has rows that we have not shown.
-            if offset.is_none_or(|offset| file.metadata().map_or(0, |now| now.len()) < offset) {
-                read_from(&older(&file), offset.take().unwrap_or(0), &mut show)?;
-            }
-            read_from(&file, offset.unwrap_or(0), &mut show)
-        };
-        offset = Some(read().or_explain(
+        let mut show = |line: &str| has_printed |= print_row(line, since, args.json);
+        let end = read_new_lines(&file, offset, &mut show).or_explain(
             format!("cannot read {}", file.display()),
             "Check its permissions.",
-        )?);
+        )?;
+        offset = Some(end);
         if !args.follow {
-            if !any && !args.json {
-                say("No events.");
-            }
-            return Ok(());
+            break;
         }
         std::thread::sleep(Duration::from_millis(200));
     }
+    if !has_printed && !args.json {
+        say("No events.");
+    }
+    Ok(())
+}
+
+/// Gives whether the row was printed. One that is torn or too old is not.
+fn print_row(line: &str, since: Option<Timestamp>, json: bool) -> bool {
+    let Ok(mut row) = serde_json::from_str::<Map<String, Value>>(line) else {
+        return false;
+    };
+    let time = row
+        .remove("time")
+        .and_then(|time| serde_json::from_value::<Timestamp>(time).ok());
+    if time < since {
+        return false;
+    }
+    if json {
+        say(line);
+    } else {
+        say(describe(time, row));
+    }
+    true
+}
+
+/// Like [`read_from`], but across a rotation of the log. `offset` is `None` at the start.
+fn read_new_lines(
+    file: &Path,
+    offset: Option<u64>,
+    each: &mut impl FnMut(&str),
+) -> io::Result<u64> {
+    let length = file.metadata().map_or(0, |metadata| metadata.len());
+    if let Some(offset) = offset
+        && offset <= length
+    {
+        return read_from(file, offset, each);
+    }
+    // At the start, and when the log has been rotated, the older file has rows that we have not shown.
+    read_from(&older(file), offset.unwrap_or(0), each)?;
+    read_from(file, 0, each)
 }
 
 /// Passes on the whole lines after `offset`, and gives the offset after the last.
@@ -87,7 +101,8 @@ fn read_from(path: &Path, offset: u64, each: &mut impl FnMut(&str)) -> io::Resul
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
         opened => BufReader::new(opened?),
     };
-    let (mut offset, mut line) = (file.seek(SeekFrom::Start(offset))?, Vec::new());
+    let mut offset = file.seek(SeekFrom::Start(offset))?;
+    let mut line = Vec::new();
     while file.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
         offset += line.len() as u64;
         each(String::from_utf8_lossy(&line).trim());
@@ -97,13 +112,13 @@ fn read_from(path: &Path, offset: u64, each: &mut impl FnMut(&str)) -> io::Resul
 }
 
 fn describe(time: Option<Timestamp>, mut row: Map<String, Value>) -> String {
-    let time = time
-        .map(|time| {
-            time.to_zoned_datetime(TimeZone::system())
-                .strftime("%F %T")
-                .to_string()
-        })
-        .unwrap_or_default();
+    let time = match time {
+        Some(time) => time
+            .to_zoned_datetime(TimeZone::system())
+            .strftime("%F %T")
+            .to_string(),
+        None => String::new(),
+    };
     let event = row
         .remove("event")
         .map(|event| word(&event))
@@ -116,15 +131,17 @@ fn describe(time: Option<Timestamp>, mut row: Map<String, Value>) -> String {
             .unwrap_or(who)
             .to_owned();
     }
-    let details = row
-        .iter()
-        .filter(|(_, value)| !value.is_null())
-        .map(|(key, value)| match word(value) {
-            spaced if spaced.contains(' ') => format!(" {key}={value}"),
-            plain => format!(" {key}={plain}"),
-        });
-    printable(&format!(
-        "{time:19}  {event:13}{}",
-        details.collect::<String>()
-    ))
+    let mut line = format!("{time:19}  {event:13}");
+    for (key, value) in &row {
+        if value.is_null() {
+            continue;
+        }
+        let plain = word(value);
+        if plain.contains(' ') {
+            line += &format!(" {key}={value}");
+        } else {
+            line += &format!(" {key}={plain}");
+        }
+    }
+    printable(&line)
 }

@@ -25,54 +25,52 @@ pub enum Args {
 }
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
-    let Args::Explain {
-        powershell,
-        command,
-    } = args
-    else {
-        say(BUNDLED.trim_end());
-        return Ok(());
-    };
+    match args {
+        Args::Explain {
+            powershell,
+            command,
+        } => {
+            let dialect = if powershell {
+                Dialect::PowerShell
+            } else {
+                Dialect::Posix
+            };
+            explain(home, &command.join(" "), dialect)
+        }
+        Args::Patterns => {
+            say(BUNDLED.trim_end());
+            Ok(())
+        }
+    }
+}
+
+fn explain(home: &Home, line: &str, dialect: Dialect) -> Result<()> {
+    // An empty memory makes this the first command of a session, and leaves real sessions alone.
     let scratch =
         tempfile::tempdir().or_explain("cannot make a folder to work in", "Check TMPDIR.")?;
-    let (patterns, line) = (guarding::patterns(home), command.join(" "));
-    patterns
-        .complaints
-        .iter()
-        .for_each(|complaint| output::note(format!("warning: {complaint}")));
-    let act = Act::Run(
-        &line,
-        if powershell {
-            Dialect::PowerShell
-        } else {
-            Dialect::Posix
-        },
-    );
+    let memory = Memory::of(scratch.path(), "explain");
+    let patterns = guarding::patterns(home);
+    for complaint in &patterns.complaints {
+        output::warn(complaint);
+    }
     let cwd = std::env::current_dir().unwrap_or_default();
-    let verdict = guarding::judge(
-        &patterns,
-        &Memory::of(scratch.path(), "explain"),
-        &[act],
-        &cwd,
-        None,
-    );
+    let verdict = guarding::judge(&patterns, &memory, &[Act::Run(line, dialect)], &cwd, None);
+
     let topics: Vec<_> = verdict
         .notices
         .iter()
         .map(|notice| notice.topic.name())
         .collect();
-    say(if topics.is_empty() {
-        "Silent.".to_owned()
+    if topics.is_empty() {
+        say("Silent.");
     } else {
-        format!("Notice: {}.", topics.join(" and "))
-    });
-    verdict
-        .reasons
-        .iter()
-        .for_each(|reason| say(format!("  {}", printable(reason))));
-    verdict
-        .notices
-        .iter()
-        .for_each(|notice| say(format!("\n{}", notice.context)));
+        say(format!("Notice: {}.", topics.join(" and ")));
+    }
+    for reason in &verdict.reasons {
+        say(format!("  {}", printable(reason)));
+    }
+    for notice in &verdict.notices {
+        say(format!("\n{}", notice.context));
+    }
     Ok(())
 }

@@ -23,8 +23,14 @@ pub fn event_named() -> Option<String> {
     let mut args = std::env::args_os()
         .skip(1)
         .map(|arg| arg.to_string_lossy().into_owned());
-    args.next().filter(|first| first == "hook")?;
-    Some(args.next().unwrap_or_default()).filter(|event| event != "--help" && event != "-h")
+    if args.next()? != "hook" {
+        return None;
+    }
+    let event = args.next().unwrap_or_default();
+    if event == "--help" || event == "-h" {
+        return None;
+    }
+    Some(event)
 }
 
 pub fn run(event: &str) -> ! {
@@ -39,6 +45,7 @@ pub fn run(event: &str) -> ! {
         exit(0)
     });
     match answer(event) {
+        // A host that has stopped reading wants no reply, and no error either.
         Ok(Some(reply)) => _ = writeln!(io::stdout().lock(), "{reply}"),
         Ok(None) => {}
         Err(problem) => note(problem),
@@ -60,15 +67,7 @@ fn answer(event: &str) -> Result<Option<serde_json::Value>> {
             "The call goes on unchecked.",
         ));
     }
-    let event = Event::ALL
-        .into_iter()
-        .find(|known| known.name().eq_ignore_ascii_case(event.trim()))
-        .ok_or_else(|| {
-            Problem::invalid(
-                format!("there is no hook {event:?}"),
-                format!("Use {}.", Event::ALL.map(Event::name).join(", ")),
-            )
-        })?;
+    let event = parse_event(event)?;
     let text = String::from_utf8_lossy(&input);
     let payload = serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .or_explain("bad input for a hook", next)?;
@@ -76,5 +75,18 @@ fn answer(event: &str) -> Result<Option<serde_json::Value>> {
         &Home::locate()?,
         event,
         &hooks::Payload(payload),
+    ))
+}
+
+fn parse_event(name: &str) -> Result<Event> {
+    for event in Event::ALL {
+        if event.name().eq_ignore_ascii_case(name.trim()) {
+            return Ok(event);
+        }
+    }
+    let known = Event::ALL.map(Event::name).join(", ");
+    Err(Problem::invalid(
+        format!("there is no hook {name:?}"),
+        format!("Use {known}."),
     ))
 }

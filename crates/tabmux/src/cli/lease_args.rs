@@ -1,12 +1,13 @@
 //! The flags that describe a lease, and the request that `up` and `run` make of them.
 
-use std::{collections::BTreeSet, str::FromStr};
+use std::str::FromStr;
 
 use tabmux_api::{
     client::{Client, Start, answered},
     types::{LeaseGrant, LeaseKind, LeaseRequest},
 };
 use tabmux_base::{
+    config::Config,
     home::Home,
     name::Name,
     problem::{Problem, Result},
@@ -112,13 +113,13 @@ pub struct Sites(Vec<Site>);
 impl Sites {
     /// Each site once, in the order given.
     pub fn flatten(lists: &[Self]) -> Vec<Site> {
-        let mut seen = BTreeSet::new();
-        lists
-            .iter()
-            .flat_map(|list| &list.0)
-            .filter(|site| seen.insert(*site))
-            .cloned()
-            .collect()
+        let mut sites = Vec::new();
+        for site in lists.iter().flat_map(|list| &list.0) {
+            if !sites.contains(site) {
+                sites.push(site.clone());
+            }
+        }
+        sites
     }
 }
 
@@ -138,74 +139,36 @@ impl FromStr for Sites {
     }
 }
 
-/// Takes a pasted address too.
-fn port(text: &str) -> Result<u16, &'static str> {
-    let digits = text
-        .trim()
-        .rsplit(':')
-        .next()
-        .and_then(|rest| rest.split('/').next());
-    digits
-        .and_then(|digits| digits.parse().ok())
-        .filter(|port| *port > 0)
-        .ok_or("expected a port from 1 to 65535, such as 3000")
-}
-
 /// A `--from` as the daemon, which works in another folder, must get it.
 pub fn source_from_here(text: &str) -> String {
-    let path = Some(text.trim())
-        .filter(|text| text.starts_with('.') || text.contains('/') && !text.starts_with('~'));
-    let path = path
-        .and_then(|path| std::path::absolute(path).ok())
-        .filter(|path| path.is_dir() || refusal::exists(path).is_err());
-    path.map_or_else(
-        || text.to_owned(),
-        |path| path.to_string_lossy().into_owned(),
-    )
+    let trimmed = text.trim();
+    let looks_like_path =
+        trimmed.starts_with('.') || trimmed.contains('/') && !trimmed.starts_with('~');
+    if looks_like_path && let Ok(path) = std::path::absolute(trimmed) {
+        // A folder that tabmux may not look at goes as a path too, so that the daemon reports the refusal.
+        if path.is_dir() || refusal::exists(&path).is_err() {
+            return path.to_string_lossy().into_owned();
+        }
+    }
+    text.to_owned()
 }
 
 impl LeaseArgs {
     pub async fn request(&self, home: &Home, kind: LeaseKind) -> Result<LeaseRequest> {
         let config = load_config(home)?;
-        let owner = match self.owner {
-            Some(pid) => Some(Process::of(pid).ok_or_else(|| {
-                Problem::invalid(
-                    format!("--owner {pid}: no such process is running"),
-                    "Give the pid of the agent.",
-                )
-            })?),
-            None => agent_process::find(&config),
-        };
-        let text = |text: &Option<String>| {
-            text.as_deref()
-                .map(str::trim)
-                .filter(|text| !text.is_empty())
-                .map(String::from)
-        };
-        let session = caller::session(self.session.clone(), owner)?;
-        let in_mine = self
-            .browser
-            .as_ref()
-            .and_then(Name::profile_of_mine)
-            .is_some();
-        let chosen = self.browser.is_some()
-            || self.keep
-            || self.private
-            || self.shared
-            || !self.only.is_empty();
-        let account = match &self.account {
-            None if kind == LeaseKind::Up && !chosen => {
-                caller::account(home, &session, &config).await?
-            }
-            named => named.clone(),
-        };
+        let agent = self.agent(&config)?;
+        let session = caller::session(self.session.clone(), agent)?;
+        let mut account = self.account.clone();
+        if account.is_none() && kind == LeaseKind::Up && !self.chooses_browser_or_jar() {
+            account = caller::account(home, &session, &config).await?;
+        }
         Ok(LeaseRequest {
             kind,
             label: self.label.clone(),
-            purpose: text(&self.purpose),
-            origin: caller::origin(text(&self.origin), &config).await,
+            purpose: trimmed(self.purpose.as_deref()),
+            origin: caller::origin(trimmed(self.origin.as_deref()), &config).await,
             owner: if kind == LeaseKind::Up {
-                owner
+                agent
             } else {
                 Process::current()
             },
@@ -213,11 +176,8 @@ impl LeaseArgs {
             wait_seconds: self.wait,
             browser: self.browser.clone(),
             keep: self.keep,
-            headless: (self.headless || self.headed).then_some(self.headless),
-            jar: self
-                .private
-                .then_some(Jar::Private)
-                .or(self.shared.then_some(Jar::Shared)),
+            headless: self.wants_headless(),
+            jar: self.jar(),
             port: self.port,
             config_file: home.named_config(),
             launch: None,
@@ -230,13 +190,60 @@ impl LeaseArgs {
             working_dir: working_dir(),
             only: Sites::flatten(&self.only),
             resume: caller::resume(&session, account.is_some()),
-            claim: self
-                .claim
-                .clone()
-                .or_else(|| std::env::var("CLAIM_URL").ok().filter(|_| in_mine)),
+            claim: self.url_to_claim(),
             account,
             session,
         })
+    }
+
+    /// The process that `--owner` names, or else the agent that runs this command.
+    fn agent(&self, config: &Config) -> Result<Option<Process>> {
+        let Some(pid) = self.owner else {
+            return Ok(agent_process::find(config));
+        };
+        match Process::of(pid) {
+            Some(process) => Ok(Some(process)),
+            None => Err(Problem::invalid(
+                format!("--owner {pid}: no such process is running"),
+                "Give the pid of the agent.",
+            )),
+        }
+    }
+
+    /// Such a choice rules out an account that was only detected.
+    fn chooses_browser_or_jar(&self) -> bool {
+        self.browser.is_some() || self.keep || self.private || self.shared || !self.only.is_empty()
+    }
+
+    fn wants_headless(&self) -> Option<bool> {
+        if self.headless {
+            Some(true)
+        } else if self.headed {
+            Some(false)
+        } else {
+            None
+        }
+    }
+
+    fn jar(&self) -> Option<Jar> {
+        if self.private {
+            Some(Jar::Private)
+        } else if self.shared {
+            Some(Jar::Shared)
+        } else {
+            None
+        }
+    }
+
+    fn url_to_claim(&self) -> Option<String> {
+        let is_in_mine = self
+            .browser
+            .as_ref()
+            .is_some_and(|name| name.profile_of_mine().is_some());
+        if self.claim.is_none() && is_in_mine {
+            return std::env::var("CLAIM_URL").ok();
+        }
+        self.claim.clone()
     }
 }
 
@@ -254,12 +261,12 @@ pub async fn take(home: &Home, request: &LeaseRequest) -> Result<LeaseGrant> {
     let taking = client.post("leases", request);
     let grant: LeaseGrant =
         answered(output::with_progress(taking, async || progress(home, request).await).await)?;
-    grant.notices.iter().for_each(output::note);
-    logins::warn(if request.launch.is_none() {
-        &grant.logins
-    } else {
-        &[]
-    });
+    for notice in &grant.notices {
+        output::note(notice);
+    }
+    if request.launch.is_none() {
+        logins::warn(&grant.logins);
+    }
     Ok(grant)
 }
 
@@ -269,8 +276,27 @@ pub async fn progress(home: &Home, request: &LeaseRequest) -> Option<String> {
         home,
         start: Start::Never,
     };
-    client
-        .post::<Option<String>>("progress", request)
-        .await
-        .ok()??
+    match client.post::<Option<String>>("progress", request).await {
+        Ok(Some(waiting_for)) => waiting_for,
+        // The request itself reports any trouble with the daemon.
+        Ok(None) | Err(_) => None,
+    }
+}
+
+/// Takes a pasted address too.
+fn port(text: &str) -> Result<u16, &'static str> {
+    let after_host = text.trim().rsplit(':').next().unwrap_or_default();
+    let digits = after_host.split('/').next().unwrap_or_default();
+    match digits.parse() {
+        Ok(port) if port > 0 => Ok(port),
+        _ => Err("expected a port from 1 to 65535, such as 3000"),
+    }
+}
+
+/// A blank text counts as none.
+fn trimmed(text: Option<&str>) -> Option<String> {
+    match text?.trim() {
+        "" => None,
+        text => Some(text.to_owned()),
+    }
 }

@@ -22,7 +22,7 @@ use tabmux_link::{
     far::Far,
     protocol::{Hello, LinkRequest, MARK},
 };
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use super::{
     output::{self, count, printable, say},
@@ -91,13 +91,16 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
 }
 
 /// Tries again and again, but not after a refusal. Unless `patient`, a first attempt that fails is final too.
+///
+/// An attempt sets its argument once the link is up.
 async fn keep_up(
     mut patient: bool,
     mut attempt: impl AsyncFnMut(&mut bool) -> Result<()>,
 ) -> Result<()> {
     let mut pause = FIRST_PAUSE;
     loop {
-        let (began, mut up) = (Instant::now(), false);
+        let began = Instant::now();
+        let mut up = false;
         let outcome = attempt(&mut up).await;
         patient |= up;
         pause = if up && began.elapsed() > Duration::from_secs(2) {
@@ -106,18 +109,7 @@ async fn keep_up(
             LONGEST_PAUSE.min(pause * 2)
         };
         let why = match outcome {
-            Err(problem)
-                if !patient
-                    || [
-                        Code::Unauthorized,
-                        Code::Forbidden,
-                        Code::Invalid,
-                        Code::NotFound,
-                    ]
-                    .contains(&problem.code) =>
-            {
-                return Err(problem);
-            }
+            Err(problem) if !patient || is_refusal(&problem) => return Err(problem),
             Err(problem) if problem.code == Code::Conflict => {
                 format!("{}. {}", problem.error, problem.next)
             }
@@ -127,6 +119,13 @@ async fn keep_up(
         output::note(format!("{why} Trying again in {} s.", pause.as_secs_f32()));
         tokio::time::sleep(pause).await;
     }
+}
+
+fn is_refusal(problem: &Problem) -> bool {
+    matches!(
+        problem.code,
+        Code::Unauthorized | Code::Forbidden | Code::Invalid | Code::NotFound
+    )
 }
 
 fn header(request: &LinkRequest) -> String {
@@ -148,43 +147,17 @@ async fn exec(
         .kill_on_drop(true)
         .spawn();
     let mut child = child.or_explain(format!("cannot run {}", command[0].display()), next)?;
-    let (mut from_far, mut to_far) = child
-        .stdout
-        .take()
-        .map(BufReader::new)
-        .zip(child.stdin.take())
-        .expect("both are piped");
-    let greeting = async {
-        // A login shell may print something first.
-        let mut start = (&mut from_far).take(64 * 1024).split(b'\n');
-        loop {
-            if let Some((_, hello)) = String::from_utf8_lossy(&start.next_segment().await.ok()??)
-                .split_once(&format!("{MARK} {{"))
-            {
-                return serde_json::from_str::<Hello>(&format!("{{{hello}")).ok();
-            }
-        }
+    let mut from_far = BufReader::new(child.stdout.take().expect("stdout is piped"));
+    let mut to_far = child.stdin.take().expect("stdin is piped");
+    let greeting = tokio::time::timeout(GREETING_TIMEOUT, read_hello(&mut from_far));
+    let Ok(Some(hello)) = output::waiting("the far side to answer", greeting).await else {
+        return Err(Problem::new(
+            Code::Failed,
+            "no tabmux answered on the far side",
+            next,
+        ));
     };
-    let hello = output::waiting(
-        "the far side to answer",
-        tokio::time::timeout(GREETING_TIMEOUT, greeting),
-    )
-    .await
-    .ok()
-    .flatten();
-    let hello = hello
-        .ok_or_else(|| Problem::new(Code::Failed, "no tabmux answered on the far side", next))?;
-    // The command is in it, so that no far side can pose as another.
-    let digest = sha1_smol::Sha1::from(format!("{command:?}{}", hello.id))
-        .digest()
-        .to_string();
-    let host: String = slug(&hello.host).chars().filter(char::is_ascii).collect();
-    let name = name
-        .or(format!("{host}-{}", &digest[..6])
-            .trim_start_matches('-')
-            .parse()
-            .ok())
-        .expect("a valid name");
+    let name = name.unwrap_or_else(|| default_name(command, &hello));
     let news = format!(
         "link {name} is up, to {}@{}, and is granted: {}.",
         printable(&hello.user),
@@ -195,24 +168,47 @@ async fn exec(
         hello,
         terms: Some((name, grant)),
     };
-    let daemon = Client {
+    let client = Client {
         home,
         start: Start::Always,
-    }
-    .upgrade("link", (MARK, &header(&request)))
-    .await?;
+    };
+    let daemon = client.upgrade("link", (MARK, &header(&request))).await?;
     output::note(news);
     *up = true;
     let (from_daemon, mut to_daemon) = tokio::io::split(daemon);
     let mut from_daemon = BufReader::with_capacity(64 * 1024, from_daemon);
+    // Whether a side hangs up or fails, the link is over, and the caller says so.
     tokio::select! {
         _ = tokio::io::copy_buf(&mut from_far, &mut to_daemon) => {}
         _ = tokio::io::copy_buf(&mut from_daemon, &mut to_far) => {}
     }
-    // At the end of its input, the far side removes its sockets.
+    // At the end of its input, the far side removes its sockets. If it takes too long, it is killed.
     drop(to_far);
     _ = tokio::time::timeout(Duration::from_secs(1), child.wait()).await;
     Ok(())
+}
+
+/// Gives `None` if the far side's output ends, or has no greeting that can be read.
+async fn read_hello(from_far: impl AsyncBufRead + Unpin) -> Option<Hello> {
+    let start_of_greeting = format!("{MARK} {{");
+    // A login shell may print something first.
+    let mut lines = from_far.take(64 * 1024).split(b'\n');
+    while let Ok(Some(line)) = lines.next_segment().await {
+        let line = String::from_utf8_lossy(&line);
+        if let Some((_, members)) = line.split_once(&start_of_greeting) {
+            return serde_json::from_str(&format!("{{{members}")).ok();
+        }
+    }
+    None
+}
+
+fn default_name(command: &[OsString], hello: &Hello) -> Name {
+    // The command is in it, so that no far side can pose as another.
+    let identity = format!("{command:?}{}", hello.id);
+    let digest = sha1_smol::Sha1::from(identity).digest().to_string();
+    let host: String = slug(&hello.host).chars().filter(char::is_ascii).collect();
+    let name = format!("{host}-{}", &digest[..6]);
+    name.trim_start_matches('-').parse().expect("a valid name")
 }
 
 async fn stdio(home: &Home) -> Result<()> {
@@ -223,10 +219,8 @@ async fn stdio(home: &Home) -> Result<()> {
         ));
     }
     let far = Far::prepare(home).await?;
-    let (what, next) = (
-        "cannot use stdio",
-        "Run this through `tabmux link exec`, with stdin open.",
-    );
+    let what = "cannot use stdio";
+    let next = "Run this through `tabmux link exec`, with stdin open.";
     let (input, mut output) = tabmux_os::stdio().or_explain(what, next)?;
     output
         .write_all(format!("{MARK} {}\n", output::word(&far.hello)).as_bytes())
@@ -256,19 +250,19 @@ async fn connect(home: &Home, remote: &Remote, up: &mut bool) -> Result<()> {
 }
 
 async fn list(home: &Home, json: bool) -> Result<()> {
-    let links: Vec<LinkView> = Client {
+    let client = Client {
         home,
         start: Start::Never,
-    }
-    .get("links")
-    .await?
-    .unwrap_or_default();
+    };
+    let links: Vec<LinkView> = client.get("links").await?.unwrap_or_default();
     if json {
         output::json(&serde_json::json!({"links": links}));
-    } else if links.is_empty() {
+        return Ok(());
+    }
+    if links.is_empty() {
         say("No link is up. `tabmux link --help` says how to start one.");
     }
-    for link in links.iter().filter(|_| !json) {
+    for link in &links {
         let state = if link.up { "up" } else { "down" };
         say(format!(
             "{}: {state}, to {}@{}, {}, granted {}",
@@ -279,11 +273,10 @@ async fn list(home: &Home, json: bool) -> Result<()> {
             token::describe(&link.grant)
         ));
         for mirror in &link.sockets {
-            let why = mirror
-                .error
-                .as_ref()
-                .map(|why| format!(" (not mirrored: {why})"))
-                .unwrap_or_default();
+            let why = match &mirror.error {
+                Some(why) => format!(" (not mirrored: {why})"),
+                None => String::new(),
+            };
             say(printable(&format!(
                 "  {} -> {}{why}",
                 mirror.host_path.display(),

@@ -15,19 +15,6 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn fetch(home: &Home) -> Result<Listing> {
-    let listing = Client {
-        home,
-        start: Start::ToAdopt,
-    }
-    .get("browsers")
-    .await?;
-    Ok(listing.unwrap_or_else(|| Listing {
-        browsers: Vec::new(),
-        stopped: home.kept_browsers(),
-    }))
-}
-
 pub async fn run(home: &Home, args: Args) -> Result<()> {
     let listing = fetch(home).await?;
     if args.json {
@@ -37,11 +24,25 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     if listing.browsers.is_empty() {
         say("No browser is running. `tabmux up` starts one.");
     }
-    listing.browsers.iter().for_each(print);
+    for browser in &listing.browsers {
+        print(browser);
+    }
     for name in &listing.stopped {
         say(format!("{name}: kept, stopped"));
     }
     Ok(())
+}
+
+pub async fn fetch(home: &Home) -> Result<Listing> {
+    let client = Client {
+        home,
+        start: Start::ToAdopt,
+    };
+    let listing = client.get("browsers").await?;
+    Ok(listing.unwrap_or_else(|| Listing {
+        browsers: Vec::new(),
+        stopped: home.kept_browsers(),
+    }))
 }
 
 pub fn print(browser: &BrowserView) {
@@ -50,18 +51,15 @@ pub fn print(browser: &BrowserView) {
     } else {
         "headed"
     };
-    let idle = if browser.kind == BrowserKind::Mine {
-        "your everyday Chrome"
-    } else {
-        "starts when a client connects"
+    let state = match browser.pid {
+        Some(pid) => format!("pid {pid}"),
+        None if browser.kind == BrowserKind::Mine => "your everyday Chrome".to_owned(),
+        None => "starts when a client connects".to_owned(),
     };
-    let state = browser
-        .pid
-        .map_or_else(|| idle.to_owned(), |pid| format!("pid {pid}"));
-    let account = browser.account.as_ref().zip(browser.device_id.as_ref());
-    let account = account
-        .map(|(account, id)| format!(", account {account}, device {id}"))
-        .unwrap_or_default();
+    let account = match (&browser.account, &browser.device_id) {
+        (Some(account), Some(id)) => format!(", account {account}, device {id}"),
+        _ => String::new(),
+    };
     say(format!(
         "{}: {}, {mode}, {state}{account}",
         browser.name,
@@ -74,45 +72,49 @@ pub fn print(browser: &BrowserView) {
         "SESSION", "JAR", "TABS", "CLIENTS", "IDLE", "OWNER", "ORIGIN", "SITES", "PURPOSE",
     ]
     .map(String::from);
-    output::table(
-        "  ",
-        &std::iter::once(heading)
-            .chain(browser.leases.iter().map(row))
-            .collect::<Vec<_>>(),
-    );
+    let mut rows = vec![heading];
+    rows.extend(browser.leases.iter().map(row));
+    output::table("  ", &rows);
 }
 
 fn row(lease: &LeaseView) -> [String; 9] {
-    let idle = match lease.idle_seconds {
+    let settings = &lease.settings;
+    let jar = if settings.only.is_empty() {
+        word(&settings.jar)
+    } else {
+        "fenced".to_owned()
+    };
+    let mut idle = match lease.idle_seconds {
         seconds @ ..120 => format!("{seconds}s"),
         seconds => format!("{}m", seconds / 60),
     };
-    let text = |text: &Option<String>| text.as_deref().map_or_else(|| "-".to_owned(), printable);
+    if lease.held_until.is_some() {
+        idle += " (held)";
+    }
+    let origin = if lease.principal == "local" {
+        settings.origin.clone()
+    } else {
+        let place = settings.origin.as_deref().unwrap_or_default();
+        Some(format!("{} {place}", lease.principal))
+    };
+    let sites = if lease.sites.is_empty() {
+        None
+    } else {
+        Some(output::sites(&lease.sites))
+    };
     [
-        output::lease_name(&lease.settings.session, lease.settings.label.as_ref()),
-        if lease.settings.only.is_empty() {
-            word(&lease.settings.jar)
-        } else {
-            "fenced".to_owned()
-        },
+        output::lease_name(&settings.session, settings.label.as_ref()),
+        jar,
         lease.tabs.to_string(),
         lease.connections.to_string(),
-        if lease.held_until.is_some() {
-            format!("{idle} (held)")
-        } else {
-            idle
-        },
-        text(&lease.owner_pid.map(|pid| pid.to_string())),
-        text(&if lease.principal == "local" {
-            lease.settings.origin.clone()
-        } else {
-            Some(format!(
-                "{} {}",
-                lease.principal,
-                lease.settings.origin.as_deref().unwrap_or_default()
-            ))
-        }),
-        text(&Some(output::sites(&lease.sites)).filter(|sites| !sites.is_empty())),
-        text(&lease.settings.purpose),
+        idle,
+        or_dash(lease.owner_pid.map(|pid| pid.to_string())),
+        or_dash(origin),
+        or_dash(sites),
+        or_dash(settings.purpose.clone()),
     ]
+}
+
+fn or_dash(text: Option<String>) -> String {
+    printable(text.as_deref().unwrap_or("-"))
 }

@@ -9,6 +9,7 @@ use tabmux_api::{
     types::{LeaseKind, LeaseRequest, LoginReport, LoginsAdded, LoginsRequest},
 };
 use tabmux_base::{
+    config::Config,
     home::Home,
     problem::{Problem, Result},
     refusal,
@@ -55,94 +56,35 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     let config = load_config(home)?;
     match args {
         Args::Sources { json } => {
-            let all = sources::list(home, &config);
-            let refused = sources::refused(&config);
-            for path in &refused {
-                output::note(format!("warning: {}", refusal::of_profile(path)));
-            }
-            if json {
-                output::json(&serde_json::json!({"sources": all, "refused": refused}));
-                return Ok(());
-            }
-            if all.is_empty() && !refused.is_empty() {
-                say("No profile could be read.");
-                return Ok(());
-            }
-            if all.is_empty() {
-                say(format!(
-                    "No profile was found. Set `main_chrome_dir` to your browser's user data folder, or {SIGN_IN_THERE}."
-                ));
-                return Ok(());
-            }
-            let rows = all.iter().map(|it| {
-                [
-                    it.from.clone(),
-                    printable(&it.profile.name),
-                    it.profile.path.display().to_string(),
-                ]
-            });
-            output::table(
-                "",
-                &[["--from", "NAME", "FOLDER"].map(String::from)]
-                    .into_iter()
-                    .chain(rows)
-                    .collect::<Vec<_>>(),
-            );
+            list_sources(home, &config, json);
+            Ok(())
         }
         Args::Add {
             named,
             sites,
             from,
-            lease:
-                WhichLease {
-                    session,
-                    label,
-                    browser,
-                },
+            lease,
             json,
         } => {
             let request = LoginsRequest {
-                session: caller::session(session, agent_process::find(&config))?,
-                label,
-                browser,
+                session: caller::session(lease.session, agent_process::find(&config))?,
+                label: lease.label,
+                browser: lease.browser,
                 sites: Sites::flatten(&[named, sites].concat()),
                 from: from.as_deref().map(source_from_here),
                 config_file: home.named_config(),
                 env: desktop(),
             };
-            let similar = LeaseRequest {
-                sites: request.sites.clone(),
-                ..LeaseRequest::new(LeaseKind::Up, request.session.clone())
-            };
-            let client = Client {
-                home,
-                start: Start::ToAdopt,
-            };
-            let adding = client.post("logins", &request);
-            let added: Option<LoginsAdded> =
-                output::with_progress(adding, async || progress(home, &similar).await).await?;
-            let added = added.ok_or_else(|| {
-                Problem::invalid(
-                    "there is no lease to add logins to",
-                    "`tabmux up --sites` takes one.",
-                )
-            })?;
-            warn(&added.logins);
-            if json {
-                output::json(&added);
-            } else {
-                explain(&added.logins, added.jar);
-            }
+            add(home, &request, json).await
         }
     }
-    Ok(())
 }
 
 pub fn warn(logins: &[LoginReport]) {
-    for LoginReport { site, warning, .. } in logins {
-        warning
-            .iter()
-            .for_each(|warning| output::note(format!("warning: cookies of {site}: {warning}")));
+    for login in logins {
+        if let Some(warning) = &login.warning {
+            output::warn(format!("cookies of {}: {warning}", login.site));
+        }
     }
 }
 
@@ -169,4 +111,56 @@ pub fn explain(logins: &[LoginReport], jar: Jar) {
             count(*copied, "cookie")
         ));
     }
+}
+
+fn list_sources(home: &Home, config: &Config, json: bool) {
+    let all = sources::list(home, config);
+    let refused = sources::refused(config);
+    for path in &refused {
+        output::warn(refusal::of_profile(path));
+    }
+    if json {
+        output::json(&serde_json::json!({"sources": all, "refused": refused}));
+    } else if all.is_empty() && !refused.is_empty() {
+        say("No profile could be read.");
+    } else if all.is_empty() {
+        say(format!(
+            "No profile was found. Set `main_chrome_dir` to your browser's user data folder, or {SIGN_IN_THERE}."
+        ));
+    } else {
+        let mut rows = vec![["--from", "NAME", "FOLDER"].map(String::from)];
+        for source in all {
+            let folder = source.profile.path.display().to_string();
+            rows.push([source.from, printable(&source.profile.name), folder]);
+        }
+        output::table("", &rows);
+    }
+}
+
+async fn add(home: &Home, request: &LoginsRequest, json: bool) -> Result<()> {
+    // The daemon tells progress only of a request for a lease, and one with these sites waits for the same things.
+    let similar = LeaseRequest {
+        sites: request.sites.clone(),
+        ..LeaseRequest::new(LeaseKind::Up, request.session.clone())
+    };
+    let client = Client {
+        home,
+        start: Start::ToAdopt,
+    };
+    let adding = client.post("logins", request);
+    let added: Option<LoginsAdded> =
+        output::with_progress(adding, async || progress(home, &similar).await).await?;
+    let Some(added) = added else {
+        return Err(Problem::invalid(
+            "there is no lease to add logins to",
+            "`tabmux up --sites` takes one.",
+        ));
+    };
+    warn(&added.logins);
+    if json {
+        output::json(&added);
+    } else {
+        explain(&added.logins, added.jar);
+    }
+    Ok(())
 }

@@ -1,7 +1,9 @@
 //! `tabmux completions` and `tabmux man`
 
+use std::io;
+
 use clap::CommandFactory;
-use tabmux_base::problem::Result;
+use tabmux_base::problem::{Context, Result};
 
 use super::{Cli, output::say};
 
@@ -14,33 +16,43 @@ pub fn completions(shell: clap_complete::Shell) -> Result<()> {
 
 /// One page, with a section for each command.
 pub fn man() -> Result<()> {
-    fn sections(command: &clap::Command, above: &str, page: &mut Vec<u8>) {
-        for command in command
-            .get_subcommands()
-            .filter(|command| !command.is_hide_set() && command.get_name() != "help")
-        {
-            let (name, mut options) = (format!("{above} {}", command.get_name()), Vec::new());
-            _ = clap_mangen::Man::new(command.clone()).render_options_section(&mut options);
-            let about = command
-                .get_about()
-                .map(|about| about.to_string().replace('\\', "\\e"))
-                .unwrap_or_default();
-            page.extend(
-                String::from_utf8_lossy(&options)
-                    .replace(".SH OPTIONS", &format!(".SH \"{name}\"\n{about}"))
-                    .as_bytes(),
-            );
-            sections(command, &name, page);
-        }
-    }
-    let (mut command, mut page) = (Cli::command(), Vec::new());
+    let page = render_page().or_explain("cannot make the manual page", "Use `tabmux --help`.")?;
+    say(String::from_utf8_lossy(&page));
+    Ok(())
+}
+
+fn render_page() -> io::Result<Vec<u8>> {
+    let mut command = Cli::command();
     command.build();
     let man = clap_mangen::Man::new(command.clone());
-    _ = man
-        .render_title(&mut page)
-        .and_then(|()| man.render_name_section(&mut page))
-        .and_then(|()| man.render_synopsis_section(&mut page));
-    sections(&command, "tabmux", &mut page);
-    say(String::from_utf8_lossy(&page));
+    let mut page = Vec::new();
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    man.render_synopsis_section(&mut page)?;
+    render_subcommands(&command, "tabmux", &mut page)?;
+    Ok(page)
+}
+
+fn render_subcommands(
+    parent: &clap::Command,
+    parent_name: &str,
+    page: &mut Vec<u8>,
+) -> io::Result<()> {
+    for command in parent.get_subcommands() {
+        if command.is_hide_set() || command.get_name() == "help" {
+            continue;
+        }
+        let name = format!("{parent_name} {}", command.get_name());
+        let about = match command.get_about() {
+            Some(about) => about.to_string().replace('\\', "\\e"),
+            None => String::new(),
+        };
+        let mut options = Vec::new();
+        clap_mangen::Man::new(command.clone()).render_options_section(&mut options)?;
+        let heading = format!(".SH \"{name}\"\n{about}");
+        let section = String::from_utf8_lossy(&options).replace(".SH OPTIONS", &heading);
+        page.extend(section.as_bytes());
+        render_subcommands(command, &name, page)?;
+    }
     Ok(())
 }

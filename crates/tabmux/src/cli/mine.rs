@@ -1,20 +1,21 @@
 //! `tabmux mine`
 
 use std::{
-    fs,
+    fs, io,
     process::{Command, Stdio},
     time::{Duration, Instant},
 };
 
 use tabmux_base::{
-    dialog,
+    config::Config,
+    dialog, files,
     home::Home,
-    problem::{Code, Context, Problem, Result},
+    problem::{Context, Problem, Result},
 };
 use tabmux_os::Os;
 
 use super::{load_config, output::say};
-use crate::{everyday, everyday::Everyday, setup::desktop::watch_file};
+use crate::{everyday, everyday::EverydayChrome, setup::desktop::watch_file, text::word};
 
 #[derive(clap::Subcommand)]
 pub enum Args {
@@ -34,74 +35,81 @@ pub enum Args {
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
     let config = load_config(home)?;
-    match (args, Everyday::running(&config)) {
-        (Args::Start { .. }, Some(chrome)) => {
-            let next = if chrome.is_silent {
-                "It shows no debugging bar."
-            } else {
-                "A flag applies only at the start. Quit it, then run this again."
-            };
-            return Err(Problem::new(
-                Code::Conflict,
-                format!(
-                    "your Chrome is running already (pid {})",
-                    chrome.process.pid
-                ),
-                next,
-            ));
-        }
-        (Args::Start { urls } | Args::Open { urls }, _) => {
-            everyday::start(home, &config, &[vec!["--".to_owned()], urls].concat())?
-        }
-        (
-            Args::Offer,
-            None
-            | Some(Everyday {
-                is_silent: true, ..
-            }),
-        ) => say("No Chrome of yours is running with the debugging bar."),
-        (Args::Offer, Some(chrome)) => {
-            let text = "Chrome shows a debugging bar while agents work in it. Restart it without that? Your tabs come back.";
-            let answer = dialog::question(Os::CURRENT, text)
-                .status()
-                .or_explain("cannot show the question", "Install zenity or kdialog.")?;
-            if answer.success() {
-                chrome.process.interrupt();
-                let asked = Instant::now();
-                while chrome.process.is_alive() && asked.elapsed() < Duration::from_secs(60) {
-                    std::thread::sleep(Duration::from_millis(100));
-                }
-                everyday::start(home, &config, &["--restore-last-session".to_owned()])?;
-            }
-        }
+    match args {
+        Args::Start { urls } => match EverydayChrome::running(&config) {
+            Some(chrome) => Err(already_running(&chrome)),
+            None => open(home, &config, urls),
+        },
+        Args::Open { urls } => open(home, &config, urls),
+        Args::Offer => offer_restart(home, &config),
     }
-    Ok(())
 }
 
 /// Makes the offer if the watch is on, once for each Chrome process however many profiles it has.
-pub fn watch(home: &Home, chrome: &Everyday) {
+pub fn watch(home: &Home, chrome: &EverydayChrome) {
     if chrome.is_silent || !watch_file(home).exists() {
         return;
     }
-    let (dir, name) = (
-        home.dir.join("offered"),
-        hex::encode(super::output::word(&chrome.process)),
-    );
-    let older = fs::read_dir(&dir)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| entry.file_name() != *name);
-    older.for_each(|entry| _ = fs::remove_file(entry.path()));
-    if let (Ok(_), Ok(program)) = (
-        fs::create_dir_all(&dir).and_then(|()| fs::File::create_new(dir.join(&name))),
-        std::env::current_exe(),
-    ) {
-        let mut command = Command::new(program);
-        command
-            .args(["mine", "offer"])
-            .stdin(Stdio::null())
-            .stdout(Stdio::null());
-        _ = tabmux_os::spawn_detached(command);
+    // The offer is a courtesy, and the host that makes it has nobody to tell of a failure.
+    _ = start_offer_once(home, chrome);
+}
+
+/// Fails if another profile's host has made the offer for this Chrome.
+fn start_offer_once(home: &Home, chrome: &EverydayChrome) -> io::Result<()> {
+    let dir = home.dir.join("offered");
+    let mark = hex::encode(word(&chrome.process));
+    fs::create_dir_all(&dir)?;
+    for entry in fs::read_dir(&dir)?.flatten() {
+        if entry.file_name() != *mark {
+            files::remove_file_or_log(&entry.path());
+        }
     }
+    fs::File::create_new(dir.join(&mark))?;
+    let mut command = Command::new(std::env::current_exe()?);
+    command
+        .args(["mine", "offer"])
+        .stdin(Stdio::null())
+        .stdout(Stdio::null());
+    tabmux_os::spawn_detached(command)?;
+    Ok(())
+}
+
+fn already_running(chrome: &EverydayChrome) -> Problem {
+    let next = if chrome.is_silent {
+        "It shows no debugging bar."
+    } else {
+        "A flag applies only at the start. Quit it, then run this again."
+    };
+    let pid = chrome.process.pid;
+    Problem::conflict(format!("your Chrome is running already (pid {pid})"), next)
+}
+
+fn open(home: &Home, config: &Config, urls: Vec<String>) -> Result<()> {
+    // After this, Chrome takes no address for a flag.
+    let mut args = vec!["--".to_owned()];
+    args.extend(urls);
+    everyday::start(home, config, &args)
+}
+
+fn offer_restart(home: &Home, config: &Config) -> Result<()> {
+    let chrome = match EverydayChrome::running(config) {
+        Some(chrome) if !chrome.is_silent => chrome,
+        _ => {
+            say("No Chrome of yours is running with the debugging bar.");
+            return Ok(());
+        }
+    };
+    let text = "Chrome shows a debugging bar while agents work in it. Restart it without that? Your tabs come back.";
+    let answer = dialog::question(Os::CURRENT, text)
+        .status()
+        .or_explain("cannot show the question", "Install zenity or kdialog.")?;
+    if !answer.success() {
+        return Ok(());
+    }
+    chrome.process.interrupt();
+    let asked = Instant::now();
+    while chrome.process.is_alive() && asked.elapsed() < Duration::from_secs(60) {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    everyday::start(home, config, &["--restore-last-session".to_owned()])
 }

@@ -11,22 +11,27 @@ use tabmux_base::name::Name;
 pub use tabmux_base::terminal::{note, with_progress};
 use tabmux_logins::Site;
 
-use crate::text::word_or_json;
+use crate::text::json_text;
 pub use crate::text::{count, printable, word};
 
 /// Prints a line on stdout. A reader that has gone away, as with `| head`, is a quiet success.
 pub fn say(line: impl Display) {
     if let Err(error) = writeln!(io::stdout(), "{line}") {
-        let closed = error.kind() == io::ErrorKind::BrokenPipe;
-        if !closed {
-            note(format!("cannot write the output: {error}"));
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            std::process::exit(0);
         }
-        std::process::exit(i32::from(!closed));
+        note(format!("cannot write the output: {error}"));
+        std::process::exit(1);
     }
 }
 
+/// Prints a warning on stderr.
+pub fn warn(text: impl Display) {
+    note(format!("warning: {text}"));
+}
+
 pub fn json(value: &impl Serialize) {
-    say(word_or_json(value, false));
+    say(json_text(value));
 }
 
 pub fn sites(sites: &[Site]) -> String {
@@ -34,25 +39,26 @@ pub fn sites(sites: &[Site]) -> String {
 }
 
 pub fn lease_name(session: &Name, label: Option<&Name>) -> String {
-    label.map_or_else(
-        || session.to_string(),
-        |label| format!("{session} ({label})"),
-    )
+    match label {
+        Some(label) => format!("{session} ({label})"),
+        None => session.to_string(),
+    }
 }
 
 /// Prints rows in aligned columns.
 pub fn table<const N: usize>(indent: &str, rows: &[[String; N]]) {
-    let widths: [_; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max());
+    let mut widths = [0; N];
     for row in rows {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:0$}", width.unwrap_or(0)));
-        say(format!(
-            "{indent}{}",
-            cells.collect::<Vec<_>>().join("  ").trim_end()
-        ));
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    for row in rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            line += &format!("{cell:width$}  ");
+        }
+        say(format!("{indent}{}", line.trim_end()));
     }
 }
 
@@ -90,9 +96,9 @@ pub fn cleanup(done: &Cleanup, as_json: bool, otherwise: &str) {
             count(done.leftovers, "browser folder")
         ));
     }
-    done.refreshed
-        .iter()
-        .for_each(|account| say(format!("Refreshed the identity of {account}.")));
+    if let Some(account) = &done.refreshed {
+        say(format!("Refreshed the identity of {account}."));
+    }
     if done.refreshed.is_none()
         && done.ended.is_empty()
         && done.closed.is_empty()
