@@ -2,7 +2,8 @@
 
 pub mod guarding;
 mod payload;
-pub mod sessions;
+pub mod session_records;
+mod sessions;
 
 use serde_json::{Value, json};
 use tabmux_base::home::Home;

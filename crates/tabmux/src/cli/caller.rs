@@ -11,7 +11,7 @@ use tabmux_base::{
 use tabmux_os::Process;
 
 use super::{list, output};
-use crate::hooks::sessions::recorded_for;
+use crate::hooks::session_records::recorded_for;
 
 const SESSION_VARIABLES: [&str; 5] = [
     "TABMUX_SESSION",

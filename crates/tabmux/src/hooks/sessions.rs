@@ -3,23 +3,18 @@
 use std::{
     fs,
     io::{self, Read, Write},
-    path::PathBuf,
     process::{Child, Command, Stdio},
     sync::mpsc,
     time::Duration,
 };
 
 use tabmux_base::{
-    config::Config,
-    files,
     home::{Home, variable},
     name::Name,
 };
 use tabmux_guard::{Memory, quote};
-use tabmux_os::Process;
 
-use super::{Payload, Reply, guarding, payload::Host};
-use crate::agent_process;
+use super::{Payload, Reply, guarding, payload::Host, session_records::record_session};
 
 /// Codex gives the hook one second.
 const TEARDOWN_WAIT: Duration = Duration::from_millis(250);
@@ -72,45 +67,6 @@ pub(super) fn start(home: &Home, payload: &Payload) -> Reply {
         context: vec![context],
         session: session.map(String::from),
     }
-}
-
-fn record_file(home: &Home, agent: Process) -> PathBuf {
-    home.dir.join("agents").join(agent.pid.to_string())
-}
-
-/// Gemini tells its shell nothing of the session, so that is looked up by the agent's process.
-fn record_session(home: &Home, session: &Name) {
-    let Some(agent) = Config::load(home)
-        .ok()
-        .and_then(|(config, _)| agent_process::find(&config))
-    else {
-        return;
-    };
-    for entry in fs::read_dir(home.dir.join("agents"))
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
-        if entry
-            .file_name()
-            .to_string_lossy()
-            .parse()
-            .is_ok_and(|pid| Process::of(pid).is_none())
-        {
-            _ = fs::remove_file(entry.path());
-        }
-    }
-    _ = files::write_whole(
-        &record_file(home, agent),
-        serde_json::json!([agent, session]).to_string(),
-    );
-}
-
-/// The session that `session-start` last saw in this agent.
-pub fn recorded_for(agent: Process) -> Option<Name> {
-    let text = fs::read(record_file(&Home::locate().ok()?, agent)).ok()?;
-    let (process, session): (Process, Name) = serde_json::from_slice(&text).ok()?;
-    (process == agent).then_some(session)
 }
 
 fn tabmux(args: &[&str]) -> io::Result<Command> {

@@ -8,7 +8,10 @@ use tabmux_base::{
 };
 use tabmux_os::Os;
 
-use super::{Plan, script, script_path};
+use super::{
+    Plan,
+    scripts::{script, script_path},
+};
 
 const TITLE: &str = "Chrome (no debugging bar)";
 

@@ -7,7 +7,10 @@ use tabmux_api::extension::ID;
 use tabmux_base::{config::Config, home::Home, problem::Result, program};
 use tabmux_os::Os;
 
-use super::{Plan, script, script_path};
+use super::{
+    Plan,
+    scripts::{script, script_path},
+};
 
 const HOST: &str = "tabmux.host";
 

@@ -3,13 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use tabmux_base::{
+    dialog::xml,
     home::{Home, expand_tilde, variable},
     problem::{Problem, Result},
     program::is_closed_to_services,
 };
 use tabmux_os::Os;
 
-use super::{OnFailure, Plan, script, script_path, variables, xml};
+use super::{
+    OnFailure, Plan,
+    scripts::{script, script_path, variables},
+};
 
 const LABEL: &str = "tabmux.daemon";
 
@@ -77,7 +81,7 @@ pub fn plan(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Plan> {
                 .map(|(name, value)| format!("<key>{name}</key><string>{}</string>", xml(value)))
                 .collect();
             // Without ProcessType, launchd throttles the daemon and its Chromes.
-            plan.file(file, super::plist(&format!(
+            plan.file(file, plist(&format!(
                 "<key>Label</key><string>{LABEL}</string>\n\
                  <key>ProgramArguments</key><array><string>{}</string><string>serve</string><string>--take-over</string></array>\n\
                  <key>EnvironmentVariables</key><dict>{settings}</dict>\n\
@@ -148,6 +152,12 @@ pub fn restart(os: Os, home: &Home) -> Option<Plan> {
         Os::Windows => plan.run(&["schtasks", "/Run", "/TN", "tabmux"]),
     }
     Some(plan)
+}
+
+fn plist(entries: &str) -> String {
+    format!(
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<plist version=\"1.0\"><dict>\n{entries}\n</dict></plist>\n"
+    )
 }
 
 fn launchd_domain() -> String {
