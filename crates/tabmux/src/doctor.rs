@@ -13,13 +13,7 @@ use tabmux_api::{
     client::{Client, Start},
     types::{ProfileState, Status},
 };
-use tabmux_base::{
-    VERSION,
-    config::Config,
-    home::Home,
-    problem::{Problem, Result},
-    program, refusal,
-};
+use tabmux_base::{VERSION, config::Config, home::Home, problem::Result, program, refusal};
 use tabmux_os::Os;
 
 use crate::setup::{Plan, agents::Agent, extension, service};
@@ -49,9 +43,45 @@ pub struct Doctor<'a> {
 }
 
 impl Doctor<'_> {
+    pub async fn examine(&mut self, deep: bool) -> Result<()> {
+        let home = self.home;
+        let program = if self.fix {
+            program::install(home)?
+        } else {
+            program::lasting_path(home)?
+        };
+        let config = self.config();
+        if tabmux_base::link_memory::is_expected(home) {
+            self.far_side().await;
+            self.hooks(&program);
+            if deep {
+                self.outcome("test page", deep::click_through(home, None).await);
+            }
+            return Ok(());
+        }
+        self.chrome(&config).await;
+        self.profiles(&config);
+        self.service(&program);
+        self.hooks(&program);
+        self.extension_files(&config);
+        let status = self.daemon().await;
+        self.mine(&config, status).await;
+        self.templates(Templates {
+            home: home.clone(),
+            config,
+        })?;
+        if deep {
+            self.outcome("test page", deep::click_through(home, None).await);
+            self.test_pages_in_mine().await?;
+        }
+        Ok(())
+    }
+
     pub fn report(&mut self, name: &str, status: Verdict, detail: impl ToString, remedy: &str) {
-        let remedy =
-            Some(remedy.to_owned()).filter(|_| [Verdict::Note, Verdict::Fail].contains(&status));
+        let remedy = match status {
+            Verdict::Note | Verdict::Fail => Some(remedy.to_owned()),
+            Verdict::Ok | Verdict::Fixed => None,
+        };
         self.checks.push(Check {
             name: name.to_owned(),
             status,
@@ -70,97 +100,66 @@ impl Doctor<'_> {
     /// Checks an installed part against its plan, and with `fix` carries that out.
     fn part(&mut self, name: &str, setup: &str, installed: bool, plan: Result<Plan>) {
         let remedy = format!("Run `tabmux setup {setup}`.");
-        match plan {
-            _ if !installed => self.report(name, Verdict::Note, "not set up", &remedy),
-            Ok(plan) => match plan
-                .changes
-                .iter()
-                .find(|change| change.is_needed())
-                .map(|change| change.path.display())
-            {
-                None => self.report(name, Verdict::Ok, "up to date", ""),
-                Some(file) if !self.fix => self.report(
-                    name,
-                    Verdict::Fail,
-                    format!("{file} is missing or out of date"),
-                    &remedy,
-                ),
-                Some(file) => {
-                    let written = plan
-                        .changes
-                        .iter()
-                        .filter(|change| change.is_needed())
-                        .try_for_each(|change| change.apply().map(drop));
-                    match written.and_then(|()| plan.run_commands()) {
-                        Ok(()) => self.report(name, Verdict::Fixed, format!("wrote {file}"), ""),
-                        Err(problem) => self.outcome(name, Err(problem)),
-                    }
-                }
-            },
+        if !installed {
+            return self.report(name, Verdict::Note, "not set up", &remedy);
+        }
+        let plan = match plan {
+            Ok(plan) => plan,
+            Err(problem) => return self.outcome(name, Err(problem)),
+        };
+        let Some(change) = plan.needed_changes().next() else {
+            return self.report(name, Verdict::Ok, "up to date", "");
+        };
+        let file = change.path.display();
+        if !self.fix {
+            let detail = format!("{file} is missing or out of date");
+            return self.report(name, Verdict::Fail, detail, &remedy);
+        }
+        match plan.install() {
+            Ok(()) => self.report(name, Verdict::Fixed, format!("wrote {file}"), ""),
             Err(problem) => self.outcome(name, Err(problem)),
         }
     }
 
-    pub async fn examine(&mut self, deep: bool) -> Result<()> {
-        let (home, os) = (self.home, Os::CURRENT);
-        let program = if self.fix {
-            program::install(home)?
-        } else {
-            program::lasting_path(home)?
-        };
-        let (config, warnings) = Config::load(home).unwrap_or_else(|problem| {
-            self.outcome("config", Err(problem));
-            Default::default()
-        });
-        warnings.iter().for_each(|warning| {
-            self.report(
-                "config",
-                Verdict::Note,
-                warning,
-                "Correct or remove that key.",
-            )
-        });
-        if tabmux_base::link_memory::is_expected(home) {
-            self.far_side().await;
-            self.hooks(&program);
-            if deep {
-                self.outcome("test page", deep::click_through(home, None).await);
+    /// Gives the defaults if the file is broken, so that the other checks can go on.
+    fn config(&mut self) -> Config {
+        match Config::load(self.home) {
+            Ok((config, warnings)) => {
+                for warning in warnings {
+                    self.report(
+                        "config",
+                        Verdict::Note,
+                        warning,
+                        "Correct or remove that key.",
+                    );
+                }
+                config
             }
-            return Ok(());
+            Err(problem) => {
+                self.outcome("config", Err(problem));
+                Config::default()
+            }
         }
-        self.chrome(&config).await;
-        self.profiles(&config);
-        self.part(
-            "service",
-            "service",
-            service::file(os, home).exists(),
-            service::plan(os, home, &program, false),
-        );
-        self.hooks(&program);
-        self.extension_files(&config);
-        let status = self.daemon().await;
-        self.mine(&config, status).await;
-        self.templates(Templates {
-            home: home.clone(),
-            config,
-        })?;
-        if deep {
-            self.outcome("test page", deep::click_through(home, None).await);
-            let status: Option<Status> = Client {
-                home,
-                start: Start::Never,
-            }
-            .get("status")
-            .await?;
-            for profile in status
-                .into_iter()
-                .flat_map(|status| status.mine)
-                .filter(|it| it.state == ProfileState::Connected)
-            {
-                self.outcome(
-                    &format!("test page in {}", profile.name),
-                    deep::click_through(home, profile.name.parse().ok()).await,
-                );
+    }
+
+    fn service(&mut self, program: &Path) {
+        let installed = service::file(Os::CURRENT, self.home).exists();
+        let plan = service::plan(Os::CURRENT, self.home, program, false);
+        self.part("service", "service", installed, plan);
+    }
+
+    async fn test_pages_in_mine(&mut self) -> Result<()> {
+        let client = Client {
+            home: self.home,
+            start: Start::Never,
+        };
+        let Some(status) = client.get::<Status>("status").await? else {
+            return Ok(());
+        };
+        for profile in status.mine {
+            if profile.state == ProfileState::Connected {
+                let outcome = deep::click_through(self.home, profile.name.parse().ok()).await;
+                self.outcome(&format!("test page in {}", profile.name), outcome);
             }
         }
         Ok(())
@@ -194,61 +193,56 @@ impl Doctor<'_> {
         }
     }
 
-    pub fn hooks(&mut self, program: &Path) {
+    fn hooks(&mut self, program: &Path) {
         for (agent, name) in [
             (Agent::Claude, "claude"),
             (Agent::Codex, "codex"),
             (Agent::Gemini, "gemini"),
             (Agent::Cursor, "cursor"),
         ] {
-            // Only the hosts that are in use.
-            if agent
+            let is_in_use = agent
                 .settings_file()
                 .parent()
-                .is_some_and(refusal::may_exist)
-            {
-                let installed = agent.plan(None).map_or(true, |removal| removal.is_needed());
-                let plan = agent.plan(Some(program)).map(|change| Plan {
-                    changes: vec![change],
-                    ..Plan::default()
-                });
-                self.part(&format!("hooks for {name}"), name, installed, plan);
+                .is_some_and(refusal::may_exist);
+            if !is_in_use {
+                continue;
             }
+            let installed = match agent.plan(None) {
+                Ok(removal) => removal.is_needed(),
+                // The file is broken, which the check goes on to report.
+                Err(_) => true,
+            };
+            let plan = agent.plan(Some(program)).map(Plan::of);
+            self.part(&format!("hooks for {name}"), name, installed, plan);
         }
     }
 
     fn extension_files(&mut self, config: &Config) {
         let home = self.home;
-        for (name, of_files) in [("extension files", true), ("host manifest", false)] {
-            let plan = extension::plan(
-                Os::CURRENT,
-                home,
-                config,
-                Some(&config.main_chrome_dir()),
-                false,
-            )
-            .map(|mut plan| {
-                plan.changes
-                    .retain(|change| change.path.starts_with(home.extension_dir()) == of_files);
-                plan
-            });
+        let data_dir = config.main_chrome_dir();
+        for (name, in_extension_dir) in [("extension files", true), ("host manifest", false)] {
+            let mut plan = extension::plan(Os::CURRENT, home, config, Some(&data_dir), false);
+            if let Ok(plan) = &mut plan {
+                plan.changes.retain(|change| {
+                    change.path.starts_with(home.extension_dir()) == in_extension_dir
+                });
+            }
             self.part(name, "extension", home.extension_dir().exists(), plan);
         }
     }
 
     async fn daemon(&mut self) -> Option<Status> {
-        let needed = service::file(Os::CURRENT, self.home).exists();
-        let start = if self.fix || self.home.extension_dir().exists() && !needed {
+        let has_service = service::file(Os::CURRENT, self.home).exists();
+        let start = if self.fix || self.home.extension_dir().exists() && !has_service {
             Start::Always
         } else {
             Start::Never
         };
-        let status = Client {
+        let client = Client {
             home: self.home,
             start,
-        }
-        .get::<Status>("status")
-        .await;
+        };
+        let status = client.get::<Status>("status").await;
         match &status {
             Ok(Some(status)) if status.version == VERSION => self.report(
                 "daemon",
@@ -262,7 +256,7 @@ impl Doctor<'_> {
                 format!("version {} is running", status.version),
                 "Run `tabmux stop --keep-browsers`.",
             ),
-            Ok(None) if needed => self.report(
+            Ok(None) if has_service => self.report(
                 "daemon",
                 Verdict::Fail,
                 "the service is not running",
@@ -285,7 +279,7 @@ impl Doctor<'_> {
             self.report("templates", Verdict::Ok, "no Claude account needs any", "");
         }
         for account in accounts.keys() {
-            let ready: Result<_, Problem> = templates.require_ready(account);
+            let ready = templates.require_ready(account);
             self.outcome(
                 &format!("template of {account}"),
                 ready.map(|_| "paired".to_owned()),

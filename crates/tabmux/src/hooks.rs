@@ -29,17 +29,13 @@ impl Event {
     ];
 
     pub fn name(self) -> &'static str {
-        ["session-start", "session-end", "pre-tool", "post-tool"][self as usize]
+        match self {
+            Self::SessionStart => "session-start",
+            Self::SessionEnd => "session-end",
+            Self::PreTool => "pre-tool",
+            Self::PostTool => "post-tool",
+        }
     }
-}
-
-/// Lines for the person, and paragraphs for the model.
-#[derive(Default)]
-struct Reply {
-    message: Vec<String>,
-    context: Vec<String>,
-    /// The session, for a host that takes variables in the reply.
-    session: Option<String>,
 }
 
 pub fn answer(home: &Home, event: Event, payload: &Payload) -> Option<Value> {
@@ -68,17 +64,21 @@ pub fn answer(home: &Home, event: Event, payload: &Payload) -> Option<Value> {
     reply.in_format_of(payload.host(), event)
 }
 
+/// Lines for the person, and paragraphs for the model.
+#[derive(Default)]
+struct Reply {
+    message: Vec<String>,
+    context: Vec<String>,
+    /// The session, for a host that takes variables in the reply.
+    session: Option<String>,
+}
+
 impl Reply {
     fn in_format_of(self, host: Host, event: Event) -> Option<Value> {
-        let text =
-            |parts: Vec<String>, between| Some(parts.join(between)).filter(|text| !text.is_empty());
-        let (message, context) = (text(self.message, "\n"), text(self.context, "\n\n"));
+        let message = self.message.join("\n");
+        let context = self.context.join("\n\n");
         if host == Host::Cursor {
-            let mut reply = json!({"additional_context": context?});
-            self.session
-                .iter()
-                .for_each(|session| reply["env"] = json!({"TABMUX_SESSION": session}));
-            return Some(reply);
+            return reply_to_cursor(&context, self.session);
         }
         let name = match (event, host) {
             (Event::SessionStart, _) => "SessionStart",
@@ -86,16 +86,29 @@ impl Reply {
             (_, Host::Gemini) => "AfterTool",
             _ => "PostToolUse",
         };
-        let context =
-            context.map(|context| json!({"hookEventName": name, "additionalContext": context}));
-        let members = [
-            ("systemMessage", message.map(Value::from)),
-            ("hookSpecificOutput", context),
-        ];
-        let reply: serde_json::Map<_, _> = members
-            .into_iter()
-            .filter_map(|(key, value)| Some((key.into(), value?)))
-            .collect();
-        (!reply.is_empty()).then_some(reply.into())
+        if message.is_empty() && context.is_empty() {
+            return None;
+        }
+        let mut reply = json!({});
+        if !message.is_empty() {
+            reply["systemMessage"] = json!(message);
+        }
+        if !context.is_empty() {
+            reply["hookSpecificOutput"] =
+                json!({"hookEventName": name, "additionalContext": context});
+        }
+        Some(reply)
     }
+}
+
+/// Cursor takes no message for the person.
+fn reply_to_cursor(context: &str, session: Option<String>) -> Option<Value> {
+    if context.is_empty() {
+        return None;
+    }
+    let mut reply = json!({"additional_context": context});
+    if let Some(session) = session {
+        reply["env"] = json!({"TABMUX_SESSION": session});
+    }
+    Some(reply)
 }

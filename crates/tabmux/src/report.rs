@@ -124,13 +124,11 @@ fn config(home: &Home) -> Vec<String> {
             continue;
         }
         let shown = if key == "chrome_args" {
-            Vec::from_iter(
-                config
-                    .chrome_args
-                    .iter()
-                    .map(|flag| flag_without_secret(flag)),
-            )
-            .join(" ")
+            let flags = config
+                .chrome_args
+                .iter()
+                .map(|flag| flag_without_secret(flag));
+            Vec::from_iter(flags).join(" ")
         } else if value.is_boolean() || value.is_number() || PLAIN_KEYS.contains(&key.as_str()) {
             value.to_string()
         } else {

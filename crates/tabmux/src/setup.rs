@@ -42,29 +42,15 @@ pub enum OnFailure {
     Retry,
 }
 
-impl Step {
-    /// The error is what the program said.
-    fn run(&self) -> Result<(), String> {
-        const RETRY_FOR: Duration = Duration::from_secs(15);
-        let start = Instant::now();
-        loop {
-            let output = Command::new(&self.words[0])
-                .args(&self.words[1..])
-                .stdin(Stdio::null())
-                .output();
-            let output = output.map_err(|error| error.to_string())?;
-            if output.status.success() || self.on_failure == OnFailure::GoOn {
-                return Ok(());
-            }
-            if self.on_failure == OnFailure::Stop || start.elapsed() > RETRY_FOR {
-                return Err(String::from_utf8_lossy(&output.stderr).trim().to_owned());
-            }
-            std::thread::sleep(Duration::from_millis(500));
+impl Plan {
+    /// The plan of one change and no commands.
+    pub fn of(change: Change) -> Self {
+        Self {
+            changes: vec![change],
+            commands: Vec::new(),
         }
     }
-}
 
-impl Plan {
     pub fn file(&mut self, path: PathBuf, text: impl Into<String>) -> Result<()> {
         let text: String = text.into();
         self.changes.push(Change {
@@ -87,12 +73,25 @@ impl Plan {
     }
 
     /// With `remove`, the plan that takes these files away.
-    pub fn unless(mut self, remove: bool) -> Self {
-        self.changes
-            .iter_mut()
-            .filter(|_| remove)
-            .for_each(|change| change.new = None);
+    pub fn removing_if(mut self, remove: bool) -> Self {
+        if remove {
+            for change in &mut self.changes {
+                change.new = None;
+            }
+        }
         self
+    }
+
+    pub fn needed_changes(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().filter(|change| change.is_needed())
+    }
+
+    /// Writes the files, and then runs the commands.
+    pub fn install(&self) -> Result<()> {
+        for change in self.needed_changes() {
+            change.apply()?;
+        }
+        self.run_commands()
     }
 
     pub fn is_needed(&self) -> bool {
@@ -116,16 +115,34 @@ impl Plan {
     }
 }
 
+/// The commands as a person would type them, one to a line.
 pub fn lines(commands: &[Step]) -> String {
-    commands
-        .iter()
-        .map(|step| {
-            step.words
-                .iter()
-                .map(|word| quote(word))
-                .collect::<Vec<_>>()
-                .join(" ")
-        })
-        .collect::<Vec<_>>()
-        .join("\n")
+    let mut lines = Vec::new();
+    for step in commands {
+        let words: Vec<_> = step.words.iter().map(|word| quote(word)).collect();
+        lines.push(words.join(" "));
+    }
+    lines.join("\n")
+}
+
+impl Step {
+    /// The error is what the program said.
+    fn run(&self) -> Result<(), String> {
+        const RETRY_FOR: Duration = Duration::from_secs(15);
+        let start = Instant::now();
+        loop {
+            let output = Command::new(&self.words[0])
+                .args(&self.words[1..])
+                .stdin(Stdio::null())
+                .output();
+            let output = output.map_err(|error| error.to_string())?;
+            if output.status.success() || self.on_failure == OnFailure::GoOn {
+                return Ok(());
+            }
+            if self.on_failure == OnFailure::Stop || start.elapsed() > RETRY_FOR {
+                return Err(String::from_utf8_lossy(&output.stderr).trim().to_owned());
+            }
+            std::thread::sleep(Duration::from_millis(500));
+        }
+    }
 }

@@ -100,7 +100,7 @@ pub async fn origin(flag: Option<String>, config: &Config) -> Option<String> {
         match first_line_of(command).await {
             Ok(line) if line.is_empty() => {}
             Ok(line) => return Some(line),
-            Err(why) => output::note(format!("warning: origin_command {why}, so it is ignored.")),
+            Err(why) => output::warn(format!("origin_command {why}, so it is ignored.")),
         }
     }
     for (tool, name) in [("herdr", "HERDR_PANE_ID"), ("tmux", "TMUX_PANE")] {

@@ -51,7 +51,7 @@ fn show(home: &Home, json: bool) -> Result<()> {
     let env = tabmux_chrome::own_env();
     match config.find_chrome(&env, home, Purpose::HeadlessThrowaway) {
         Ok(found) => config.chrome = Some(found),
-        Err(problem) => output::note(format!("warning: {problem}")),
+        Err(problem) => output::warn(problem),
     }
     if config.headless.is_none() {
         config.headless = Some(!tabmux_chrome::has_display(Os::CURRENT, &env));

@@ -42,7 +42,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         ));
         match interruptibly(templates.refresh(&account)).await {
             Ok(()) => done.refreshed = Some(account),
-            Err(problem) => output::note(format!("warning: {problem}")),
+            Err(problem) => output::warn(problem),
         }
     }
     output::cleanup(&done, args.json, "Nothing is left to remove.");

@@ -4,6 +4,7 @@
 //! links: each revision of Chromium is the stand-in, and everything else is what the user has installed.
 
 use std::{
+    collections::BTreeSet,
     fs, io,
     path::{Path, PathBuf},
 };
@@ -63,7 +64,8 @@ pub fn browsers_folder(home: &Home, stand_in: &Path) -> io::Result<PathBuf> {
     let digest = sha1_smol::Sha1::from(installed.as_os_str().as_encoded_bytes())
         .digest()
         .to_string();
-    let (folder, chromium) = (ours.join(&digest[..8]), ours.join("chromium"));
+    let folder = ours.join(&digest[..8]);
+    let chromium = ours.join("chromium");
     tabmux_os::create_private_dir(&folder)?;
 
     // The search for browsers follows this back to the real downloads.
@@ -72,37 +74,53 @@ pub fn browsers_folder(home: &Home, stand_in: &Path) -> io::Result<PathBuf> {
         files::write_whole(&origin, installed.to_string_lossy().as_bytes())?;
     }
 
-    for path in EXECUTABLES.map(|executable| chromium.join(executable)) {
+    link_executables(stand_in, &chromium)?;
+    link_revisions(&chromium, &folder)?;
+    for name in names_in(&installed) {
+        // `.links` is how `playwright install` decides what to delete, which it must not do on our word.
+        if !name.starts_with(['.', '_']) {
+            link(&installed.join(&name), &folder.join(name))?;
+        }
+    }
+    Ok(folder)
+}
+
+/// Makes `chromium` look like a download of Playwright's in which every executable is the stand-in.
+fn link_executables(stand_in: &Path, chromium: &Path) -> io::Result<()> {
+    for executable in EXECUTABLES {
+        let path = chromium.join(executable);
         if tabmux_os::is_copy_of(&path, stand_in) {
             continue;
         }
-        tabmux_os::create_private_dir(path.parent().unwrap_or(&chromium))?;
+        tabmux_os::create_private_dir(path.parent().unwrap_or(chromium))?;
         // On Windows these are hard links, which still lead to the stand-in from before an upgrade.
         if path.symlink_metadata().is_ok() {
             tabmux_os::remove_program(&path)?;
         }
         link(stand_in, &path)?;
     }
-    let present = names_in(&folder);
+    Ok(())
+}
+
+fn link_revisions(chromium: &Path, folder: &Path) -> io::Result<()> {
+    let present = names_in(folder);
     for revision in REVISIONS {
-        for name in PRODUCTS.map(|product| format!("{product}{revision}")) {
+        for product in PRODUCTS {
+            let name = format!("{product}{revision}");
             if !present.contains(&name) {
-                link(&chromium, &folder.join(name))?;
+                link(chromium, &folder.join(name))?;
             }
         }
     }
-    // `.links` is how `playwright install` decides what to delete, which it must not do on our word.
-    let mut others = names_in(&installed)
-        .into_iter()
-        .filter(|name| !name.starts_with(['.', '_']));
-    others.try_for_each(|name| link(&installed.join(&name), &folder.join(name)))?;
-    Ok(folder)
+    Ok(())
 }
 
-fn names_in(folder: &Path) -> std::collections::BTreeSet<String> {
-    fs::read_dir(folder)
-        .into_iter()
-        .flatten()
+/// A folder that is not there has none.
+fn names_in(folder: &Path) -> BTreeSet<String> {
+    let Ok(entries) = fs::read_dir(folder) else {
+        return BTreeSet::new();
+    };
+    entries
         .flatten()
         .filter_map(|entry| entry.file_name().into_string().ok())
         .collect()

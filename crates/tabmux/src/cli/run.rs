@@ -3,13 +3,19 @@
 //! The command takes this process's place, and this process is the lease's owner. So nothing stands between the
 //! command and its caller, and the lease ends however the command does.
 
-use std::{ffi::OsString, path::Path, process::Command};
+use std::{
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
-use tabmux_api::types::LeaseKind;
+use tabmux_api::types::{LeaseGrant, LeaseKind};
 use tabmux_base::{
-    home::Home,
+    home::{Home, variable},
     problem::{Problem, Result},
 };
+use tabmux_os::Os;
 
 use super::{
     block_on, chrome_path,
@@ -47,82 +53,102 @@ pub struct Args {
 }
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
-    let grant = block_on(async {
-        let mut request = args.lease.request(home, LeaseKind::Run).await?;
-        let program = args
-            .command
-            .first()
-            .and_then(|program| Path::new(program).file_name());
-        request.purpose = request
-            .purpose
-            .or(program.map(|name| name.to_string_lossy().into_owned()));
-        let wants_port = args
-            .command
-            .iter()
-            .any(|arg| arg.to_string_lossy().contains("{port}"));
-        request.port = request.port.or(wants_port.then_some(0));
-        lease_args::take(home, &request).await
-    })?;
+    let grant = block_on(take_lease(home, &args))?;
     if args.lease.json {
         // Stdout is the command's.
         eprintln!("{}", output::word(&grant));
     }
-    let port = grant.port.map(|port| port.to_string());
-    let fill = |arg: &OsString| match arg.to_str() {
-        Some(text) => text
-            .replace("{cdp}", &grant.cdp_ws)
-            .replace("{port}", port.as_deref().unwrap_or_default())
-            .into(),
-        None => arg.clone(),
-    };
-    let program = &args.command[0];
-    // On Windows, `npx` is a script that only a search with PATHEXT finds.
-    let windows = tabmux_os::Os::CURRENT == tabmux_os::Os::Windows;
-    let found = windows.then(|| which::which(program).ok()).flatten();
     let stand_in = chrome_path::install(home)?;
-    let found = if tabmux_guard::is_chromium(&program.to_string_lossy()) {
-        Some(stand_in.clone())
-    } else {
-        found
-    };
-    let mut command = Command::new(
-        found
-            .as_deref()
-            .map_or(program.as_os_str(), Path::as_os_str),
-    );
-    command.args(args.command[1..].iter().map(fill));
-    command
-        .envs(URL_VARIABLES.map(|name| (name, &grant.cdp_ws)))
-        .env("BU_CDP_URL", &grant.cdp_http);
-    command
-        .env("TABMUX_SESSION", grant.settings.session.to_string())
-        .envs(port.map(|port| ("TABMUX_PORT", port)));
-    // These two keep a helper process per name, which two runs must not share.
-    for name in ["AGENT_BROWSER_SESSION", "PLAYWRIGHT_CLI_SESSION"] {
-        if tabmux_base::home::variable(name).is_none() {
-            command.env(name, format!("tabmux-{}", std::process::id()));
-        }
+    let program = &args.command[0];
+    let mut command = Command::new(find_program(program, &stand_in));
+    for arg in &args.command[1..] {
+        command.arg(fill_placeholders(arg, &grant));
     }
-    command
-        .envs(EXECUTABLE_VARIABLES.map(|name| (name, &stand_in)))
-        .env(RUN_VARIABLE, std::process::id().to_string());
-    match playwright::browsers_folder(home, &stand_in) {
-        Ok(folder) => _ = command.env(playwright::VARIABLE, folder),
-        Err(why) => output::note(format!(
-            "warning: Playwright's launch() will start a Chrome of its own: {why}. \
-             To share one, give it `tabmux chrome-path` as executablePath."
-        )),
-    }
+    set_lease_variables(&mut command, &grant);
+    set_launch_variables(&mut command, home, &stand_in);
+
     let error = tabmux_os::become_command(command);
     let next = "Check that it is installed and on PATH. The command goes after `--`, with each argument on its own.";
     output::note(Problem::invalid(
         format!("cannot run {}: {error}", program.display()),
         next,
     ));
-    // As a shell would.
-    std::process::exit(if error.kind() == std::io::ErrorKind::NotFound {
-        127
-    } else {
-        126
-    })
+    // These are the codes that a shell would give.
+    let is_missing = error.kind() == io::ErrorKind::NotFound;
+    std::process::exit(if is_missing { 127 } else { 126 })
+}
+
+async fn take_lease(home: &Home, args: &Args) -> Result<LeaseGrant> {
+    let mut request = args.lease.request(home, LeaseKind::Run).await?;
+    if request.purpose.is_none()
+        && let Some(name) = Path::new(&args.command[0]).file_name()
+    {
+        request.purpose = Some(name.to_string_lossy().into_owned());
+    }
+    let wants_port = args
+        .command
+        .iter()
+        .any(|arg| arg.to_string_lossy().contains("{port}"));
+    if wants_port && request.port.is_none() {
+        request.port = Some(0);
+    }
+    lease_args::take(home, &request).await
+}
+
+fn find_program(program: &OsString, stand_in: &Path) -> PathBuf {
+    if tabmux_guard::is_chromium(&program.to_string_lossy()) {
+        return stand_in.to_owned();
+    }
+    // On Windows, `npx` is a script that only a search with PATHEXT finds.
+    if Os::CURRENT == Os::Windows
+        && let Ok(found) = which::which(program)
+    {
+        return found;
+    }
+    program.into()
+}
+
+fn fill_placeholders(arg: &OsString, grant: &LeaseGrant) -> OsString {
+    let Some(text) = arg.to_str() else {
+        return arg.clone();
+    };
+    let port = grant.port.map(|port| port.to_string()).unwrap_or_default();
+    text.replace("{cdp}", &grant.cdp_ws)
+        .replace("{port}", &port)
+        .into()
+}
+
+/// Leads a client that connects to a browser to the lease.
+fn set_lease_variables(command: &mut Command, grant: &LeaseGrant) {
+    for name in URL_VARIABLES {
+        command.env(name, &grant.cdp_ws);
+    }
+    command.env("BU_CDP_URL", &grant.cdp_http);
+    command.env("TABMUX_SESSION", grant.settings.session.to_string());
+    if let Some(port) = grant.port {
+        command.env("TABMUX_PORT", port.to_string());
+    }
+    // These two keep a helper process per name, which two runs must not share.
+    for name in ["AGENT_BROWSER_SESSION", "PLAYWRIGHT_CLI_SESSION"] {
+        if variable(name).is_none() {
+            command.env(name, format!("tabmux-{}", std::process::id()));
+        }
+    }
+}
+
+/// Leads a client that launches a browser to the stand-in.
+fn set_launch_variables(command: &mut Command, home: &Home, stand_in: &Path) {
+    for name in EXECUTABLE_VARIABLES {
+        command.env(name, stand_in);
+    }
+    command.env(RUN_VARIABLE, std::process::id().to_string());
+    match playwright::browsers_folder(home, stand_in) {
+        Ok(folder) => {
+            command.env(playwright::VARIABLE, folder);
+        }
+        Err(why) => output::warn(format!(
+            "Playwright's launch() will start a Chrome of its own: {why}. \
+             To share one, give it `tabmux chrome-path` as executablePath."
+        )),
+    }
 }

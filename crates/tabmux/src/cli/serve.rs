@@ -49,6 +49,22 @@ pub fn run(home: Home, args: Args) -> Result<()> {
     }
 }
 
+/// The arguments, with a second dash on each of `serve`'s flags that has only one, as a Go program would take them.
+pub fn with_two_dashes(args: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let mut args: Vec<_> = args.collect();
+    if args.get(1).is_none_or(|command| command != "serve") {
+        return args;
+    }
+    for arg in &mut args {
+        if let Some(flag) = arg.to_str()
+            && is_long_flag_with_one_dash(flag)
+        {
+            *arg = format!("-{flag}").into();
+        }
+    }
+    args
+}
+
 fn serve_in_foreground(home: &Home, args: Args) -> Result<()> {
     let config = load_config(home)?;
     let _log = logging::start(home)?;
@@ -93,16 +109,14 @@ fn announce(home: &Home, serving: &Serving<'_>, no_auth: bool) {
     ));
     let env = tabmux_chrome::own_env();
     if let Err(problem) = config.find_chrome(&env, home, Purpose::HeadlessThrowaway) {
-        output::note(format!("warning: {problem}"));
+        output::warn(problem);
     }
     if no_auth {
-        output::note(
-            "warning: with --no-auth, anybody who can reach this port can browse from this machine, with no token.",
+        output::warn(
+            "with --no-auth, anybody who can reach this port can browse from this machine, with no token.",
         );
     } else if !config.listen.ip().is_loopback() && config.tls_cert.is_none() {
-        output::note(
-            "warning: without TLS or a tunnel, others on the network can read tokens and pages.",
-        );
+        output::warn("without TLS or a tunnel, others on the network can read tokens and pages.");
     }
 }
 
@@ -137,23 +151,13 @@ fn serve_until_idle(home: &Home, on_ready: impl FnOnce()) -> Result<()> {
 fn relaunch() -> io::Result<()> {
     let mut command = std::process::Command::new(std::env::current_exe()?);
     command.args(["serve", "--on-demand"]);
-    tabmux_os::spawn_detached(command).map(drop)
+    tabmux_os::spawn_detached(command)?;
+    Ok(())
 }
 
-/// The arguments, with a second dash on each of `serve`'s flags that has only one, as a Go program would take them.
-pub fn with_two_dashes(args: impl Iterator<Item = OsString>) -> Vec<OsString> {
-    let mut args: Vec<_> = args.collect();
-    if args.get(1).is_some_and(|command| command == "serve") {
-        for arg in &mut args {
-            if let Some(flag) = arg.to_str().filter(|flag| {
-                flag.len() > 2
-                    && flag
-                        .strip_prefix('-')
-                        .is_some_and(|name| name.starts_with(char::is_alphabetic))
-            }) {
-                *arg = format!("-{flag}").into();
-            }
-        }
-    }
-    args
+fn is_long_flag_with_one_dash(arg: &str) -> bool {
+    let Some(name) = arg.strip_prefix('-') else {
+        return false;
+    };
+    name.len() > 1 && name.starts_with(char::is_alphabetic)
 }

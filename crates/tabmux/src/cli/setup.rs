@@ -1,8 +1,12 @@
 //! `tabmux setup`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use tabmux_base::{home::Home, problem::Result, program};
+use tabmux_base::{
+    home::Home,
+    problem::{Problem, Result},
+    program,
+};
 use tabmux_os::Os;
 
 use super::{
@@ -10,7 +14,7 @@ use super::{
     output::{self, say},
     stop,
 };
-use crate::setup::{Plan, agents::Agent, desktop, extension, lines, service};
+use crate::setup::{Change, Plan, agents::Agent, desktop, extension, service};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,58 +57,117 @@ enum Part {
     All,
 }
 
+pub fn run(home: &Home, args: Args) -> Result<()> {
+    let mut plans = args.part.plan(home, args.remove)?;
+    let installs = !args.remove && !args.dry_run;
+    if installs {
+        program::install(home)?;
+    }
+    let is_done = plans.iter().all(|plan| !plan.is_needed());
+    // An installation keeps a plan whose files are in place, so that a command that failed last time is run again.
+    if args.remove {
+        plans.retain(Plan::is_needed);
+    }
+    for plan in &plans {
+        if args.dry_run {
+            args.preview(home, plan);
+        } else {
+            args.carry_out(home, plan)?;
+        }
+    }
+    if is_done && args.remove {
+        args.tell("There is nothing to remove.");
+    } else if is_done {
+        args.tell("It is set up already.");
+    }
+    if args.json {
+        print_json(home, &plans);
+    } else if installs {
+        say(args.part.what_remains(home));
+    }
+    Ok(())
+}
+
+impl Args {
+    fn preview(&self, home: &Home, plan: &Plan) {
+        for change in plan.needed_changes() {
+            if is_extension_file(home, change) {
+                let verb = if change.new.is_some() {
+                    "write"
+                } else {
+                    "remove"
+                };
+                self.tell(&format!("would {verb} {}", change.path.display()));
+            } else {
+                self.tell(change.diff().trim_end());
+            }
+        }
+        for line in crate::setup::lines(&plan.commands).lines() {
+            self.tell(&format!("would run {line}"));
+        }
+    }
+
+    fn carry_out(&self, home: &Home, plan: &Plan) -> Result<()> {
+        // A command that fails must not keep the files from being removed.
+        if self.remove
+            && let Err(problem) = run_commands(plan)
+        {
+            output::warn(problem.error);
+        }
+        for change in plan.needed_changes() {
+            let backup = change.apply()?;
+            if is_extension_file(home, change) {
+                continue;
+            }
+            let verb = if change.new.is_some() {
+                "Wrote"
+            } else {
+                "Removed"
+            };
+            let mut line = format!("{verb} {}.", change.path.display());
+            if let Some(backup) = backup {
+                line += &format!(" The old one is {}.", backup.display());
+            }
+            self.tell(&line);
+        }
+        if !self.remove {
+            run_commands(plan)?;
+        }
+        Ok(())
+    }
+
+    fn tell(&self, line: &str) {
+        if !self.json {
+            say(line);
+        }
+    }
+}
+
 impl Part {
     fn plan(&self, home: &Home, remove: bool) -> Result<Vec<Plan>> {
-        let (os, program) = (Os::CURRENT, program::lasting_path(home)?);
-        let hooks = |agent: Agent| {
-            Ok(Plan {
-                changes: vec![agent.plan((!remove).then_some(&program))?],
-                ..Plan::default()
-            })
-        };
+        let os = Os::CURRENT;
+        let program = program::lasting_path(home)?;
         let plan = match self {
-            Self::Claude => hooks(Agent::Claude),
-            Self::Codex => hooks(Agent::Codex),
-            Self::Gemini => hooks(Agent::Gemini),
-            Self::Cursor => hooks(Agent::Cursor),
-            Self::Extension { user_data_dir } => extension::plan(
-                os,
-                home,
-                &load_config(home)?,
-                user_data_dir.as_deref(),
-                remove,
-            ),
-            Self::Service => service::plan(os, home, &program, remove),
-            Self::Launcher => desktop::launcher(os, home, &program, remove),
-            Self::Watch => desktop::watch(home, remove),
-            Self::All if !remove => Err(tabmux_base::problem::Problem::invalid(
-                "`setup all` only removes",
-                "Add --remove, or name the part to install.",
-            )),
+            Self::Claude => plan_hooks(Agent::Claude, &program, remove)?,
+            Self::Codex => plan_hooks(Agent::Codex, &program, remove)?,
+            Self::Gemini => plan_hooks(Agent::Gemini, &program, remove)?,
+            Self::Cursor => plan_hooks(Agent::Cursor, &program, remove)?,
+            Self::Extension { user_data_dir } => {
+                let config = load_config(home)?;
+                extension::plan(os, home, &config, user_data_dir.as_deref(), remove)?
+            }
+            Self::Service => service::plan(os, home, &program, remove)?,
+            Self::Launcher => desktop::launcher(os, home, &program, remove)?,
+            Self::Watch => desktop::watch(home, remove)?,
+            Self::All if remove => return plan_removal_of_all(home),
             Self::All => {
-                let extension = Self::Extension {
-                    user_data_dir: None,
-                };
-                let all = [
-                    Self::Claude,
-                    Self::Codex,
-                    Self::Gemini,
-                    Self::Cursor,
-                    extension,
-                    Self::Service,
-                    Self::Launcher,
-                    Self::Watch,
-                ];
-                return Ok(all
-                    .iter()
-                    .map(|part| part.plan(home, true))
-                    .collect::<Result<Vec<_>>>()?
-                    .into_iter()
-                    .flatten()
-                    .collect());
+                return Err(Problem::invalid(
+                    "`setup all` only removes",
+                    "Add --remove, or name the part to install.",
+                ));
             }
         };
-        Ok(vec![plan?])
+        Ok(vec![plan])
     }
 
     fn what_remains(&self, home: &Home) -> String {
@@ -133,93 +196,49 @@ impl Part {
     }
 }
 
-pub fn run(home: &Home, args: Args) -> Result<()> {
-    let mut plans = args.part.plan(home, args.remove)?;
-    if !args.remove && !args.dry_run {
-        program::install(home)?;
+fn plan_hooks(agent: Agent, program: &Path, remove: bool) -> Result<Plan> {
+    let program = if remove { None } else { Some(program) };
+    Ok(Plan::of(agent.plan(program)?))
+}
+
+fn plan_removal_of_all(home: &Home) -> Result<Vec<Plan>> {
+    let parts = [
+        Part::Claude,
+        Part::Codex,
+        Part::Gemini,
+        Part::Cursor,
+        Part::Extension {
+            user_data_dir: None,
+        },
+        Part::Service,
+        Part::Launcher,
+        Part::Watch,
+    ];
+    let mut plans = Vec::new();
+    for part in parts {
+        plans.extend(part.plan(home, true)?);
     }
-    let is_done = plans.iter().all(|plan| !plan.is_needed());
-    // A command that failed last time is run again.
-    plans.retain(|plan| plan.is_needed() || !args.remove);
-    let tell = |line: &str| {
-        if !args.json {
-            say(line)
-        }
-    };
-    for plan in &plans {
-        let run_commands = || {
-            plan.commands
-                .first()
-                .inspect(|step| output::note(format!("running {}…", step.words[0])));
-            plan.run_commands()
-        };
-        if args.remove
-            && !args.dry_run
-            && let Err(problem) = run_commands()
-        {
-            output::note(format!("warning: {}", problem.error));
-        }
-        for change in plan.changes.iter().filter(|change| change.is_needed()) {
-            let is_bulk = change.path.starts_with(home.extension_dir());
-            if args.dry_run {
-                let verb = if change.new.is_some() {
-                    "write"
-                } else {
-                    "remove"
-                };
-                tell(
-                    if is_bulk {
-                        format!("would {verb} {}", change.path.display())
-                    } else {
-                        change.diff()
-                    }
-                    .trim_end(),
-                );
-                continue;
-            }
-            let backup = change
-                .apply()?
-                .map(|path| format!(" The old one is {}.", path.display()))
-                .unwrap_or_default();
-            if !is_bulk {
-                tell(&format!(
-                    "{} {}.{backup}",
-                    if change.new.is_some() {
-                        "Wrote"
-                    } else {
-                        "Removed"
-                    },
-                    change.path.display()
-                ));
-            }
-        }
-        if args.dry_run {
-            lines(&plan.commands)
-                .lines()
-                .for_each(|line| tell(&format!("would run {line}")));
-        } else if !args.remove {
-            run_commands()?;
-        }
+    Ok(plans)
+}
+
+/// The extension has too many files to show each in full.
+fn is_extension_file(home: &Home, change: &Change) -> bool {
+    change.path.starts_with(home.extension_dir())
+}
+
+fn run_commands(plan: &Plan) -> Result<()> {
+    if let Some(step) = plan.commands.first() {
+        output::note(format!("running {}…", step.words[0]));
     }
-    if is_done {
-        tell(if args.remove {
-            "There is nothing to remove."
-        } else {
-            "It is set up already."
-        });
-    }
-    if args.json {
-        let changed: Vec<_> = plans
-            .iter()
-            .flat_map(|plan| &plan.changes)
-            .filter(|change| change.is_needed())
-            .map(|change| &change.path)
-            .collect();
-        output::json(
-            &serde_json::json!({"changed": changed, "extension_dir": home.extension_dir(), "extension_id": tabmux_api::extension::ID}),
-        );
-    } else if !args.remove && !args.dry_run {
-        say(args.part.what_remains(home));
-    }
-    Ok(())
+    plan.run_commands()
+}
+
+fn print_json(home: &Home, plans: &[Plan]) {
+    let changes = plans.iter().flat_map(Plan::needed_changes);
+    let changed: Vec<_> = changes.map(|change| &change.path).collect();
+    output::json(&serde_json::json!({
+        "changed": changed,
+        "extension_dir": home.extension_dir(),
+        "extension_id": tabmux_api::extension::ID,
+    }));
 }

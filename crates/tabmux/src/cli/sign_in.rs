@@ -51,30 +51,6 @@ pub struct Args {
     browser: Name,
 }
 
-/// Takes an address as people type it: with no scheme it is https, or http on this machine.
-fn page_address(text: &str) -> Result<Url, String> {
-    let text = text.trim();
-    let parse = |text: &str| {
-        Url::parse(text)
-            .map_err(|why| format!("{why}; expected one like https://example.com/login"))
-    };
-    let mut url = if text.contains("://") {
-        parse(text)?
-    } else {
-        parse(&format!("https://{text}"))?
-    };
-    if !["http", "https"].contains(&url.scheme()) {
-        return Err("only http and https pages can be signed in to".to_owned());
-    }
-    let is_local = url
-        .host_str()
-        .is_some_and(|host| ["localhost", "127.0.0.1", "[::1]"].contains(&host));
-    if is_local && !text.contains("://") {
-        url = parse(&format!("http://{text}"))?;
-    }
-    Ok(url)
-}
-
 pub async fn run(home: &Home, Args { url, browser }: Args) -> Result<()> {
     if Remote::from_env()?.is_some() || link_memory::is_expected(home) {
         let error = "signing in opens a window where the browser's profile is, and that is on another machine";
@@ -105,17 +81,12 @@ pub async fn run(home: &Home, Args { url, browser }: Args) -> Result<()> {
         "opening browser {browser}. Sign in, and then {}.",
         how_to_finish(Os::CURRENT)
     ));
-    let outcome = open(
-        &plan,
-        &url,
-        &badge,
-        Chooser {
-            config: &config,
-            config_file: &home.config_file,
-            env: &env,
-        },
-    )
-    .await;
+    let chooser = Chooser {
+        config: &config,
+        config_file: &home.config_file,
+        env: &env,
+    };
+    let outcome = open(&plan, &url, &badge, chooser).await;
     badge.remove();
     match outcome {
         Ok(status) if status.success() => {
@@ -144,6 +115,30 @@ pub async fn run(home: &Home, Args { url, browser }: Args) -> Result<()> {
     }
 }
 
+/// Takes an address as people type it: with no scheme it is https, or http on this machine.
+fn page_address(text: &str) -> Result<Url, String> {
+    let text = text.trim();
+    let parse = |text: &str| {
+        Url::parse(text)
+            .map_err(|why| format!("{why}; expected one like https://example.com/login"))
+    };
+    let mut url = if text.contains("://") {
+        parse(text)?
+    } else {
+        parse(&format!("https://{text}"))?
+    };
+    if !["http", "https"].contains(&url.scheme()) {
+        return Err("only http and https pages can be signed in to".to_owned());
+    }
+    let is_local = url
+        .host_str()
+        .is_some_and(|host| ["localhost", "127.0.0.1", "[::1]"].contains(&host));
+    if is_local && !text.contains("://") {
+        url = parse(&format!("http://{text}"))?;
+    }
+    Ok(url)
+}
+
 /// Chrome on macOS runs on with no window. On Windows, closing the last window deletes the session cookies.
 fn how_to_finish(os: Os) -> &'static str {
     match os {
@@ -155,6 +150,7 @@ fn how_to_finish(os: Os) -> &'static str {
     }
 }
 
+/// Has the daemon close the browser, and say how its profile is opened.
 async fn release(home: &Home, browser: &Name) -> Result<SignInPlan> {
     let request = LeaseRequest {
         browser: Some(browser.clone()),

@@ -4,6 +4,7 @@
 //! to the daemon, and when either side drops that, the lease and this process both end.
 
 use std::{
+    collections::BTreeMap,
     ffi::OsString,
     fs::{self, File},
     io::{self, Write},
@@ -49,6 +50,20 @@ pub fn arguments() -> Option<Vec<OsString>> {
     None
 }
 
+pub fn run(home: &Home, args: Vec<OsString>) -> Result<()> {
+    let line = match parse(&args) {
+        Ok(line) => line,
+        Err(why) => return pass_on(home, &args, &why),
+    };
+    let mut pipe = None;
+    if line.pipe {
+        let what = "--remote-debugging-pipe needs descriptors 3 and 4";
+        pipe = Some(tabmux_os::inherited_debug_pipe().or_explain(what, "Use a port instead.")?);
+    }
+    // The pipe is left open on an error, or the launcher would give up before it has read why.
+    block_on(serve_launch(home, &line, ManuallyDrop::new(pipe)))
+}
+
 /// On Windows the stand-in is a copy of tabmux, and Playwright runs hard links to it that have Chrome's names.
 fn is_named_as_chrome() -> bool {
     let Ok(own) = std::env::current_exe().and_then(fs::canonicalize) else {
@@ -65,50 +80,47 @@ fn is_named_as_chrome() -> bool {
         .any(|name| own.file_stem() == Some(name.as_ref()))
 }
 
-pub fn run(home: &Home, args: Vec<OsString>) -> Result<()> {
-    let text: Option<Vec<_>> = args
-        .iter()
-        .map(|arg| arg.to_str().map(String::from))
-        .collect();
-    let line =
-        text.ok_or_else(|| Unshareable::Argument("an argument that is not UTF-8".to_owned()));
-    let line = match line.and_then(|text| CommandLine::parse(&text)) {
-        Ok(line) => line,
-        Err(why) => return pass_on(home, &args, &why),
-    };
-    let what = "--remote-debugging-pipe needs descriptors 3 and 4";
-    let pipe = line
-        .pipe
-        .then(tabmux_os::inherited_debug_pipe)
-        .transpose()
-        .or_explain(what, "Use a port instead.")?;
-    // Left open on an error, or the launcher would give up before it has read why.
-    let pipe = ManuallyDrop::new(pipe);
-    block_on(async {
-        let (request, launchers) = request(home, &line).await?;
-        let grant = lease_args::take(home, &request).await?;
-        let stream = Client {
-            home,
-            start: Start::Never,
-        }
-        .upgrade("pipe", (headers::LEASE, grant.secret()))
-        .await?;
-        grant
-            .port
-            .map(|port| announce(port, line.profile.as_deref()))
-            .transpose()?;
-        tokio::select! {
-            () = relay(stream, ManuallyDrop::into_inner(pipe)) => {}
-            () = first_exit(&launchers) => {}
-        }
-        Ok(())
-    })
+fn parse(args: &[OsString]) -> Result<CommandLine, Unshareable> {
+    let mut texts = Vec::new();
+    for arg in args {
+        let Some(text) = arg.to_str() else {
+            return Err(Unshareable::Argument(
+                "an argument that is not UTF-8".to_owned(),
+            ));
+        };
+        texts.push(text.to_owned());
+    }
+    CommandLine::parse(&texts)
 }
 
+async fn serve_launch(
+    home: &Home,
+    line: &CommandLine,
+    pipe: ManuallyDrop<Option<(File, File)>>,
+) -> Result<()> {
+    let (request, launchers) = request(home, line).await?;
+    let grant = lease_args::take(home, &request).await?;
+    let client = Client {
+        home,
+        start: Start::Never,
+    };
+    let stream = client
+        .upgrade("pipe", (headers::LEASE, grant.secret()))
+        .await?;
+    if let Some(port) = grant.port {
+        announce(port, line.profile.as_deref())?;
+    }
+    tokio::select! {
+        () = relay(stream, ManuallyDrop::into_inner(pipe)) => {}
+        () = first_exit(&launchers) => {}
+    }
+    Ok(())
+}
+
+/// Gives a launch that cannot share a browser to the real Chrome.
 fn pass_on(home: &Home, args: &[OsString], why: &Unshareable) -> Result<()> {
-    if !matches!(why, Unshareable::OneShot(flag) if flag.ends_with("version"))
-        && block_on(is_confined(home))?
-    {
+    let asks_for_version = matches!(why, Unshareable::OneShot(flag) if flag.ends_with("version"));
+    if !asks_for_version && block_on(is_confined(home))? {
         let error = format!(
             "this launch needs a Chrome of its own ({why}), which would have neither the logins nor the fence of its `tabmux run`"
         );
@@ -141,22 +153,24 @@ fn run_above() -> Option<Process> {
 
 /// Whether this process is below a `tabmux run` with logins or a fence.
 async fn is_confined(home: &Home) -> Result<bool> {
-    let above: Vec<_> = tabmux_os::ancestors()
-        .map(|ancestor| ancestor.process)
-        .chain(run_above())
-        .map(|process| Some(process.pid))
+    let mut above: Vec<_> = tabmux_os::ancestors()
+        .map(|ancestor| ancestor.process.pid)
         .collect();
-    let mut leases = list::fetch(home)
-        .await?
-        .browsers
-        .into_iter()
-        .flat_map(|browser| browser.leases);
-    Ok(leases.any(|lease| {
-        // A daemon of an earlier release does not report `confined`.
-        let is_confined =
-            lease.confined || !lease.sites.is_empty() || !lease.settings.only.is_empty();
-        lease.settings.kind == LeaseKind::Run && above.contains(&lease.owner_pid) && is_confined
-    }))
+    if let Some(run) = run_above() {
+        above.push(run.pid);
+    }
+    for browser in list::fetch(home).await?.browsers {
+        for lease in browser.leases {
+            let is_above = lease.owner_pid.is_some_and(|pid| above.contains(&pid));
+            // A daemon of an earlier release does not report `confined`.
+            let is_confined =
+                lease.confined || !lease.sites.is_empty() || !lease.settings.only.is_empty();
+            if lease.settings.kind == LeaseKind::Run && is_above && is_confined {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// The request, and the processes that the launch does not outlive.
@@ -164,11 +178,10 @@ async fn request(home: &Home, line: &CommandLine) -> Result<(LeaseRequest, Vec<P
     let ancestors: Vec<_> = tabmux_os::ancestors().collect();
     let run = run_above();
     // A WebDriver server outlives a script that is killed, and would keep the browser.
-    let depth = 1 + usize::from(
-        ancestors
-            .first()
-            .is_some_and(|parent| parent.name.contains("driver")),
-    );
+    let has_driver = ancestors
+        .first()
+        .is_some_and(|parent| parent.name.contains("driver"));
+    let depth = if has_driver { 2 } else { 1 };
     let script = ancestors.get(depth - 1);
     let launchers = ancestors
         .iter()
@@ -183,12 +196,7 @@ async fn request(home: &Home, line: &CommandLine) -> Result<(LeaseRequest, Vec<P
     request.purpose = script.map(|script| describe(&script.args));
     request.port = line.port;
     request.headless = Some(line.is_headless());
-    let read = |name: &str| {
-        Some((
-            name.to_owned(),
-            fs::read_to_string(line.profile.as_ref()?.join(name)).ok()?,
-        ))
-    };
+
     request.launch = Some(LaunchRequest {
         flags: line
             .flags
@@ -196,13 +204,27 @@ async fn request(home: &Home, line: &CommandLine) -> Result<(LeaseRequest, Vec<P
             .map(|flag| with_absolute_path(flag))
             .collect(),
         urls: line.urls.clone(),
-        profile_files: PROFILE_FILES.into_iter().filter_map(read).collect(),
+        profile_files: read_profile_files(line.profile.as_deref()),
         below: run
             .into_iter()
             .chain(ancestors.iter().map(|ancestor| ancestor.process))
             .collect(),
     });
     Ok((request, launchers))
+}
+
+/// The settings that the launcher has put into its own profile folder. Most launchers write none.
+fn read_profile_files(profile: Option<&Path>) -> BTreeMap<String, String> {
+    let mut files = BTreeMap::new();
+    let Some(profile) = profile else {
+        return files;
+    };
+    for name in PROFILE_FILES {
+        if let Ok(text) = fs::read_to_string(profile.join(name)) {
+            files.insert(name.to_owned(), text);
+        }
+    }
+    files
 }
 
 /// The program, and its script if it has one. Other arguments may be secrets.
@@ -213,50 +235,42 @@ fn describe(args: &[String]) -> String {
         .into_iter()
         .chain(script)
         .filter_map(|arg| Path::new(arg).file_name()?.to_str());
-    names
-        .collect::<Vec<_>>()
-        .join(" ")
-        .chars()
-        .take(100)
-        .collect()
+    let description = names.collect::<Vec<_>>().join(" ");
+    description.chars().take(100).collect()
 }
 
 /// The shared Chrome works in another folder than the launcher.
 fn with_absolute_path(flag: &str) -> String {
-    let file = flag
-        .split_once('=')
-        .filter(|(_, value)| Path::new(value).is_file() || value.starts_with("./"));
-    let absolute = file.and_then(|(name, value)| {
-        Some(format!(
-            "{name}={}",
-            std::path::absolute(value).ok()?.to_str()?
-        ))
-    });
-    absolute.unwrap_or_else(|| flag.to_owned())
+    if let Some((name, value)) = flag.split_once('=')
+        && (Path::new(value).is_file() || value.starts_with("./"))
+        && let Ok(absolute) = std::path::absolute(value)
+        && let Some(absolute) = absolute.to_str()
+    {
+        return format!("{name}={absolute}");
+    }
+    flag.to_owned()
 }
 
 /// Tells of the debug port in both of Chrome's ways.
 fn announce(port: u16, profile: Option<&Path>) -> Result<()> {
     let route = "/devtools/browser/tabmux";
     if let Some(profile) = profile {
-        let (draft, file) = (
-            profile.join("DevToolsActivePort.new"),
-            profile.join("DevToolsActivePort"),
-        );
-        let written = fs::create_dir_all(profile)
-            .and_then(|()| fs::write(&draft, format!("{port}\n{route}")));
+        let file = profile.join("DevToolsActivePort");
+        let draft = file.with_extension("new");
         let what = format!("cannot write {}", file.display());
-        written
-            .and_then(|()| fs::rename(draft, &file))
-            .or_explain(what, "Check --user-data-dir.")?;
+        let next = "Check --user-data-dir.";
+        fs::create_dir_all(profile).or_explain(&what, next)?;
+        fs::write(&draft, format!("{port}\n{route}")).or_explain(&what, next)?;
+        fs::rename(draft, &file).or_explain(&what, next)?;
     }
-    // In one write, since a launcher may match on the first piece that it reads.
+    // This is one write, since a launcher may match on the first piece that it reads. One that has closed our stderr
+    // reads the file instead.
     _ = io::stderr()
         .write_all(format!("\nDevTools listening on ws://127.0.0.1:{port}{route}\n").as_bytes());
     Ok(())
 }
 
-/// Returns when the daemon or the launcher hangs up.
+/// Returns when the daemon or the launcher hangs up. An error in copying means no more than that, and is dropped.
 async fn relay(stream: impl AsyncRead + AsyncWrite, pipe: Option<(File, File)>) {
     const BUFFER: usize = 256 * 1024;
     let (from_daemon, mut to_daemon) = tokio::io::split(stream);
@@ -265,10 +279,8 @@ async fn relay(stream: impl AsyncRead + AsyncWrite, pipe: Option<(File, File)>) 
         _ = tokio::io::copy_buf(&mut from_daemon, &mut tokio::io::sink()).await;
         return;
     };
-    let (mut input, mut output) = (
-        BufReader::with_capacity(BUFFER, tokio::fs::File::from(input)),
-        tokio::fs::File::from(output),
-    );
+    let mut input = BufReader::with_capacity(BUFFER, tokio::fs::File::from(input));
+    let mut output = tokio::fs::File::from(output);
     tokio::select! {
         _ = tokio::io::copy_buf(&mut from_daemon, &mut output) => {}
         _ = tokio::io::copy_buf(&mut input, &mut to_daemon) => {}

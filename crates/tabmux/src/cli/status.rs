@@ -16,50 +16,50 @@ pub struct Args {
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
-    let status = Client {
+    let client = Client {
         home,
         start: Start::Never,
-    }
-    .get("status")
-    .await?
-    .unwrap_or_else(|| Status {
+    };
+    let status = client.get("status").await?.unwrap_or_else(|| Status {
         version: VERSION.to_owned(),
-
         home: home.dir.clone(),
         ..Status::default()
     });
-    match (&status.url, &status.link) {
-        _ if args.json => output::json(&status),
-        (Some(url), link) => {
-            let place = link
-                .as_ref()
-                .map(|link| format!(" on the desktop, over the link {link}"))
-                .unwrap_or_default();
-            let pid = status
-                .pid
-                .map(|pid| format!(" pid {pid},"))
-                .unwrap_or_default();
-            let (browsers, leases) = (
-                count(status.browsers, "browser"),
-                count(status.leases, "lease"),
-            );
-            say(format!(
-                "The daemon is running{place}: version {},{pid} {url}, {browsers}, {leases}.",
-                status.version
-            ));
-            status.mine.iter().for_each(|profile| {
-                say(format!("{}: {}.", profile.name, profile.state.describe()))
-            });
-            if status.version != VERSION {
-                say(format!(
-                    "This program is {VERSION}. `tabmux stop --keep-browsers` lets it take over."
-                ));
-            }
-        }
-        _ if left_work(home) => say(
+    if args.json {
+        output::json(&status);
+    } else if let Some(url) = &status.url {
+        print_running(&status, url);
+    } else if left_work(home) {
+        say(
             "The daemon is not running, and has left browsers or leases. `tabmux list` starts one that adopts them.",
-        ),
-        _ => say("The daemon is not running. It starts when it is needed."),
+        );
+    } else {
+        say("The daemon is not running. It starts when it is needed.");
     }
     Ok(())
+}
+
+fn print_running(status: &Status, url: &str) {
+    let place = match &status.link {
+        Some(link) => format!(" on the desktop, over the link {link}"),
+        None => String::new(),
+    };
+    let pid = match status.pid {
+        Some(pid) => format!(" pid {pid},"),
+        None => String::new(),
+    };
+    let browsers = count(status.browsers, "browser");
+    let leases = count(status.leases, "lease");
+    say(format!(
+        "The daemon is running{place}: version {},{pid} {url}, {browsers}, {leases}.",
+        status.version
+    ));
+    for profile in &status.mine {
+        say(format!("{}: {}.", profile.name, profile.state.describe()));
+    }
+    if status.version != VERSION {
+        say(format!(
+            "This program is {VERSION}. `tabmux stop --keep-browsers` lets it take over."
+        ));
+    }
 }

@@ -47,11 +47,11 @@ pub async fn run(
             Ok(()) if service_answers(home).await? => {
                 output::say("The service has started it again.")
             }
-            Ok(()) => output::note(
-                "warning: the service's daemon has not answered. `tabmux doctor` checks it.",
-            ),
-            Err(problem) => output::note(format!(
-                "warning: the service was not started again: {}",
+            Ok(()) => {
+                output::warn("the service's daemon has not answered. `tabmux doctor` checks it.")
+            }
+            Err(problem) => output::warn(format!(
+                "the service was not started again: {}",
                 problem.error
             )),
         }
@@ -61,14 +61,13 @@ pub async fn run(
 
 /// Waits a little for a daemon that no command has started. A service manager's exit code does not tell.
 pub async fn service_answers(home: &Home) -> Result<bool> {
+    let client = Client {
+        home,
+        start: Start::Never,
+    };
     let asked = Instant::now();
     while asked.elapsed() < SERVICE_PATIENCE {
-        let status: Option<Status> = Client {
-            home,
-            start: Start::Never,
-        }
-        .get("status")
-        .await?;
+        let status: Option<Status> = client.get("status").await?;
         if status.is_some_and(|status| !status.on_demand) {
             return Ok(true);
         }
@@ -88,12 +87,11 @@ pub async fn stop(home: &Home, keep_browsers: bool) -> Result<Option<Cleanup>> {
         return Ok(None);
     };
     let daemon = status.pid.and_then(Process::of);
-    let done: Option<Cleanup> = Client {
+    let client = Client {
         home,
         start: Start::Never,
-    }
-    .post("stop", &StopRequest { keep_browsers })
-    .await?;
+    };
+    let done: Option<Cleanup> = client.post("stop", &StopRequest { keep_browsers }).await?;
     let asked = Instant::now();
     while daemon.is_some_and(Process::is_alive) && asked.elapsed() < Duration::from_secs(5) {
         tokio::time::sleep(Duration::from_millis(10)).await;

@@ -26,21 +26,21 @@ pub enum Args {
         #[arg(long, value_name = "ID", num_args = 1.., value_delimiter = ',')]
         with: Vec<ExtensionId>,
         #[command(flatten)]
-        patience: Patience,
+        patience: WaitArgs,
     },
     /// Add an extension to the base, and so to every account's browser
     AddExtension {
         /// Its id or Web Store address
         id: ExtensionId,
         #[command(flatten)]
-        patience: Patience,
+        patience: WaitArgs,
     },
     /// Pair the extension with an account: a person clicks its icon in a window
     Pair {
         /// The account
         account: Name,
         #[command(flatten)]
-        patience: Patience,
+        patience: WaitArgs,
     },
     /// Exit 2, naming the next step, unless the base and the account are ready
     Check {
@@ -64,18 +64,18 @@ pub enum Args {
 #[derive(clap::Subcommand)]
 pub enum Identity {
     /// Copy the login from the account's profile in your main Chrome
-    Seed(Which),
+    Seed(WhichAccounts),
     /// Open a window in which a person signs in
     Login {
         /// The account
         account: Name,
         #[command(flatten)]
-        patience: Patience,
+        patience: WaitArgs,
     },
     /// Load claude.ai with the login for a while, and log its expiry before and after
     Refresh {
         #[command(flatten)]
-        which: Which,
+        which: WhichAccounts,
         /// Only if it was last refreshed more than H hours ago
         #[arg(long, value_name = "H", default_value = "0", hide_default_value = true)]
         if_older_than: Hours,
@@ -84,7 +84,7 @@ pub enum Identity {
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-pub struct Which {
+pub struct WhichAccounts {
     /// The account
     account: Option<Name>,
     /// Every account that it applies to
@@ -93,7 +93,7 @@ pub struct Which {
 }
 
 #[derive(clap::Args)]
-pub struct Patience {
+pub struct WaitArgs {
     /// How long to wait for the person
     #[arg(long, value_name = "SECONDS", default_value = "900")]
     wait: Seconds,
@@ -121,7 +121,11 @@ pub async fn interruptibly(work: impl Future<Output = Result<()>>) -> Result<()>
     let termination = tabmux_os::termination().or_explain("cannot catch signals", "Try again.")?;
     tokio::select! {
         biased;
-        () = termination => Err(Problem::new(Code::NeedsPerson, "interrupted before it was done", "What was there is as it was. Run it again to finish.")),
+        () = termination => Err(Problem::new(
+            Code::NeedsPerson,
+            "interrupted before it was done",
+            "What was there is as it was. Run it again to finish.",
+        )),
         outcome = work => outcome,
     }
 }
@@ -129,27 +133,10 @@ pub async fn interruptibly(work: impl Future<Output = Result<()>>) -> Result<()>
 async fn dispatch(templates: &Templates, args: Args) -> Result<()> {
     match args {
         Args::Init {
-            rebuild: false,
+            rebuild,
             with,
-            ..
-        } if templates.base_report()?.exists => {
-            templates.require_base()?;
-            if !with.is_empty() {
-                return Err(Problem::invalid(
-                    "there is a base already",
-                    "Use `tabmux template add-extension`, or --rebuild.",
-                ));
-            }
-            say("The base is ready already. --rebuild replaces it.");
-        }
-        Args::Init { with, patience, .. } => {
-            templates
-                .build_base(&with, false, patience.wait.duration())
-                .await?;
-            say(
-                "The base is ready. Next, for each account: `tabmux template identity seed` or `login`, then `tabmux template pair`.",
-            );
-        }
+            patience,
+        } => init(templates, rebuild, &with, patience.wait).await?,
         Args::AddExtension { id, patience } => {
             templates
                 .build_base(&[id], true, patience.wait.duration())
@@ -175,37 +162,75 @@ async fn dispatch(templates: &Templates, args: Args) -> Result<()> {
             templates.login(&account, patience.wait.duration()).await?;
             say(describe(&report(templates, account)?));
         }
-        Args::Identity(Identity::Seed(Which { account, .. })) => {
-            let mapped = templates
-                .accounts()?
-                .into_iter()
-                .filter(|(_, entry)| entry.profile.is_some())
-                .map(|(name, _)| name);
-            for_each(
-                templates,
-                account.map_or_else(|| mapped.collect(), |one| vec![one]),
-                Templates::seed,
-            )
-            .await?;
+        Args::Identity(Identity::Seed(which)) => {
+            let accounts = accounts_to_seed(templates, which.account)?;
+            work_on_each(templates, accounts, Templates::seed).await?;
         }
         Args::Identity(Identity::Refresh {
-            which: Which { account, .. },
+            which,
             if_older_than,
         }) => {
-            let mut due = templates.unrefreshed(if_older_than.duration())?;
-            if let Some(one) = account {
-                // One with no identity gets its error.
-                let wanted = due.contains(&one) || templates.login_state(&one)?.identity.is_none();
-                due = wanted.then_some(one).into_iter().collect();
-            }
-            for_each(templates, due, Templates::refresh).await?;
+            let accounts = accounts_to_refresh(templates, which.account, if_older_than)?;
+            work_on_each(templates, accounts, Templates::refresh).await?;
         }
     }
     Ok(())
 }
 
+async fn init(
+    templates: &Templates,
+    rebuild: bool,
+    extensions: &[ExtensionId],
+    wait: Seconds,
+) -> Result<()> {
+    if !rebuild && templates.base_report()?.exists {
+        templates.require_base()?;
+        if !extensions.is_empty() {
+            return Err(Problem::invalid(
+                "there is a base already",
+                "Use `tabmux template add-extension`, or --rebuild.",
+            ));
+        }
+        say("The base is ready already. --rebuild replaces it.");
+        return Ok(());
+    }
+    templates
+        .build_base(extensions, false, wait.duration())
+        .await?;
+    say(
+        "The base is ready. Next, for each account: `tabmux template identity seed` or `login`, then `tabmux template pair`.",
+    );
+    Ok(())
+}
+
+/// The account that is named, or else all that have a profile in the main Chrome.
+fn accounts_to_seed(templates: &Templates, named: Option<Name>) -> Result<Vec<Name>> {
+    let mut accounts = templates.accounts()?;
+    if let Some(account) = named {
+        return Ok(vec![account]);
+    }
+    accounts.retain(|_, account| account.profile.is_some());
+    Ok(accounts.into_keys().collect())
+}
+
+fn accounts_to_refresh(
+    templates: &Templates,
+    named: Option<Name>,
+    age: Hours,
+) -> Result<Vec<Name>> {
+    let due = templates.unrefreshed(age.duration())?;
+    let Some(account) = named else {
+        return Ok(due);
+    };
+    // An account with no identity is tried too, so that it gets its error.
+    if due.contains(&account) || templates.login_state(&account)?.identity.is_none() {
+        return Ok(vec![account]);
+    }
+    Ok(Vec::new())
+}
+
 /// One account's failure does not stop the others.
-async fn for_each(
+async fn work_on_each(
     templates: &Templates,
     accounts: Vec<Name>,
     work: impl AsyncFn(&Templates, &Name) -> Result<()>,
@@ -218,14 +243,23 @@ async fn for_each(
         output::note(format!("working on the identity of {account}…"));
         match work(templates, &account).await {
             Ok(()) => say(describe(&report(templates, account)?)),
-            Err(problem) => failure.replace(problem).iter().for_each(output::note),
+            Err(problem) => {
+                // The last failure is the command's own, and is printed as it exits.
+                if let Some(earlier) = failure.replace(problem) {
+                    output::note(earlier);
+                }
+            }
         }
     }
-    failure.map_or(Ok(()), Err)
+    match failure {
+        Some(problem) => Err(problem),
+        None => Ok(()),
+    }
 }
 
 fn report(templates: &Templates, name: Name) -> Result<AccountReport> {
-    let (login, device_id) = (templates.login_state(&name)?, templates.device_id(&name)?);
+    let login = templates.login_state(&name)?;
+    let device_id = templates.device_id(&name)?;
     Ok(AccountReport {
         ready: login.signed_in && device_id.is_some() && templates.base_report()?.ready,
         name,
@@ -250,7 +284,9 @@ fn show(templates: &Templates, accounts: Vec<Name>, json: bool) -> Result<()> {
     } else {
         format!("base: not ready: {}", base.faults.join("; "))
     });
-    accounts.iter().for_each(|account| say(describe(account)));
+    for account in &accounts {
+        say(describe(account));
+    }
     Ok(())
 }
 
@@ -272,11 +308,11 @@ fn describe(
         None => "not signed in".to_owned(),
     };
     let source = match (&login.identity, &login.main_profile) {
-        (Some(it), _) => {
+        (Some(identity), _) => {
             format!(
                 "identity from {}, refreshed {}",
-                it.source,
-                it.refreshed.map_or("never".to_owned(), day)
+                identity.source,
+                identity.refreshed.map_or("never".to_owned(), day)
             )
         }
         (None, Some(profile)) => format!("no identity, so from {profile}"),

@@ -66,19 +66,39 @@ pub struct GrantArgs {
     only: Vec<Sites>,
 }
 
+pub async fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
+    let client = Client {
+        home,
+        start: Start::Always,
+    };
+    match action {
+        None => print_admin_token(home, json),
+        Some(Action::Create {
+            name,
+            grant,
+            sockets,
+        }) => create(&client, name, grant.grant(sockets), json).await,
+        Some(Action::List) => list(&client, json).await,
+        Some(Action::Revoke { name }) => revoke(&client, &name, json).await,
+    }
+}
+
 impl GrantArgs {
     pub fn grant(&self, sockets: bool) -> Grant {
-        let browsers = self
-            .browsers
-            .iter()
-            .map(|name| name.trim().to_owned())
-            .filter(|name| !name.is_empty());
-        let (mine, browsers): (Vec<_>, _) =
-            browsers.partition(|name| name.eq_ignore_ascii_case(tabmux_base::name::MINE));
+        let mut mine = self.mine;
+        let mut browsers = Vec::new();
+        for name in &self.browsers {
+            let name = name.trim();
+            if name.eq_ignore_ascii_case(tabmux_base::name::MINE) {
+                mine = true;
+            } else if !name.is_empty() {
+                browsers.push(name.to_owned());
+            }
+        }
         Grant {
             browsers,
             sites: Sites::flatten(&self.sites),
-            mine: self.mine || !mine.is_empty(),
+            mine,
             claim: self.claim,
             only: Sites::flatten(&self.only),
             sockets,
@@ -92,20 +112,22 @@ pub fn describe(grant: &Grant) -> String {
         ("sites", output::sites(&grant.sites)),
         ("only", output::sites(&grant.only)),
     ];
-    let lists = lists
-        .into_iter()
-        .filter(|(_, list)| !list.is_empty())
-        .map(|(name, list)| format!("{name} {list}"));
     let flags = [
         ("mine", grant.mine),
         ("claim", grant.claim),
         ("sockets", grant.sockets),
-    ]
-    .into_iter()
-    .filter(|(_, on)| *on);
-    let all: Vec<_> = lists
-        .chain(flags.map(|(name, _)| name.to_owned()))
-        .collect();
+    ];
+    let mut all = Vec::new();
+    for (name, list) in lists {
+        if !list.is_empty() {
+            all.push(format!("{name} {list}"));
+        }
+    }
+    for (name, is_granted) in flags {
+        if is_granted {
+            all.push(name.to_owned());
+        }
+    }
     if all.is_empty() {
         "private jars only".to_owned()
     } else {
@@ -113,77 +135,70 @@ pub fn describe(grant: &Grant) -> String {
     }
 }
 
+fn print_admin_token(home: &Home, json: bool) -> Result<()> {
+    let token = admin_token(home, &load_config(home)?)?;
+    if json {
+        output::json(&serde_json::json!({"token": token}));
+    } else {
+        say(token);
+    }
+    Ok(())
+}
+
+async fn create(client: &Client<'_>, name: Name, grant: Grant, json: bool) -> Result<()> {
+    let wanted = TokenView {
+        name,
+        grant,
+        created: jiff::Timestamp::now(),
+        token: None,
+    };
+    let made: TokenView = answered(client.post("tokens", &wanted).await)?;
+    output::note(format!(
+        "token {} is granted: {}. It is not shown again.",
+        made.name,
+        describe(&made.grant)
+    ));
+    // The token exists by now and is shown only once, so a failure to find this out must not end the command.
+    if matches!(exits_when_idle(client).await, Ok(true)) {
+        output::note(
+            "this daemon exits when it is idle. `tabmux setup service` keeps one there for the token's holder.",
+        );
+    }
+    if json {
+        output::json(&serde_json::json!(made));
+    } else {
+        say(made.token.unwrap_or_default());
+    }
+    Ok(())
+}
+
 async fn exits_when_idle(client: &Client<'_>) -> Result<bool> {
     let status: Status = answered(client.get("status").await)?;
     Ok(status.on_demand && !load_config(client.home)?.serves_others())
 }
 
-pub async fn run(home: &Home, Args { action, json }: Args) -> Result<()> {
-    let client = Client {
-        home,
-        start: Start::Always,
-    };
-    let (value, text) = match action {
-        None => {
-            let token = admin_token(home, &load_config(home)?)?;
-            (serde_json::json!({"token": token}), token)
-        }
-        Some(Action::Create {
-            name,
-            grant,
-            sockets,
-        }) => {
-            let wanted = TokenView {
-                name,
-                grant: grant.grant(sockets),
-                created: jiff::Timestamp::now(),
-                token: None,
-            };
-            let made: TokenView = answered(client.post("tokens", &wanted).await)?;
-            output::note(format!(
-                "token {} is granted: {}. It is not shown again.",
-                made.name,
-                describe(&made.grant)
-            ));
-            // The token exists by now and is shown only once, so a failure to find this out must not end the command.
-            if matches!(exits_when_idle(&client).await, Ok(true)) {
-                output::note(
-                    "this daemon exits when it is idle. `tabmux setup service` keeps one there for the token's holder.",
-                );
-            }
-            (serde_json::json!(made), made.token.unwrap_or_default())
-        }
-        Some(Action::List) => {
-            let tokens: Vec<TokenView> = answered(client.get("tokens").await)?;
-            let lines: Vec<_> = tokens
-                .iter()
-                .map(|it| {
-                    format!(
-                        "{}  {}  {}",
-                        it.created.strftime("%F"),
-                        it.name,
-                        describe(&it.grant)
-                    )
-                })
-                .collect();
-            (
-                serde_json::json!(tokens),
-                if lines.is_empty() {
-                    "No tokens. `tabmux token create NAME` makes one.".to_owned()
-                } else {
-                    lines.join("\n")
-                },
-            )
-        }
-        Some(Action::Revoke { name }) => (
-            answered(client.delete(&format!("tokens/{name}")).await)?,
-            format!("Revoked {name}, and ended its leases."),
-        ),
-    };
+async fn list(client: &Client<'_>, json: bool) -> Result<()> {
+    let tokens: Vec<TokenView> = answered(client.get("tokens").await)?;
     if json {
-        output::json(&value)
+        output::json(&serde_json::json!(tokens));
+        return Ok(());
+    }
+    if tokens.is_empty() {
+        say("No tokens. `tabmux token create NAME` makes one.");
+    }
+    for token in &tokens {
+        let day = token.created.strftime("%F");
+        say(format!("{day}  {}  {}", token.name, describe(&token.grant)));
+    }
+    Ok(())
+}
+
+async fn revoke(client: &Client<'_>, name: &Name, json: bool) -> Result<()> {
+    let reply: serde_json::Value = answered(client.delete(&format!("tokens/{name}")).await)?;
+    if json {
+        output::json(&reply);
     } else {
-        say(text)
+        say(format!("Revoked {name}, and ended its leases."));
     }
     Ok(())
 }

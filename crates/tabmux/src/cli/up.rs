@@ -17,7 +17,8 @@ pub struct Args {
 }
 
 pub async fn run(home: &Home, Args { lease }: Args) -> Result<()> {
-    let grant = lease_args::take(home, &lease.request(home, LeaseKind::Up).await?).await?;
+    let request = lease.request(home, LeaseKind::Up).await?;
+    let grant = lease_args::take(home, &request).await?;
     present(&grant, lease.json);
     Ok(())
 }
@@ -36,7 +37,7 @@ fn explain(grant: &LeaseGrant) {
     } = grant;
     let LeaseSettings { session, label, .. } = &grant.settings;
     let who = output::lease_name(session, label.as_ref());
-    let named_browser = Some(browser).filter(|name| !name.is(DEFAULT_BROWSER));
+
     let has = if grant.created {
         "has a"
     } else {
@@ -64,53 +65,55 @@ fn explain(grant: &LeaseGrant) {
             "  A browser that has just started can take a few minutes to be listed; ask until it is.",
         );
     } else {
-        // agent-browser keeps one connection per name, so two agents must not both use its default.
-        let parts = [Some(session), label.as_ref(), named_browser];
-        let name = parts
-            .into_iter()
-            .flatten()
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join("-")
-            .replace('.', "-");
-        say("Give the URL to any CDP client:");
-        let site = grant
-            .settings
-            .only
-            .first()
-            .map_or("example.com", Site::as_str);
-        say(format!(
-            "  agent-browser --session {name} --cdp URL open https://{site}"
-        ));
-        say(
-            "  chromium.connectOverCDP(URL) in Playwright, puppeteer.connect({ browserWSEndpoint: URL }) in Puppeteer",
-        );
+        explain_clients(grant);
     }
+    explain_ending(grant);
+}
 
-    let label = label
-        .as_ref()
-        .map(|label| format!(" --label {label}"))
-        .unwrap_or_default();
-    let place = named_browser
-        .map(|name| format!(" --browser {name}"))
-        .unwrap_or_default();
-    let owner = grant
-        .owner_pid
-        .map(|pid| format!("when process {pid} exits"));
-    let idle = grant
-        .idle_minutes
-        .map(|minutes| format!("after {} idle minutes", word(&minutes)));
-    let ends = owner
-        .into_iter()
-        .chain(idle)
-        .collect::<Vec<_>>()
-        .join(" or ");
-    let ends = if ends.is_empty() {
-        ends
-    } else {
-        format!("  (it also ends {ends})")
-    };
+fn explain_clients(grant: &LeaseGrant) {
+    // agent-browser keeps one connection per name, so two agents must not both use its default.
+    let mut name = grant.settings.session.to_string();
+    if let Some(label) = &grant.settings.label {
+        name += &format!("-{label}");
+    }
+    if !grant.browser.is(DEFAULT_BROWSER) {
+        name += &format!("-{}", grant.browser);
+    }
+    let name = name.replace('.', "-");
+    let site = grant
+        .settings
+        .only
+        .first()
+        .map_or("example.com", Site::as_str);
+    say("Give the URL to any CDP client:");
     say(format!(
-        "When done: tabmux down --session {session}{label}{place}{ends}"
+        "  agent-browser --session {name} --cdp URL open https://{site}"
     ));
+    say(
+        "  chromium.connectOverCDP(URL) in Playwright, puppeteer.connect({ browserWSEndpoint: URL }) in Puppeteer",
+    );
+}
+
+fn explain_ending(grant: &LeaseGrant) {
+    let mut line = format!(
+        "When done: tabmux down --session {}",
+        grant.settings.session
+    );
+    if let Some(label) = &grant.settings.label {
+        line += &format!(" --label {label}");
+    }
+    if !grant.browser.is(DEFAULT_BROWSER) {
+        line += &format!(" --browser {}", grant.browser);
+    }
+    let mut other_ends = Vec::new();
+    if let Some(pid) = grant.owner_pid {
+        other_ends.push(format!("when process {pid} exits"));
+    }
+    if let Some(minutes) = grant.idle_minutes {
+        other_ends.push(format!("after {} idle minutes", word(&minutes)));
+    }
+    if !other_ends.is_empty() {
+        line += &format!("  (it also ends {})", other_ends.join(" or "));
+    }
+    say(line);
 }

@@ -32,30 +32,22 @@ pub(super) async fn click_through(home: &Home, browser: Option<Name>) -> Result<
         env: crate::environment::desktop(),
         ..LeaseRequest::new(LeaseKind::Up, session.clone())
     };
-    let (what, next) = ("the test page failed", "`tabmux events` may say why.");
+    let what = "the test page failed";
+    let next = "`tabmux events` may say why.";
     let grant: LeaseGrant = client
         .post("leases", &request)
         .await?
         .ok_or("no daemon answered")
         .or_explain(what, next)?;
-    let clicked = tokio::time::timeout(
-        Duration::from_secs(20),
-        click(
-            client
-                .upgrade("pipe", (tabmux_api::headers::LEASE, grant.secret()))
-                .await?,
-        ),
-    )
-    .await;
-    client
-        .post::<Cleanup>(
-            "down",
-            &DownRequest {
-                session: Some(session),
-                ..DownRequest::default()
-            },
-        )
+    let pipe = client
+        .upgrade("pipe", (tabmux_api::headers::LEASE, grant.secret()))
         .await?;
+    let clicked = tokio::time::timeout(Duration::from_secs(20), click(pipe)).await;
+    let down = DownRequest {
+        session: Some(session),
+        ..DownRequest::default()
+    };
+    client.post::<Cleanup>("down", &down).await?;
     clicked
         .unwrap_or_else(|_| Err("no click arrived within 20 seconds".into()))
         .or_explain(what, next)?;

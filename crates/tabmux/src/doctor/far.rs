@@ -1,5 +1,7 @@
 //! The checks on the far side of a link, for Claude in Chrome's socket.
 
+use std::path::Path;
+
 use serde_json::Value;
 use tabmux_api::{
     client::{Client, Start},
@@ -12,15 +14,15 @@ use crate::claude_state::{FEATURES, FLAG, state_file};
 
 impl Doctor<'_> {
     pub(super) async fn far_side(&mut self) {
-        let links: Vec<LinkView> = Client {
+        let client = Client {
             home: self.home,
             start: Start::Never,
-        }
-        .get("links")
-        .await
-        .ok()
-        .flatten()
-        .unwrap_or_default();
+        };
+        let links = match client.get::<Vec<LinkView>>("links").await {
+            Ok(Some(links)) => links,
+            // Either way, the link is reported as down.
+            Ok(None) | Err(_) => Vec::new(),
+        };
         match links.first() {
             Some(link) => self.report("link", Verdict::Ok, format!("{} is up", link.name), ""),
             None => self.report(
@@ -37,58 +39,51 @@ impl Doctor<'_> {
             self.report("Claude's socket", Verdict::Note, "none is mirrored", remedy);
         }
         for mirror in mirrors {
-            let (name, folder) = (
-                format!("socket {}", mirror.far_path.display()),
-                mirror.far_path.parent().unwrap_or(&mirror.far_path),
-            );
-            if self.fix {
-                _ = tabmux_os::claim_socket_folder(folder);
-            }
-            match mirror.error {
-                Some(why) => self.report(
-                    &name,
-                    Verdict::Fail,
-                    why,
-                    "It is mirrored as soon as that is mended.",
-                ),
-                None if tabmux_os::is_private_socket(&mirror.far_path) => {
-                    self.report(&name, Verdict::Ok, "yours, 0600, in a 0700 folder", "")
-                }
-                None => self.report(
-                    &name,
-                    Verdict::Fail,
-                    "it must be yours, 0600, in a 0700 folder",
-                    &format!("Run `chmod 700 {}`, and chmod 600 on it.", folder.display()),
-                ),
-            }
+            self.mirrored_socket(&mirror.far_path, mirror.error);
         }
-        let state = std::fs::read_to_string(state_file())
-            .ok()
-            .and_then(|text| {
-                serde_json::from_str::<Value>(text.trim_start_matches('\u{feff}')).ok()
-            })
-            .unwrap_or_default();
-        let wrapper = "Start Claude Code with `tabmux claude-chrome`, again if it has set the flag back. Newer versions are reported to ignore it.";
-        let install = "Install Claude's extension on the desktop, and restart Claude Code.";
-        for (name, value, wanted, remedy) in [
-            (FLAG, &state[FEATURES][FLAG], false, wrapper),
-            (
-                "cachedChromeExtensionInstalled",
-                &state["cachedChromeExtensionInstalled"],
-                true,
-                install,
-            ),
-        ] {
-            self.report(
-                name,
-                if *value == wanted {
-                    Verdict::Ok
-                } else {
-                    Verdict::Note
-                },
-                format!("{value} in {}", state_file().display()),
-                remedy,
-            );
+        self.claude_settings();
+    }
+
+    fn mirrored_socket(&mut self, path: &Path, error: Option<String>) {
+        let name = format!("socket {}", path.display());
+        let folder = path.parent().unwrap_or(path);
+        if self.fix {
+            // If this fails, so does the check below.
+            _ = tabmux_os::claim_socket_folder(folder);
         }
+        if let Some(why) = error {
+            let remedy = "It is mirrored as soon as that is mended.";
+            self.report(&name, Verdict::Fail, why, remedy);
+        } else if tabmux_os::is_private_socket(path) {
+            self.report(&name, Verdict::Ok, "yours, 0600, in a 0700 folder", "");
+        } else {
+            let detail = "it must be yours, 0600, in a 0700 folder";
+            let remedy = format!("Run `chmod 700 {}`, and chmod 600 on it.", folder.display());
+            self.report(&name, Verdict::Fail, detail, &remedy);
+        }
+    }
+
+    fn claude_settings(&mut self) {
+        // A file that is missing or damaged has neither setting, and each is reported as null.
+        let text = std::fs::read_to_string(state_file()).unwrap_or_default();
+        let state: Value =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
+
+        let remedy = "Start Claude Code with `tabmux claude-chrome`, again if it has set the flag back. Newer versions are reported to ignore it.";
+        self.claude_setting(FLAG, &state[FEATURES][FLAG], false, remedy);
+
+        let key = "cachedChromeExtensionInstalled";
+        let remedy = "Install Claude's extension on the desktop, and restart Claude Code.";
+        self.claude_setting(key, &state[key], true, remedy);
+    }
+
+    fn claude_setting(&mut self, name: &str, value: &Value, wanted: bool, remedy: &str) {
+        let verdict = if *value == wanted {
+            Verdict::Ok
+        } else {
+            Verdict::Note
+        };
+        let detail = format!("{value} in {}", state_file().display());
+        self.report(name, verdict, detail, remedy);
     }
 }

@@ -1,9 +1,6 @@
 //! Finds the browser that `tabmux up` would use, by loading a page in each candidate. It needs no daemon.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::Path, time::Duration};
 
 use serde_json::{Value, json};
 use tabmux_base::{
@@ -86,15 +83,12 @@ async fn try_browser(executable: &Path, config: &Config, trials: &Path) -> Resul
     let outcome = run(&instance, &launch, config.launch_timeout_seconds.duration()).await;
     let outcome =
         outcome.map_err(|symptom| Failure::observed(executable, symptom, &instance.stderr()));
-    remove(
-        instance,
-        if outcome.is_ok() {
-            EXIT_GRACE
-        } else {
-            Duration::ZERO
-        },
-    )
-    .await;
+    let grace = if outcome.is_ok() {
+        EXIT_GRACE
+    } else {
+        Duration::ZERO
+    };
+    remove(instance, grace).await;
     outcome
 }
 
@@ -140,11 +134,8 @@ async fn load_a_page(cdp: &mut Cdp<impl Transport>) -> Result<String, CdpError> 
 
 /// Removes what an interrupted doctor left.
 async fn remove_abandoned(trials: &Path) {
-    let folders: Vec<PathBuf> = subfolders(trials)
-        .iter()
-        .map(|name| trials.join(name))
-        .collect();
-    for instance in folders.into_iter().map(Instance::at) {
+    for name in subfolders(trials) {
+        let instance = Instance::at(trials.join(name));
         if instance
             .process()
             .is_some_and(|process| !process.is_alive())

@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use tabmux_base::home::{Home, expand_tilde, variable};
@@ -13,33 +13,20 @@ use super::{Payload, Reply, payload::Host};
 
 const DEFAULT_BUDGET: usize = 2;
 
-/// The first pattern file that there is. Its complaints name it.
+/// The patterns of the first pattern file that there is. Each complaint names that file.
 pub fn patterns(home: &Home) -> Patterns {
-    let folders = variable("CLAUDE_PLUGIN_DATA")
-        .map(|dir| expand_tilde(&dir))
-        .into_iter()
-        .chain([home.dir.clone()]);
-    let found = || {
-        folders
-            .map(|dir| dir.join("patterns.txt"))
-            .find(|file| file.exists())
-    };
-    let Some(file) = variable("CHROME_NOTICE_PATTERNS")
-        .map(|path| expand_tilde(&path))
-        .or_else(found)
-    else {
+    let Some(file) = pattern_file(home) else {
         return Patterns::new(None);
     };
     let text = fs::read_to_string(&file);
     let mut patterns = Patterns::new(text.as_deref().ok());
-    patterns.complaints.extend(
-        text.err()
-            .map(|error| format!("{error}; it must be a UTF-8 file, and is ignored")),
-    );
-    patterns
-        .complaints
-        .iter_mut()
-        .for_each(|complaint| *complaint = format!("{}: {complaint}", file.display()));
+    if let Err(error) = text {
+        let complaint = format!("{error}; it must be a UTF-8 file, and is ignored");
+        patterns.complaints.push(complaint);
+    }
+    for complaint in &mut patterns.complaints {
+        *complaint = format!("{}: {complaint}", file.display());
+    }
     patterns
 }
 
@@ -50,15 +37,9 @@ pub fn judge(
     cwd: &Path,
     id: Option<&str>,
 ) -> Verdict {
-    let number = |name| {
-        let parsed = variable(name)?.parse::<usize>();
-        parsed
-            .inspect_err(|_| complain(&format!("{name} is not a whole number, and is ignored")))
-            .ok()
-    };
     let running = || {
         let running = Running::now();
-        match number("TABMUX_GUARD_RUNNING") {
+        match number_variable("TABMUX_GUARD_RUNNING") {
             Some(0) => Running::default(),
             count => Running {
                 count: count.unwrap_or(running.count),
@@ -66,7 +47,7 @@ pub fn judge(
             },
         }
     };
-    let budget = number("CHROME_NOTICE_BUDGET").unwrap_or(DEFAULT_BUDGET);
+    let budget = number_variable("CHROME_NOTICE_BUDGET").unwrap_or(DEFAULT_BUDGET);
     Guard {
         patterns,
         memory,
@@ -76,12 +57,9 @@ pub fn judge(
     .judge(acts, cwd, id)
 }
 
-fn complain(text: &str) {
-    _ = writeln!(io::stderr(), "tabmux guard: {text}");
-}
-
 pub(super) fn before_tool(home: &Home, payload: &Payload, memory: &Memory) -> Reply {
-    let (patterns, command) = (patterns(home), payload.command());
+    let patterns = patterns(home);
+    let command = payload.command();
     let verdict = judge(
         &patterns,
         memory,
@@ -89,10 +67,9 @@ pub(super) fn before_tool(home: &Home, payload: &Payload, memory: &Memory) -> Re
         &payload.cwd(),
         payload.call_id(),
     );
-    patterns
-        .complaints
-        .iter()
-        .for_each(|complaint| complain(complaint));
+    for complaint in &patterns.complaints {
+        complain(complaint);
+    }
     if variable("CHROME_NOTICE_DEBUG").is_some_and(|value| value != "0") {
         complain(&format!(
             "{}: {} notices; {}",
@@ -111,4 +88,31 @@ pub(super) fn before_tool(home: &Home, payload: &Payload, memory: &Memory) -> Re
         }
     }
     reply
+}
+
+fn pattern_file(home: &Home) -> Option<PathBuf> {
+    if let Some(path) = variable("CHROME_NOTICE_PATTERNS") {
+        return Some(expand_tilde(&path));
+    }
+    let mut candidates = Vec::new();
+    if let Some(dir) = variable("CLAUDE_PLUGIN_DATA") {
+        candidates.push(expand_tilde(&dir).join("patterns.txt"));
+    }
+    candidates.push(home.dir.join("patterns.txt"));
+    candidates.into_iter().find(|file| file.exists())
+}
+
+fn number_variable(name: &str) -> Option<usize> {
+    match variable(name)?.parse() {
+        Ok(number) => Some(number),
+        Err(_) => {
+            complain(&format!("{name} is not a whole number, and is ignored"));
+            None
+        }
+    }
+}
+
+fn complain(text: &str) {
+    // A failure to write on stderr has nowhere to be reported.
+    _ = writeln!(io::stderr(), "tabmux guard: {text}");
 }

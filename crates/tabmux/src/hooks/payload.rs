@@ -16,16 +16,11 @@ pub(super) enum Host {
     Cursor,
 }
 
-fn first<'a>(object: &'a Value, keys: &[&str]) -> Option<&'a str> {
-    keys.iter()
-        .find_map(|key| object[key].as_str().filter(|text| !text.is_empty()))
-}
-
 impl Payload {
     /// The command line cannot tell, since Cursor also runs the hooks in Claude's settings.
     pub(super) fn host(&self) -> Host {
         let event = self.0["hook_event_name"].as_str().unwrap_or_default();
-        if first(&self.0, &["cursor_version", "conversation_id"]).is_some() {
+        if first_text(&self.0, &["cursor_version", "conversation_id"]).is_some() {
             Host::Cursor
         } else if event.ends_with("Tool")
             || event.starts_with("Session") && self.0["timestamp"].is_string()
@@ -37,20 +32,20 @@ impl Payload {
     }
 
     pub(super) fn session(&self) -> Option<&str> {
-        first(&self.0, &["conversation_id", "session_id"]).map(str::trim)
+        first_text(&self.0, &["conversation_id", "session_id"]).map(str::trim)
     }
 
     /// The same for all hooks that are given one call.
     pub(super) fn call_id(&self) -> Option<&str> {
-        first(&self.0, &["tool_use_id", "timestamp"])
+        first_text(&self.0, &["tool_use_id", "timestamp"])
     }
 
     pub(super) fn tool(&self) -> &str {
-        first(&self.0, &["tool_name"]).unwrap_or(if self.0["command"].is_string() {
-            "Shell"
-        } else {
-            ""
-        })
+        match first_text(&self.0, &["tool_name"]) {
+            Some(name) => name,
+            None if self.0["command"].is_string() => "Shell",
+            None => "",
+        }
     }
 
     pub(super) fn input(&self) -> &Value {
@@ -58,43 +53,32 @@ impl Payload {
     }
 
     pub(super) fn cwd(&self) -> PathBuf {
-        let base = first(&self.0, &["cwd"]).or(self.0["workspace_roots"][0].as_str());
-        let base = base.map_or_else(
-            || std::env::current_dir().unwrap_or_default(),
-            PathBuf::from,
-        );
-        base.join(
-            first(
-                self.input(),
-                &["working_directory", "workdir", "dir_path", "directory"],
-            )
-            .unwrap_or_default(),
-        )
+        let base = first_text(&self.0, &["cwd"]).or(self.0["workspace_roots"][0].as_str());
+        let base = match base {
+            Some(path) => PathBuf::from(path),
+            None => std::env::current_dir().unwrap_or_default(),
+        };
+        let keys = ["working_directory", "workdir", "dir_path", "directory"];
+        base.join(first_text(self.input(), &keys).unwrap_or_default())
     }
 
     /// Codex may give it as a list of words.
     pub(super) fn command(&self) -> Cow<'_, str> {
-        match self.input()["command"].as_array() {
-            Some(words) => words
-                .iter()
-                .filter_map(Value::as_str)
-                .map(quote)
-                .collect::<Vec<_>>()
-                .join(" ")
-                .into(),
-            None => first(self.input(), &["command", "cmd", "patch", "input"])
-                .unwrap_or_default()
-                .into(),
+        if let Some(words) = self.input()["command"].as_array() {
+            let quoted: Vec<_> = words.iter().filter_map(Value::as_str).map(quote).collect();
+            return quoted.join(" ").into();
         }
+        let text = first_text(self.input(), &["command", "cmd", "patch", "input"]);
+        text.unwrap_or_default().into()
     }
 
     pub(super) fn acts<'a>(&'a self, command: &'a str) -> Vec<Act<'a>> {
         let input = self.input();
-        let path = first(input, &["file_path", "path", "notebook_path"]).unwrap_or_default();
+        let path = first_text(input, &["file_path", "path", "notebook_path"]).unwrap_or_default();
         let edit = |edit: &'a Value| Act::Edit {
             path,
-            old: first(edit, &["old_string"]).unwrap_or_default(),
-            new: first(edit, &["new_string", "new_source"]).unwrap_or_default(),
+            old: first_text(edit, &["old_string"]).unwrap_or_default(),
+            new: first_text(edit, &["new_string", "new_source"]).unwrap_or_default(),
             all: edit["replace_all"] == true,
         };
         let native = if Os::CURRENT == Os::Windows {
@@ -112,7 +96,7 @@ impl Payload {
             "Write" | "write_file" if input["new_string"].is_null() => {
                 vec![Act::Write {
                     path,
-                    content: first(input, &["content", "contents"]).unwrap_or_default(),
+                    content: first_text(input, &["content", "contents"]).unwrap_or_default(),
                 }]
             }
             "Write" | "Edit" | "replace" => vec![edit(input)],
@@ -125,4 +109,10 @@ impl Payload {
             _ => Vec::new(),
         }
     }
+}
+
+/// The first of these members that is a text, and not an empty one.
+fn first_text<'a>(object: &'a Value, keys: &[&str]) -> Option<&'a str> {
+    keys.iter()
+        .find_map(|key| object[key].as_str().filter(|text| !text.is_empty()))
 }

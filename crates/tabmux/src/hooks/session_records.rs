@@ -9,37 +9,43 @@ use crate::agent_process;
 
 /// Gemini tells its shell nothing of the session, so that is looked up by the agent's process.
 pub(super) fn record_session(home: &Home, session: &Name) {
-    let Some(agent) = Config::load(home)
-        .ok()
-        .and_then(|(config, _)| agent_process::find(&config))
-    else {
+    // The agent's next tabmux command reports a broken config.
+    let Ok((config, _)) = Config::load(home) else {
         return;
     };
-    for entry in fs::read_dir(home.dir.join("agents"))
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
-        if entry
-            .file_name()
-            .to_string_lossy()
-            .parse()
-            .is_ok_and(|pid| Process::of(pid).is_none())
-        {
-            _ = fs::remove_file(entry.path());
-        }
-    }
-    _ = files::write_whole(
-        &record_file(home, agent),
-        serde_json::json!([agent, session]).to_string(),
-    );
+    let Some(agent) = agent_process::find(&config) else {
+        return;
+    };
+    remove_records_of_exited_agents(home);
+    let record = serde_json::json!([agent, session]).to_string();
+    // A hook must not fail. With no record, the session is named after the agent's pid.
+    _ = files::write_whole(&record_file(home, agent), record);
 }
 
-/// The session that `session-start` last saw in this agent.
+/// The session that `session-start` last saw in this agent. A record that cannot be read counts as none.
 pub fn recorded_for(agent: Process) -> Option<Name> {
-    let text = fs::read(record_file(&Home::locate().ok()?, agent)).ok()?;
+    let home = Home::locate().ok()?;
+    let text = fs::read(record_file(&home, agent)).ok()?;
     let (process, session): (Process, Name) = serde_json::from_slice(&text).ok()?;
-    (process == agent).then_some(session)
+    // The pid may have been another agent's before.
+    if process == agent {
+        Some(session)
+    } else {
+        None
+    }
+}
+
+fn remove_records_of_exited_agents(home: &Home) {
+    let Ok(entries) = fs::read_dir(home.dir.join("agents")) else {
+        return;
+    };
+    for entry in entries.flatten() {
+        if let Ok(pid) = entry.file_name().to_string_lossy().parse()
+            && Process::of(pid).is_none()
+        {
+            files::remove_file_or_log(&entry.path());
+        }
+    }
 }
 
 fn record_file(home: &Home, agent: Process) -> PathBuf {

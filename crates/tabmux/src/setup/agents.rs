@@ -80,9 +80,9 @@ impl Agent {
             Self::Cursor => json!({"command": command, "timeout": timeout}),
             _ => json!({"hooks": [{"type": "command", "command": command, "timeout": timeout}]}),
         };
-        matcher
-            .iter()
-            .for_each(|matcher| entry["matcher"] = json!(matcher));
+        if let Some(matcher) = matcher {
+            entry["matcher"] = json!(matcher);
+        }
         entry
     }
 
@@ -114,34 +114,40 @@ impl Agent {
             let list = hooks
                 .array_value_or_create(name)
                 .ok_or(format!("its \"hooks.{name}\" is not a list"))?;
-            let standing = list
-                .elements()
-                .iter()
-                .position(|entry| entry.to_serde_value() == wanted);
-            let others = list
-                .elements()
-                .into_iter()
-                .enumerate()
-                .filter(|(index, _)| Some(*index) != standing);
-            let stripped = others
-                .map(|(_, entry)| strip(entry))
-                .filter(|stripped| *stripped)
-                .count()
-                > 0;
-            if let (Some(wanted), None) = (wanted, standing) {
-                list.append(json_file::input(wanted));
-            }
-            if stripped && list.elements().is_empty() {
-                removed = hooks.get(name).map(|property| property.remove()).is_some();
+            let stripped = set_our_entry(&list, wanted);
+            if stripped
+                && list.elements().is_empty()
+                && let Some(property) = hooks.get(name)
+            {
+                property.remove();
+                removed = true;
             }
         }
-        if removed && hooks.properties().is_empty() {
-            root.get("hooks")
-                .into_iter()
-                .for_each(|property| property.remove());
+        if removed
+            && hooks.properties().is_empty()
+            && let Some(property) = root.get("hooks")
+        {
+            property.remove();
         }
         Ok(())
     }
+}
+
+/// Makes `wanted` the only entry of ours in an event's list. Gives whether another of ours was taken out.
+fn set_our_entry(list: &CstArray, wanted: Option<Value>) -> bool {
+    let mut is_present = false;
+    let mut stripped = false;
+    for entry in list.elements() {
+        if !is_present && entry.to_serde_value() == wanted {
+            is_present = true;
+        } else {
+            stripped |= strip(entry);
+        }
+    }
+    if !is_present && let Some(wanted) = wanted {
+        list.append(json_file::input(wanted));
+    }
+    stripped
 }
 
 /// Takes our handlers out of an entry, and the entry out if it has no others. Gives whether there were any.
@@ -149,27 +155,20 @@ fn strip(entry: CstNode) -> bool {
     let handlers = entry
         .as_object()
         .and_then(|entry| entry.array_value("hooks"));
-    let found = match &handlers {
-        Some(handlers) => {
-            handlers
-                .elements()
-                .into_iter()
-                .map(strip)
-                .filter(|found| *found)
-                .count()
-                > 0
+    let Some(handlers) = handlers else {
+        // An entry with no list of handlers is a handler itself.
+        let handler = entry.to_serde_value().unwrap_or_default();
+        let found = handler["command"].as_str().is_some_and(is_ours);
+        if found {
+            entry.remove();
         }
-        None => entry
-            .to_serde_value()
-            .is_some_and(|handler| handler["command"].as_str().is_some_and(is_ours)),
+        return found;
     };
-    if found
-        && handlers
-            .as_ref()
-            .map(CstArray::elements)
-            .unwrap_or_default()
-            .is_empty()
-    {
+    let mut found = false;
+    for handler in handlers.elements() {
+        found |= strip(handler);
+    }
+    if found && handlers.elements().is_empty() {
         entry.remove();
     }
     found

@@ -41,10 +41,9 @@ impl Change {
     }
 
     pub fn diff(&self) -> String {
-        let (name, [old, new]) = (
-            self.path.to_string_lossy(),
-            [&self.old, &self.new].map(|text| text.as_deref().unwrap_or_default()),
-        );
+        let name = self.path.to_string_lossy();
+        let old = self.old.as_deref().unwrap_or_default();
+        let new = self.new.as_deref().unwrap_or_default();
         diffy::DiffOptions::new()
             .set_original_filename(name.to_string())
             .set_modified_filename(name.to_string())
@@ -54,46 +53,32 @@ impl Change {
 
     /// Gives the backup, if it made one.
     pub fn apply(&self) -> Result<Option<PathBuf>> {
-        let apply = || -> io::Result<_> {
-            let backup = self
-                .old
-                .as_ref()
-                .filter(|_| self.foreign)
-                .map(|old| back_up(&self.path, old))
-                .transpose()?;
-            match &self.new {
-                Some(text) => self.write(text)?,
-                None => {
-                    fs::remove_file(&self.path)?;
-                    let ours = |dir: &&Path| {
-                        dir.to_string_lossy().to_lowercase().contains("tabmux")
-                            || dir.ends_with("extension")
-                            || dir.ends_with("NativeMessagingHosts")
-                    };
-                    _ = self
-                        .path
-                        .ancestors()
-                        .skip(1)
-                        .take(3)
-                        .take_while(ours)
-                        .try_for_each(fs::remove_dir);
-                }
-            }
-            Ok(backup)
-        };
-        apply().or_explain(
+        self.back_up_and_change().or_explain(
             format!("cannot change {}", self.path.display()),
             "Check its permissions and its folder's.",
         )
     }
 
-    /// Atomically, through any symlinks, and with the mode that the file has.
+    fn back_up_and_change(&self) -> io::Result<Option<PathBuf>> {
+        let mut backup = None;
+        if self.foreign
+            && let Some(old) = &self.old
+        {
+            backup = Some(back_up(&self.path, old)?);
+        }
+        match &self.new {
+            Some(text) => self.write(text)?,
+            None => {
+                fs::remove_file(&self.path)?;
+                remove_empty_folders_above(&self.path);
+            }
+        }
+        Ok(backup)
+    }
+
+    /// Writes atomically, through any symlinks, and with the mode that the file has.
     fn write(&self, text: &str) -> io::Result<()> {
-        let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
-        let real = std::iter::successors(Some(self.path.clone()), follow)
-            .take(40)
-            .last()
-            .unwrap_or_default();
+        let real = follow_symlinks(&self.path);
         let dir = real.parent().unwrap_or(&real);
         tabmux_os::create_private_dir(dir)?;
         let mut draft = tempfile::NamedTempFile::new_in(dir)?;
@@ -104,19 +89,50 @@ impl Change {
             Err(_) if self.executable => tabmux_os::make_executable(draft.path())?,
             Err(_) => {}
         }
-        Ok(draft.persist(real).map(drop)?)
+        draft.persist(real)?;
+        Ok(())
     }
 }
 
 /// An earlier backup is never overwritten, and serves again if it has the same text.
 fn back_up(path: &Path, text: &str) -> io::Result<PathBuf> {
-    let mut names = (1..).map(|number| path.with_added_extension(format!("tabmux-{number}.bak")));
-    let is_free = |name: &PathBuf| name.symlink_metadata().is_err();
-    let backup = names
-        .find(|name| is_free(name) || fs::read_to_string(name).is_ok_and(|its| its == text))
-        .unwrap_or_default();
-    if is_free(&backup) {
-        fs::copy(path, &backup)?;
+    let mut number = 1;
+    loop {
+        let backup = path.with_added_extension(format!("tabmux-{number}.bak"));
+        if backup.symlink_metadata().is_err() {
+            fs::copy(path, &backup)?;
+            return Ok(backup);
+        }
+        if fs::read_to_string(&backup).is_ok_and(|saved| saved == text) {
+            return Ok(backup);
+        }
+        number += 1;
     }
-    Ok(backup)
+}
+
+/// Unlike `canonicalize`, this also follows a link whose target does not exist yet.
+fn follow_symlinks(path: &Path) -> PathBuf {
+    let mut path = path.to_owned();
+    // The limit ends a loop of links.
+    for _ in 1..40 {
+        let Ok(target) = fs::read_link(&path) else {
+            break;
+        };
+        path.pop();
+        path.push(target);
+    }
+    path
+}
+
+/// Only folders that tabmux made are removed.
+fn remove_empty_folders_above(file: &Path) {
+    for dir in file.ancestors().skip(1).take(3) {
+        let is_ours = dir.to_string_lossy().to_lowercase().contains("tabmux")
+            || dir.ends_with("extension")
+            || dir.ends_with("NativeMessagingHosts");
+        // Removing a folder that still has something in it fails, which ends the climb.
+        if !is_ours || fs::remove_dir(dir).is_err() {
+            return;
+        }
+    }
 }

@@ -1,6 +1,9 @@
 //! The extension's files, and the manifests by which each browser finds its native messaging host.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use serde_json::json;
 use tabmux_api::extension::ID;
@@ -39,10 +42,9 @@ const REGISTRY_KEYS: [&str; 4] = [
 
 /// Names these files. A running extension reports it.
 pub fn build() -> String {
-    sha1_smol::Sha1::from(FILES.iter().map(|(_, text)| *text).collect::<String>())
-        .digest()
-        .to_string()[..12]
-        .to_owned()
+    let all: String = FILES.iter().map(|(_, text)| *text).collect();
+    let digest = sha1_smol::Sha1::from(all).digest().to_string();
+    digest[..12].to_owned()
 }
 
 /// With no `data_dir`, for every usual browser and `main_chrome_dir`.
@@ -53,16 +55,13 @@ pub fn plan(
     data_dir: Option<&Path>,
     remove: bool,
 ) -> Result<Plan> {
-    let (mut plan, host) = (Plan::default(), script_path(os, home, "native-host"));
+    let mut plan = Plan::default();
+    let version = format!(r#""version_name": "{}""#, build());
     for (name, text) in FILES {
-        plan.file(
-            home.extension_dir().join(name),
-            text.replace(
-                r#""version_name": "BUILD""#,
-                &format!(r#""version_name": "{}""#, build()),
-            ),
-        )?;
+        let text = text.replace(r#""version_name": "BUILD""#, &version);
+        plan.file(home.extension_dir().join(name), text)?;
     }
+    let host = script_path(os, home, "native-host");
     plan.file(
         host.clone(),
         script(os, home, &program::lasting_path(home)?, "native-host"),
@@ -72,39 +71,37 @@ pub fn plan(
         "allowed_origins": [format!("chrome-extension://{ID}/")],
     });
     for file in manifests(os, home, config, data_dir) {
-        for browser in REGISTRY_KEYS.iter().filter(|_| os == Os::Windows) {
-            let key = format!(r"HKCU\Software\{browser}\NativeMessagingHosts\{HOST}");
-            if remove {
-                plan.run(&["reg", "delete", &key, "/f"])
-            } else {
-                plan.run(&[
-                    "reg",
-                    "add",
-                    &key,
-                    "/ve",
-                    "/f",
-                    "/d",
-                    &file.to_string_lossy(),
-                ])
-            }
+        if os == Os::Windows {
+            add_registry_commands(&mut plan, &file, remove);
         }
         plan.file(file, format!("{manifest:#}\n"))?;
     }
-    Ok(plan.unless(remove))
+    Ok(plan.removing_if(remove))
 }
 
-pub fn manifests(os: Os, home: &Home, config: &Config, data_dir: Option<&Path>) -> Vec<PathBuf> {
-    let usual = || {
-        Config::usual_chrome_dirs()
-            .chain([config.main_chrome_dir()])
-            .collect()
-    };
-    let dirs = match data_dir {
-        _ if os == Os::Windows => [home.dir.clone()].into(),
-        Some(dir) => [dir.to_owned()].into(),
-        None => usual(),
-    };
-    std::collections::BTreeSet::into_iter(dirs)
-        .map(|dir| dir.join(format!("NativeMessagingHosts/{HOST}.json")))
-        .collect()
+/// On Windows a browser finds the manifest through the registry.
+fn add_registry_commands(plan: &mut Plan, manifest: &Path, remove: bool) {
+    let manifest = manifest.to_string_lossy();
+    for browser in REGISTRY_KEYS {
+        let key = format!(r"HKCU\Software\{browser}\NativeMessagingHosts\{HOST}");
+        if remove {
+            plan.run(&["reg", "delete", &key, "/f"]);
+        } else {
+            plan.run(&["reg", "add", &key, "/ve", "/f", "/d", &manifest]);
+        }
+    }
+}
+
+fn manifests(os: Os, home: &Home, config: &Config, data_dir: Option<&Path>) -> Vec<PathBuf> {
+    let mut dirs = BTreeSet::new();
+    if os == Os::Windows {
+        dirs.insert(home.dir.clone());
+    } else if let Some(dir) = data_dir {
+        dirs.insert(dir.to_owned());
+    } else {
+        dirs.extend(Config::usual_chrome_dirs());
+        dirs.insert(config.main_chrome_dir());
+    }
+    let name = format!("NativeMessagingHosts/{HOST}.json");
+    dirs.iter().map(|dir| dir.join(&name)).collect()
 }

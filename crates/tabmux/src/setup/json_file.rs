@@ -32,6 +32,23 @@ pub fn plan(
     Ok(change)
 }
 
+pub fn input(value: Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(flag) => CstInputValue::Bool(flag),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text),
+        Value::Array(items) => CstInputValue::Array(items.into_iter().map(input).collect()),
+        Value::Object(members) => CstInputValue::Object(
+            members
+                .into_iter()
+                .rev()
+                .map(|(key, value)| (key, input(value)))
+                .collect(),
+        ),
+    }
+}
+
 /// `None` if nothing changed.
 fn edited(
     text: &str,
@@ -54,24 +71,9 @@ fn edited(
     let root = CstRootNode::parse(json, &options)
         .map_err(|error| format!("it is not valid JSON ({error})"))?;
     edit(&root.object_value().ok_or("it is not a JSON object")?)?;
-    Ok(Some(root.to_string())
-        .filter(|new| new != json)
-        .map(|new| format!("{mark}{new}")))
-}
-
-pub fn input(value: Value) -> CstInputValue {
-    match value {
-        Value::Null => CstInputValue::Null,
-        Value::Bool(flag) => CstInputValue::Bool(flag),
-        Value::Number(number) => CstInputValue::Number(number.to_string()),
-        Value::String(text) => CstInputValue::String(text),
-        Value::Array(items) => CstInputValue::Array(items.into_iter().map(input).collect()),
-        Value::Object(members) => CstInputValue::Object(
-            members
-                .into_iter()
-                .rev()
-                .map(|(key, it)| (key, input(it)))
-                .collect(),
-        ),
+    let new = root.to_string();
+    if new == json {
+        return Ok(None);
     }
+    Ok(Some(format!("{mark}{new}")))
 }

@@ -8,7 +8,8 @@ use tabmux_os::Os;
 
 /// A script that runs `program` in this home, with `args` and then its own.
 pub fn script(os: Os, home: &Home, program: &Path, args: &str) -> String {
-    let (variables, program) = (variables(home).into_iter(), program.to_string_lossy());
+    let variables = variables(home).into_iter();
+    let program = program.to_string_lossy();
     if os == Os::Windows {
         let sets: String = variables
             .map(|(name, value)| format!("set \"{name}={}\"\r\n", value.replace('%', "%%")))
@@ -37,12 +38,14 @@ pub fn script_path(os: Os, home: &Home, name: &str) -> PathBuf {
 
 /// The variables by which another program's child finds this home.
 pub fn variables(home: &Home) -> Vec<(&'static str, String)> {
-    let all = [
+    let mut set = Vec::new();
+    for (name, path) in [
         ("TABMUX_HOME", &home.dir),
         ("TABMUX_CONFIG", &home.config_file),
-    ]
-    .into_iter();
-    all.filter(|(name, _)| variable(name).is_some())
-        .map(|(name, path)| (name, path.to_string_lossy().into_owned()))
-        .collect()
+    ] {
+        if variable(name).is_some() {
+            set.push((name, path.to_string_lossy().into_owned()));
+        }
+    }
+    set
 }

@@ -29,109 +29,12 @@ pub fn file(os: Os, home: &Home) -> PathBuf {
 }
 
 pub fn plan(os: Os, home: &Home, program: &Path, remove: bool) -> Result<Plan> {
-    let (mut plan, file) = (Plan::default(), file(os, home));
-    let name = file.to_string_lossy().into_owned();
-    // A service that is running must give way to the new one, and a signal would make it close its browsers.
-    let own_path = program.to_string_lossy();
-    let hand_over = [&own_path, "stop", "--keep-browsers", "--no-restart"];
-    match os {
-        Os::Linux => {
-            let quoted = |text: &str| serde_json::Value::from(text.replace('%', "%%")).to_string();
-            let settings: String = variables(home)
-                .iter()
-                .map(|(name, value)| {
-                    format!("Environment={}\n", quoted(&format!("{name}={value}")))
-                })
-                .collect();
-            let program = quoted(&program.to_string_lossy());
-            // With the usual KillMode, a crash of the daemon would take its Chromes along.
-            plan.file(
-                file,
-                format!(
-                    "[Unit]\nDescription=tabmux\n\n[Service]\nExecStart={program} serve --take-over\n{settings}\
-                 Restart=on-failure\nKillMode=process\n\n[Install]\nWantedBy=default.target\n"
-                ),
-            )?;
-            plan.run(&["systemctl", "--user", "daemon-reload"]);
-            if !remove {
-                plan.run(&hand_over);
-            }
-            plan.run(&[
-                "systemctl",
-                "--user",
-                if remove { "disable" } else { "enable" },
-                "--now",
-                "tabmux.service",
-            ]);
-        }
-        Os::MacOs => {
-            if let Some(path) = [&home.dir, &home.config_file]
-                .into_iter()
-                .find(|path| is_closed_to_services(path) && !remove)
-            {
-                let error = format!("macOS lets no service read {}", path.display());
-                return Err(Problem::invalid(
-                    error,
-                    "Move it out of Desktop, Documents, Downloads and other volumes.",
-                ));
-            }
-            let program = program.to_string_lossy();
-            let settings: String = variables(home)
-                .iter()
-                .map(|(name, value)| format!("<key>{name}</key><string>{}</string>", xml(value)))
-                .collect();
-            // Without ProcessType, launchd throttles the daemon and its Chromes.
-            plan.file(file, plist(&format!(
-                "<key>Label</key><string>{LABEL}</string>\n\
-                 <key>ProgramArguments</key><array><string>{}</string><string>serve</string><string>--take-over</string></array>\n\
-                 <key>EnvironmentVariables</key><dict>{settings}</dict>\n\
-                 <key>StandardErrorPath</key><string>{}</string>\n\
-                 <key>ProcessType</key><string>Interactive</string>\n\
-                 <key>RunAtLoad</key><true/>\n<key>AbandonProcessGroup</key><true/>\n\
-                 <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>",
-                xml(&program),
-                xml(&home.log_file().to_string_lossy())
-            )))?;
-            // `launchctl load` exits 0 when it fails, and does not read a changed file.
-            let job = launchd_job();
-            if remove {
-                plan.run(&["launchctl", "bootout", &job]);
-            } else {
-                plan.run(&hand_over);
-                plan.run_or(OnFailure::GoOn, &["launchctl", "bootout", &job]);
-                plan.run(&["launchctl", "enable", &job]);
-                plan.run_or(
-                    OnFailure::Retry,
-                    &["launchctl", "bootstrap", &launchd_domain(), &name],
-                );
-            }
-        }
-        Os::Windows => {
-            plan.file(file, script(os, home, program, "serve --take-over"))?;
-            // schtasks would need an administrator for a logon task.
-            let register = format!(
-                "Register-ScheduledTask tabmux -Force -Trigger (New-ScheduledTaskTrigger -AtLogOn -User $env:USERNAME) \
-                 -Action (New-ScheduledTaskAction -Execute conhost.exe -Argument ('--headless ' + [char]34 + '{}' + [char]34)) \
-                 -Settings (New-ScheduledTaskSettingsSet -ExecutionTimeLimit 0 -AllowStartIfOnBatteries -DontStopIfGoingOnBatteries) \
-                 | Start-ScheduledTask",
-                name.replace('\'', "''")
-            );
-            if !remove {
-                plan.run(&hand_over);
-            }
-            plan.run(&[
-                "powershell",
-                "-NoProfile",
-                "-Command",
-                if remove {
-                    "Unregister-ScheduledTask tabmux -Confirm:$false"
-                } else {
-                    &register
-                },
-            ]);
-        }
-    }
-    Ok(plan.unless(remove))
+    let plan = match os {
+        Os::Linux => plan_systemd_unit(home, program, remove)?,
+        Os::MacOs => plan_launchd_agent(home, program, remove)?,
+        Os::Windows => plan_logon_task(home, program, remove)?,
+    };
+    Ok(plan.removing_if(remove))
 }
 
 /// What starts the service again after its daemon was asked to stop, which no service manager does by itself.
@@ -152,6 +55,107 @@ pub fn restart(os: Os, home: &Home) -> Option<Plan> {
         Os::Windows => plan.run(&["schtasks", "/Run", "/TN", "tabmux"]),
     }
     Some(plan)
+}
+
+fn plan_systemd_unit(home: &Home, program: &Path, remove: bool) -> Result<Plan> {
+    let quoted = |text: &str| serde_json::Value::from(text.replace('%', "%%")).to_string();
+    let mut settings = String::new();
+    for (name, value) in variables(home) {
+        settings += &format!("Environment={}\n", quoted(&format!("{name}={value}")));
+    }
+    let executable = quoted(&program.to_string_lossy());
+    // With the usual KillMode, a crash of the daemon would take its Chromes along.
+    let unit = format!(
+        "[Unit]\nDescription=tabmux\n\n[Service]\nExecStart={executable} serve --take-over\n{settings}\
+         Restart=on-failure\nKillMode=process\n\n[Install]\nWantedBy=default.target\n"
+    );
+    let mut plan = Plan::default();
+    plan.file(file(Os::Linux, home), unit)?;
+    plan.run(&["systemctl", "--user", "daemon-reload"]);
+    if remove {
+        plan.run(&["systemctl", "--user", "disable", "--now", "tabmux.service"]);
+    } else {
+        add_hand_over(&mut plan, program);
+        plan.run(&["systemctl", "--user", "enable", "--now", "tabmux.service"]);
+    }
+    Ok(plan)
+}
+
+fn plan_launchd_agent(home: &Home, program: &Path, remove: bool) -> Result<Plan> {
+    for path in [&home.dir, &home.config_file] {
+        if !remove && is_closed_to_services(path) {
+            return Err(Problem::invalid(
+                format!("macOS lets no service read {}", path.display()),
+                "Move it out of Desktop, Documents, Downloads and other volumes.",
+            ));
+        }
+    }
+    let file = file(Os::MacOs, home);
+    let mut plan = Plan::default();
+    plan.file(file.clone(), launchd_plist(home, program))?;
+    // `launchctl load` exits 0 when it fails, and does not read a changed file.
+    let job = launchd_job();
+    if remove {
+        plan.run(&["launchctl", "bootout", &job]);
+    } else {
+        add_hand_over(&mut plan, program);
+        plan.run_or(OnFailure::GoOn, &["launchctl", "bootout", &job]);
+        plan.run(&["launchctl", "enable", &job]);
+        let path = file.to_string_lossy();
+        plan.run_or(
+            OnFailure::Retry,
+            &["launchctl", "bootstrap", &launchd_domain(), &path],
+        );
+    }
+    Ok(plan)
+}
+
+fn plan_logon_task(home: &Home, program: &Path, remove: bool) -> Result<Plan> {
+    let file = file(Os::Windows, home);
+    let mut plan = Plan::default();
+    let text = script(Os::Windows, home, program, "serve --take-over");
+    plan.file(file.clone(), text)?;
+    if remove {
+        let unregister = "Unregister-ScheduledTask tabmux -Confirm:$false";
+        plan.run(&["powershell", "-NoProfile", "-Command", unregister]);
+        return Ok(plan);
+    }
+    // schtasks would need an administrator for a logon task.
+    let register = format!(
+        "Register-ScheduledTask tabmux -Force -Trigger (New-ScheduledTaskTrigger -AtLogOn -User $env:USERNAME) \
+         -Action (New-ScheduledTaskAction -Execute conhost.exe -Argument ('--headless ' + [char]34 + '{}' + [char]34)) \
+         -Settings (New-ScheduledTaskSettingsSet -ExecutionTimeLimit 0 -AllowStartIfOnBatteries -DontStopIfGoingOnBatteries) \
+         | Start-ScheduledTask",
+        file.to_string_lossy().replace('\'', "''")
+    );
+    add_hand_over(&mut plan, program);
+    plan.run(&["powershell", "-NoProfile", "-Command", &register]);
+    Ok(plan)
+}
+
+/// A service that is running must give way to the new one, and a signal would make it close its browsers.
+fn add_hand_over(plan: &mut Plan, program: &Path) {
+    let program = program.to_string_lossy();
+    plan.run(&[&program, "stop", "--keep-browsers", "--no-restart"]);
+}
+
+fn launchd_plist(home: &Home, program: &Path) -> String {
+    let mut settings = String::new();
+    for (name, value) in variables(home) {
+        settings += &format!("<key>{name}</key><string>{}</string>", xml(&value));
+    }
+    // Without ProcessType, launchd throttles the daemon and its Chromes.
+    plist(&format!(
+        "<key>Label</key><string>{LABEL}</string>\n\
+         <key>ProgramArguments</key><array><string>{}</string><string>serve</string><string>--take-over</string></array>\n\
+         <key>EnvironmentVariables</key><dict>{settings}</dict>\n\
+         <key>StandardErrorPath</key><string>{}</string>\n\
+         <key>ProcessType</key><string>Interactive</string>\n\
+         <key>RunAtLoad</key><true/>\n<key>AbandonProcessGroup</key><true/>\n\
+         <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>",
+        xml(&program.to_string_lossy()),
+        xml(&home.log_file().to_string_lossy())
+    ))
 }
 
 fn plist(entries: &str) -> String {
