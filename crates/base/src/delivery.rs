@@ -7,10 +7,10 @@ use std::{
 
 use crate::files;
 
-/// The folder for a download, which is made if need be. Blocks.
+/// The folder for a download, which is made if need be.
 ///
 /// `asked` is what the client set. If that is relative, it is below the client's `working_dir`, as it would be in a
-/// Chrome that the client had started itself. `downloads_dir` takes the place of the person's Downloads folder.
+/// Chrome that the client had started itself. `downloads_dir` takes the place of the person's Downloads folder. Blocks.
 pub fn destination(
     asked: Option<&Path>,
     working_dir: Option<&Path>,

@@ -56,9 +56,9 @@ pub fn mark(profile: &Path) -> io::Result<()> {
     files::write_whole(&profile.join(SIGNED_IN), "")
 }
 
-/// Has a marked profile start with the session cookies that it had, and none of its tabs. Blocks.
+/// Has a marked profile start with the session cookies that it had, and none of its tabs.
 ///
-/// Chrome keeps those cookies only when it is to continue where it left off, which would also reopen the tabs.
+/// Chrome keeps those cookies only when it is to continue where it left off, which would also reopen the tabs. Blocks.
 pub fn keep_session_cookies(launch: &mut Launch, profile: &Path) -> io::Result<()> {
     if !fs::exists(profile.join(SIGNED_IN))? {
         return Ok(());
