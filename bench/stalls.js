@@ -99,7 +99,7 @@ export async function stalls({ box, url }) {
 
   // A real Chrome's start takes every core of a small machine, which is no wait of the daemon's. So this one exits at once.
   box.configure({ ...box.config, chrome: box.file("no-chrome", "#!/bin/sh\nexit 1\n") });
-  const startAccount = (/** @type {string} */ account) => box.refuses(1, /exited/, "up", "--session", account, "--account", account, "--no-graft");
+  const startAccount = (/** @type {string} */ account) => box.refuses(3, /exited/, "up", "--session", account, "--account", account, "--no-graft");
   await measure("two profiles of 200 MB are copied", () => Promise.all(ACCOUNTS.map(startAccount)));
   return rows;
 }
