@@ -182,18 +182,7 @@ impl Config {
                 ));
             }
         };
-        Self::parse(&text, file).map_err(|error| {
-            let next =
-                "Correct or remove that line. `tabmux config` then shows the settings in force.";
-            Problem::invalid(
-                format!(
-                    "bad config file {}\n{}",
-                    file.display(),
-                    error.to_string().trim_end()
-                ),
-                next,
-            )
-        })
+        Self::parse(&text, file).map_err(|error| explain_bad_file(&text, file, &error))
     }
 
     /// Resolving a host name in `listen` or `ui_listen` may take a while. Blocks.
@@ -305,6 +294,19 @@ impl Config {
             _ => serde_json::Map::new(),
         }
     }
+}
+
+fn explain_bad_file(text: &str, file: &Path, error: &toml::de::Error) -> Problem {
+    let cause = error.to_string();
+    let what = format!("bad config file {}\n{}", file.display(), cause.trim_end());
+    // A rule that was added at the end of the file may have landed in an account's table, whose heading is then blamed.
+    if let Ok(given) = text.parse()
+        && let Some(doubt) = unknown_keys::doubtful_site_rule(&given, file)
+    {
+        return Problem::invalid(what, format!("First mend this: {doubt}."));
+    }
+    let next = "Correct or remove that line. `tabmux config` then shows the settings in force.";
+    Problem::invalid(what, next)
 }
 
 fn shared_renderer_warning(flag: &str, file: &Path) -> String {
