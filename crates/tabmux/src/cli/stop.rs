@@ -12,6 +12,8 @@ use tabmux_os::{Os, Process};
 use super::output;
 use crate::setup::service;
 
+const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Leave the browsers and leases for the next daemon, which the service or any command that needs it starts
@@ -93,7 +95,13 @@ pub async fn stop(home: &Home, keep_browsers: bool) -> Result<Option<Cleanup>> {
     };
     let done: Option<Cleanup> = client.post("stop", &StopRequest { keep_browsers }).await?;
     let asked = Instant::now();
-    while daemon.is_some_and(Process::is_alive) && asked.elapsed() < Duration::from_secs(5) {
+    while daemon.is_some_and(Process::is_alive) {
+        if asked.elapsed() > EXIT_PATIENCE {
+            output::note(
+                "the daemon has stopped serving, and has not exited yet. It may be waiting for the disk.",
+            );
+            break;
+        }
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     Ok(Some(done.unwrap_or_default()))
