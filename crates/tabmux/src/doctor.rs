@@ -130,7 +130,7 @@ impl Doctor<'_> {
                         "config",
                         Verdict::Note,
                         warning,
-                        "Correct or remove that key.",
+                        "Correct or remove it in the config file.",
                     );
                 }
                 config
