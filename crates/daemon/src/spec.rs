@@ -214,4 +214,5 @@ fn sorted(sites: &[Site]) -> Vec<&str> {
 }
 
 #[cfg(test)]
+#[allow(clippy::disallowed_methods, reason = "no daemon runs this")]
 pub mod tests;

@@ -215,6 +215,7 @@ pub(super) fn require_fit(browser: &BrowserRecord, options: &BrowserOptions) -> 
 }
 
 #[cfg(test)]
+#[allow(clippy::disallowed_methods, reason = "no daemon runs this")]
 mod tests {
     use super::*;
 
