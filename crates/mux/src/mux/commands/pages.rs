@@ -55,7 +55,7 @@ impl Mux {
         Ok(())
     }
 
-    fn require_room_for_tab(&self, lease: LeaseId) -> Result<(), CdpError> {
+    pub(crate) fn require_room_for_tab(&self, lease: LeaseId) -> Result<(), CdpError> {
         let max_tabs = self.leases.terms(lease).map_or(0, |terms| terms.max_tabs);
         if self.tab_count(lease) + self.leases.creations(lease) < max_tabs {
             return Ok(());

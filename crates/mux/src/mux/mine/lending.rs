@@ -88,6 +88,7 @@ impl Mux {
         if !self.leases.is_live(lease) {
             return Err(CdpError::new(-32000, "the lease has ended"));
         }
+        self.require_room_for_tab(lease)?;
         match self.objection_of_bounds(lease, &url) {
             Some(why) => Err(CdpError::new(-32000, why)),
             None => Ok(url),
