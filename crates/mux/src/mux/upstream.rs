@@ -310,8 +310,10 @@ impl Mux {
 
 fn parse(bytes: BytesMut) -> Option<Message> {
     let length = bytes.len();
+    // A new daemon spoils any command that the last one had half written. Chrome's complaint about that has no id.
+    let is_complaint = bytes.starts_with(br#"{"error":{"code":-32700,"#);
     let message = Message::parse(bytes);
-    if message.is_none() {
+    if message.is_none() && !is_complaint {
         log::unreadable_message(length);
     }
     message
