@@ -39,6 +39,7 @@ impl<'a> Loader<'a> {
         let tokens = self.load_table(name_of(Table::Tokens), decode_record)?;
         let numbers = self.load_table("meta", decode_number)?;
         let mut holdings: BTreeMap<String, Vec<Holding>> = BTreeMap::new();
+        self.set_aside_disputed_holdings()?;
         for (upstream, holding) in self.load_table("holdings", decode_holding)? {
             holdings.entry(upstream).or_default().push(holding);
         }
@@ -85,40 +86,68 @@ impl<'a> Loader<'a> {
                 loaded.push(value);
             } else {
                 tracing::error!("row {key:?} of {table} cannot be read, and is set aside");
-                self.set_aside(table, &row)?;
-                self.main
-                    .execute(&format!("DELETE FROM {table} WHERE rowid = ?"), [rowid])?;
-                self.repairs.push(Event::RowSetAside { table, key });
+                self.set_aside(table, rowid, &row)?;
             }
         }
         Ok(loaded)
     }
 
+    /// A holding has no checksum, and one flipped bit would give its page or jar to another lease. If the two files
+    /// name different leases, nothing tells which is right, so it goes to neither.
+    fn set_aside_disputed_holdings(&mut self) -> Result<(), BoxError> {
+        let mut leases_in_copy = BTreeMap::new();
+        for row in self.rows_in_copy("holdings") {
+            if let Some((_, holding)) = decode_holding(&row) {
+                leases_in_copy.insert(holding.id, holding.lease);
+            }
+        }
+        for (rowid, row) in read_rows(self.main, "holdings")? {
+            if let Some((_, holding)) = decode_holding(&row)
+                && leases_in_copy
+                    .get(&holding.id)
+                    .is_some_and(|lease| *lease != holding.lease)
+            {
+                tracing::error!(
+                    "the state file and its copy differ on whose {} is",
+                    holding.id
+                );
+                self.set_aside("holdings", rowid, &row)?;
+            }
+        }
+        Ok(())
+    }
+
     fn row_in_copy(&self, table: &str, key: &str) -> Option<Row> {
+        self.rows_in_copy(table)
+            .into_iter()
+            .find(|row| row[0] == key)
+    }
+
+    fn rows_in_copy(&self, table: &str) -> Vec<Row> {
         match files::open_copy(self.file).and_then(|copy| read_rows(&copy, table)) {
-            Ok(rows) => rows
-                .into_iter()
-                .map(|(_, row)| row)
-                .find(|row| row[0] == key),
+            Ok(rows) => rows.into_iter().map(|(_, row)| row).collect(),
             Err(error) => {
-                tracing::warn!("cannot read the copy of the state file: {error}");
-                None
+                // A new home has none.
+                tracing::debug!("cannot read the copy of the state file: {error}");
+                Vec::new()
             }
         }
     }
 
-    /// Keeps the row in a file beside the state file, where a person can still read it.
-    fn set_aside(&self, table: &str, row: &Row) -> std::io::Result<()> {
+    /// Moves the row to a file beside the state file, where a person can still read it.
+    fn set_aside(&mut self, table: &'static str, rowid: i64, row: &Row) -> Result<(), BoxError> {
         let path = self.file.with_extension("set-aside.jsonl");
         let mut file = tabmux_os::private_file()
             .append(true)
             .create(true)
             .open(path)?;
-        writeln!(
-            file,
-            "{}",
-            json!({"time": jiff::Timestamp::now(), "table": table, "row": row})
-        )
+        let line = json!({"time": jiff::Timestamp::now(), "table": table, "row": row});
+        writeln!(file, "{line}")?;
+        self.main
+            .execute(&format!("DELETE FROM {table} WHERE rowid = ?"), [rowid])?;
+        let key = row[0].clone();
+        self.repairs.push(Event::RowSetAside { table, key });
+        Ok(())
     }
 }
 

@@ -115,6 +115,29 @@ async fn a_row_that_is_damaged_in_both_files_is_set_aside() {
     assert!(reopen(&dir).repairs.is_empty());
 }
 
+#[tokio::test]
+async fn a_jar_that_the_two_files_give_to_different_leases_goes_to_neither() {
+    let dir = two_leases().await;
+    edit(
+        &dir,
+        "state.db",
+        "INSERT INTO holdings VALUES ('A', 'a', 'jar', 1), ('B', 'a', 'jar', 3)",
+    );
+    edit(
+        &dir,
+        "state.copy.db",
+        "INSERT INTO holdings VALUES ('A', 'a', 'jar', 1), ('B', 'a', 'jar', 2)",
+    );
+
+    let contents = reopen(&dir);
+    let ids: Vec<_> = contents.holdings["a"]
+        .iter()
+        .map(|holding| &holding.id)
+        .collect();
+    assert_eq!(ids, ["A"]);
+    assert_eq!(contents.repairs.len(), 1);
+}
+
 #[test]
 fn a_newer_format_is_refused_untouched() {
     let dir = tempfile::tempdir().unwrap();
