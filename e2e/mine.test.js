@@ -57,6 +57,14 @@ test("agents in the person's Chrome", async (t) => {
     assert.deepEqual(fs.globSync(`${box.env.HOME}/**/report*`), []);
   });
 
+  await step("a download that cannot be delivered stays where Chrome put it", async () => {
+    const cdp = await Cdp.connect(box, (await box.up("dl", ...MINE)).cdp_ws);
+    await cdp.send("Browser.setDownloadBehavior", { behavior: "allow", downloadPath: `${box.file("plain-file", "")}/out`, eventsEnabled: true });
+    await cdp.click((await cdp.open(site.url("page", "dl"))).session, "#download");
+    await cdp.event("Browser.downloadProgress", ({ state }) => state === "canceled");
+    assert.equal(fs.globSync(`${box.env.HOME}/**/report*`).length, 1);
+  });
+
   await step("a claimed tab is handed over alone, and comes back open", async () => {
     await box.refuses(1, /empty/, "up", ...MINE, "--claim", " ");
     assert.match((await box.tabmux(["up", ...MINE], { CLAIM_URL: "" })).stderr, /empty/);

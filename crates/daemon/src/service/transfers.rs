@@ -214,7 +214,7 @@ impl Service {
         blocking!(download.clean_up(staging_dir.as_deref())).await;
     }
 
-    /// Gives the file's new path. If that fails, the cause is an event, and the file is removed.
+    /// Gives the file's new path. If that fails, the cause is an event, and a staged file is removed.
     async fn deliver(&self, download: &Download, staging_dir: Option<PathBuf>) -> Option<PathBuf> {
         let own = download.clone();
         let outcome = if download.is_for_far_side {
@@ -222,8 +222,11 @@ impl Service {
         } else {
             blocking!(own.move_into_place()).await
         };
-        let own = download.clone();
-        blocking!(own.clean_up(staging_dir.as_deref())).await;
+        // With no staging folder, the file is in the person's Downloads folder, and is theirs until it is delivered.
+        if outcome.is_ok() || staging_dir.is_some() {
+            let own = download.clone();
+            blocking!(own.clean_up(staging_dir.as_deref())).await;
+        }
         match outcome {
             Ok(path) => Some(path),
             Err(error) => {
