@@ -304,6 +304,10 @@ impl Start<'_> {
                 reason: failure.headline(),
             });
             failures.push(failure);
+            // This candidate may only be slow, and a caller who comes next must not get a worse one for that.
+            if self.was_cut_short {
+                break;
+            }
         }
         let problem = blocking!({
             let chooser = Chooser {
