@@ -22,7 +22,7 @@ use crate::principal::Principal;
 /// How many requests one token or link may have in the queue, and how many the person may.
 const MOST_WAITING_REMOTELY: usize = 50;
 const MOST_WAITING_LOCALLY: usize = 1000;
-/// How many event streams and waits for an answer one principal may have open.
+/// How many event streams, waits and requests for logins one principal may have open.
 const MOST_OPEN_REQUESTS: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -165,7 +165,7 @@ impl Admission {
         let count = state.open_requests.entry(principal.clone()).or_default();
         if *count >= MOST_OPEN_REQUESTS {
             let error = format!(
-                "{principal} has {MOST_OPEN_REQUESTS} event streams and waits open, which is the limit"
+                "{principal} has {MOST_OPEN_REQUESTS} event streams, waits and requests for logins open, which is the limit"
             );
             return Err(Problem::new(Code::Busy, error, "Close some of them."));
         }

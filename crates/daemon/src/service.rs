@@ -35,7 +35,7 @@ use tabmux_base::{
     home::Home,
     problem::{Code, Context, Problem, Result},
 };
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
@@ -99,6 +99,8 @@ pub struct Service {
     writer: Writer,
     events: EventLog,
     keyring: Arc<Keyring>,
+    /// Gives turns at reading cookie files.
+    login_readers: Semaphore,
     notifier: Notifier,
     /// What arrives other than on the daemon's own listeners goes to the HTTP layer through this.
     inbound: mpsc::UnboundedSender<Inbound>,

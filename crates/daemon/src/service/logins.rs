@@ -35,6 +35,9 @@ use crate::{
     spec::{self, AllowedRequest, Login},
 };
 
+/// A reader may hold its thread for minutes while the keyring asks the person, and all other work needs threads too.
+pub(super) const MOST_READERS: usize = 16;
+
 /// Some sites' cookies, read and ready to be set.
 pub(super) struct LoginBatch {
     sites: Vec<Site>,
@@ -58,6 +61,7 @@ impl Service {
         }
         let principal = principal.clone();
         self.run_to_end(|service| async move {
+            let _counted = service.admission.open_request(&principal)?;
             service.sweep_leases().await;
             let lease = service.lease_for_logins(&principal, &request)?;
             let config = service.config_source.load(request.config_file).await?;
@@ -119,6 +123,7 @@ impl Service {
         if sites.is_empty() {
             return Ok(None);
         }
+        let _counted = self.admission.open_request(&request.spec.principal)?;
         let batch = self
             .read_logins(
                 sites,
@@ -177,6 +182,7 @@ impl Service {
             let home = self.home.clone();
             let keyring = self.keyring.clone();
             let source = source.clone();
+            let _turn = self.login_readers.acquire().await;
             copied = blocking!(block_on(CopiedCookies::read(
                 &source.profile(&home),
                 is_wanted,
@@ -232,6 +238,7 @@ impl Service {
         let site = site.clone();
         let home = self.home.clone();
         let config = config.clone();
+        let _turn = self.login_readers.acquire().await;
         Err(blocking!(reports::no_cookies(
             &batch.copied,
             &site,

@@ -19,11 +19,11 @@ use tabmux_base::{
     problem::Result,
 };
 use tabmux_mux::{Holding, LeaseId};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use super::{Inbound, Mode, Phase, Service};
+use super::{Inbound, Mode, Phase, Service, logins};
 use crate::{
     addresses::Addresses,
     admission::{Admission, Need},
@@ -122,6 +122,7 @@ impl Service {
             writer,
             events,
             keyring,
+            login_readers: Semaphore::new(logins::MOST_READERS),
             notifier: Notifier::new(),
             inbound,
             tasks: TaskTracker::new(),

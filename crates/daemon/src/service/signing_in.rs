@@ -111,6 +111,7 @@ impl Service {
             if outcome.is_ok() || asked.elapsed() >= patience {
                 return outcome;
             }
+            let _counted = self.admission.open_request(&request.spec.principal)?;
             tokio::time::sleep(LOOK_INTERVAL).await;
         }
     }
