@@ -4,7 +4,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
 import { Cdp } from "./support/cdp.js";
-import { signIn } from "./support/everyday.js";
+import { everydayDir, signIn } from "./support/everyday.js";
 import { OFFLINE_FLAGS, sandbox, until } from "./support/sandbox.js";
 import { Site } from "./support/site.js";
 import { installSlowDisk } from "./support/slow-disk.js";
@@ -136,3 +136,20 @@ for (const isMadeAgain of [false, true]) {
     }
   });
 }
+
+test("a refused `up` leaves the standing lease as it was, and one after a crash brings its logins back", async (t) => {
+  const box = sandbox(t);
+  const site = await Site.start(box);
+  await signIn(box, OFFLINE_FLAGS, [`${site.origin}/login`]);
+  const { port } = await box.up("agent", "--sites", "127.0.0.1", "--port", "--purpose", "first");
+  await box.refuses(1, /with port/, "up", "--session", "agent", "--port", String(port + 1), "--purpose", "second");
+  assert.equal((await box.leases())[0].purpose, "first");
+
+  process.kill(box.chromes()[0].pid, "SIGKILL");
+  await until("Chrome is gone", async () => (await box.events()).some(({ event }) => event === "browser-stop"));
+  const lease = await box.up("agent", "--sites", "127.0.0.1");
+  // A connection would have them copied too, so the source goes first.
+  fs.rmSync(everydayDir(box), { recursive: true });
+  const { cookies } = await (await Cdp.connect(box, lease.cdp_ws)).send("Storage.getCookies");
+  assert.deepEqual(cookies.map(({ name }) => name), ["login"]);
+});

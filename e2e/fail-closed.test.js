@@ -117,3 +117,22 @@ test("at trace the log has each method with its direction and time, and no param
   assert.equal(code, 1);
   assert.match(stderr, /bad TABMUX_LOG.*"verbose"/);
 });
+
+test("a request that has waited in the queue gets only what is allowed when its turn comes", async (t) => {
+  const box = sandbox(t, { max_leases: 1 });
+  await box.up("resident");
+  const { url } = await box.json("status");
+  const admin = caller(url, (await box.ok("token")).trim());
+  for (const grant of [["--only", "shop.test"], []]) {
+    const { token } = await box.json("token", "create", "ci");
+    const waiting = caller(url, token)("POST /api/v1/leases", { session: "remote", wait_seconds: 60 });
+    await until("it waits", async () => /^tabmux_waiting 1/m.test((await admin("GET /metrics")).body));
+    await box.ok("token", "revoke", "ci");
+    await box.ok("token", "create", "ci", ...grant);
+    await box.ok("down", "resident");
+    assert.ok([403, 409].includes((await waiting).status));
+    assert.deepEqual(await box.leases(), []);
+    await box.ok("token", "revoke", "ci");
+    await box.up("resident");
+  }
+});

@@ -64,6 +64,18 @@ impl Service {
         let granted = self
             .run_to_end(|service| async move { service.grant(&principal, &request, key).await })
             .await?;
+        // A token may have been revoked, and another made under its name, while the request waited.
+        if let Some(secret) = &caller.secret
+            && self.identify(secret).is_none()
+        {
+            if granted.created {
+                self.end_lease(&granted.lease, EndReason::Revoked);
+            }
+            return Err(Problem::forbidden(
+                "the token has been revoked",
+                "Use a token from `tabmux token create`.",
+            ));
+        }
         // A local lease's URL must work whatever name and certificate the daemon has for others.
         let base = match caller.principal {
             Principal::Local => format!("http://{}", self.addresses.cdp),
@@ -99,7 +111,7 @@ impl Service {
         key: Option<String>,
     ) -> Result<Granted> {
         self.require_before(Phase::Draining)?;
-        let application = self.investigate(principal, request, key).await?;
+        let mut application = self.investigate(principal, request, key).await?;
         let allowed = self.resolve(&application)?;
         self.require_room_for_profile(&allowed, application.browser_facts)
             .await?;
@@ -115,7 +127,7 @@ impl Service {
             .read_new_logins(&allowed, standing.as_deref(), &application.config)
             .await?;
 
-        let (lease, creation) = self.find_or_add_lease(&allowed, &application).await?;
+        let (lease, creation) = self.find_or_add_lease(&allowed, &mut application).await?;
         let created = creation.is_some();
         lease.begin_request();
         let preparing = self.prepare(&lease, &allowed, creation, logins, &application.config);
@@ -184,6 +196,22 @@ impl Service {
         spec::resolve((*request).clone(), &self.rights_of(principal)?, &facts)
     }
 
+    /// A grant may have changed, or the browser have been given logins, since the rules were first applied.
+    fn require_still_allowed(
+        &self,
+        allowed: &AllowedRequest,
+        application: &Application<'_>,
+    ) -> Result<()> {
+        let now = self.resolve(application)?;
+        if application.principal.is_person() || now.spec.settings == allowed.spec.settings {
+            return Ok(());
+        }
+        Err(Problem::conflict(
+            "what this caller may have has changed while its request waited",
+            "Try again.",
+        ))
+    }
+
     /// The lease of the nearest `tabmux run` that a launch is below.
     fn enclosing_run(&self, principal: &Principal, request: &LeaseRequest) -> Option<EnclosingRun> {
         let launch = request.launch.as_ref()?;
@@ -232,7 +260,7 @@ impl Service {
     async fn find_or_add_lease(
         self: &Arc<Self>,
         allowed: &AllowedRequest,
-        application: &Application<'_>,
+        application: &mut Application<'_>,
     ) -> Result<(Arc<Lease>, Option<Pending>)> {
         let mut permit: Option<Permit> = None;
         // Other requests run during each wait here, so a standing lease may appear or end meanwhile.
@@ -250,15 +278,18 @@ impl Service {
                 );
                 permit = Some(admitting.await?);
             }
+            application.browser_facts = self
+                .browser_facts(&browser_named_in(application.request))
+                .await;
+            self.require_still_allowed(allowed, application)?;
             let browser = self
                 .browsers
                 .choose(&allowed.browser, &allowed.browser_options)
                 .await?;
 
-            // Nothing is awaited from here on. The token may have been revoked, or the browser given logins, since the
-            // rules were first applied.
+            // Nothing is awaited from here on.
             self.require_before(Phase::Stopping)?;
-            self.resolve(application)?;
+            self.require_still_allowed(allowed, application)?;
             if let Some(standing) = self.standing_lease(allowed, application) {
                 return Ok((standing, None));
             }
@@ -293,7 +324,6 @@ impl Service {
         config: &Config,
     ) -> Result<Option<Vec<String>>> {
         let is_new = creation.is_some();
-        self.renew(lease, allowed)?.stored().await?;
         if let Some(creation) = creation {
             creation.stored().await?;
         }
@@ -301,15 +331,20 @@ impl Service {
             // A sign-in that begins from now on sees this lease. This finds one that began before.
             self.refuse_during_sign_in(&allowed.browser).await?;
         }
+        // A request that does not fit a standing lease must leave it as it is, so both conflicts are found first.
+        lease.record().spec.renewed(allowed)?;
         if let Some(port) = allowed.port {
             self.ensure_own_port(lease, port).await?;
         }
+        self.renew(lease, allowed)?.stored().await?;
 
         // A command under `tabmux run` may never need a browser, so that starts with its first client.
         let mut start_notices = None;
         if allowed.spec.settings.kind != LeaseKind::Run || allowed.claim.is_some() {
             let started = self.ensure_running(lease, allowed.wait).await?;
             start_notices = started.notices;
+            // An account's agents never connect, so a Chrome that has started again gets their logins here.
+            self.restore_logins(lease, &started.driver).await?;
             expect_client(&started.driver, lease, allowed);
             if let Some(part) = &allowed.claim {
                 claim_tab(&started.driver, lease, part.trim()).await?;
