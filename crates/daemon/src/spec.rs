@@ -130,6 +130,7 @@ impl LeaseSpec {
     }
 
     /// What this lease becomes when a later request for it is granted. An option that cannot change is a conflict.
+    /// One that goes into [`Self::terms`] cannot, since a multiplexer keeps the terms that it was first given.
     pub fn renewed(&self, request: &AllowedRequest) -> Result<Self> {
         let LeaseSettings {
             // These are what made it a request for this lease.

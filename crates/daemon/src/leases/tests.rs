@@ -17,6 +17,18 @@ fn one_lease() -> (Leases, Arc<Lease>) {
     (leases, lease)
 }
 
+/// The record, its spec and its settings are stored as one object, in which a name that came twice would lose a value.
+#[test]
+fn no_two_stored_fields_have_one_name() {
+    let record = record(json!({}));
+    let with_repeats = serde_json::to_string(&record).unwrap();
+    assert_eq!(
+        with_repeats.len(),
+        json!(record).to_string().len(),
+        "{with_repeats}"
+    );
+}
+
 #[test]
 fn a_lease_ends_by_itself_for_these_reasons() {
     let now = Timestamp::now();

@@ -212,7 +212,32 @@ impl LeaseArgs {
 
     /// Such a choice rules out an account that was only detected.
     fn chooses_browser_or_jar(&self) -> bool {
-        self.browser.is_some() || self.keep || self.private || self.shared || !self.only.is_empty()
+        let Self {
+            // These go with any browser and any jar, or are refused with an account by name.
+            session: _,
+            label: _,
+            purpose: _,
+            origin: _,
+            owner: _,
+            hold: _,
+            wait: _,
+            headless: _,
+            headed: _,
+            account: _,
+            sites: _,
+            from: _,
+            no_graft: _,
+            claim: _,
+            expose: _,
+            port: _,
+            json: _,
+            browser,
+            keep,
+            private,
+            shared,
+            only,
+        } = self;
+        browser.is_some() || *keep || *private || *shared || !only.is_empty()
     }
 
     fn wants_headless(&self) -> Option<bool> {

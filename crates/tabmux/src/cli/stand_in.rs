@@ -122,11 +122,11 @@ fn pass_on(home: &Home, args: &[OsString], why: &Unshareable) -> Result<()> {
     let asks_for_version = matches!(why, Unshareable::OneShot(flag) if flag.ends_with("version"));
     if !asks_for_version && block_on(is_confined(home))? {
         let error = format!(
-            "this launch needs a Chrome of its own ({why}), which would have neither the logins nor the fence of its `tabmux run`"
+            "this launch needs a Chrome of its own ({why}), which would have neither the logins nor the fence of its `tabmux run`, nor any other of its options"
         );
         return Err(Problem::invalid(
             error,
-            "Launch without that, or use a run with no --sites and no --only.",
+            "Launch without that, or use a run with no option that confines it, such as --sites or --only.",
         ));
     }
     let chrome = load_config(home)?.find_chrome(
@@ -151,7 +151,7 @@ fn run_above() -> Option<Process> {
     Process::of(variable(RUN_VARIABLE)?.parse().ok()?)
 }
 
-/// Whether this process is below a `tabmux run` with logins or a fence.
+/// Whether this process is below a `tabmux run` whose lease is confined, as by logins or a fence.
 async fn is_confined(home: &Home) -> Result<bool> {
     let mut above: Vec<_> = tabmux_os::ancestors()
         .map(|ancestor| ancestor.process.pid)

@@ -127,5 +127,6 @@ fn wait_briefly(child: io::Result<Child>, limit: Duration) {
     };
     let (done, waiting) = mpsc::channel();
     std::thread::spawn(move || done.send(stdout.read_to_end(&mut Vec::new())));
+    // The command goes on by itself if it takes longer.
     _ = waiting.recv_timeout(limit);
 }
