@@ -7,14 +7,14 @@ import { onScriptedChrome, withBareClient, withPlaywright, withPuppeteer } from 
 
 /** @typedef {{ name: string, config: Record<string, unknown>, plan: import("./chaos.js").Plan }} Run */
 
-/** Stock clients cost more processor time than Chromium does, so six jobs in ten use a bare one. */
-const CLIENTS = [withPlaywright, withPuppeteer, withBareClient, withBareClient, withBareClient];
+/** Stock clients cost more processor time than Chromium does, so four jobs in five use a bare one. */
+const CLIENTS = [withPlaywright, withPuppeteer, ...Array(8).fill(withBareClient)];
 
 /** @type {(seed: number, leases: number) => Run} */
 const onChromium = (seed, leases) => ({
   name: `chromium-${seed}`,
   config: {},
-  plan: { agents: 12, leases, seed, pause: 5000, clients: CLIENTS, ownedShare: 0.25 },
+  plan: { agents: 10, leases, seed, pause: 8000, clients: CLIENTS, ownedShare: 0.25 },
 });
 
 /** @type {Run[]} */

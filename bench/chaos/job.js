@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { callLocally } from "../../e2e/support/api.js";
 import { Cdp } from "../../e2e/support/cdp.js";
-import { countForeign } from "./tap.js";
+import { until } from "../../e2e/support/sandbox.js";
 import { Misrouted } from "./work.js";
 
 /**
@@ -13,8 +13,10 @@ import { Misrouted } from "./work.js";
  *   work: import("./work.js").Work, task: import("./work.js").Task }} Job
  */
 
-/** This is longer than the daemon takes to give up on a Chrome that hangs, and than a stock client waits for a page. */
+/** This is longer than the daemon takes to give up on a Chrome that hangs. */
 const NEVER = 45_000;
+/** A stock client may wait for ever for an event from a page that has crashed, as it would without tabmux. */
+const WORK_PATIENCE = 30_000;
 /** A job is given up after this long. A Chrome that keeps dying is held back for 32 seconds at a time. */
 const JOB_PATIENCE = 240_000;
 const STALL = 2000;
@@ -27,10 +29,12 @@ const STALL = 2000;
 export async function runJob(box, job, counts) {
   const owner = job.hasOwner ? box.spawn("sleep", ["600"]) : null;
   const deadline = Date.now() + JOB_PATIENCE;
-  for (let mishap = job.mishap; ; mishap = null) {
+  for (let attempt = 1; ; attempt++) {
     try {
+      // No stock client gets past a tab that has crashed.
+      if (attempt % 3 === 0) await endLease(box, job);
       const url = await takeLease(box, job, owner?.pid);
-      await workOnce(url, { ...job, mishap }, counts);
+      await workOnce(url, { ...job, mishap: attempt === 1 ? job.mishap : null }, counts);
       counts.finished++;
       break;
     } catch (error) {
@@ -84,16 +88,31 @@ async function workOnce(url, job, counts) {
     timers.push(setTimeout(() => cdp.socket.pause(), job.mishapAfter));
     timers.push(setTimeout(() => cdp.socket.resume(), job.mishapAfter + STALL));
   }
-  const giveUp = () => {
-    counts.endless++;
-    cdp.socket.terminate();
-  };
-  timers.push(setTimeout(giveUp, NEVER));
+  const tooLong = new Promise((_, reject) => timers.push(setTimeout(reject, WORK_PATIENCE, new Error("the client hangs"))));
+  const calls = trackCalls(cdp.socket);
   try {
-    await job.work(cdp, job.task);
+    await Promise.race([job.work(cdp, job.task), tooLong]);
   } finally {
+    await until("every call has ended", () => calls.size === 0, NEVER).catch(() => (counts.endless += calls.size));
     for (const timer of timers) clearTimeout(timer);
     cdp.socket.terminate();
-    counts.foreign += countForeign(JSON.stringify(cdp.heard), job.who);
+    const named = [...JSON.stringify(cdp.heard).matchAll(/who=(job\d+)/g)];
+    counts.foreign += named.filter(([, name]) => name !== job.who).length;
   }
+}
+
+/**
+ * Gives the ids of the calls on this socket that have not ended, by a reply or with the socket.
+ * @param {import("ws").WebSocket} socket
+ */
+function trackCalls(socket) {
+  const calls = new Set();
+  const send = socket.send.bind(socket);
+  socket.send = (/** @type {any} */ data, /** @type {any[]} */ ...rest) => {
+    if (socket.readyState === socket.OPEN) calls.add(String(JSON.parse(data).id));
+    send(data, ...rest);
+  };
+  socket.on("message", (data) => calls.delete(/^{"id":(-?\d+)/.exec(String(data))?.[1]));
+  socket.on("close", () => calls.clear());
+  return calls;
 }

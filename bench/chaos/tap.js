@@ -1,24 +1,9 @@
-// A relay between one stock client and its lease, which sees all that they say.
+// A relay that lets a stock client use a socket on which the job sees all that is said.
 
 import { once } from "node:events";
 import { WebSocket, WebSocketServer } from "ws";
 
-/**
- * How often a message names the page of another job.
- * @param {string} message
- * @param {string} who
- */
-export function countForeign(message, who) {
-  const named = [...message.matchAll(/who=(job\d+)/g)];
-  return named.filter(([, name]) => name !== who).length;
-}
-
 export class Tap {
-  /**
-   * The ids of the calls that have had no reply.
-   * @type {Set<string>}
-   */
-  calls = new Set();
   /** @type {WebSocketServer | undefined} */
   #server;
 
@@ -45,19 +30,13 @@ export class Tap {
     client.on("error", ignore);
     client.on("message", (data) => {
       if (this.lease.readyState !== WebSocket.OPEN) return client.terminate();
-      this.calls.add(String(JSON.parse(String(data)).id));
       this.lease.send(data, { binary: false }, ignore);
     });
-    this.lease.on("message", (data) => {
-      const [, id = ""] = /^{"id":(-?\d+)/.exec(String(data)) ?? [];
-      this.calls.delete(id);
-      client.send(data, { binary: false }, ignore);
-    });
+    this.lease.on("message", (data) => client.send(data, { binary: false }, ignore));
   }
 
   close() {
     for (const client of this.#server?.clients ?? []) client.terminate();
     this.#server?.close();
-    this.calls.clear();
   }
 }

@@ -3,7 +3,6 @@
 import { once } from "node:events";
 import { chromium } from "playwright-core";
 import puppeteer from "puppeteer-core";
-import { until } from "../../e2e/support/sandbox.js";
 import { Tap } from "./tap.js";
 
 /**
@@ -16,19 +15,14 @@ import { Tap } from "./tap.js";
 export class Misrouted extends Error {}
 
 /**
- * Runs a stock client on the socket of `cdp`, and returns when each of its calls has had a reply.
+ * Runs a stock client on the socket of `cdp`.
  * @param {Cdp} cdp
  * @param {(url: string) => Promise<void>} client
  */
 async function throughTap(cdp, client) {
   const tap = new Tap(cdp.socket);
   const cut = once(cdp.socket, "close").then(() => Promise.reject(new Error("the connection was cut")));
-  try {
-    await Promise.race([tap.listen().then(client), cut]);
-  } finally {
-    // The job's own time limit is shorter, and counts a call that is still open then.
-    await until("every call has ended", () => tap.calls.size === 0, 120_000).finally(() => tap.close());
-  }
+  await Promise.race([tap.listen().then(client), cut]);
 }
 
 /** @type {Work} */
