@@ -2,8 +2,10 @@
 //!
 //! The driver knows leases only by their ids and terms. What needs more than that, it passes on as a [`Notice`].
 
+mod actions;
 mod client;
 mod command_log;
+mod context;
 mod holdings;
 mod pipe;
 
@@ -11,100 +13,32 @@ use std::{
     collections::{BTreeMap, HashMap},
     panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
-    sync::{
-        Arc, Mutex, Weak,
-        atomic::{AtomicU32, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
 use futures_util::FutureExt;
 use tabmux_api::types::CommandLog;
 use tabmux_base::sync::lock;
-use tabmux_mux::{Action, ConnectionId, Delivery, LeaseId, LeaseTerms, Mux, Settings, Ticket, Way};
+use tabmux_mux::{Action, ConnectionId, LeaseId, LeaseTerms, Mux, Ticket};
 use tokio::{
     sync::{Notify, mpsc, oneshot, watch},
     task::AbortHandle,
     time::Instant,
 };
-use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
-use self::{client::ClientQueue, command_log::Calls};
 pub use self::{
+    actions::{HostTask, Notice, Notices},
     client::{Client, ClientEnd, ConnectError},
+    context::{DriverContext, Upstream},
     holdings::Holdings,
 };
-use crate::writes::{Change, Writer};
+use self::{client::ClientQueue, command_log::Calls};
 
 /// A multiplexer that fails this often within [`FAILURE_MEMORY`] is given up, and its Chrome with it.
 const MOST_FAILURES: usize = 3;
 const FAILURE_MEMORY: Duration = Duration::from_secs(60);
-
-/// What all drivers of one daemon share.
-pub struct DriverContext {
-    pub own_addresses: Vec<(String, u16)>,
-    pub command_log_size: u16,
-    pub max_backlog_bytes: usize,
-    pub writer: Writer,
-    /// How many multiplexers have taken over running Chromes in this home. Each daemon counts as one.
-    pub run: AtomicU32,
-    /// Each new driver is sent here, with the receiver of its notices.
-    pub new_drivers: mpsc::UnboundedSender<(Arc<MuxDriver>, Notices)>,
-}
-
-pub type Notices = mpsc::UnboundedReceiver<Notice>;
-
-/// What a driver is connected to.
-pub enum Upstream {
-    /// A Chrome that tabmux started.
-    Launched {
-        headed: bool,
-        card_url: String,
-        staging_dir: PathBuf,
-        /// The folder that takes the place of the person's Downloads folder.
-        downloads_dir: Option<PathBuf>,
-    },
-    /// A profile of the everyday Chrome.
-    Mine(Way),
-}
-
-/// Something for the service to do.
-pub enum Notice {
-    /// A lease's fence has refused this host.
-    Blocked(LeaseId, String),
-    /// The person has clicked the extension's button, to end every lease.
-    Dismissed,
-    /// A client asks for the person's help. `client_gone` is cancelled when it disconnects.
-    Ask {
-        task: HostTask,
-        connection: ConnectionId,
-        lease: LeaseId,
-        params: Vec<u8>,
-        client_gone: CancellationToken,
-    },
-    /// These files are to be brought over the lease's link.
-    Fetch {
-        task: HostTask,
-        lease: LeaseId,
-        paths: Vec<String>,
-    },
-    DownloadBegan(Delivery),
-    Deliver(Delivery),
-    Discard {
-        guid: String,
-        source: Option<PathBuf>,
-    },
-    /// A new multiplexer has taken the place of one that failed. It knows of no download that was under way.
-    Rebuilt,
-}
-
-/// Names work that a multiplexer is waiting for.
-#[derive(Clone, Copy)]
-pub struct HostTask {
-    generation: u64,
-    ticket: Ticket,
-}
 
 /// Why a driver has ended. The text is what its clients are told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -168,57 +102,6 @@ struct Inner {
     /// When the timer task will next wake.
     timer_due: Option<Duration>,
     tasks: Vec<AbortHandle>,
-}
-
-impl DriverContext {
-    /// Chrome may still answer the calls of the last multiplexer, so each new one gets its own range of request ids.
-    pub fn begin_run(&self) -> crate::writes::Pending {
-        let value = self.run.load(Relaxed).wrapping_add(1);
-        self.run.store(value, Relaxed);
-        self.writer.write(Change::SetNumber { key: "run", value })
-    }
-
-    fn build_mux(
-        &self,
-        upstream: &Upstream,
-        leases: &BTreeMap<LeaseId, LeaseTerms>,
-        holdings: &Holdings,
-    ) -> Mux {
-        let run = self.run.load(Relaxed);
-        let own_addresses = self.own_addresses.clone();
-        let settings = match upstream {
-            Upstream::Launched {
-                headed,
-                card_url,
-                staging_dir,
-                downloads_dir: _,
-            } => Settings {
-                run,
-                headed: *headed,
-                // macOS keeps an application active when its window is minimised.
-                minimising_returns_focus: tabmux_os::Os::CURRENT != tabmux_os::Os::MacOs,
-                card_url: card_url.clone(),
-                staging_dir: staging_dir.clone(),
-                own_addresses,
-                mine: None,
-            },
-            // The everyday Chrome has no card and no staging folder, but `Settings` needs values for them.
-            Upstream::Mine(way) => Settings {
-                run,
-                headed: true,
-                minimising_returns_focus: false,
-                card_url: "tabmux:".to_owned(),
-                staging_dir: PathBuf::new(),
-                own_addresses,
-                mine: Some(*way),
-            },
-        };
-        Mux::new(
-            settings,
-            leases.clone().into_iter().collect(),
-            holdings.all(),
-        )
-    }
 }
 
 impl MuxDriver {
@@ -440,76 +323,6 @@ impl MuxDriver {
         }
     }
 
-    fn carry_out(&self, inner: &mut Inner, action: Action) {
-        let generation = inner.generation;
-        match action {
-            Action::ToChrome(message) => self.send_to_chrome(inner, message),
-            Action::ToClient(id, message) => self.send_to_client(inner, id, message),
-            Action::Called {
-                lease,
-                method,
-                took,
-                failed,
-            } => inner.calls.add(lease, method, took, failed),
-            Action::Started => {
-                self.phase.send_replace(Phase::Open);
-            }
-            Action::Open(id) => {
-                if let Some(client) = inner.clients.get(&id) {
-                    client.open();
-                }
-            }
-            Action::Close(id, reason) => {
-                if let Some(client) = inner.clients.remove(&id) {
-                    client.end(ClientEnd::Closed(reason));
-                }
-            }
-            Action::Remember(holding) => self.holdings.remember(holding),
-            Action::Forget(id) => self.holdings.forget(id),
-            Action::LeaseCleared(lease) => {
-                inner.clearing.remove(&lease);
-            }
-            Action::Answer(ticket, answer) => {
-                if let Some(caller) = inner.own_calls.remove(&ticket) {
-                    // The caller may have given up.
-                    _ = caller.send(answer);
-                }
-            }
-            Action::Ask {
-                ticket,
-                connection,
-                lease,
-                params,
-            } => {
-                let task = HostTask { generation, ticket };
-                match inner.clients.get(&connection).map(ClientQueue::gone) {
-                    Some(client_gone) => inner.notify(Notice::Ask {
-                        task,
-                        connection,
-                        lease,
-                        params,
-                        client_gone,
-                    }),
-                    None => inner
-                        .mux
-                        .handle_answer(ticket, Err("the client has gone".to_owned())),
-                }
-            }
-            Action::Fetch {
-                ticket,
-                lease,
-                paths,
-            } => {
-                let task = HostTask { generation, ticket };
-                inner.notify(Notice::Fetch { task, lease, paths });
-            }
-            Action::Blocked(lease, host) => inner.notify(Notice::Blocked(lease, host)),
-            Action::Dismissed => inner.notify(Notice::Dismissed),
-            Action::Deliver(delivery) => inner.notify(Notice::Deliver(delivery)),
-            Action::Discard { guid, source } => inner.notify(Notice::Discard { guid, source }),
-        }
-    }
-
     /// Runs `work` until the driver is shut. If `work` gives a reason or panics first, that shuts the driver.
     fn spawn(&self, work: impl Future<Output = Option<Shutdown>> + Send + 'static) {
         let driver = self.shared();
@@ -569,20 +382,6 @@ impl MuxDriver {
         }
     }
 
-    /// Gives the outcome of a [`Notice::Ask`] or a [`Notice::Fetch`].
-    pub fn answer(&self, task: HostTask, answer: Result<serde_json::Value, String>) {
-        self.with_generation(task.generation, |inner| {
-            inner.mux.handle_answer(task.ticket, answer)
-        });
-    }
-
-    /// Tells the client behind a [`Notice::Ask`] where the person can answer.
-    pub fn announce_ask(&self, task: HostTask, connection: ConnectionId, link: &str) {
-        self.with_generation(task.generation, |inner| {
-            inner.mux.announce_ask(connection, link)
-        });
-    }
-
     /// Makes the lease known, unless it is.
     pub fn add_lease(&self, lease: LeaseId, terms: LeaseTerms) {
         self.with_inner(|inner| {
@@ -613,21 +412,6 @@ impl MuxDriver {
 }
 
 impl Inner {
-    fn notify(&self, notice: Notice) {
-        if let Some(notices) = &self.notices {
-            // Nobody receives once the daemon is exiting.
-            _ = notices.send(notice);
-        }
-    }
-
-    fn pass_on_notices(&mut self) {
-        while let Some(notice) = self.mux.poll_notice() {
-            if let tabmux_mux::Notice::DownloadBegan(delivery) = notice {
-                self.notify(Notice::DownloadBegan(delivery));
-            }
-        }
-    }
-
     fn drop_all_waiting(&mut self, reason: Shutdown) {
         self.clearing.clear();
         self.own_calls.clear();

@@ -1,3 +1,5 @@
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use serde_json::{Value, json};
 use tabmux_base::cdp::Cdp;
 use tabmux_chrome::FrameReader;
@@ -5,6 +7,7 @@ use tabmux_mux::{Entry, Jar};
 use tokio::io::{AsyncWriteExt, DuplexStream};
 
 use super::*;
+use crate::writes::Writer;
 
 const LEASE: LeaseId = LeaseId(1);
 
