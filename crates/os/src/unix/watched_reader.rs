@@ -47,6 +47,8 @@ pub struct WatchedReader {
     nudges: UnboundedReceiver<()>,
     /// Whether the thread has seen data that we have not yet read to its end.
     is_nudged: bool,
+    /// Whether nothing has been read yet.
+    is_fresh: bool,
     /// Tells the thread that the FIFO is empty again, so that it can go back to waiting.
     drained: mpsc::Sender<()>,
     /// Dropping this wakes the thread, which then ends.
@@ -74,6 +76,7 @@ impl WatchedReader {
             runtime_delivered,
             nudges,
             is_nudged: false,
+            is_fresh: true,
             drained,
             _stop: stop_writer,
         })
@@ -101,6 +104,10 @@ impl AsyncRead for WatchedReader {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        // If the last writer had gone before the FIFO was opened, no event ever tells of that. Only a read does.
+        if std::mem::take(&mut self.is_fresh) && self.read_directly(buffer)? {
+            return Poll::Ready(Ok(()));
+        }
         loop {
             if self.is_nudged {
                 let budget = ready!(tokio::task::coop::poll_proceed(cx));
@@ -214,6 +221,18 @@ mod tests {
         reading.await.unwrap().unwrap();
         assert!(received == sent);
         idle_runtime.shutdown_background();
+    }
+
+    #[tokio::test]
+    async fn a_fifo_that_had_no_writer_when_it_was_opened_is_at_its_end() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("fifo");
+        let made = std::process::Command::new("mkfifo").arg(&path).status();
+        assert!(made.unwrap().success());
+        let fifo = tokio::net::unix::pipe::OpenOptions::new().open_receiver(&path);
+        let mut reader = WatchedReader::new(fifo.unwrap()).unwrap();
+        let count = timeout(TEST_TIMEOUT, reader.read(&mut [0])).await;
+        assert_eq!(count.unwrap().unwrap(), 0);
     }
 
     #[tokio::test]
