@@ -56,6 +56,14 @@ need_node() {
   cp package-lock.json node_modules/.installed-lock
 }
 
+# The tests run these by their full paths, and only in a network with loopback alone.
+need_agent_hosts() {
+  cmp -s e2e/hosts/package-lock.json e2e/hosts/node_modules/.installed-lock && return
+  say "Installing Claude Code, Codex and Gemini CLI into e2e/hosts/node_modules"
+  npm ci --prefix e2e/hosts --ignore-scripts --no-audit --no-fund --loglevel=error >&2
+  cp e2e/hosts/package-lock.json e2e/hosts/node_modules/.installed-lock
+}
+
 # Uses the browser that tabmux finds. With none, it installs Debian's, or without root downloads Playwright's.
 need_chrome() {
   need_debian ps:procps

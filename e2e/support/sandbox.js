@@ -23,7 +23,7 @@ export const OFFLINE_FLAGS = [
 ];
 
 /** With loopback alone, Chrome can run with tabmux's own flags and no others. */
-const IS_OFFLINE = Object.values(os.networkInterfaces()).every((addresses) => addresses?.every((address) => address.internal));
+export const IS_OFFLINE = Object.values(os.networkInterfaces()).every((addresses) => addresses?.every((address) => address.internal));
 
 /** Where tabmux keeps its files below a real home. */
 const USUAL_PLACE = { darwin: "Library/Application Support/tabmux", win32: "AppData/Local/tabmux" }[String(process.platform)] ?? ".local/state/tabmux";
@@ -120,10 +120,11 @@ export class Sandbox {
    * @param {string} command
    * @param {string[]} args
    * @param {Env} [env]
+   * @param {string} [cwd]
    * @returns {Child}
    */
-  spawn(command, args, env = {}) {
-    const child = spawn(command, args, { cwd: this.dir, env: { ...this.env, ...env } });
+  spawn(command, args, env = {}, cwd = this.dir) {
+    const child = spawn(command, args, { cwd, env: { ...this.env, ...env } });
     const printed = { stdout: "", stderr: "" };
     child.stdout.on("data", (data) => (printed.stdout += data));
     child.stderr.on("data", (data) => (printed.stderr += data));
