@@ -7,6 +7,7 @@
 
 #![doc(hidden)]
 
+mod claude_host;
 pub mod far;
 pub mod files;
 mod mirrors;
