@@ -69,3 +69,23 @@ test("five agents wait behind one handshake, and a denial is not retried", async
   for (let index = 0; index < 5; index++) await box.refuses(2, /not allowed/, "up", ...MINE);
   assert.equal(held.length, 2);
 });
+
+test("a closed browser's file does not hide a running one, which may listen on IPv6", async (t) => {
+  const box = sandbox(t);
+  const listen = async (host, status) => {
+    const server = net.createServer((socket) => socket.on("error", () => {}).end(`HTTP/1.1 ${status}\r\n\r\n`)).listen(0, host);
+    await once(server, "listening");
+    box.defer(() => server.close());
+    return server.address().port;
+  };
+  const leaveFile = (brand, port) => {
+    const folder = box.folder(`home/.config/${brand}`);
+    fs.writeFileSync(path.join(folder, "DevToolsActivePort"), `${port}\n/devtools/browser/x`);
+  };
+  leaveFile("google-chrome", 1);
+  leaveFile("chromium", await listen("127.0.0.1", "404 Not Found"));
+  assert.doesNotMatch((await box.tabmux(["up", ...MINE, "--wait", "1"])).stderr, /not allowed/);
+  leaveFile("microsoft-edge", await listen("::1", "403 Forbidden"));
+  await box.refuses(2, /not allowed/, "up", ...MINE);
+  assert.deepEqual((await box.json("status")).mine.map(({ name }) => name), ["mine:edge"]);
+});

@@ -3,9 +3,11 @@
 //! Chrome asks the person about each WebSocket, so there is one for all agents, and it is never retried by itself.
 
 use std::{
-    net::Ipv4Addr,
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     path::{Path, PathBuf},
     sync::Arc,
+    time::SystemTime,
 };
 
 use axum::BoxError;
@@ -26,7 +28,7 @@ use tokio::{
     io::{AsyncWriteExt, DuplexStream},
     net::TcpStream,
 };
-use tokio_websockets::{ClientBuilder, Limits, Message, WebSocketStream};
+use tokio_websockets::{ClientBuilder, Error, Limits, Message, WebSocketStream, upgrade};
 
 use super::{Arrival, Identity, MineProfiles, Status};
 
@@ -48,6 +50,36 @@ impl Switch {
         format!("{ID_PREFIX}{}", &digest[..12])
     }
 
+    /// Chrome answers the handshake only when the person has clicked. A refusal is final, and any other failure may be
+    /// that of another program that has the port.
+    async fn open_socket(&self) -> Result<WebSocketStream<TcpStream>, Error> {
+        match self
+            .open_socket_at((Ipv4Addr::LOCALHOST, self.port).into())
+            .await
+        {
+            // Chrome listens on IPv6 if its port is taken on IPv4.
+            Err(error) if !is_denial(&error) => {
+                self.open_socket_at((Ipv6Addr::LOCALHOST, self.port).into())
+                    .await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn open_socket_at(
+        &self,
+        address: SocketAddr,
+    ) -> Result<WebSocketStream<TcpStream>, Error> {
+        let url = format!("ws://{address}{}", self.route);
+        let client = ClientBuilder::new().uri(&url).map_err(io::Error::other)?;
+        let stream = TcpStream::connect(address).await?;
+        net::send_without_delay(&stream);
+        let whole_messages = tokio_websockets::Config::default().frame_size(usize::MAX);
+        let client = client.limits(Limits::unlimited()).config(whole_messages);
+        let (socket, _) = client.connect_on(stream).await?;
+        Ok(socket)
+    }
+
     /// `text` is that of Chrome's `DevToolsActivePort` file: a port and a path, a line each.
     fn parse(text: &str, brand: &'static str, data_dir: &Path) -> Option<Self> {
         let mut words = text.split_whitespace();
@@ -62,9 +94,9 @@ impl Switch {
     }
 }
 
-/// The first browser with a switch, among those that `name` fits. With none, it is an error if tabmux may not read the
-/// folder of one that fits.
-pub(super) async fn find_switch(config: &Config, name: &str) -> Result<Option<Switch>> {
+/// The browsers that `name` fits and that have had their switch on, best first. With none, it is an error if tabmux may
+/// not read the folder of one that fits.
+pub(super) async fn find_switches(config: &Config, name: &str) -> Result<Vec<Switch>> {
     let config = config.clone();
     let name = name.to_owned();
     blocking!({
@@ -72,29 +104,60 @@ pub(super) async fn find_switch(config: &Config, name: &str) -> Result<Option<Sw
         if config.main_chrome_dir.is_none() || !name.is_empty() {
             data_dirs.extend(Config::usual_chrome_dirs());
         }
-        let mut outcome = Ok(None);
-        for dir in data_dirs {
-            let brand = brand_of(&dir);
-            if !name.is_empty() && name != brand {
+        let mut found = Vec::new();
+        let mut refused = None;
+        for (index, dir) in data_dirs.iter().enumerate() {
+            let brand = brand_of(dir);
+            if !name.is_empty() && name != brand || data_dirs[..index].contains(dir) {
                 continue;
             }
             let file = dir.join("DevToolsActivePort");
             match std::fs::read_to_string(&file) {
                 Ok(text) => {
-                    if let Some(switch) = Switch::parse(&text, brand, &dir) {
-                        return Ok(Some(switch));
-                    }
+                    let written = std::fs::metadata(&file).and_then(|file| file.modified());
+                    found.extend(
+                        Switch::parse(&text, brand, dir).map(|switch| (switch, written.ok())),
+                    );
                 }
-                Err(error) if refusal::is_refusal(&error) && outcome.is_ok() => {
-                    outcome = Err(refusal::of_folder(&file))
+                Err(error) if refusal::is_refusal(&error) => {
+                    refused.get_or_insert_with(|| refusal::of_folder(&file));
                 }
                 // The file is missing unless the switch has been on.
                 Err(_) => {}
             }
         }
-        outcome
+        match refused {
+            Some(problem) if found.is_empty() => Err(problem),
+            _ => Ok(without_displaced(found)),
+        }
     })
     .await
+}
+
+/// The file outlives its browser, and browsers prefer the same port. Of those that name one port, the last to write has it.
+fn without_displaced(found: Vec<(Switch, Option<SystemTime>)>) -> Vec<Switch> {
+    let claims: Vec<_> = found
+        .iter()
+        .map(|(switch, written)| (switch.port, *written))
+        .collect();
+    let mut switches = Vec::new();
+    for (switch, written) in found {
+        if !claims
+            .iter()
+            .any(|(port, other)| *port == switch.port && *other > written)
+        {
+            switches.push(switch);
+        }
+    }
+    switches
+}
+
+/// Whether the person has said no, to which Chrome answers 403.
+fn is_denial(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::Upgrade(upgrade::Error::DidNotSwitchProtocols(403))
+    )
 }
 
 fn brand_of(data_dir: &Path) -> &'static str {
@@ -121,21 +184,21 @@ impl MineProfiles {
     }
 
     async fn dial(self: Arc<Self>, switch: Switch, identity: Identity) {
-        let url = format!("ws://127.0.0.1:{}{}", switch.port, switch.route);
-        let connected = TcpStream::connect((Ipv4Addr::LOCALHOST, switch.port)).await;
-        let (Ok(stream), Ok(client)) = (connected, ClientBuilder::new().uri(&url)) else {
-            tracing::debug!("nothing listens where {} had its switch on", switch.brand);
-            self.remove_if(&identity.id, |_| true);
-            return;
-        };
-        net::send_without_delay(&stream);
-        let whole_messages = tokio_websockets::Config::default().frame_size(usize::MAX);
-        let client = client.limits(Limits::unlimited()).config(whole_messages);
-        // Chrome answers the handshake only when the person has clicked, and refuses it if they said no.
-        let Ok((socket, _)) = client.connect_on(stream).await else {
-            self.events.record(Event::MineDenied { way: Way::Inspect });
-            self.set_status(identity, Status::Denied);
-            return;
+        let socket = match switch.open_socket().await {
+            Ok(socket) => socket,
+            Err(error) if is_denial(&error) => {
+                self.events.record(Event::MineDenied { way: Way::Inspect });
+                self.set_status(identity, Status::Denied);
+                return;
+            }
+            Err(error) => {
+                tracing::debug!(
+                    "{} is not where it had its switch on: {error}",
+                    switch.brand
+                );
+                self.remove_if(&identity.id, |_| true);
+                return;
+            }
         };
         let (drivers_end, sockets_end) = tokio::io::duplex(PIPE_BUFFER);
         let (reader, writer) = tokio::io::split(Box::new(drivers_end) as Box<dyn Duplex>);

@@ -48,13 +48,13 @@ impl MineProfiles {
             }
         }
         // The extension needs no access to the browser's folder, so a refusal matters only if nothing connects.
-        let (mut switch, refused) = match inspect::find_switch(config, name).await {
-            Ok(switch) => (switch, None),
-            Err(problem) => (None, Some(problem)),
+        let (mut switches, refused) = match inspect::find_switches(config, name).await {
+            Ok(switches) => (switches, None),
+            Err(problem) => (Vec::new(), Some(problem)),
         };
-        if id.is_some() && switch.as_ref().map(inspect::Switch::id).as_deref() != id {
-            switch = None;
-        }
+        switches.retain(|switch| id.is_none_or(|id| switch.id() == id));
+        // A browser that has exited drops out at once, and then the next is tried.
+        let mut switches = switches.into_iter();
 
         let mut changes = self.changed.subscribe();
         loop {
@@ -66,7 +66,7 @@ impl MineProfiles {
                 }
                 Some((view, None)) => return Err(not_usable(&view)),
                 None if waited < roll_call => roll_call,
-                None => match switch.take() {
+                None => match switches.next() {
                     Some(switch) => {
                         self.ask_for_consent(switch);
                         continue;
