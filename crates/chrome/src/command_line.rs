@@ -181,6 +181,8 @@ fn is_plain_url(url: &str) -> bool {
 
 fn is_throwaway(profile: &Path) -> bool {
     let name = profile.file_name().unwrap_or_default().to_string_lossy();
+    // In WSL, chrome-launcher writes the path as Windows would.
+    let name = name.rsplit('\\').next().unwrap_or_default();
     let name = name.trim_start_matches('.');
     THROWAWAY_PROFILES
         .iter()
@@ -196,6 +198,12 @@ mod tests {
     fn parse(line: &str) -> Result<CommandLine, Unshareable> {
         let args: Vec<_> = line.split(' ').map(String::from).collect();
         CommandLine::parse(&args)
+    }
+
+    #[test]
+    fn a_throwaway_profile_is_known_by_a_windows_path_too() {
+        assert!(is_throwaway(Path::new(r"C:\Users\a\Temp\lighthouse.123")));
+        assert!(!is_throwaway(Path::new(r"C:\lighthouse.123\work")));
     }
 
     #[test]
