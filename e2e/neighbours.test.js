@@ -220,3 +220,21 @@ test("a spare is seen by nobody, and carries nothing of an earlier lease", async
   }
   assert.equal(watcher.heard.filter(({ method }) => method === "Target.targetCreated").length, 1);
 });
+
+test("a private jar's only tab has frames, and keeps them when a popup covers it", async (t) => {
+  const box = sandbox(t);
+  const site = await Site.start(box);
+  const cdp = await Cdp.connect(box, (await box.up("a", "--private")).cdp_ws);
+  const [first] = await cdp.targets();
+  const { session } = await cdp.load(first.targetId, site.url("page", "a"));
+  const tenFrames = `(async () => { for (let i = 0; i < 10; i++) await new Promise(requestAnimationFrame); return document.visibilityState })()`;
+  assert.equal(await cdp.evaluate(session, tenFrames), "visible");
+
+  await cdp.click(session, "#popup");
+  await until("the popup has loaded", async () => (await cdp.targets()).some(({ title }) => title === "popup a"));
+  await cdp.send("Page.navigate", { url: site.otherOrigin + "/page" }, session);
+  assert.equal(await cdp.evaluate(session, tenFrames), "visible");
+  await cdp.click(session, "#button");
+  assert.equal(await cdp.evaluate(session, "window.trusted"), true);
+  assert.ok((await cdp.send("Page.captureScreenshot", {}, session)).data);
+});

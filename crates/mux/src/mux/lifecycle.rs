@@ -16,6 +16,7 @@ impl Mux {
     pub(crate) fn on_target_appeared(&mut self, id: &TargetId) {
         self.note_order_of_arrival(id);
         self.find_owner(id);
+        self.film_pages_beside(id);
         self.offer_for_adoption(id);
     }
 

@@ -2,7 +2,8 @@
 //!
 //! Chrome gives a background tab no frames: clicks are lost, and screenshots hang. Focus emulation together with a
 //! tiny screencast, both on our own session, cures that without touching the active tab. It also makes an animated
-//! page cost a whole core, so both are turned off again when the agent goes quiet.
+//! page cost a whole core, so both are turned off again when the agent goes quiet. The screencast is left out for a page
+//! that nothing can cover, since it adds a sixth to the processor time of a navigation.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,7 +13,7 @@ use std::{
 use super::{Mux, call::Call};
 use crate::{
     ids::{CdpSessionId, TargetId},
-    tables::timers::TargetTimer,
+    tables::{targets::Target, timers::TargetTimer},
     wire::{CdpError, object::object},
 };
 
@@ -25,6 +26,8 @@ pub(crate) struct Wakefulness {
     last_used: BTreeMap<TargetId, Duration>,
     /// The pages whose renderer has answered us.
     responsive: BTreeSet<TargetId>,
+    /// The awake pages that have our screencast.
+    filmed: BTreeSet<TargetId>,
     /// The clients' sessions that have a screencast running.
     screencasts: BTreeSet<CdpSessionId>,
 }
@@ -39,7 +42,7 @@ impl Wakefulness {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.last_used.len() + self.responsive.len() + self.screencasts.len()
+        self.last_used.len() + self.responsive.len() + self.filmed.len() + self.screencasts.len()
     }
 }
 
@@ -88,6 +91,7 @@ impl Mux {
     pub(crate) fn forget_wakefulness(&mut self, id: &TargetId) {
         self.wakefulness.last_used.remove(id);
         self.wakefulness.responsive.remove(id);
+        self.wakefulness.filmed.remove(id);
         self.cancel_target_timer(id, TargetTimer::Sleep);
         self.cancel_target_timer(id, TargetTimer::RetryScreencast);
     }
@@ -98,8 +102,45 @@ impl Mux {
         if self.wakefulness.is_awake(page) && self.wakefulness.responsive.contains(page) {
             self.emulate_focus(page, true);
             self.intercept_file_pickers(page, true);
+            self.film_if_coverable(page);
+        }
+    }
+
+    /// Call when a target has appeared. A new page may cover the one that was alone in its context.
+    pub(crate) fn film_pages_beside(&mut self, id: &TargetId) {
+        let Some(target) = self.targets.get(id) else {
+            return;
+        };
+        if target.is_page() {
+            for page in self.pages_in_context_of(target) {
+                self.film_if_coverable(&page);
+            }
+        }
+    }
+
+    fn film_if_coverable(&mut self, page: &TargetId) {
+        let is_ready =
+            self.wakefulness.is_awake(page) && self.wakefulness.responsive.contains(page);
+        if is_ready && self.is_coverable(page) && self.wakefulness.filmed.insert(page.clone()) {
             self.start_tiny_screencast(page);
         }
+    }
+
+    /// Each context has windows of its own, and a headless window hides no other.
+    fn is_coverable(&self, id: &TargetId) -> bool {
+        let Some(page) = self.targets.get(id) else {
+            return false;
+        };
+        self.settings.headed || self.is_shared(page) || self.pages_in_context_of(page).len() > 1
+    }
+
+    /// Gives none for the shared jar.
+    fn pages_in_context_of(&self, target: &Target) -> Vec<TargetId> {
+        if self.is_shared(target) {
+            return Vec::new();
+        }
+        self.targets
+            .select(|page| page.is_page() && page.context == target.context)
     }
 
     fn emulate_focus(&mut self, page: &TargetId, enabled: bool) {
@@ -162,7 +203,9 @@ impl Mux {
         }
         self.wakefulness.last_used.remove(page);
         self.cancel_target_timer(page, TargetTimer::RetryScreencast);
-        self.call_on_watch(page, "Page.stopScreencast", object! {});
+        if self.wakefulness.filmed.remove(page) {
+            self.call_on_watch(page, "Page.stopScreencast", object! {});
+        }
         self.intercept_file_pickers(page, false);
         self.emulate_focus(page, false);
     }
