@@ -26,7 +26,7 @@ pub use data_protection::unprotect;
 pub use keyring::browser_password;
 pub use memory::free_memory;
 pub use peer::is_own_connection;
-pub use process::{Process, ProcessInfo, ancestors, processes_named};
+pub use process::{Process, ProcessInfo, ancestors, ancestors_of, processes_named};
 pub use programs::{copy_program, is_copy_of, remove_program};
 pub use registry::has_registry_value;
 #[cfg(unix)]
@@ -40,6 +40,7 @@ pub use self::system::{
     files::{create_private_dir, make_executable, private_file, remove_short_alias, short_alias},
     local_socket::{LocalListener, LocalStream, check_socket_path, connect_local},
     mirror::{claim_socket_folder, is_listening, is_own_socket, is_private_socket},
+    process_group::{ProcessGroup, watch_over_group},
     spawning::{
         become_command, children_die_with_our_job, hide_console, leave_process_group,
         prepare_daemon_process, shell, spawn_detached, termination,

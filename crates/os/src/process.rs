@@ -128,6 +128,12 @@ impl Process {
         processes
     }
 
+    /// Whether it was started with this variable and value. Internal to tabmux. Blocks.
+    #[doc(hidden)]
+    pub fn has_variable(self, name: &str, value: &str) -> bool {
+        table::environment(self.pid).contains(&format!("{name}={value}"))
+    }
+
     /// Whether it has `mark` in its arguments. Those are read from its memory, which may be swapped out. Blocks.
     pub fn mentions(self, mark: &str) -> bool {
         table::args(self.pid).iter().any(|arg| arg.contains(mark))
@@ -157,9 +163,14 @@ fn send_interrupt(pid: u32) {
 
 /// This process's parent, its parent, and so on. Each is looked up when the iterator gets to it. Blocks.
 pub fn ancestors() -> impl Iterator<Item = ProcessInfo> {
+    ancestors_of(std::process::id())
+}
+
+/// Like [`ancestors`], for any process. Internal to tabmux. Blocks.
+#[doc(hidden)]
+pub fn ancestors_of(pid: u32) -> impl Iterator<Item = ProcessInfo> {
     const MAX_ANCESTORS: usize = 64;
-    let own_row = table::row(std::process::id());
-    std::iter::successors(own_row, Row::parent_row)
+    std::iter::successors(table::row(pid), Row::parent_row)
         .skip(1)
         .take(MAX_ANCESTORS)
         .map(Row::into_info)

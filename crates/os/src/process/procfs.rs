@@ -69,7 +69,16 @@ pub(super) fn rows() -> Vec<Row> {
 
 /// A process that has exited has no arguments.
 pub(super) fn args(pid: u32) -> Vec<String> {
-    let bytes = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    read_list(pid, "cmdline")
+}
+
+/// That of another user's process cannot be read, and counts as empty.
+pub(super) fn environment(pid: u32) -> Vec<String> {
+    read_list(pid, "environ")
+}
+
+fn read_list(pid: u32, file: &str) -> Vec<String> {
+    let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
     let text = String::from_utf8_lossy(&bytes);
     text.split_terminator('\0').map(str::to_owned).collect()
 }

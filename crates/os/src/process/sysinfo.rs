@@ -21,6 +21,12 @@ pub(super) fn args(pid: u32) -> Vec<String> {
     map_process(pid, with_args(), args_of).unwrap_or_default()
 }
 
+/// That of another user's process cannot be read, and counts as empty.
+pub(super) fn environment(pid: u32) -> Vec<String> {
+    let details = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
+    map_process(pid, details, |process| as_text(process.environ())).unwrap_or_default()
+}
+
 pub(super) fn all_args() -> Vec<(Process, Vec<String>)> {
     map_processes(ProcessesToUpdate::All, with_args(), |process| {
         (row_of(process).process, args_of(process))
@@ -83,6 +89,10 @@ fn row_of(process: &sysinfo::Process) -> Row {
 }
 
 fn args_of(process: &sysinfo::Process) -> Vec<String> {
-    let args = process.cmd().iter();
-    args.map(|arg| arg.to_string_lossy().into_owned()).collect()
+    as_text(process.cmd())
+}
+
+fn as_text(list: &[std::ffi::OsString]) -> Vec<String> {
+    let texts = list.iter().map(|item| item.to_string_lossy().into_owned());
+    texts.collect()
 }

@@ -30,6 +30,9 @@ pub fn short_alias(dir: &Path, id: &str) -> io::Result<PathBuf> {
         return Ok(dir.to_owned());
     }
     let alias = alias_path(id);
+    if fs::read_link(&alias).is_ok_and(|target| target == dir) {
+        return Ok(alias);
+    }
     symlink(dir, &alias)?;
     Ok(alias)
 }
