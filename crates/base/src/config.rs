@@ -1,6 +1,7 @@
 //! `config.toml`. Every key is optional.
 
 mod accounts;
+mod agents;
 mod network;
 mod unknown_keys;
 
@@ -14,10 +15,12 @@ use std::{
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use tabmux_chrome::flags;
 use tabmux_logins::{BRANDS, Rules, Site};
+use tabmux_mux::Jar;
 use tabmux_os::Os;
 
 pub use self::{
     accounts::{Account, ExtensionId},
+    agents::{ConfirmLogins, PLAYWRIGHT_MCP},
     network::{Overrides, PublicHost, SocketForwarding},
 };
 use crate::{
@@ -59,6 +62,13 @@ pub struct Config {
     pub ask_command: Option<String>,
     pub link_grace_seconds: Seconds,
     pub socket_forwarding: SocketForwarding,
+    #[serde(deserialize_with = "agents::word")]
+    pub default_jar: Jar,
+    /// The server behind `tabmux mcp`, as a program and its arguments.
+    #[serde(deserialize_with = "agents::command")]
+    pub mcp_command: Vec<String>,
+    #[serde(deserialize_with = "agents::word")]
+    pub confirm_logins: ConfirmLogins,
     pub max_browsers: usize,
     pub max_leases: usize,
     pub max_tabs_per_lease: usize,
@@ -124,6 +134,11 @@ impl Default for Config {
             ask_command: None,
             link_grace_seconds: Seconds::new(60),
             socket_forwarding: SocketForwarding::default(),
+            default_jar: Jar::Shared,
+            mcp_command: ["npx", "--yes", "--prefer-offline", PLAYWRIGHT_MCP]
+                .map(String::from)
+                .into(),
+            confirm_logins: ConfirmLogins::Mcp,
             max_browsers: 16,
             max_leases: 500,
             max_tabs_per_lease: 128,

@@ -118,6 +118,11 @@ impl Home {
         self.dir.join("guard")
     }
 
+    /// Holds what `tabmux mcp` knows of stock servers and of its callers. All of it can be made again.
+    pub fn mcp_dir(&self) -> PathBuf {
+        self.dir.join("mcp")
+    }
+
     /// Holds the extension, for Chrome to load.
     pub fn extension_dir(&self) -> PathBuf {
         self.dir.join("extension")

@@ -18,7 +18,9 @@ pub mod dialog;
 pub mod files;
 #[warn(clippy::disallowed_methods)]
 pub mod frames;
+pub mod helper_processes;
 pub mod home;
+pub mod host_sandbox;
 pub mod link_memory;
 pub mod name;
 #[warn(clippy::disallowed_methods)]

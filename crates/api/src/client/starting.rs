@@ -7,11 +7,15 @@ use std::{
 };
 
 use tabmux_base::{
+    blocking,
     home::{self, Home},
+    host_sandbox,
     problem::{Code, Context, Problem, Result},
     program, terminal,
 };
 use tabmux_os::{LocalStream, Os};
+
+const EPERM: i32 = 1;
 
 pub async fn connect_if_running(home: &Home) -> Result<Option<LocalStream>> {
     const NOBODY_LISTENS: [ErrorKind; 3] = [
@@ -23,15 +27,23 @@ pub async fn connect_if_running(home: &Home) -> Result<Option<LocalStream>> {
     match tabmux_os::connect_local(&socket).await {
         Ok(stream) => Ok(Some(stream)),
         Err(error) if NOBODY_LISTENS.contains(&error.kind()) => Ok(None),
-        Err(error) => Err(error).or_explain(
-            format!("cannot reach the daemon at {}", socket.display()),
-            "Run as the user who owns that folder. In an agent's sandbox, allow that Unix socket.",
-        ),
+        Err(error) => {
+            blocking!(host_sandbox::require_outside()).await?;
+            // A file's permissions give EACCES instead.
+            if Os::CURRENT != Os::Windows && error.raw_os_error() == Some(EPERM) {
+                return Err(host_sandbox::unnamed());
+            }
+            Err(error).or_explain(
+                format!("cannot reach the daemon at {}", socket.display()),
+                "Run as the user who owns that folder.",
+            )
+        }
     }
 }
 
 /// Starts a daemon, and connects to it or to the rival that won the lock.
 pub(super) async fn start_daemon(home: &Home) -> Result<LocalStream> {
+    host_sandbox::require_outside()?;
     home.create()?;
     let program = program::install(home)?;
     if tabmux_os::children_die_with_our_job() {
@@ -73,6 +85,10 @@ fn spawn_daemon(home: &Home, program: &Path) -> io::Result<Option<Problem>> {
         if home::variable(name).is_some() {
             command.env(name, path);
         }
+    }
+    // Gemini CLI hands an MCP server this as empty if it is unset, and X11 would take that for a file's name.
+    if home::variable("XAUTHORITY").is_none() {
+        command.env_remove("XAUTHORITY");
     }
     command
         .stdin(Stdio::null())

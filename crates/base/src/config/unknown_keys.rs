@@ -10,7 +10,7 @@ use toml::Table;
 
 use crate::spelling;
 
-const SITE_RULES: [&str; 2] = ["allowed_sites", "denied_sites"];
+const SITE_RULES: [&str; 3] = ["allowed_sites", "denied_sites", "confirm_logins"];
 /// The one table whose keys are fixed.
 const SECTION: &str = "socket_forwarding";
 /// A key this few typing errors away from a rule's name is taken for that rule.
