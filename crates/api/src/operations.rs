@@ -16,6 +16,7 @@ pub enum OperationId {
     TakeLease,
     Progress,
     EndLease,
+    AwaitEnd,
     ListTabs,
     Thumbnail,
     View,
@@ -104,6 +105,7 @@ pub fn all() -> Vec<Operation> {
         delete(Id::EndLease, "/api/v1/leases/{id}")
             .public("End a lease")
             .reply::<types::Cleanup>(),
+        get(Id::AwaitEnd, "/api/v1/leases/{id}/end"),
         get(Id::ListTabs, "/api/v1/leases/{id}/tabs")
             .public("A lease's tabs")
             .reply::<schemas::Tabs>(),

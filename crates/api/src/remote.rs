@@ -7,7 +7,9 @@ use axum::{
     http::{Request, header, request::Builder},
 };
 use tabmux_base::{
+    blocking,
     home::variable,
+    host_sandbox,
     net::Duplex,
     problem::{Context, Problem, Result},
     tls,
@@ -63,6 +65,9 @@ impl Remote {
             Ok(connected) => connected,
             Err(late) => Err(late.into()),
         };
+        if connected.is_err() {
+            blocking!(host_sandbox::require_outside()).await?;
+        }
         let stream = connected.or_explain(
             format!("cannot reach the daemon at {authority}"),
             "Check the address, and that the daemon listens beyond loopback. SSL_CERT_FILE names certificates to trust.",

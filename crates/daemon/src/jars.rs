@@ -47,9 +47,15 @@ pub async fn fill(
     Ok(())
 }
 
-/// Has every context that the lease's clients make from now on start with these cookies too.
-pub fn preset_new_contexts(driver: &MuxDriver, lease: LeaseId, cookies: &[Cookie]) {
+/// Gives these cookies to every context that the lease's clients have made, and to each that they make from now on.
+pub async fn fill_contexts(driver: &MuxDriver, lease: LeaseId, cookies: &[Cookie]) {
     driver.with(|mux| mux.seed_contexts(lease, to_json(cookies)));
+    let filled = driver
+        .call(|mux| mux.fill_contexts(lease, to_json(cookies)))
+        .await;
+    if let Err(why) = filled {
+        tracing::debug!("cannot set the cookies of a lease's contexts: {why}");
+    }
 }
 
 /// Gives whether Chrome accepted the call.

@@ -6,9 +6,11 @@
 mod admitting;
 mod asking;
 mod callers;
+mod confirming;
 mod connecting;
 mod ending;
 mod health;
+mod helpers;
 mod housekeeping;
 mod leasing;
 mod links;

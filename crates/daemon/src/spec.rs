@@ -8,6 +8,8 @@
 
 pub mod access;
 mod browser_options;
+pub mod consent;
+pub mod ending;
 mod resolve;
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
@@ -71,13 +73,15 @@ impl LeaseSpec {
             kind: _,
             session: _,
             label: _,
+            subagent: _,
             purpose: _,
             origin: _,
             jar: _,
             only,
             expose,
+            expose_all,
         } = &self.settings;
-        !only.is_empty() || !expose.is_empty()
+        !only.is_empty() || !expose.is_empty() || *expose_all
     }
 
     /// Whether a Chrome outside tabmux would lack something that this lease must have. Below a `tabmux run` with such
@@ -87,11 +91,13 @@ impl LeaseSpec {
             kind: _,
             session: _,
             label: _,
+            subagent: _,
             purpose: _,
             origin: _,
             // Such a Chrome has a profile of its own, and runs where `localhost` is the launcher's already.
             jar: _,
             expose: _,
+            expose_all: _,
             only,
         } = &self.settings;
         !only.is_empty() || !logins.is_empty()
@@ -103,11 +109,13 @@ impl LeaseSpec {
             kind,
             session,
             label,
+            subagent: _,
             purpose,
             origin: _,
             jar,
             only,
             expose,
+            expose_all,
         } = &self.settings;
         let mut terms = LeaseTerms::new(*jar);
         terms.local = self.principal == Principal::Local;
@@ -120,7 +128,7 @@ impl LeaseSpec {
         if self.is_proxied() {
             terms.fence = Some(Fence {
                 port: fence_port,
-                objection: fence_objection(only.clone(), !expose.is_empty()),
+                objection: fence_objection(only.clone(), !expose.is_empty() || *expose_all),
             });
         }
         if let Some(rules) = self.rules.clone() {
@@ -137,6 +145,10 @@ impl LeaseSpec {
             kind: _,
             session: _,
             label: _,
+            // The lease stays with whoever took it first.
+            subagent: _,
+            // This follows from the kind and the principal.
+            expose_all: _,
             purpose,
             origin,
             jar,

@@ -14,6 +14,7 @@ use tabmux_api::{
 };
 use tabmux_base::{
     VERSION, blocking, frames,
+    helper_processes::HelperFolder,
     home::{Home, variable},
     link_memory::LinkMemory,
     net,
@@ -178,6 +179,11 @@ impl Responder {
             ToFar::Control => self.answer_polls(stream).await,
             ToFar::Dial { port } => dial(stream, port).await,
             ToFar::Listen { port, secret } => self.listen(stream, port, secret).await,
+            ToFar::StopHelpers { folder } => {
+                let folder = HelperFolder::new(&self.home, folder);
+                blocking!(folder.clear()).await;
+                frames::write_outcome(&mut stream, Ok(())).await
+            }
             ToFar::Upload { path } => files::send_upload(stream, path).await,
             ToFar::Download { place, size } => files::receive_download(stream, place, size).await,
         }

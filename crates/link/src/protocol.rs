@@ -76,6 +76,8 @@ pub enum ToFar {
     Dial { port: u16 },
     /// Listen on a lease's own port for as long as the stream is open.
     Listen { port: u16, secret: String },
+    /// Stop the helper processes of the lease whose folder has this name.
+    StopHelpers { folder: Name },
     /// Send this file or folder to the desktop.
     Upload { path: PathBuf },
     /// Take a file of `size` bytes.

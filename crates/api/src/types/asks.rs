@@ -26,6 +26,9 @@ pub struct AskView {
     pub message: String,
     #[schemars(with = "schemas::Timestamp")]
     pub expires: Timestamp,
+    /// Whether this is tabmux's own question, to which Done is the agreement to copy a login.
+    #[serde(default)]
+    pub is_consent: bool,
     /// Where the person can answer. It is told only to the one who asks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link: Option<String>,
@@ -37,6 +40,9 @@ pub struct Answer {
     #[serde(default)]
     #[schemars(length(max = 2000))]
     pub note: String,
+    /// The message that this answers. If the lease is asking something else by now, the answer is refused.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub question: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -24,9 +24,15 @@ pub struct DownRequest {
     /// This must be set if nothing is named.
     #[serde(default, skip_serializing_if = "is_default")]
     pub all: bool,
-    /// Spares the leases that last as long as a command.
+    /// The id of the subagent that took the lease.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub subagent: Option<Name>,
+    /// Spares the leases that last as long as a command, and those of the session's subagents.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spare_running: bool,
+    /// With `spare_running`, does not spare a lease for being a subagent's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub with_subagents: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -46,7 +52,7 @@ pub struct StopRequest {
 pub struct Cleanup {
     pub ended: Vec<EndedLease>,
     pub closed: Vec<ClosedBrowser>,
-    /// How many leases matched, but last as long as a command.
+    /// How many leases matched, but last as long as a command or are a subagent's.
     pub spared: usize,
     /// How many folders were removed that a dead daemon had left.
     pub leftovers: usize,

@@ -27,6 +27,13 @@ pub struct LeaseRequest {
     pub kind: LeaseKind,
     #[serde(default, skip_serializing_if = "is_default")]
     pub label: Option<Name>,
+    /// The subagent that takes the lease, with which it ends.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub subagent: Option<Subagent>,
+    /// For an `mcp` lease, the secret that its server was started with. A lease that has it already is the same one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("x-internal" = true))]
+    pub secret: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 500))]
     pub purpose: Option<String>,
@@ -116,6 +123,15 @@ impl LeaseRequest {
     }
 }
 
+/// An agent that another has started within its session.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Subagent {
+    /// Its id, as its host gives it.
+    pub id: Name,
+    /// The session of the main agent. In Codex a subagent has a session of its own as well.
+    pub parent: Name,
+}
+
 /// What a launcher asked of the stand-in. It decides which browser the lease is in.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LaunchRequest {
@@ -126,6 +142,9 @@ pub struct LaunchRequest {
     /// The processes above the stand-in, nearest first. One may be a `tabmux run`.
     #[schemars(with = "Vec<schemas::Process>")]
     pub below: Vec<Process>,
+    /// The standing lease that a `tabmux run` above it has used, if it took none of its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub within_lease: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -142,6 +161,15 @@ pub enum LeaseKind {
     Connection,
     /// `/cdp?session=` takes it. There is one for each browser and `agent`, until it has been unused for a while.
     Named,
+    /// `tabmux mcp` takes one for each of its callers. It lasts as long as that caller's server.
+    Mcp,
+}
+
+impl LeaseKind {
+    /// Whether the lease belongs to a command, whose launches get the lease's options.
+    pub fn encloses_launches(self) -> bool {
+        matches!(self, Self::Run | Self::Mcp)
+    }
 }
 
 /// The options that a lease has. They are stored with it, and are part of every reply that shows it.
@@ -151,6 +179,9 @@ pub struct LeaseSettings {
     pub kind: LeaseKind,
     pub session: Name,
     pub label: Option<Name>,
+    /// The subagent that took it, if one did.
+    #[serde(default)]
+    pub subagent: Option<Subagent>,
     pub purpose: Option<String>,
     pub origin: Option<String>,
     #[schemars(with = "schemas::Jar")]
@@ -162,6 +193,9 @@ pub struct LeaseSettings {
     /// The ports of `localhost` that lead to the far side of the lease's link.
     #[serde(default)]
     pub expose: Vec<u16>,
+    /// Whether every port of `localhost` does.
+    #[serde(default)]
+    pub expose_all: bool,
 }
 
 impl LeaseSettings {
@@ -172,11 +206,13 @@ impl LeaseSettings {
             kind: _,
             session: _,
             label: _,
+            subagent: _,
             purpose: _,
             origin: _,
             jar: _,
             only,
             expose,
+            expose_all,
         } = self;
         let mut sentences = Vec::new();
         if !only.is_empty() {
@@ -188,6 +224,9 @@ impl LeaseSettings {
         }
         for port in expose {
             sentences.push(format!("In its tabs, localhost:{port} is this side's."));
+        }
+        if *expose_all {
+            sentences.push("In its tabs, localhost is this side's.".to_owned());
         }
         sentences
     }

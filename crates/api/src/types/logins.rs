@@ -16,6 +16,13 @@ use crate::schemas;
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct LoginsRequest {
     pub session: Name,
+    /// The lease's id, for a session and label that have several.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub id: Option<i64>,
+    /// This is set when a model asks with an MCP tool.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("x-internal" = true))]
+    pub consent: Option<Consent>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub label: Option<Name>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -32,8 +39,23 @@ pub struct LoginsRequest {
     pub env: Env,
 }
 
+/// How `tabmux mcp` can get the person's agreement to a login.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Consent {
+    /// It cannot, so the daemon asks in the dashboard.
+    InDashboard,
+    /// It can ask through the agent's host, and will if the reply says that this is needed.
+    InHost,
+    /// The person has agreed in the host.
+    Given,
+}
+
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct LoginsAdded {
+    /// Whether nothing was copied, since the person must first agree in the agent's host.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs_consent: bool,
     #[schemars(with = "schemas::Jar")]
     pub jar: Jar,
     pub logins: Vec<LoginReport>,

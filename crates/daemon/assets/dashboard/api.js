@@ -4,7 +4,8 @@
 /**
  * @typedef {{ id: number, principal: string, session: string, label: string | null, purpose: string | null,
  *   origin: string | null, owner_pid: number | null, jar: string, sites: string[], only: string[], expose: number[],
- *   tabs: number, connections: number, idle_seconds: number, controlled: boolean, ask: { message: string } | null }} Lease
+ *   tabs: number, connections: number, idle_seconds: number, controlled: boolean, expose_all: boolean,
+ *   ask: { message: string, is_consent: boolean } | null }} Lease
  * @typedef {{ name: string, kind: string, pid: number | null, headless: boolean, leases: Lease[] }} Browser
  * @typedef {{ targetId: string, type: string, title: string, url: string }} Tab
  */

@@ -27,6 +27,7 @@ class LiveView {
    */
   constructor(lease, tab) {
     this.lease = lease;
+    this.firstQuestion = lease.ask?.message;
     this.tab = tab;
     this.socket = new WebSocket(viewUrl(lease.id));
     this.socket.addEventListener("open", () => this.begin());
@@ -53,7 +54,7 @@ class LiveView {
     await this.retitle();
     const all = [...this.tabs.values()];
     await this.watch(this.tab ?? (all.findLast(({ url }) => url !== "about:blank") ?? all[0])?.targetId);
-    if (this.lease.ask) await this.control(true);
+    if (this.lease.ask && !this.lease.ask.is_consent) await this.control(true);
   }
 
   /** Chrome tells of a new title only when it is asked. */
@@ -115,17 +116,22 @@ class LiveView {
   }
 
   askView() {
+    const question = this.lease.ask?.message;
+    // Otherwise Allow would take the place of Done, under the pointer.
+    if (this.lease.ask?.is_consent && question !== this.firstQuestion) {
+      return h("p.notice", {}, "This agent now asks for a login. Close this view to answer.");
+    }
     const onsubmit = (/** @type {SubmitEvent} */ event) => {
       event.preventDefault();
       const { value, form } = /** @type {HTMLButtonElement} */ (event.submitter);
-      call("POST", `v1/leases/${this.lease.id}/answer`, { outcome: value, note: new FormData(form ?? undefined).get("note") })
+      call("POST", `v1/leases/${this.lease.id}/answer`, { outcome: value, question, note: new FormData(form ?? undefined).get("note") })
         .then(() => byId("live").close("answered"), (error) => this.change({ problem: error.message }));
     };
     return h("form.notice.row", { onsubmit },
       h("p.grow", {}, h("strong", {}, `${this.lease.session} asks: `), this.lease.ask?.message),
       h("input", { name: "note", placeholder: "A note for the agent", "aria-label": "A note for the agent", autocomplete: "off", maxlength: 2000 }),
-      h("button.primary", { value: "done" }, "Done"),
-      h("button", { value: "declined" }, "Decline"));
+      h("button.primary", { value: "done" }, this.lease.ask?.is_consent ? "Allow" : "Done"),
+      h("button", { value: "declined" }, this.lease.ask?.is_consent ? "Refuse" : "Decline"));
   }
 
   overlay() {

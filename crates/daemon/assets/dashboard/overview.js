@@ -44,7 +44,7 @@ function leaseView(lease) {
     Jar: lease.jar,
     Logins: lease.sites.join(", "),
     Fence: lease.only.join(", "),
-    Exposes: lease.expose.join(", "),
+    Exposes: lease.expose_all ? "every port" : lease.expose.join(", "),
     Connections: String(lease.connections),
     "Last active": ago(lease.idle_seconds),
   };
@@ -94,6 +94,22 @@ function browserView(browser, { named, health, logs, refresh }) {
     runs && h("details", { open: Boolean(calls), ontoggle }, h("summary", {}, "Command log"), h("div.log", { tabindex: 0 }, lines.length ? lines : "No calls yet.")));
 }
 
+/**
+ * A request for a login is answered here. Any other ask is answered in the lease's tabs.
+ * @param {Lease} lease
+ */
+function askNotice(lease) {
+  const who = lease.label ? `${lease.session}/${lease.label}` : lease.session;
+  const answer = (/** @type {string} */ outcome) => call("POST", `v1/leases/${lease.id}/answer`, { outcome, question: lease.ask?.message }).catch((error) => toast(error.message));
+  const buttons = lease.ask?.is_consent
+    ? [h("button.primary", { onclick: () => answer("done") }, "Allow"), h("button", { onclick: () => answer("declined") }, "Refuse")]
+    : [h("button.primary", { onclick: () => openLive(lease) }, "Help")];
+  // The key has the message, so that a click meant for one question never lands on the next.
+  return h("div.notice.row", { role: "alert", "data-key": `ask${lease.id} ${lease.ask?.message}` },
+    h("p.grow", {}, h("strong", {}, `${who} asks: `), lease.ask?.message),
+    ...buttons);
+}
+
 /** @param {State} state */
 export function overview(state) {
   const asking = state.browsers.flatMap((browser) => browser.leases).filter((lease) => lease.ask);
@@ -103,9 +119,7 @@ export function overview(state) {
     h("li", {}, h("time", {}, clock(time)), h("span", {}, event.replace("-", " "), " ", h("span.soft", {}, [session ?? browser ?? name ?? link, reason ?? outcome ?? host].filter(Boolean).join(": ")))));
   const empty = h("div.card.empty", {}, h("h2", {}, "No browser is running"), h("p.soft", {}, "An agent gets one with this command, and then shows here with its tabs."), h("code", {}, "tabmux up"));
   return [
-    ...asking.map((lease) => h("div.notice.row", { role: "alert", "data-key": `ask${lease.id}` },
-      h("p.grow", {}, h("strong", {}, `${lease.session} asks: `), lease.ask?.message),
-      h("button.primary", { onclick: () => openLive(lease) }, "Help"))),
+    ...asking.map(askNotice),
     ...(state.health.warnings ?? []).map((warning) => h("p.notice", {}, warning)),
     h("div.columns", { "data-key": "columns" },
       h("main.stack", {}, browsers.length ? browsers.map((browser) => browserView(browser, state)) : empty),

@@ -87,6 +87,7 @@ fn handler_of(operation: &Operation) -> MethodRouter<Arc<Service>> {
         OperationId::OpenPipe => on(method, leases::open_pipe),
         OperationId::AddLogins => on(method, leases::add_logins),
         OperationId::EndLease => on(method, leases::end),
+        OperationId::AwaitEnd => on(method, leases::await_end),
         OperationId::Down => on(method, leases::down),
         OperationId::ReleaseForSignIn => on(method, leases::release_for_sign_in),
 

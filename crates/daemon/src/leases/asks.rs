@@ -18,6 +18,7 @@ const LONGEST_TEXT: usize = 2000;
 
 pub struct Ask {
     message: String,
+    is_consent: bool,
     wait: Duration,
     expires: Timestamp,
     /// Whoever has this may see the lease and answer, while the ask is open.
@@ -39,13 +40,26 @@ impl Ask {
                 "Say what the person should do.",
             ));
         }
-        Ok(Self {
+        Ok(Self::open(message, wait))
+    }
+
+    /// tabmux's own question, whether a login may be copied.
+    pub fn for_consent(question: String) -> Self {
+        Self {
+            is_consent: true,
+            ..Self::open(question, USUAL_WAIT)
+        }
+    }
+
+    fn open(message: String, wait: Duration) -> Self {
+        Self {
             message,
+            is_consent: false,
             wait,
             expires: Timestamp::now() + wait,
             secret: random_hex::<16>(),
             answer: watch::Sender::new(None),
-        })
+        }
     }
 
     pub(super) fn none_open() -> Problem {
@@ -61,6 +75,7 @@ impl Ask {
         AskView {
             message: self.message.clone(),
             expires: self.expires,
+            is_consent: self.is_consent,
             link: None,
         }
     }
@@ -80,7 +95,20 @@ impl Ask {
     }
 
     /// Takes the person's answer.
-    pub(super) fn answer(&self, Answer { outcome, note }: Answer) -> Result<()> {
+    pub(super) fn answer(
+        &self,
+        Answer {
+            outcome,
+            note,
+            question,
+        }: Answer,
+    ) -> Result<()> {
+        if question.is_some_and(|question| question != self.message) {
+            return Err(Problem::conflict(
+                "the lease is asking something else now",
+                "Read that, and answer again.",
+            ));
+        }
         if !matches!(outcome, Outcome::Done | Outcome::Declined) {
             return Err(Problem::invalid(
                 "a person's answer is done or declined",
@@ -95,7 +123,11 @@ impl Ask {
     /// Only the first outcome counts.
     pub(super) fn settle(&self, outcome: Outcome, note: String) {
         if self.is_open() {
-            self.answer.send_replace(Some(Answer { outcome, note }));
+            self.answer.send_replace(Some(Answer {
+                outcome,
+                note,
+                question: None,
+            }));
         }
     }
 

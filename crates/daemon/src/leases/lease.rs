@@ -75,7 +75,7 @@ impl LeaseRecord {
         Self {
             spec: request.spec.clone(),
             browser,
-            secret: random_hex::<16>(),
+            secret: request.secret.clone().unwrap_or_else(random_hex::<16>),
             created: Timestamp::now(),
             held_until: None,
             port: None,
@@ -102,6 +102,7 @@ pub struct Lease {
     /// Held while its logins are copied into a Chrome.
     login_turn: tokio::sync::Mutex<()>,
     transfers: Semaphore,
+    ended: CancellationToken,
     writer: Writer,
     events: EventLog,
 }
@@ -153,6 +154,7 @@ impl Lease {
             port_turn: tokio::sync::Mutex::new(()),
             login_turn: tokio::sync::Mutex::new(()),
             transfers: Semaphore::new(MOST_TRANSFERS_AT_ONCE),
+            ended: CancellationToken::new(),
             writer,
             events,
         }
@@ -182,10 +184,15 @@ impl Lease {
         if let Some(ask) = self.open_ask() {
             ask.settle(Outcome::Withdrawn, String::new());
         }
+        self.ended.cancel();
         let mut state = lock(&self.state);
         state.reservation = None;
         state.open_port = None;
         state.proxy.take()
+    }
+
+    pub async fn until_ended(&self) {
+        self.ended.cancelled().await;
     }
 
     pub fn is_live(&self) -> bool {

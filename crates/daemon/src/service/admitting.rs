@@ -176,6 +176,10 @@ impl Service {
         if let Err(problem) = self.refuse_during_sign_in(&name).await {
             return Ok(Some(format!("waiting, since {}…", problem.error)));
         }
+        if self.awaits_consent(principal, &request.session) {
+            let waiting = "waiting for the person to agree to the login, in `tabmux dashboard`…";
+            return Ok(Some(waiting.to_owned()));
+        }
         let may_need_keyring =
             !request.sites.is_empty() || request.account.is_some() || request.launch.is_some();
         if may_need_keyring && let Some(waiting) = self.keyring.progress() {

@@ -26,7 +26,7 @@ impl Service {
     ) -> Result<AskView> {
         // This refuses the link of an earlier ask, which sees the lease but may only answer.
         self.rights_of(principal)?;
-        let ask = self.begin_ask(&self.lease_for(principal, id)?, request)?;
+        let ask = self.begin_ask(&self.lease_for(principal, id)?, Ask::new(request)?)?;
         Ok(AskView {
             link: Some(self.link_to(&ask)),
             ..ask.view()
@@ -43,13 +43,13 @@ impl Service {
         let request = serde_json::from_slice(params)
             .map_err(|error| Problem::invalid(error, "Pass message, and timeout in seconds."))?;
         let lease = self.leases.get(lease).ok_or_else(lease_ended)?;
-        let ask = self.begin_ask(&lease, request)?;
+        let ask = self.begin_ask(&lease, Ask::new(request)?)?;
         announce(&self.link_to(&ask));
         Ok(json!(ask.wait_for_answer().await))
     }
 
-    fn begin_ask(self: &Arc<Self>, lease: &Arc<Lease>, request: AskRequest) -> Result<Arc<Ask>> {
-        let ask = Arc::new(Ask::new(request)?);
+    pub(super) fn begin_ask(self: &Arc<Self>, lease: &Arc<Lease>, ask: Ask) -> Result<Arc<Ask>> {
+        let ask = Arc::new(ask);
         let permit = self.notifier.reserve()?;
         lease.begin_ask(ask.clone())?;
         self.update_card(&lease.record().browser);

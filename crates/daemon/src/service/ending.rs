@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use tabmux_api::{
     events::{Event, StopReason},
-    types::{Cleanup, ClosedBrowser, DownRequest, EndReason, EndedLease, LeaseKind},
+    types::{Cleanup, ClosedBrowser, DownRequest, EndReason, EndedLease},
 };
 use tabmux_base::{
     blocking,
@@ -22,6 +22,7 @@ use crate::{
     browsers::Browser,
     leases::{Activity, Lease, LeaseRecord},
     principal::Principal,
+    spec::ending::{Fate, fate},
 };
 
 /// How long `down` waits for a lease's tabs to close. The multiplexer keeps at it afterwards.
@@ -78,13 +79,13 @@ impl Service {
         let mut spared = 0;
         for lease in self.leases.all() {
             let record = lease.record();
-            if !is_meant(&request, principal, lease.id.0, &record) {
+            if !is_within_reach(&request, principal, lease.id.0, &record) {
                 continue;
             }
-            if request.spare_running && record.spec.settings.kind != LeaseKind::Up {
-                spared += 1;
-            } else {
-                ending.push(lease);
+            match fate(&request, &record.spec.settings) {
+                Fate::Unaffected => {}
+                Fate::Spared => spared += 1,
+                Fate::Ended => ending.push(lease),
             }
         }
         let mut cleanup = self.end_and_wait(ending, EndReason::Down).await;
@@ -134,19 +135,33 @@ impl Service {
         self.begin_ending(lease, reason);
     }
 
-    /// Gives the task that ends when the lease's tabs and contexts are gone, if it may have had any.
+    /// Returns when the lease has ended.
+    pub async fn until_ended(&self, principal: &Principal, id: i64) -> Result<()> {
+        let lease = self.lease_for(principal, id)?;
+        let _counted = self.admission.open_request(principal)?;
+        lease.until_ended().await;
+        Ok(())
+    }
+
+    /// Gives the task that ends when the lease's tabs, contexts and helper processes are gone.
     fn begin_ending(&self, lease: &Lease, reason: EndReason) -> Option<JoinHandle<()>> {
         let browser = self.browser_of(lease).ok()?;
         let ended = self.leases.end(lease, reason)?;
         browser.remove_lease(lease.id);
         self.update_card(&browser.record().name);
-        let driver = browser.driver()?;
+        let helpers = self.stop_helpers(lease);
+        let Some(driver) = browser.driver() else {
+            return Some(tokio::spawn(helpers));
+        };
         let cleared = driver.end_lease(lease.id);
         let uploads = self.remove_uploads(lease, &driver);
         Some(tokio::spawn(async move {
-            cleared.await;
-            drop(ended.proxy);
-            uploads.await;
+            let tabs = async {
+                cleared.await;
+                drop(ended.proxy);
+                uploads.await;
+            };
+            tokio::join!(tabs, helpers);
         }))
     }
 
@@ -339,20 +354,19 @@ impl Service {
     }
 }
 
-fn is_meant(request: &DownRequest, principal: &Principal, id: i64, lease: &LeaseRecord) -> bool {
+fn is_within_reach(
+    request: &DownRequest,
+    principal: &Principal,
+    id: i64,
+    lease: &LeaseRecord,
+) -> bool {
     // An agent's own `down` must not end a remote lease that happens to have its session id.
     let may_end =
         lease.spec.principal == *principal || principal.is_person() && !request.spare_running;
-    let settings = &lease.spec.settings;
     may_end
         && request.id.is_none_or(|wanted| wanted == id)
-        && request
-            .session
-            .as_ref()
-            .is_none_or(|session| *session == settings.session)
         && request
             .browser
             .as_ref()
             .is_none_or(|browser| *browser == lease.browser)
-        && (request.label.is_none() || request.label == settings.label)
 }

@@ -15,9 +15,10 @@ use tabmux_base::{
     problem::{Code, Problem, Result},
 };
 use tabmux_mux::Entry;
+use tabmux_os::Process;
 use tracing::Instrument;
 
-use super::{Caller, Phase, Service, logins::LoginBatch};
+use super::{Caller, Phase, Service, logins::NewLogins};
 use crate::{
     addresses::websocket_url,
     admission::{Need, Permit},
@@ -124,7 +125,7 @@ impl Service {
             allowed.require_complete()?;
         }
         let logins = self
-            .read_new_logins(&allowed, standing.as_deref(), &application.config)
+            .plan_new_logins(&allowed, standing.as_deref(), &application.config)
             .await?;
 
         let (lease, creation) = self.find_or_add_lease(&allowed, &mut application).await?;
@@ -215,21 +216,25 @@ impl Service {
     /// The lease of the nearest `tabmux run` that a launch is below.
     fn enclosing_run(&self, principal: &Principal, request: &LeaseRequest) -> Option<EnclosingRun> {
         let launch = request.launch.as_ref()?;
-        let runs = self.leases.matching(|lease| {
-            lease.spec.settings.kind == LeaseKind::Run && lease.spec.principal == *principal
-        });
+        let own = self
+            .leases
+            .matching(|lease| lease.spec.principal == *principal);
+        let is_run_of = |lease: &Lease, process: &Process| {
+            let spec = &lease.record().spec;
+            spec.settings.kind.encloses_launches() && spec.owner == Some(*process)
+        };
+        // A `tabmux run` that takes a lease of its own clears this, so if it is set it is the nearer.
+        let mut found = own
+            .iter()
+            .find(|lease| Some(lease.id.0) == launch.within_lease);
         for above in &launch.below {
-            for run in &runs {
-                let run = run.record();
-                if run.spec.owner == Some(*above) {
-                    return Some(EnclosingRun {
-                        spec: run.spec.clone(),
-                        logins: run.logins.clone(),
-                    });
-                }
-            }
+            found = found.or_else(|| own.iter().find(|lease| is_run_of(lease, above)));
         }
-        None
+        let run = found?.record();
+        Some(EnclosingRun {
+            spec: run.spec.clone(),
+            logins: run.logins.clone(),
+        })
     }
 
     /// The lease that an earlier request has made for the same thing.
@@ -247,7 +252,10 @@ impl Service {
                 && settings.label == wanted.label;
             let is_same_lease = match wanted.kind {
                 LeaseKind::Up | LeaseKind::Named => lease.browser == allowed.browser,
-                LeaseKind::Run | LeaseKind::Launch | LeaseKind::Connection => {
+                LeaseKind::Mcp if allowed.secret.is_some() => {
+                    allowed.secret.as_ref() == Some(&lease.secret)
+                }
+                LeaseKind::Run | LeaseKind::Launch | LeaseKind::Connection | LeaseKind::Mcp => {
                     application.key.is_some() && lease.request_key == application.key
                 }
             };
@@ -296,6 +304,14 @@ impl Service {
             let Some(permit) = permit.take() else {
                 continue;
             };
+            if let Some(secret) = &allowed.secret
+                && self.leases.with_secret(secret).is_some()
+            {
+                return Err(Problem::conflict(
+                    "another lease has that secret",
+                    "Leave out `secret`.",
+                ));
+            }
             let mut record = LeaseRecord::new(allowed, browser.record().name.clone());
             record.request_key = application.key.clone();
             record.link_fingerprint = application
@@ -320,7 +336,7 @@ impl Service {
         lease: &Arc<Lease>,
         allowed: &AllowedRequest,
         creation: Option<Pending>,
-        logins: Option<LoginBatch>,
+        logins: NewLogins,
         config: &Config,
     ) -> Result<Option<Vec<String>>> {
         let is_new = creation.is_some();
@@ -337,6 +353,9 @@ impl Service {
             self.ensure_own_port(lease, port).await?;
         }
         self.renew(lease, allowed)?.stored().await?;
+        let logins = self
+            .obtain_new_logins(lease, logins, allowed, config)
+            .await?;
 
         // A command under `tabmux run` may never need a browser, so that starts with its first client.
         let mut start_notices = None;

@@ -123,6 +123,7 @@ impl Service {
     /// Looks for sockets to mirror, apart from the keep-alives, which a slow disk must not hold up. It never returns.
     async fn watch_sockets(&self, link: &LinkConnection, found: watch::Sender<Forwarding>) {
         let mut settings: SocketForwarding = self.config.socket_forwarding.clone();
+        let mut scanner = sockets::Scanner::default();
         while self
             .links
             .grant(&link.name)
@@ -132,8 +133,7 @@ impl Service {
             if let Ok(config) = self.config_source.load(None).await {
                 settings = config.socket_forwarding;
             }
-            let scanned = settings.clone();
-            let sockets = blocking!(sockets::scan(&scanned)).await;
+            let sockets = scanner.scan(settings.clone()).await;
             self.links.offer_sockets(link, sockets.clone());
             found.send_replace(Forwarding {
                 sockets,
@@ -142,6 +142,7 @@ impl Service {
             let interval = Duration::from_millis(settings.scan_interval_ms.into());
             tokio::time::sleep(interval.max(POLL_INTERVAL)).await;
         }
+        drop(scanner);
         std::future::pending().await
     }
 

@@ -32,7 +32,10 @@ use crate::{
     jars,
     leases::Lease,
     principal::Principal,
-    spec::{self, AllowedRequest, Login},
+    spec::{
+        self, AllowedRequest, Login,
+        consent::{Question, question_for},
+    },
 };
 
 /// A reader may hold its thread for minutes while the keyring asks the person, and all other work needs threads too.
@@ -45,8 +48,16 @@ pub(super) struct LoginBatch {
     copied: CopiedCookies,
 }
 
+/// The logins that a request for a lease adds to it.
+pub(super) enum NewLogins {
+    None,
+    Read(LoginBatch),
+    /// These are not read until the person has agreed, and they can be asked only about a lease that exists.
+    ToConfirm(Vec<Site>),
+}
+
 impl Service {
-    /// `tabmux logins add`.
+    /// `tabmux logins add`, and the MCP tool.
     pub async fn add_logins(
         self: &Arc<Self>,
         principal: &Principal,
@@ -59,12 +70,31 @@ impl Service {
             request.config_file = None;
             request.env.clear();
         }
+        let _counted = self.admission.open_request(principal)?;
+        self.sweep_leases().await;
+        let lease = self.lease_for_logins(principal, &request)?;
+        let config = self.config_source.load(request.config_file).await?;
+        require_allowed(&request.sites, &config)?;
+        match question_for(config.confirm_logins, request.consent, principal) {
+            Question::None => {}
+            Question::InHost => {
+                return Ok(LoginsAdded {
+                    needs_consent: true,
+                    jar: lease.record().spec.settings.jar,
+                    logins: Vec::new(),
+                });
+            }
+            Question::InDashboard => {
+                self.confirm_logins(&lease, &request.sites, request.from.as_deref())
+                    .await?;
+                // The grant may have changed while the person was away.
+                self.rights_of(principal)?
+                    .require_logins(&request.sites, request.from.as_deref())?;
+            }
+        }
         let principal = principal.clone();
         self.run_to_end(|service| async move {
             let _counted = service.admission.open_request(&principal)?;
-            service.sweep_leases().await;
-            let lease = service.lease_for_logins(&principal, &request)?;
-            let config = service.config_source.load(request.config_file).await?;
             let batch = service
                 .read_logins(request.sites, request.from, &config, &request.env)
                 .await?;
@@ -73,6 +103,7 @@ impl Service {
             let record = lease.record();
             service.update_card(&record.browser);
             Ok(LoginsAdded {
+                needs_consent: false,
                 jar: record.spec.settings.jar,
                 logins,
             })
@@ -85,7 +116,7 @@ impl Service {
         principal: &Principal,
         request: &LoginsRequest,
     ) -> Result<Arc<Lease>> {
-        let candidates = self.leases.matching(|lease| {
+        let mut candidates = self.leases.matching(|lease| {
             let settings = &lease.spec.settings;
             lease.spec.principal == *principal
                 && settings.session == request.session
@@ -96,6 +127,7 @@ impl Service {
                     .as_ref()
                     .is_none_or(|name| *name == lease.browser)
         });
+        candidates.retain(|lease| request.id.is_none_or(|id| id == lease.id.0));
         // An MCP server's lease is often in the same session as the agent's own.
         let is_agents_own = |lease: &Arc<Lease>| lease.record().spec.settings.kind == LeaseKind::Up;
         let lease = the_lease(&request.session, candidates, &[is_agents_own])?;
@@ -109,30 +141,56 @@ impl Service {
     }
 
     /// A site that the `standing` lease has is not copied again, since the site may have renewed its cookies there.
-    pub(super) async fn read_new_logins(
+    pub(super) async fn plan_new_logins(
         &self,
         request: &AllowedRequest,
         standing: Option<&Lease>,
         config: &Config,
-    ) -> Result<Option<LoginBatch>> {
+    ) -> Result<NewLogins> {
         let mut sites = request.sites.clone();
         if let Some(standing) = standing {
             let record = standing.record();
             sites.retain(|site| record.logins.iter().all(|login| login.report.site != *site));
         }
         if sites.is_empty() {
-            return Ok(None);
+            return Ok(NewLogins::None);
         }
+        if question_for(config.confirm_logins, None, &request.spec.principal) == Question::None {
+            let batch = self.read_requested(sites, request, config).await?;
+            return Ok(NewLogins::Read(batch));
+        }
+        require_allowed(&sites, config)?;
+        Ok(NewLogins::ToConfirm(sites))
+    }
+
+    pub(super) async fn obtain_new_logins(
+        self: &Arc<Self>,
+        lease: &Arc<Lease>,
+        planned: NewLogins,
+        request: &AllowedRequest,
+        config: &Config,
+    ) -> Result<Option<LoginBatch>> {
+        match planned {
+            NewLogins::None => Ok(None),
+            NewLogins::Read(batch) => Ok(Some(batch)),
+            NewLogins::ToConfirm(sites) => {
+                self.confirm_logins(lease, &sites, request.from.as_deref())
+                    .await?;
+                Ok(Some(self.read_requested(sites, request, config).await?))
+            }
+        }
+    }
+
+    async fn read_requested(
+        &self,
+        sites: Vec<Site>,
+        request: &AllowedRequest,
+        config: &Config,
+    ) -> Result<LoginBatch> {
         let _counted = self.admission.open_request(&request.spec.principal)?;
-        let batch = self
-            .read_logins(
-                sites,
-                request.from.clone(),
-                config,
-                &request.browser_options.desktop,
-            )
-            .await?;
-        Ok(Some(batch))
+        let desktop = &request.browser_options.desktop;
+        self.read_logins(sites, request.from.clone(), config, desktop)
+            .await
     }
 
     /// Reads the sites' cookies, and fails unless each site is allowed and has some.
@@ -143,13 +201,7 @@ impl Service {
         config: &Config,
         desktop: &Env,
     ) -> Result<LoginBatch> {
-        let rules = config.rules()?;
-        if let Some(why) = sites.iter().find_map(|site| rules.objection(site)) {
-            return Err(Problem::forbidden(
-                why,
-                "Leave it out. `tabmux config` shows the rules, which are the person's to change.",
-            ));
-        }
+        require_allowed(&sites, config)?;
         let from = from.unwrap_or(config.site_cookie_source.clone());
         let home = self.home.clone();
         let own_config = config.clone();
@@ -341,9 +393,9 @@ impl Service {
         }
         self.introduce(lease, &browser, driver)?;
         jars::fill(driver, Some(lease.id), copied).await?;
-        // A launcher's pages are mostly in contexts of its own making.
-        if settings.kind == LeaseKind::Launch {
-            jars::preset_new_contexts(driver, lease.id, &copied.cookies);
+        // A launcher's pages are mostly in contexts of its own making, and with some flags so are an MCP server's.
+        if matches!(settings.kind, LeaseKind::Launch | LeaseKind::Mcp) {
+            jars::fill_contexts(driver, lease.id, &copied.cookies).await;
         }
         Ok(())
     }
@@ -372,5 +424,16 @@ impl Service {
             )?;
         }
         Ok(())
+    }
+}
+
+fn require_allowed(sites: &[Site], config: &Config) -> Result<()> {
+    let rules = config.rules()?;
+    match sites.iter().find_map(|site| rules.objection(site)) {
+        Some(why) => Err(Problem::forbidden(
+            why,
+            "Leave it out. `tabmux config` shows the rules, which are the person's to change.",
+        )),
+        None => Ok(()),
     }
 }

@@ -193,7 +193,7 @@ impl Surroundings for LeaseSurroundings {
     fn detour(&self, port: u16) -> Option<Detour> {
         let (service, lease) = self.look_up()?;
         let spec = &lease.record().spec;
-        if !spec.settings.expose.contains(&port) {
+        if !spec.settings.expose_all && !spec.settings.expose.contains(&port) {
             return None;
         }
         let streams = service.links.streams(spec.principal.link()?);

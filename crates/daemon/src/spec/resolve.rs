@@ -21,7 +21,7 @@ use super::{
     access::{BrowserFacts, Rights, is_within},
     require_few,
 };
-use crate::principal::Principal;
+use crate::{fence::is_loopback, principal::Principal};
 
 const LONGEST_TEXT: usize = 500;
 const LONGEST_PATH: usize = 4096;
@@ -64,6 +64,8 @@ pub struct AllowedRequest {
     pub hold: Option<Duration>,
     pub wait: Option<Seconds>,
     pub claim: Option<String>,
+    /// The secret that the caller has chosen for the lease.
+    pub secret: Option<String>,
     /// What was left out of the request.
     pub notices: Vec<String>,
 }
@@ -119,6 +121,8 @@ fn restrict(
         // Anybody may choose these. They concern only the caller's own lease, or a browser that is granted below.
         session: _,
         label: _,
+        subagent: _,
+        secret: _,
         purpose: _,
         origin: _,
         resume: _,
@@ -202,6 +206,7 @@ fn restrict_launch(launch: &mut LaunchRequest, principal: &Principal) -> Result<
         profile_files,
         urls: _,
         below: _,
+        within_lease: _,
     } = launch;
     profile_files.clear();
     let dropped = tabmux_chrome::vet_remote_flags(flags).map_err(|flag| {
@@ -266,13 +271,17 @@ fn complete_launch(request: &mut LeaseRequest, run: Option<&EnclosingRun>) -> Re
             jar: _,
             session,
             label,
+            subagent,
             purpose,
             origin,
             only,
             expose,
+            // The enclosing run is asked for this when the lease is built.
+            expose_all: _,
         } = run.spec.settings.clone();
         request.session = session;
         request.label = label;
+        request.subagent = subagent;
         request.purpose = purpose;
         request.origin = origin;
         request.only = only;
@@ -310,7 +319,7 @@ fn check(request: &LeaseRequest) -> Result<()> {
         // The types of these bound them, and they go with any browser and any jar.
         session: _,
         label: _,
-        kind: _,
+        subagent: _,
         owner: _,
         hold_minutes: _,
         wait_seconds: _,
@@ -320,6 +329,8 @@ fn check(request: &LeaseRequest) -> Result<()> {
         config_file: _,
         env: _,
         chrome_env: _,
+        kind,
+        secret,
         purpose,
         origin,
         resume,
@@ -343,6 +354,9 @@ fn check(request: &LeaseRequest) -> Result<()> {
     require_short("--claim", claim, LONGEST_TEXT)?;
     require_short("--from", from, LONGEST_PATH)?;
     require_short("the working folder", working_dir, LONGEST_PATH)?;
+    if let Some(secret) = secret {
+        check_secret(secret, *kind)?;
+    }
     require_few(sites.len())?;
     require_few(only.len())?;
     require_few(expose.len())?;
@@ -384,6 +398,18 @@ fn check(request: &LeaseRequest) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// A server that is started before its caller is known must be told its URL before there is a lease.
+fn check_secret(secret: &str, kind: LeaseKind) -> Result<()> {
+    let is_like_ours = secret.len() == 32 && secret.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if kind == LeaseKind::Mcp && is_like_ours {
+        return Ok(());
+    }
+    Err(Problem::invalid(
+        "only `tabmux mcp` chooses a lease's secret, as 32 random hex digits",
+        "Leave out `secret`.",
+    ))
 }
 
 fn first_given<const N: usize>(options: [(&'static str, bool); N]) -> Option<&'static str> {
@@ -467,6 +493,8 @@ fn build(
         session,
         kind,
         label,
+        subagent,
+        secret,
         purpose,
         origin,
         owner,
@@ -513,16 +541,38 @@ fn build(
     if browser.profile_of_mine().is_some() {
         rules = Some(facts.config.rules()?);
     }
+    // In any browser but a throwaway, the shared jar is what the caller came for.
+    let is_throwaway = !holds_logins && rules.is_none() && kind != LeaseKind::Named;
+    let default_jar = match kind {
+        _ if !is_throwaway => Jar::Shared,
+        LeaseKind::Mcp => Jar::Private,
+        _ => facts.config.default_jar,
+    };
+    let chosen_jar = jar.unwrap_or(default_jar);
+    // A model cannot add --expose to its server's command line, so without one it gets every port.
+    let serves_mcp = kind == LeaseKind::Mcp
+        || facts
+            .run
+            .as_ref()
+            .is_some_and(|run| run.spec.settings.expose_all);
+    let may_reach_localhost = only.is_empty() || only.iter().any(|site| is_loopback(site.as_str()));
+    let expose_all = serves_mcp
+        && may_reach_localhost
+        && principal.link().is_some()
+        && chosen_jar == Jar::Private
+        && expose.is_empty();
 
     let settings = LeaseSettings {
         kind,
         session,
         label,
+        subagent,
         purpose,
         origin,
-        jar: jar.unwrap_or(Jar::Shared),
+        jar: chosen_jar,
         only,
         expose,
+        expose_all,
     };
     Ok(AllowedRequest {
         spec: LeaseSpec {
@@ -558,6 +608,7 @@ fn build(
         hold: hold_minutes.map(Minutes::duration),
         wait: wait_seconds,
         claim,
+        secret,
         notices: Vec::new(),
     })
 }
@@ -567,9 +618,9 @@ fn idle_limit(kind: LeaseKind, has_owner: bool, config: &Config) -> Option<Minut
         LeaseKind::Up => config.idle_minutes,
         LeaseKind::Named => config.session_idle_minutes,
         LeaseKind::Connection => return None,
-        LeaseKind::Run | LeaseKind::Launch if has_owner => return None,
+        LeaseKind::Run | LeaseKind::Launch | LeaseKind::Mcp if has_owner => return None,
         // Nothing tells when a command on another machine exits.
-        LeaseKind::Run | LeaseKind::Launch => config.idle_minutes,
+        LeaseKind::Run | LeaseKind::Launch | LeaseKind::Mcp => config.idle_minutes,
     };
     if limit.is_zero() { None } else { Some(limit) }
 }

@@ -156,6 +156,130 @@ fn the_jar_follows_from_the_options_and_from_who_asks() {
 }
 
 #[test]
+fn a_default_jar_holds_in_throwaways_and_an_mcp_lease_over_a_link_has_its_sides_localhost() {
+    let mcp = |mut options: Value| {
+        options["kind"] = json!("mcp");
+        options
+    };
+    let cases = [
+        (Jar::Private, json!({}), local(), NEW, "Private"),
+        (
+            Jar::Private,
+            json!({"kind": "run"}),
+            local(),
+            NEW,
+            "Private",
+        ),
+        (
+            Jar::Private,
+            json!({"jar": "shared"}),
+            local(),
+            NEW,
+            "Shared",
+        ),
+        (
+            Jar::Private,
+            json!({"browser": "work"}),
+            local(),
+            KEPT,
+            "Shared",
+        ),
+        (
+            Jar::Private,
+            json!({"browser": "mine"}),
+            local(),
+            NEW,
+            "Shared",
+        ),
+        (
+            Jar::Private,
+            json!({"account": "a"}),
+            local(),
+            NEW,
+            "Shared",
+        ),
+        (Jar::Shared, mcp(json!({})), local(), NEW, "Private"),
+        (
+            Jar::Shared,
+            mcp(json!({"browser": "work"})),
+            local(),
+            KEPT,
+            "Shared",
+        ),
+        (
+            Jar::Shared,
+            mcp(json!({})),
+            token(json!({})),
+            NEW,
+            "Private",
+        ),
+        (
+            Jar::Shared,
+            mcp(json!({})),
+            link(),
+            NEW,
+            "Private, all ports",
+        ),
+        (
+            Jar::Shared,
+            mcp(json!({"only": ["localhost"]})),
+            link(),
+            NEW,
+            "Private, all ports",
+        ),
+        (
+            Jar::Shared,
+            mcp(json!({"only": ["a.com"]})),
+            link(),
+            NEW,
+            "Private",
+        ),
+        (
+            Jar::Shared,
+            mcp(json!({"expose": [3000]})),
+            link(),
+            NEW,
+            "Private",
+        ),
+        (Jar::Shared, json!({}), link(), NEW, "Private"),
+    ];
+    for (default_jar, options, rights, browser, expected) in cases {
+        let facts = Facts {
+            config: &Config {
+                default_jar,
+                ..Config::default()
+            },
+            browser,
+            owner_is_alive: true,
+            run: None,
+        };
+        let settings = resolve(request(options.clone()), &rights, &facts)
+            .unwrap()
+            .spec
+            .settings;
+        let ports = if settings.expose_all {
+            ", all ports"
+        } else {
+            ""
+        };
+        assert_eq!(format!("{:?}{ports}", settings.jar), expected, "{options}");
+    }
+}
+
+#[test]
+fn only_an_mcp_lease_chooses_its_secret_and_that_is_as_long_as_any() {
+    let secret = "0123456789abcdef".repeat(2);
+    for (kind, secret, is_allowed) in [
+        ("mcp", &*secret, true),
+        ("up", &secret, false),
+        ("mcp", "abc", false),
+    ] {
+        let outcome = try_resolve(json!({"kind": kind, "secret": secret}), &local(), NEW, None);
+        assert_eq!(outcome.is_ok(), is_allowed, "{kind} {secret}");
+    }
+}
+
+#[test]
 fn options_that_cannot_go_together_or_are_too_large_are_refused() {
     let many_sites: Vec<_> = (0..=MOST_SITES)
         .map(|index| format!("s{index}.test"))

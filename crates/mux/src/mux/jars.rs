@@ -10,7 +10,7 @@ use super::{Mux, call::Call, leases::SPARES, upstream::Then};
 use crate::{
     action::{Action, Holding, HoldingKind},
     grouped::Grouped,
-    ids::{CdpSessionId, ContextId, JobId, LeaseId},
+    ids::{CdpSessionId, ContextId, JobId, LeaseId, Ticket},
     limits,
     terms::Jar,
     wire::{
@@ -64,6 +64,23 @@ impl Mux {
                 .or_default()
                 .push(cookies);
         }
+    }
+
+    /// Sets these cookies in every context that the lease's clients have made. Internal to tabmux.
+    #[doc(hidden)]
+    pub fn fill_contexts(&mut self, lease: LeaseId, cookies: Box<RawValue>) -> Ticket {
+        let ticket = self.new_ticket();
+        let mut jobs = Vec::new();
+        for context in self.contexts.of(lease) {
+            if Some(&context) != self.jar_id(lease) {
+                let params = object! {"cookies": cookies, "browserContextId": context};
+                jobs.push(self.call_and_forget(None, "Storage.setCookies", params));
+            }
+        }
+        self.after(jobs, move |mux| {
+            mux.answer_host(ticket, Ok(Object::default()))
+        });
+        ticket
     }
 
     pub(crate) fn set_initial_cookies(

@@ -76,6 +76,14 @@ pub async fn end(
     Ok(Json(service.down_one(&caller.principal, id).await?))
 }
 
+pub async fn await_end(
+    State(service): Shared,
+    caller: Who,
+    InPath(id): InPath<i64>,
+) -> Result<Json<()>> {
+    Ok(Json(service.until_ended(&caller.principal, id).await?))
+}
+
 pub async fn down(
     State(service): Shared,
     caller: Who,
