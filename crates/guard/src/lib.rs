@@ -7,6 +7,7 @@
 mod analysis;
 mod arguments;
 mod code;
+mod invocations;
 mod memory;
 mod notice;
 mod patch;
@@ -20,6 +21,7 @@ mod wrappers;
 
 use std::path::Path;
 
+pub use invocations::{Invocation, invocations};
 pub use memory::Memory;
 pub use notice::{Notice, Topic};
 pub use patterns::{BUNDLED, Patterns};

@@ -13,12 +13,15 @@ mod down;
 mod events;
 mod gc;
 mod guard;
+mod helper_tools;
 mod hook;
 mod lease_args;
+mod leased_command;
 mod link;
 mod list;
 mod logins;
 mod manual;
+mod mcp;
 mod mine;
 mod named;
 mod native_host;
@@ -61,7 +64,14 @@ enum Command {
     /// Take a lease on a browser and print its URL
     Up(up::Args),
     /// Run a command with a lease that lasts as long as it does
+    ///
+    /// agent-browser, playwright-cli and browser-use get the lease that `up` would give, so their page stays until `down`.
     Run(run::Args),
+    /// Serve a browser's tools over MCP on stdio, with a lease for each agent and subagent that calls them
+    Mcp(mcp::Args),
+    /// End this process's group when stdin closes. `tabmux mcp` runs this
+    #[command(hide = true)]
+    Watchdog,
     /// Print the path of a stand-in for Chrome: a script that launches it gets a lease on a shared one
     ChromePath,
     /// End leases and close their tabs
@@ -100,7 +110,7 @@ enum Command {
     /// Manage the badged apps of accounts' browsers
     #[command(subcommand)]
     App(app::Args),
-    /// Install or remove an agent's hooks, the extension, or the service
+    /// Install or remove an agent's hooks and MCP server, the extension, or the service
     Setup(setup::Args),
     /// Check every part, and say how to mend it
     Doctor(doctor::Args),
@@ -118,7 +128,7 @@ enum Command {
     },
     /// Answer an agent's hook, whose JSON is on stdin. Always exits 0
     Hook {
-        /// session-start, session-end, pre-tool or post-tool
+        /// session-start, session-end, subagent-start, subagent-stop, pre-tool or post-tool
         event: String,
     },
     /// See how the launch warning decides
@@ -177,7 +187,10 @@ fn conclude(outcome: Result<()>) -> ExitCode {
 
 fn dispatch(command: Command) -> Result<()> {
     let home = Home::locate()?;
-    if let Err(problem) = tabmux_base::program::refresh_copy(&home) {
+    // In a sandbox the home cannot be written, and that is no news.
+    if let Err(problem) = tabmux_base::program::refresh_copy(&home)
+        && tabmux_base::host_sandbox::require_outside().is_ok()
+    {
         output::warn(format!(
             "hooks and the service still run the tabmux that they had: {}",
             problem.error
@@ -186,6 +199,10 @@ fn dispatch(command: Command) -> Result<()> {
     match command {
         Command::Up(args) => block_on(up::run(&home, args)),
         Command::Run(args) => run::run(&home, args),
+        Command::Mcp(args) => block_on(mcp::run(&home, args)),
+        Command::Watchdog => {
+            tabmux_os::watch_over_group().or_explain("cannot watch", "Only `tabmux mcp` runs this.")
+        }
         Command::ChromePath => chrome_path::run(&home),
         Command::Down(args) => block_on(output::waiting(
             "tabs and browsers to close",

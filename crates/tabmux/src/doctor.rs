@@ -2,6 +2,7 @@
 
 mod deep;
 mod far;
+mod hosts;
 mod mine;
 mod trial;
 
@@ -16,7 +17,7 @@ use tabmux_api::{
 use tabmux_base::{VERSION, config::Config, home::Home, problem::Result, program, refusal};
 use tabmux_os::Os;
 
-use crate::setup::{Plan, agents::Agent, extension, service};
+use crate::setup::{Plan, extension, service};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -53,7 +54,7 @@ impl Doctor<'_> {
         let config = self.config();
         if tabmux_base::link_memory::is_expected(home) {
             self.far_side().await;
-            self.hooks(&program);
+            self.agent_hosts(&program, &config);
             if deep {
                 self.outcome("test page", deep::click_through(home, None).await);
             }
@@ -62,7 +63,7 @@ impl Doctor<'_> {
         self.chrome(&config).await;
         self.profiles(&config);
         self.service(&program);
-        self.hooks(&program);
+        self.agent_hosts(&program, &config);
         self.extension_files(&config);
         let status = self.daemon().await;
         self.mine(&config, status).await;
@@ -190,30 +191,6 @@ impl Doctor<'_> {
         }
         for problem in problems {
             self.outcome("profiles", Err(problem));
-        }
-    }
-
-    fn hooks(&mut self, program: &Path) {
-        for (agent, name) in [
-            (Agent::Claude, "claude"),
-            (Agent::Codex, "codex"),
-            (Agent::Gemini, "gemini"),
-            (Agent::Cursor, "cursor"),
-        ] {
-            let is_in_use = agent
-                .settings_file()
-                .parent()
-                .is_some_and(refusal::may_exist);
-            if !is_in_use {
-                continue;
-            }
-            let installed = match agent.plan(None) {
-                Ok(removal) => removal.is_needed(),
-                // The file is broken, which the check goes on to report.
-                Err(_) => true,
-            };
-            let plan = agent.plan(Some(program)).map(Plan::of);
-            self.part(&format!("hooks for {name}"), name, installed, plan);
         }
     }
 

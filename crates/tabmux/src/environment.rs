@@ -21,6 +21,25 @@ const CHROME_VARIABLES: [&str; 20] = [
     "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SOCKS_SERVER",
 ];
 
+/// What finds the home or a daemon, tells where the agent runs, or lets npm through a company's network.
+#[rustfmt::skip]
+const OWN_VARIABLES: [&str; 15] = [
+    "TABMUX_HOME", "TABMUX_CONFIG", "TABMUX_URL", "TABMUX_TOKEN", "TABMUX_LOG", "XDG_STATE_HOME", "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME", "XDG_CACHE_HOME", "TMUX_PANE", "HERDR_PANE_ID", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS",
+    "npm_config_registry", "NPM_CONFIG_REGISTRY",
+];
+
+/// The names of all variables that `tabmux mcp` should have as the person's shell has them.
+pub fn all_that_matter() -> Vec<&'static str> {
+    [
+        &OWN_VARIABLES[..],
+        &DESKTOP_VARIABLES,
+        &SEARCH_VARIABLES,
+        &CHROME_VARIABLES,
+    ]
+    .concat()
+}
+
 /// The variables that lead to this desktop and to its browsers.
 pub fn desktop() -> Env {
     let mut env = Env::new();

@@ -5,6 +5,7 @@
     reason = "a command has no other work to hold up"
 )]
 
+mod agent_host;
 mod agent_process;
 mod claude_state;
 mod cli;
@@ -12,6 +13,7 @@ mod doctor;
 mod environment;
 mod everyday;
 mod hooks;
+mod identity;
 mod native;
 mod report;
 mod setup;

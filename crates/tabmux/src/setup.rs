@@ -1,10 +1,12 @@
 //! Installing tabmux into other programs. Each part only plans its changes, so that they can be shown, checked or made.
 
-pub mod agents;
 mod change;
 pub mod desktop;
 pub mod extension;
+pub mod hook_entries;
+pub mod hosts;
 pub mod json_file;
+pub mod mcp_entry;
 mod scripts;
 pub mod service;
 
@@ -43,14 +45,6 @@ pub enum OnFailure {
 }
 
 impl Plan {
-    /// The plan of one change and no commands.
-    pub fn of(change: Change) -> Self {
-        Self {
-            changes: vec![change],
-            commands: Vec::new(),
-        }
-    }
-
     pub fn file(&mut self, path: PathBuf, text: impl Into<String>) -> Result<()> {
         let text: String = text.into();
         self.changes.push(Change {

@@ -2,7 +2,7 @@
 
 use tabmux_api::{
     client::{Client, Start, answered},
-    types::{Answer, AskRequest, AskView, LeaseKind, LeaseView, Outcome},
+    types::{Answer, AskRequest, AskView, LeaseView, Outcome},
 };
 use tabmux_base::{
     home::Home,
@@ -10,14 +10,14 @@ use tabmux_base::{
     problem::{Code, Problem, Result},
     units::Seconds,
 };
+use tabmux_os::Process;
 
 use super::{
-    caller,
     lease_args::WhichLease,
     list, load_config,
     output::{self, printable, say},
 };
-use crate::agent_process;
+use crate::{agent_process::Lineage, identity::Identity};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,8 +55,12 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
 }
 
 async fn find_lease(home: &Home, which: WhichLease) -> Result<LeaseView> {
-    let agent = agent_process::find(&load_config(home)?);
-    let session = caller::session(which.session, agent)?;
+    let lineage = Lineage::of_this_process();
+    let agent = lineage.agent(&load_config(home)?);
+    let names_session = which.session.is_some();
+    let identity = Identity::find(which.session, agent, &lineage)?;
+    let label = identity.label(which.label);
+    let session = identity.session;
     let mut leases = Vec::new();
     for browser in list::fetch(home).await?.browsers {
         if which
@@ -67,11 +71,35 @@ async fn find_lease(home: &Home, which: WhichLease) -> Result<LeaseView> {
             leases.extend(browser.leases);
         }
     }
-    leases.retain(|lease| lease.settings.session == session && lease.settings.label == which.label);
+    leases.retain(|lease| lease.settings.label == label);
+    let (mut own, others): (Vec<_>, _) = leases
+        .into_iter()
+        .partition(|lease| lease.settings.session == session);
+    // A server keeps the session id that it was started with, which `/clear` changes and some hosts never give it.
+    if !names_session
+        && own.iter().all(|lease| lease.tabs == 0)
+        && let Some(agent) = agent
+    {
+        own.extend(
+            others
+                .into_iter()
+                .filter(|lease| is_of_a_server_below(agent, lease)),
+        );
+    }
     // A session often has an MCP server's lease, or a run's, that it is not using.
     let has_tabs = |lease: &LeaseView| lease.tabs > 0;
-    let is_no_run = |lease: &LeaseView| lease.settings.kind != LeaseKind::Run;
-    the_lease(&session, leases, &[has_tabs, is_no_run])
+    let is_no_run = |lease: &LeaseView| !lease.settings.kind.encloses_launches();
+    the_lease(&session, own, &[has_tabs, is_no_run])
+}
+
+fn is_of_a_server_below(agent: Process, lease: &LeaseView) -> bool {
+    // A subagent's server is that subagent's alone.
+    if !lease.settings.kind.encloses_launches() || lease.settings.subagent.is_some() {
+        return false;
+    }
+    lease.owner_pid.is_some_and(|owner| {
+        tabmux_os::ancestors_of(owner).any(|ancestor| ancestor.process == agent)
+    })
 }
 
 /// Any answer but Done is an error, so that the exit code tells them apart.

@@ -1,4 +1,4 @@
-//! Who is calling: the session, its account, and where it runs.
+//! What is known of a session besides its name: its account, where it runs, and how it is resumed.
 
 use std::{process::Stdio, time::Duration};
 
@@ -8,18 +8,9 @@ use tabmux_base::{
     name::Name,
     problem::{Problem, Result},
 };
-use tabmux_os::Process;
 
 use super::{list, output};
-use crate::hooks::session_records::recorded_for;
 
-const SESSION_VARIABLES: [&str; 5] = [
-    "TABMUX_SESSION",
-    "CLAUDE_SESSION_ID",
-    "CLAUDE_CODE_SESSION_ID",
-    "CODEX_THREAD_ID",
-    "CURSOR_CONVERSATION_ID",
-];
 /// The variable in which each agent host gives its session id, and the command that resumes such a session.
 const RESUME_COMMANDS: [(&str, &str); 4] = [
     ("CLAUDE_SESSION_ID", RESUME_CLAUDE),
@@ -30,26 +21,6 @@ const RESUME_COMMANDS: [(&str, &str); 4] = [
 const RESUME_CLAUDE: &str = "claude --resume";
 /// How long `origin_command` and `account_detector` may take.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(3);
-
-/// The session id: the flag, an agent host's variable, or one made from the owner or the terminal.
-pub fn session(flag: Option<Name>, owner: Option<Process>) -> Result<Name> {
-    if let Some(name) = flag {
-        return Ok(name);
-    }
-    for name in SESSION_VARIABLES {
-        if let Some(text) = variable(name) {
-            return parse_session(name, &text);
-        }
-    }
-    let Some(owner) = owner else {
-        return parse_session("the terminal", &format!("shell-{}", tabmux_os::shell_id()));
-    };
-    let text = match recorded_for(owner) {
-        Some(name) => name.to_string(),
-        None => format!("pid-{}", owner.pid),
-    };
-    parse_session("the owner", &text)
-}
 
 /// The command that resumes the session, where its host is known. Only Claude Code uses accounts.
 pub fn resume(session: &Name, has_account: bool) -> Option<String> {
@@ -112,15 +83,6 @@ pub async fn origin(flag: Option<String>, config: &Config) -> Option<String> {
         Some(terminal) => Some(format!("bare:{terminal}")),
         None => Some("bare".to_owned()),
     }
-}
-
-fn parse_session(source: &str, text: &str) -> Result<Name> {
-    text.parse().map_err(|why| {
-        Problem::invalid(
-            format!("bad session id in {source}: {why}"),
-            "Correct it, or pass --session.",
-        )
-    })
 }
 
 fn parse_account(source: &str, text: &str) -> Result<Name> {

@@ -6,12 +6,12 @@ use tabmux_api::{
 };
 use tabmux_base::{config::Config, home::Home, name::Name, problem::Result};
 
-use super::{caller, output};
-use crate::agent_process;
+use super::output;
+use crate::{agent_process::Lineage, identity::Identity};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// End every lease of this session or on this browser [default: those that the current session took with `up`]
+    /// End every lease of this session or on this browser [default: those that this agent took with `up`]
     #[arg(value_name = "SESSION|BROWSER", conflicts_with_all = ["session", "browser", "all"])]
     name: Option<Name>,
     /// Act as this session
@@ -26,6 +26,12 @@ pub struct Args {
     /// End every lease and close every browser
     #[arg(long)]
     all: bool,
+    /// End the leases of the session's subagents too. The session's end does this
+    #[arg(long, hide = true)]
+    with_subagents: bool,
+    /// End every lease of this subagent. Its end does this
+    #[arg(long, hide = true, value_name = "ID")]
+    subagent: Option<Name>,
     /// Print what was ended as JSON
     #[arg(long)]
     json: bool,
@@ -38,19 +44,29 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         browser,
         label,
         all,
+        with_subagents,
+        mut subagent,
         json,
     } = args;
+    let ends_subagent = subagent.is_some();
     if name.is_none() && browser.is_none() && !all {
         // A broken config file must not keep anybody from cleaning up.
         let config = Config::load(home)
             .map(|(config, _)| config)
             .unwrap_or_default();
-        session = Some(caller::session(session, agent_process::find(&config))?);
+        let lineage = Lineage::of_this_process();
+        let identity = Identity::find(session, lineage.agent(&config), &lineage)?;
+        if !ends_subagent && !with_subagents && label.is_none() {
+            subagent = identity.label(None);
+        }
+        session = Some(identity.session);
     }
-    // An agent that tidies up after `up` does not mean to cut off its own MCP server.
+    // An agent that tidies up after `up` does not mean to cut off its own MCP server, or its subagents.
     let request = DownRequest {
         id: None,
-        spare_running: session.is_some() && label.is_none(),
+        spare_running: session.is_some() && label.is_none() && !ends_subagent,
+        with_subagents,
+        subagent,
         name,
         session,
         browser,
@@ -69,8 +85,12 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     output::cleanup(&done, json, "");
     if !json && let Some(session) = &request.session {
         let spared = output::count(done.spared, "lease");
+        let whose = match &request.subagent {
+            Some(id) => format!("--label {id}"),
+            None => session.to_string(),
+        };
         output::say(format!(
-            "Left {spared} of commands that are still running. `tabmux down {session}` ends those too."
+            "Left {spared} of commands or subagents that are still running. `tabmux down {whose}` ends those too."
         ));
     }
     Ok(())
@@ -83,7 +103,10 @@ fn nothing_to_end(request: &DownRequest) -> String {
         .or(request.session.as_ref())
         .or(request.browser.as_ref());
     let whose = match named {
-        Some(name) => format!(" for {}", output::lease_name(name, request.label.as_ref())),
+        Some(name) => format!(
+            " for {}",
+            output::lease_name(name, request.label.as_ref().or(request.subagent.as_ref()))
+        ),
         None => String::new(),
     };
     format!("No lease to end{whose}. `tabmux list` shows what there is.")

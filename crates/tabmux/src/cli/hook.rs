@@ -3,9 +3,11 @@
 use std::{
     io::{self, Read, Write},
     process::exit,
+    sync::OnceLock,
     time::Duration,
 };
 
+use serde_json::Value;
 use tabmux_base::{
     home::Home,
     problem::{Context, Problem, Result},
@@ -33,27 +35,38 @@ pub fn event_named() -> Option<String> {
     Some(event)
 }
 
+/// What is printed if the hook fails or runs out of time.
+static FALLBACK: OnceLock<Value> = OnceLock::new();
+
 pub fn run(event: &str) -> ! {
     std::panic::set_hook(Box::new(|panic| {
         note(panic);
-        exit(0)
+        finish(FALLBACK.get())
     }));
     std::thread::spawn(|| {
         std::thread::sleep(DEADLINE);
-        // Waits for a reply that is being written, so as not to cut it.
-        let _stdout = io::stdout().lock();
-        exit(0)
+        finish(FALLBACK.get())
     });
     match answer(event) {
+        Ok(reply) => finish(reply.as_ref()),
+        Err(problem) => {
+            note(problem);
+            finish(FALLBACK.get())
+        }
+    }
+}
+
+fn finish(reply: Option<&Value>) -> ! {
+    // The lock is never given back, so that only one thread replies, and whole.
+    let mut stdout = io::stdout().lock();
+    if let Some(reply) = reply {
         // A host that has stopped reading wants no reply, and no error either.
-        Ok(Some(reply)) => _ = writeln!(io::stdout().lock(), "{reply}"),
-        Ok(None) => {}
-        Err(problem) => note(problem),
+        _ = writeln!(stdout, "{reply}");
     }
     exit(0)
 }
 
-fn answer(event: &str) -> Result<Option<serde_json::Value>> {
+fn answer(event: &str) -> Result<Option<Value>> {
     let mut input = Vec::new();
     let next = "An agent runs this, with its JSON on stdin; see `tabmux setup`.";
     io::stdin()
@@ -61,14 +74,18 @@ fn answer(event: &str) -> Result<Option<serde_json::Value>> {
         .read_to_end(&mut input)
         .or_explain("cannot read stdin", next)?;
     // The host may take a closed pipe for a failure.
-    if io::copy(&mut io::stdin(), &mut io::sink()).is_ok_and(|more| more > 0) {
+    let is_too_long = io::copy(&mut io::stdin(), &mut io::sink()).is_ok_and(|more| more > 0);
+    let event = parse_event(event)?;
+    let text = String::from_utf8_lossy(&input);
+    if let Some(reply) = hooks::reply_in_any_case(event, &text) {
+        FALLBACK.get_or_init(|| reply);
+    }
+    if is_too_long {
         return Err(Problem::invalid(
             "the hook's input is over 32 MB",
             "The call goes on unchecked.",
         ));
     }
-    let event = parse_event(event)?;
-    let text = String::from_utf8_lossy(&input);
     let payload = serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .or_explain("bad input for a hook", next)?;
     Ok(hooks::answer(

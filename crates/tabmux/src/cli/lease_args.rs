@@ -8,7 +8,8 @@ use tabmux_api::{
 };
 use tabmux_base::{
     config::Config,
-    home::Home,
+    home::{Home, variable},
+    host_sandbox,
     name::Name,
     problem::{Problem, Result},
     refusal,
@@ -20,7 +21,7 @@ use tabmux_mux::Jar;
 use tabmux_os::Process;
 
 use super::{caller, load_config, logins, output};
-use crate::{agent_process, environment};
+use crate::{agent_process::Lineage, environment, identity::Identity};
 
 // Names a lease that is already there. As a doc comment, this would replace its commands' help.
 #[derive(clap::Args)]
@@ -41,7 +42,7 @@ pub struct LeaseArgs {
     /// The agent's session id [default: $TABMUX_SESSION, the agent host's id, or one for this agent or terminal]
     #[arg(long, value_name = "S")]
     pub session: Option<Name>,
-    /// Take a separate lease within the session, as each subagent should
+    /// Take a separate lease within the session [default: in a subagent, its id]
     #[arg(long, value_name = "L")]
     pub label: Option<Name>,
     /// What the browser is for, shown by `tabmux list`
@@ -74,7 +75,7 @@ pub struct LeaseArgs {
     /// Use a private jar: cookies and storage of the lease's own, which go when it ends
     #[arg(long, conflicts_with = "shared")]
     pub private: bool,
-    /// Use the shared jar: the browser's own cookies and storage [default]
+    /// Use the shared jar: the browser's own cookies and storage [default, unless default_jar is "private"]
     #[arg(long)]
     pub shared: bool,
     /// Use this Claude account's browser, signed in and paired [default: $TABMUX_ACCOUNT, or account_detector]
@@ -155,18 +156,31 @@ pub fn source_from_here(text: &str) -> String {
 
 impl LeaseArgs {
     pub async fn request(&self, home: &Home, kind: LeaseKind) -> Result<LeaseRequest> {
-        let config = load_config(home)?;
-        let agent = self.agent(&config)?;
-        let session = caller::session(self.session.clone(), agent)?;
+        self.request_with(home, &load_config(home)?, kind).await
+    }
+
+    pub async fn request_with(
+        &self,
+        home: &Home,
+        config: &Config,
+        kind: LeaseKind,
+    ) -> Result<LeaseRequest> {
+        let lineage = Lineage::of_this_process();
+        let agent = self.agent(config, &lineage)?;
+        let identity = Identity::find(self.session.clone(), agent, &lineage)?;
+        let label = identity.label(self.label.clone());
+        let Identity { session, subagent } = identity;
         let mut account = self.account.clone();
         if account.is_none() && kind == LeaseKind::Up && !self.chooses_browser_or_jar() {
-            account = caller::account(home, &session, &config).await?;
+            account = caller::account(home, &session, config).await?;
         }
         Ok(LeaseRequest {
             kind,
-            label: self.label.clone(),
+            label,
+            subagent,
+            secret: None,
             purpose: trimmed(self.purpose.as_deref()),
-            origin: caller::origin(trimmed(self.origin.as_deref()), &config).await,
+            origin: caller::origin(trimmed(self.origin.as_deref()), config).await,
             owner: if kind == LeaseKind::Up {
                 agent
             } else {
@@ -197,9 +211,9 @@ impl LeaseArgs {
     }
 
     /// The process that `--owner` names, or else the agent that runs this command.
-    fn agent(&self, config: &Config) -> Result<Option<Process>> {
+    pub fn agent(&self, config: &Config, lineage: &Lineage) -> Result<Option<Process>> {
         let Some(pid) = self.owner else {
-            return Ok(agent_process::find(config));
+            return Ok(lineage.agent(config));
         };
         match Process::of(pid) {
             Some(process) => Ok(Some(process)),
@@ -279,6 +293,10 @@ pub fn working_dir() -> Option<String> {
 }
 
 pub async fn take(home: &Home, request: &LeaseRequest) -> Result<LeaseGrant> {
+    // A daemon on another machine is reached only if the person's rules let this command reach it.
+    if variable("TABMUX_URL").is_none() {
+        host_sandbox::require_outside()?;
+    }
     let client = Client {
         home,
         start: Start::Always,

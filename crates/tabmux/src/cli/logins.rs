@@ -17,12 +17,11 @@ use tabmux_base::{
 use tabmux_mux::Jar;
 
 use super::{
-    caller,
     lease_args::{Sites, WhichLease, progress, source_from_here},
     load_config,
     output::{self, count, printable, say},
 };
-use crate::{agent_process, environment::desktop};
+use crate::{agent_process::Lineage, environment::desktop, identity::Identity};
 
 #[derive(clap::Subcommand)]
 pub enum Args {
@@ -66,9 +65,13 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
             lease,
             json,
         } => {
+            let lineage = Lineage::of_this_process();
+            let identity = Identity::find(lease.session, lineage.agent(&config), &lineage)?;
             let request = LoginsRequest {
-                session: caller::session(lease.session, agent_process::find(&config))?,
-                label: lease.label,
+                label: identity.label(lease.label),
+                session: identity.session,
+                id: None,
+                consent: None,
                 browser: lease.browser,
                 sites: Sites::flatten(&[named, sites].concat()),
                 from: from.as_deref().map(source_from_here),

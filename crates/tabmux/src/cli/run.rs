@@ -1,47 +1,25 @@
 //! `tabmux run`
 //!
 //! The command takes this process's place, and this process is the lease's owner. So nothing stands between the
-//! command and its caller, and the lease ends however the command does.
+//! command and its caller, and the lease ends however the command does. A tool whose helper process keeps
+//! the page is the exception: it gets the lease that `up` would give.
 
-use std::{
-    ffi::OsString,
-    io,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{ffi::OsString, io, path::Path};
 
 use tabmux_api::types::{LeaseGrant, LeaseKind};
 use tabmux_base::{
     home::{Home, variable},
     problem::{Problem, Result},
 };
-use tabmux_os::Os;
+use tabmux_mcp::{Endpoint, server_flags};
 
 use super::{
-    block_on, chrome_path,
+    block_on, helper_tools,
     lease_args::{self, LeaseArgs},
-    output, playwright,
-    stand_in::RUN_VARIABLE,
+    leased_command, load_config, output,
+    stand_in::LEASE_VARIABLE,
 };
-
-/// Where stock clients look for a WebSocket URL: @playwright/mcp and playwright-cli, agent-browser, browser-use.
-const URL_VARIABLES: [&str; 4] = [
-    "TABMUX_CDP",
-    "PLAYWRIGHT_MCP_CDP_ENDPOINT",
-    "AGENT_BROWSER_CDP",
-    "BU_CDP_WS",
-];
-
-/// Where launchers look for Chrome: Puppeteer, Lighthouse, Karma, Selenium, agent-browser, @playwright/mcp.
-const EXECUTABLE_VARIABLES: [&str; 7] = [
-    "PUPPETEER_EXECUTABLE_PATH",
-    "CHROME_PATH",
-    "CHROME_BIN",
-    "CHROMIUM_BIN",
-    "SE_BROWSER_PATH",
-    "AGENT_BROWSER_EXECUTABLE_PATH",
-    "PLAYWRIGHT_MCP_EXECUTABLE_PATH",
-];
+use crate::agent_process::Lineage;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,19 +31,30 @@ pub struct Args {
 }
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
-    let grant = block_on(take_lease(home, &args))?;
+    let words: Vec<_> = args
+        .command
+        .iter()
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
+    let keeps_page = helper_tools::is_one_step(&words)?;
+    let grant = block_on(take_lease(home, &args, keeps_page))?;
+    warn_of_ignored_flags(&words);
     if args.lease.json {
         // Stdout is the command's.
         eprintln!("{}", output::word(&grant));
     }
-    let stand_in = chrome_path::install(home)?;
     let program = &args.command[0];
-    let mut command = Command::new(find_program(program, &stand_in));
-    for arg in &args.command[1..] {
-        command.arg(fill_placeholders(arg, &grant));
+    let mut command = leased_command::build(
+        home,
+        &args.command,
+        &Endpoint::of(&grant),
+        std::process::id(),
+    )?;
+    command.env("TABMUX_SESSION", grant.settings.session.to_string());
+    if keeps_page {
+        command.env(LEASE_VARIABLE, grant.id.to_string());
     }
-    set_lease_variables(&mut command, &grant);
-    set_launch_variables(&mut command, home, &stand_in);
+    helper_tools::keep_apart(&mut command, home, &grant)?;
 
     let error = tabmux_os::become_command(command);
     let next = "Check that it is installed and on PATH. The command goes after `--`, with each argument on its own.";
@@ -78,77 +67,47 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
     std::process::exit(if is_missing { 127 } else { 126 })
 }
 
-async fn take_lease(home: &Home, args: &Args) -> Result<LeaseGrant> {
-    let mut request = args.lease.request(home, LeaseKind::Run).await?;
-    if request.purpose.is_none()
+async fn take_lease(home: &Home, args: &Args, keeps_page: bool) -> Result<LeaseGrant> {
+    let config = load_config(home)?;
+    let mut request = args
+        .lease
+        .request_with(home, &config, LeaseKind::Run)
+        .await?;
+    if keeps_page {
+        request.kind = LeaseKind::Up;
+        request.owner = args.lease.agent(&config, &Lineage::of_this_process())?;
+    } else if request.purpose.is_none()
         && let Some(name) = Path::new(&args.command[0]).file_name()
     {
         request.purpose = Some(name.to_string_lossy().into_owned());
     }
-    let wants_port = args
-        .command
-        .iter()
-        .any(|arg| arg.to_string_lossy().contains("{port}"));
-    if wants_port && request.port.is_none() {
+    if leased_command::wants_port(&args.command) && request.port.is_none() {
         request.port = Some(0);
     }
     lease_args::take(home, &request).await
 }
 
-fn find_program(program: &OsString, stand_in: &Path) -> PathBuf {
-    if tabmux_guard::is_chromium(&program.to_string_lossy()) {
-        return stand_in.to_owned();
-    }
-    // On Windows, `npx` is a script that only a search with PATHEXT finds.
-    if Os::CURRENT == Os::Windows
-        && let Ok(found) = which::which(program)
-    {
-        return found;
-    }
-    program.into()
-}
-
-fn fill_placeholders(arg: &OsString, grant: &LeaseGrant) -> OsString {
-    let Some(text) = arg.to_str() else {
-        return arg.clone();
+/// A server that is given a URL passes over its flags for starting a browser, and says nothing.
+fn warn_of_ignored_flags(words: &[String]) {
+    // The server itself reports a config file that it cannot read.
+    let Ok(review) = server_flags::review(words, &variable) else {
+        return;
     };
-    let port = grant.port.map(|port| port.to_string()).unwrap_or_default();
-    text.replace("{cdp}", &grant.cdp_ws)
-        .replace("{port}", &port)
-        .into()
-}
-
-/// Leads a client that connects to a browser to the lease.
-fn set_lease_variables(command: &mut Command, grant: &LeaseGrant) {
-    for name in URL_VARIABLES {
-        command.env(name, &grant.cdp_ws);
+    let mut ignored: Vec<_> = review.refused.into_iter().map(|(flag, _)| flag).collect();
+    if !words.iter().any(|word| word == "--isolated") {
+        ignored.extend(review.need_own_context);
     }
-    command.env("BU_CDP_URL", &grant.cdp_http);
-    command.env("TABMUX_SESSION", grant.settings.session.to_string());
-    if let Some(port) = grant.port {
-        command.env("TABMUX_PORT", port.to_string());
+    if review.wants_headless {
+        ignored.push("--headless".to_owned());
     }
-    // These two keep a helper process per name, which two runs must not share.
-    for name in ["AGENT_BROWSER_SESSION", "PLAYWRIGHT_CLI_SESSION"] {
-        if variable(name).is_none() {
-            command.env(name, format!("tabmux-{}", std::process::id()));
-        }
-    }
-}
-
-/// Leads a client that launches a browser to the stand-in.
-fn set_launch_variables(command: &mut Command, home: &Home, stand_in: &Path) {
-    for name in EXECUTABLE_VARIABLES {
-        command.env(name, stand_in);
-    }
-    command.env(RUN_VARIABLE, std::process::id().to_string());
-    match playwright::browsers_folder(home, stand_in) {
-        Ok(folder) => {
-            command.env(playwright::VARIABLE, folder);
-        }
-        Err(why) => output::warn(format!(
-            "Playwright's launch() will start a Chrome of its own: {why}. \
-             To share one, give it `tabmux chrome-path` as executablePath."
-        )),
+    if review.needs_endpoint {
+        output::warn(
+            "this server will start a Chrome of its own. `tabmux mcp -- COMMAND` gives it the shared one.",
+        );
+    } else if !ignored.is_empty() {
+        output::warn(format!(
+            "in a shared browser this server ignores {}. `tabmux mcp -- COMMAND` makes such flags work, or says what to use.",
+            ignored.join(", ")
+        ));
     }
 }

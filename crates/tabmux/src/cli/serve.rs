@@ -38,6 +38,10 @@ pub struct Args {
 }
 
 pub fn run(home: Home, args: Args) -> Result<()> {
+    // The command that starts a daemon on demand has looked already, and could still see its host.
+    if !args.on_demand {
+        tabmux_base::host_sandbox::require_outside()?;
+    }
     if args.relaunch {
         return relaunch().or_explain("cannot start the daemon", "Try again.");
     }

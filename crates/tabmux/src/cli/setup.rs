@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use tabmux_base::{
+    config::Config,
     home::Home,
     problem::{Problem, Result},
     program,
@@ -14,7 +15,14 @@ use super::{
     output::{self, say},
     stop,
 };
-use crate::setup::{Change, Plan, agents::Agent, desktop, extension, service};
+use crate::{
+    agent_host::Host,
+    setup::{
+        Change, Plan, desktop, extension,
+        hosts::{self, Entry},
+        mcp_entry, service,
+    },
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,14 +41,14 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Part {
-    /// The hooks for Claude Code
-    Claude,
-    /// The hooks for Codex
-    Codex,
-    /// The hooks for Gemini CLI
-    Gemini,
-    /// The hooks for Cursor
-    Cursor,
+    /// The hooks and the MCP server for Claude Code
+    Claude(HostArgs),
+    /// The hooks and the MCP server for Codex
+    Codex(HostArgs),
+    /// The hooks and the MCP server for Gemini CLI
+    Gemini(HostArgs),
+    /// The hooks and the MCP server for Cursor
+    Cursor(HostArgs),
     /// The extension that lets agents into your everyday Chrome
     Extension {
         /// For the browser that runs on this folder [default: Chrome, Chromium, Edge and Brave]
@@ -55,6 +63,13 @@ enum Part {
     Watch,
     /// Every part. Only with --remove
     All,
+}
+
+#[derive(clap::Args, Clone, Copy, Default)]
+struct HostArgs {
+    /// Only the hooks
+    #[arg(long)]
+    no_mcp: bool,
 }
 
 pub fn run(home: &Home, args: Args) -> Result<()> {
@@ -148,10 +163,10 @@ impl Part {
         let os = Os::CURRENT;
         let program = program::lasting_path(home)?;
         let plan = match self {
-            Self::Claude => plan_hooks(Agent::Claude, &program, remove)?,
-            Self::Codex => plan_hooks(Agent::Codex, &program, remove)?,
-            Self::Gemini => plan_hooks(Agent::Gemini, &program, remove)?,
-            Self::Cursor => plan_hooks(Agent::Cursor, &program, remove)?,
+            Self::Claude(args) => args.plan(Host::Claude, &program, remove)?,
+            Self::Codex(args) => args.plan(Host::Codex, &program, remove)?,
+            Self::Gemini(args) => args.plan(Host::Gemini, &program, remove)?,
+            Self::Cursor(args) => args.plan(Host::Cursor, &program, remove)?,
             Self::Extension { user_data_dir } => {
                 let config = load_config(home)?;
                 extension::plan(os, home, &config, user_data_dir.as_deref(), remove)?
@@ -172,12 +187,13 @@ impl Part {
 
     fn what_remains(&self, home: &Home) -> String {
         match self {
-            Self::Codex => "Codex skips new hooks until you trust them: start it, and open /hooks.".to_owned(),
-            Self::Claude | Self::Gemini | Self::Cursor | Self::All => {
-                "Sessions that start from now on use the hooks.".to_owned()
-            }
+            Self::Claude(args) => args.what_remains(Host::Claude, home),
+            Self::Codex(args) => args.what_remains(Host::Codex, home),
+            Self::Gemini(args) => args.what_remains(Host::Gemini, home),
+            Self::Cursor(args) => args.what_remains(Host::Cursor, home),
+            Self::All => String::new(),
             Self::Extension { .. } => format!(
-                "Now, in each profile that agents may use:\n  1. Open chrome://extensions, and turn on Developer mode.\n  \
+                "Now, in each profile that agents may use:\n  1. Open chrome://extensions, turn on Developer mode, and leave it on.\n  \
                  2. Click Load unpacked, and choose {}\n     If it is loaded already, click its reload arrow.\n\
                  Then `tabmux doctor` checks it, and `tabmux up --browser mine` takes a lease there.",
                 home.extension_dir().display()
@@ -196,17 +212,62 @@ impl Part {
     }
 }
 
-fn plan_hooks(agent: Agent, program: &Path, remove: bool) -> Result<Plan> {
-    let program = if remove { None } else { Some(program) };
-    Ok(Plan::of(agent.plan(program)?))
+impl HostArgs {
+    fn plan(self, host: Host, program: &Path, remove: bool) -> Result<Plan> {
+        let mut entries = vec![Entry::Hooks];
+        if !self.no_mcp {
+            entries.push(Entry::McpServer);
+        }
+        if !self.no_mcp && !remove {
+            for remark in mcp_entry::remarks(host) {
+                output::note(remark);
+            }
+        }
+        hosts::plan(host, &entries, program, remove)
+    }
+
+    fn what_remains(self, host: Host, home: &Home) -> String {
+        let mut lines = Vec::new();
+        if self.no_mcp {
+            lines.push("Sessions that start from now on use the hooks. A sandboxed one has no browser without the MCP server.".to_owned());
+        } else {
+            lines.push(
+                "Sessions that start from now on use the hooks and the MCP server `tabmux`."
+                    .to_owned(),
+            );
+            lines.push("The host asks before it uses those tools. Do not allow browser_run_code_unsafe for good: it runs a model's code as you.".to_owned());
+            lines.extend(missing_server(home));
+        }
+        let about_host = match host {
+            Host::Claude => return lines.join("\n"),
+            Host::Codex => {
+                "Codex skips new hooks until you trust them: start it, and open /hooks. Its sandboxed shell cannot reach tabmux, so its agents use the MCP tools."
+            }
+            Host::Gemini => {
+                "Gemini CLI uses them only in folders that you have trusted. Its subagents share one browser."
+            }
+            Host::Cursor => {
+                "Cursor's editor may not pass on what the hooks say. Add this to its rules: \"For a browser, use the tools of the MCP server tabmux, and do not launch one.\""
+            }
+        };
+        lines.push(about_host.to_owned());
+        lines.join("\n")
+    }
+}
+
+/// A warning if the stock server's program is not installed. `doctor` reports a config that cannot be read.
+fn missing_server(home: &Home) -> Option<String> {
+    let (config, _) = Config::load(home).ok()?;
+    let problem = mcp_entry::require_server_program(&config).err()?;
+    Some(format!("But {}. {}", problem.error, problem.next))
 }
 
 fn plan_removal_of_all(home: &Home) -> Result<Vec<Plan>> {
     let parts = [
-        Part::Claude,
-        Part::Codex,
-        Part::Gemini,
-        Part::Cursor,
+        Part::Claude(HostArgs::default()),
+        Part::Codex(HostArgs::default()),
+        Part::Gemini(HostArgs::default()),
+        Part::Cursor(HostArgs::default()),
         Part::Extension {
             user_data_dir: None,
         },

@@ -38,6 +38,8 @@ use super::{
 pub const COMMAND: &str = "stand-in";
 /// The pid of the `tabmux run` that a process is below, even if it has left its ancestors.
 pub const RUN_VARIABLE: &str = "TABMUX_RUN";
+/// The id of the standing lease that this `tabmux run` has used, if it took none of its own.
+pub const LEASE_VARIABLE: &str = "TABMUX_RUN_LEASE";
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -151,6 +153,10 @@ fn run_above() -> Option<Process> {
     Process::of(variable(RUN_VARIABLE)?.parse().ok()?)
 }
 
+fn standing_lease_above() -> Option<i64> {
+    variable(LEASE_VARIABLE)?.parse().ok()
+}
+
 /// Whether this process is below a `tabmux run` whose lease is confined, as by logins or a fence.
 async fn is_confined(home: &Home) -> Result<bool> {
     let mut above: Vec<_> = tabmux_os::ancestors()
@@ -165,7 +171,9 @@ async fn is_confined(home: &Home) -> Result<bool> {
             // A daemon of an earlier release does not report `confined`.
             let is_confined =
                 lease.confined || !lease.sites.is_empty() || !lease.settings.only.is_empty();
-            if lease.settings.kind == LeaseKind::Run && is_above && is_confined {
+            let encloses = lease.settings.kind.encloses_launches() && is_above
+                || Some(lease.id) == standing_lease_above();
+            if encloses && is_confined {
                 return Ok(true);
             }
         }
@@ -205,6 +213,7 @@ async fn request(home: &Home, line: &CommandLine) -> Result<(LeaseRequest, Vec<P
             .collect(),
         urls: line.urls.clone(),
         profile_files: read_profile_files(line.profile.as_deref()),
+        within_lease: standing_lease_above(),
         below: run
             .into_iter()
             .chain(ancestors.iter().map(|ancestor| ancestor.process))

@@ -9,7 +9,8 @@ use std::{
 use tabmux_base::home::{Home, expand_tilde, variable};
 use tabmux_guard::{Act, Guard, Memory, Patterns, Running, Verdict};
 
-use super::{Payload, Reply, payload::Host};
+use super::{Payload, Reply};
+use crate::agent_host::Host;
 
 const DEFAULT_BUDGET: usize = 2;
 
@@ -57,7 +58,7 @@ pub fn judge(
     .judge(acts, cwd, id)
 }
 
-pub(super) fn before_tool(home: &Home, payload: &Payload, memory: &Memory) -> Reply {
+pub(super) fn judge_call(home: &Home, payload: &Payload, memory: &Memory) -> Reply {
     let patterns = patterns(home);
     let command = payload.command();
     let verdict = judge(
@@ -82,7 +83,7 @@ pub(super) fn before_tool(home: &Home, payload: &Payload, memory: &Memory) -> Re
     for notice in verdict.notices {
         reply.message.push(notice.headline);
         match payload.host() {
-            Host::Claude => reply.context.push(notice.context),
+            Host::Claude | Host::Codex => reply.context.push(notice.context),
             // These take no context before a tool.
             Host::Gemini | Host::Cursor => memory.leave_note(notice.topic.name(), &notice.context),
         }

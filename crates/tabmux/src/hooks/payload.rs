@@ -3,32 +3,36 @@
 use std::{borrow::Cow, path::PathBuf};
 
 use serde_json::Value;
+use tabmux_base::name::Name;
 use tabmux_guard::{Act, Dialect, quote};
 use tabmux_os::Os;
 
-pub struct Payload(pub Value);
+use crate::agent_host::Host;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Host {
-    /// And Codex, which has its formats.
-    Claude,
-    Gemini,
-    Cursor,
-}
+pub struct Payload(pub Value);
 
 impl Payload {
     /// The command line cannot tell, since Cursor also runs the hooks in Claude's settings.
     pub(super) fn host(&self) -> Host {
         let event = self.0["hook_event_name"].as_str().unwrap_or_default();
+        let transcript = self.0["transcript_path"].as_str().unwrap_or_default();
+        let transcript = transcript.rsplit(['/', '\\']).next().unwrap_or_default();
         if first_text(&self.0, &["cursor_version", "conversation_id"]).is_some() {
             Host::Cursor
         } else if event.ends_with("Tool")
             || event.starts_with("Session") && self.0["timestamp"].is_string()
         {
             Host::Gemini
+        } else if self.0["turn_id"].is_string() || transcript.starts_with("rollout-") {
+            Host::Codex
         } else {
             Host::Claude
         }
+    }
+
+    /// The id of the subagent that this is about, if it is about one.
+    pub(super) fn subagent(&self) -> Option<Name> {
+        first_text(&self.0, &["agent_id"])?.parse().ok()
     }
 
     pub(super) fn session(&self) -> Option<&str> {

@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use tabmux_base::{config::Config, files, home::Home, name::Name};
 use tabmux_os::Process;
 
-use crate::agent_process;
+use crate::agent_process::Lineage;
 
 /// Gemini tells its shell nothing of the session, so that is looked up by the agent's process.
 pub(super) fn record_session(home: &Home, session: &Name) {
@@ -13,7 +13,7 @@ pub(super) fn record_session(home: &Home, session: &Name) {
     let Ok((config, _)) = Config::load(home) else {
         return;
     };
-    let Some(agent) = agent_process::find(&config) else {
+    let Some(agent) = Lineage::of_this_process().agent(&config) else {
         return;
     };
     remove_records_of_exited_agents(home);

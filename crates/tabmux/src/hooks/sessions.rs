@@ -13,10 +13,12 @@ use tabmux_base::{
     name::Name,
 };
 use tabmux_guard::{Memory, quote};
+use tabmux_mcp::callers::{CallRecord, note_session};
 
-use super::{Payload, Reply, guarding, payload::Host, session_records::record_session};
+use super::{Payload, Reply, guarding, introduction, session_records::record_session};
+use crate::{agent_host::Host, agent_process::Lineage};
 
-/// Codex gives the hook one second.
+/// Claude Code gives all hooks at a session's end a second and a half.
 const TEARDOWN_WAIT: Duration = Duration::from_millis(250);
 
 /// This is below the deadline of the hook as a whole.
@@ -24,6 +26,7 @@ const ATTACH_WAIT: Duration = Duration::from_millis(2500);
 
 pub(super) fn start(home: &Home, payload: &Payload) -> Reply {
     Memory::prune(&home.guard_dir());
+    CallRecord::remove_old(home);
     let session = payload.session();
     let mut message = Vec::new();
     for complaint in guarding::patterns(home).complaints {
@@ -31,6 +34,7 @@ pub(super) fn start(home: &Home, payload: &Payload) -> Reply {
     }
     if let Some(session) = session
         && let Some(file) = variable("CLAUDE_ENV_FILE")
+        && is_claude(payload)
         && let Err(error) = export_session(&file, session)
     {
         message.push(format!(
@@ -38,22 +42,34 @@ pub(super) fn start(home: &Home, payload: &Payload) -> Reply {
         ));
     }
     let name = session.and_then(|session| session.parse::<Name>().ok());
+    if let Some(name) = &name {
+        note_session(home, name, false);
+    }
     if payload.host() == Host::Gemini
         && let Some(name) = &name
     {
         record_session(home, name);
     }
-    let context = vec![introduction(name.as_ref())];
+    let context = Vec::from_iter(introduction::for_session(name.as_ref()));
     Reply {
         message,
         context,
         session: session.map(String::from),
+        ..Reply::default()
     }
 }
 
 pub(super) fn end(home: &Home, session: &str) {
+    if let Ok(name) = session.parse() {
+        note_session(home, &name, true);
+    }
+    end_leases(home, session, "--with-subagents");
+}
+
+/// Runs `tabmux down` for the session, with this flag.
+pub(super) fn end_leases(home: &Home, session: &str, flag: &str) {
     if home.state_file().exists() || home.link_file().exists() || variable("TABMUX_URL").is_some() {
-        let down = tabmux(&["down", &format!("--session={session}")]);
+        let down = tabmux(&["down", &format!("--session={session}"), flag]);
         wait_briefly(down.and_then(tabmux_os::spawn_detached), TEARDOWN_WAIT);
     }
 }
@@ -78,35 +94,18 @@ pub(super) fn follow_selection(payload: &Payload) {
     wait_briefly(attach.and_then(|mut command| command.spawn()), ATTACH_WAIT);
 }
 
+/// Another host may have inherited `CLAUDE_ENV_FILE`, which a person can point at their shell's profile.
+fn is_claude(payload: &Payload) -> bool {
+    let nearest = Lineage::of_this_process().nearest_host();
+    payload.host() == Host::Claude && nearest.is_none_or(|(host, _)| host == Host::Claude)
+}
+
 /// Claude Code runs this file before each shell command.
 fn export_session(file: &str, session: &str) -> io::Result<()> {
     let id = quote(session);
     let lines = format!("\nexport TABMUX_SESSION={id}\nexport CLAUDE_SESSION_ID={id}\n");
     let mut file = fs::File::options().append(true).create(true).open(file)?;
     file.write_all(lines.as_bytes())
-}
-
-/// What the model is told of tabmux as its session starts.
-fn introduction(session: Option<&Name>) -> String {
-    let flag = match session {
-        Some(name) => format!(" --session {name}"),
-        None => String::new(),
-    };
-    let mut context = format!(
-        "This machine shares one Chrome between agents: `tabmux up{flag}` prints a CDP URL with tabs of this session's own \
-         (`--sites HOST` brings the user's login), which close when the session ends or on `tabmux down{flag}`.\n\
-         `tabmux run -- COMMAND` gives the shared Chrome to a script or tool that would launch a browser itself."
-    );
-    // After `npx tabmux setup`, only the hook knows where tabmux is.
-    if which::which("tabmux").is_err()
-        && let Ok(program) = std::env::current_exe()
-    {
-        context += &format!(
-            "\n`tabmux` is not on PATH here: run it as {}.",
-            quote(&program.to_string_lossy())
-        );
-    }
-    context
 }
 
 fn tabmux(args: &[&str]) -> io::Result<Command> {

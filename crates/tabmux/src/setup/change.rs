@@ -51,6 +51,16 @@ impl Change {
             .to_string()
     }
 
+    /// The texts of the file's backups, newest first.
+    pub fn backups(&self) -> Vec<String> {
+        let mut texts = Vec::new();
+        while let Ok(text) = fs::read_to_string(backup_path(&self.path, texts.len() + 1)) {
+            texts.push(text);
+        }
+        texts.reverse();
+        texts
+    }
+
     /// Gives the backup, if it made one.
     pub fn apply(&self) -> Result<Option<PathBuf>> {
         self.back_up_and_change().or_explain(
@@ -98,7 +108,7 @@ impl Change {
 fn back_up(path: &Path, text: &str) -> io::Result<PathBuf> {
     let mut number = 1;
     loop {
-        let backup = path.with_added_extension(format!("tabmux-{number}.bak"));
+        let backup = backup_path(path, number);
         if backup.symlink_metadata().is_err() {
             fs::copy(path, &backup)?;
             return Ok(backup);
@@ -108,6 +118,10 @@ fn back_up(path: &Path, text: &str) -> io::Result<PathBuf> {
         }
         number += 1;
     }
+}
+
+fn backup_path(path: &Path, number: usize) -> PathBuf {
+    path.with_added_extension(format!("tabmux-{number}.bak"))
 }
 
 /// Unlike `canonicalize`, this also follows a link whose target does not exist yet.

@@ -50,7 +50,7 @@ pub fn input(value: Value) -> CstInputValue {
 }
 
 /// `None` if nothing changed.
-fn edited(
+pub fn edited(
     text: &str,
     comments: bool,
     edit: impl FnOnce(&CstObject) -> Result<(), String>,
