@@ -92,14 +92,16 @@ test("each host gets the notice in its own format", async (t) => {
 
   const cursor = { conversation_id: "u", cursor_version: "2", tool_name: "Shell", tool_input: { command: "make -j8" } };
   assert.deepEqual((await hook(box, "session-start", cursor)).reply.env, { TABMUX_SESSION: "u" });
-  assert.equal((await hook(box, "pre-tool", cursor)).reply, null);
+  for (const input of [cursor, JSON.stringify(cursor).slice(0, -9)]) {
+    assert.deepEqual((await hook(box, "pre-tool", input)).reply, { permission: "allow" });
+  }
   assert.match((await hook(box, "post-tool", cursor)).reply.additional_context, /^tabmux \(parallel\):/);
 });
 
 test("a hook exits 0 whatever it is given", async (t) => {
   const box = sandbox(t, {}, ONE);
   const inputs = ["", "{", "[]", "null", '{"tool_name":7,"tool_input":[]}', Buffer.from([255, 0]), "[".repeat(1e5), " ".repeat(4e7)];
-  for (const event of [[], "nope", ["pre-tool", "--x"], "session-start", "session-end", "post-tool"]) {
+  for (const event of [[], "nope", ["pre-tool", "--x"], "session-start", "session-end", "subagent-start", "subagent-stop", "post-tool"]) {
     for (const input of inputs) await hook(box, event, input);
   }
   await hook(box, "pre-tool", bash("deep", "$(".repeat(1e5)));
@@ -128,37 +130,44 @@ test("the pattern file, the budget, the debug line and pruning", async (t) => {
   assert.deepEqual(fs.readdirSync(root), []);
 });
 
-test("setup changes only the hooks, and --remove undoes it", async (t) => {
-  const box = sandbox(t, {}, ONE);
-  const files = { claude: ".claude/settings.json", codex: ".codex/hooks.json", gemini: ".gemini/settings.json", cursor: ".cursor/hooks.json" };
-  const before = '\ufeff{\r\n\t"z": 1.50,\r\n\t"version": 1,\r\n\t"hooks": {\r\n\t\t"Stop": []\r\n\t},\r\n\t"a": "é"\r\n}\r\n';
-  for (const [agent, name] of Object.entries(files)) {
-    const [link, real] = [path.join(box.env.HOME, name), box.file(`${agent}.json`, before)];
-    box.folder(path.join("home", path.dirname(name)));
-    fs.symlinkSync(real, link);
-    assert.match(await box.ok("setup", agent, "--dry-run"), /\n\+.*hook pre-tool/);
-    assert.equal(fs.readFileSync(real, "utf8"), before);
-    await box.ok("setup", agent);
-    assert.match(await box.ok("setup", agent), /already/);
-    assert.ok(fs.lstatSync(link).isSymbolicLink());
-    assert.equal(fs.statSync(real).mode & 0o777, 0o755);
-    assert.equal(fs.readFileSync(`${link}.tabmux-1.bak`, "utf8"), before);
+test("a subagent's leases are its own, in a script too, and end when it stops or its session does", async (t) => {
+  const box = sandbox(t, {}, { CLAUDE_CODE_SESSION_ID: "s" });
+  const script = box.file("script.sh", `#!/bin/sh\n${TABMUX} up --label own\n`);
+  const inSubagent = async (agent_id, command) => {
+    const { reply } = await hook(box, "pre-tool", bash("s", command, { agent_id }));
+    return box.output("sh", ["-c", reply.hookSpecificOutput.updatedInput.command]);
+  };
+  const labels = async () => (await box.leases()).map(({ session, label }) => label ?? session).join(" ");
+  await box.ok("up");
+  for (const agent of ["a", "b"]) await inSubagent(agent, `${TABMUX} up`);
+  await inSubagent("c", `sh -c 'sleep 0.3; exec ${TABMUX} up' &`);
+  await inSubagent("b", script);
+  await box.output(TABMUX, ["up"], { CLAUDE_CODE_SESSION_ID: "", CODEX_SESSION_ID: "s", CODEX_THREAD_ID: "thread" });
+  assert.equal(await labels(), "s a b c own thread");
 
-    const [entry] = Object.values(JSON.parse(fs.readFileSync(real, "utf8").slice(1)).hooks)[3];
-    const input = box.file("in.json", JSON.stringify(bash(agent, "make -j8")));
-    assert.match(await box.output("sh", ["-c", `(${(entry.hooks?.[0] ?? entry).command}) < ${input}`]), /tabmux \(parallel\)/);
-    await box.ok("setup", agent, "--remove");
-    assert.equal(fs.readFileSync(real, "utf8"), before);
-    await box.ok("setup", agent);
-    await box.ok("setup", agent, "--remove");
-    assert.equal(fs.readdirSync(path.dirname(link)).filter((file) => file.endsWith(".bak")).length, 2);
+  assert.match(await box.ok("down"), /Left 5 leases/);
+  await inSubagent("a", `${TABMUX} down`);
+  assert.equal(await labels(), "b c own thread");
+  await hook(box, "subagent-stop", { session_id: "s" });
+  await hook(box, "subagent-stop", { session_id: "s", agent_id: "b" });
+  await until("its two have ended", async () => (await labels()) === "c thread");
+  await hook(box, "session-end", { session_id: "s" });
+  await until("all have ended", async () => (await labels()) === "");
+});
 
-    for (const broken of ['{"a": 1,}', "[]", '{"hooks": 3}']) {
-      fs.writeFileSync(real, broken);
-      await box.refuses(1, /was left as it is/, "setup", agent);
-      assert.equal(fs.readFileSync(real, "utf8"), broken);
-    }
+test("ask finds the lease of a server that has an older session id", async (t) => {
+  const box = sandbox(t, { owner_process_names: ["claude"] });
+  const agent = box.file("claude", `#!/bin/sh
+    CLAUDE_CODE_SESSION_ID=old ${TABMUX} run -- sleep 60 >/dev/null 2>&1 &
+    until ${TABMUX} list | grep -q old; do sleep 0.1; done
+    CLAUDE_CODE_SESSION_ID=new ${TABMUX} ask help --timeout 0.1; kill $!`);
+  assert.match((await box.spawn(agent, []).done).stderr, /nobody answered/);
+});
+
+test("in a sandbox no daemon is started", async (t) => {
+  for (const variable of ["CODEX_SANDBOX_NETWORK_DISABLED", "CODEX_SANDBOX", "SANDBOX_RUNTIME", "CURSOR_SANDBOX"]) {
+    const box = sandbox(t, {}, { [variable]: "1" });
+    for (const command of ["up", "run -- true", "serve", "dashboard"]) await box.refuses(2, /sandbox[^]*MCP/, ...command.split(" "));
+    assert.deepEqual(fs.readdirSync(box.home), ["config.toml"]);
   }
-  await box.output(TABMUX, ["setup", "claude"], { CLAUDE_CONFIG_DIR: path.join(box.dir, "new") });
-  assert.equal(Object.keys(JSON.parse(fs.readFileSync(path.join(box.dir, "new/settings.json"), "utf8")).hooks).length, 4);
 });

@@ -7,6 +7,7 @@ import net from "node:net";
 import path from "node:path";
 import { test } from "node:test";
 import { container } from "./support/machines.js";
+import { McpHost, PLAYWRIGHT_MCP } from "./support/mcp.js";
 import { TABMUX, sandbox, until } from "./support/sandbox.js";
 
 /** The far side's dev server. It takes an upload, and offers it back as a download. */
@@ -151,15 +152,39 @@ test("the devcontainer Feature installs the binary beside it", async (t) => {
   await assert.rejects(far.output("/usr/local/share/tabmux/start.sh"), /TABMUX_TOKEN/);
 });
 
+test("in a container, MCP tabs have its localhost, and a helper process ends with its lease", async (t) => {
+  const box = sandbox(t);
+  const { far } = await linked(box, "box");
+  const host = await McpHost.start(box, [...far.words, "tabmux", "mcp", "--", ...PLAYWRIGHT_MCP]);
+  for (const call of [host.thread("a"), host.thread("b")]) {
+    await call("browser_navigate", { url: "http://localhost:3000" });
+    await call("browser_wait_for", { text: "box at http://localhost:3000" });
+    assert.match(await call("tabmux_status"), /localhost is this side's/);
+  }
+  assert.deepEqual((await box.leases()).map(({ principal }) => principal), ["link:box", "link:box"]);
+  await assert.rejects(host.thread("a")("tabmux_login", { sites: ["localhost"] }), /not granted/);
+  await host.client.close();
+  await until("its leases end", async () => (await box.leases()).length === 0);
+
+  const browse = (...args) => far.output("tabmux", "run", "--session", "s", "--expose", "3000", "--", "agent-browser", ...args);
+  await browse("open", "http://localhost:3000");
+  assert.match(await browse("get", "url"), /localhost:3000/);
+  const helper = (await far.output("sh", "-c", "cat mux/helpers/*/*.pid")).trim();
+  await far.output("tabmux", "down", "s");
+  assert.equal(await far.output("sh", "-c", `ls mux/helpers; cat /proc/${helper}/cmdline 2>/dev/null; true`), "");
+});
+
 test("Claude's socket is mirrored, one request at a time", async (t) => {
   const box = sandbox(t);
   const folder = box.folder("claude-mcp-browser-bridge-ada");
   const dbr = box.file("dbr.toml", `control_port = 1\r\n[socket_forwarding]\r\nwatch_paths = ["${box.dir}/claude-mcp-browser-bridge-*/*.sock"]\r\n`);
   assert.match(await box.ok("config", "import", dbr), /watch_paths[^]*control_port/);
   // Like the real one, it answers late, and to every client.
+  const connections = { "11.sock": 0, "22.sock": 0, unwatched: 0 };
   const nativeHost = async (name) => {
     const clients = new Set();
     const server = net.createServer((client) => {
+      connections[name] += 1;
       clients.add(client.on("error", () => {}).on("close", () => clients.delete(client)));
       client.on("data", (frame) => setTimeout(() => {
         const reply = Buffer.from(JSON.stringify({ result: `${name} ${JSON.parse(frame.subarray(4)).params}` }));
@@ -167,8 +192,12 @@ test("Claude's socket is mirrored, one request at a time", async (t) => {
       }, 20));
     });
     await once(server.listen(path.join(folder, name)), "listening");
-    box.defer(() => server.close());
-    return server;
+    const close = () => {
+      server.close();
+      for (const client of clients) client.destroy();
+    };
+    box.defer(close);
+    return { close };
   };
   const ask = (socket) => Promise.all(["a", "b"].map(async (who) => {
     const [client, replies] = [require("net").connect(socket), []];
@@ -194,6 +223,7 @@ test("Claude's socket is mirrored, one request at a time", async (t) => {
     host.close();
     host = await nativeHost("22.sock");
   }
+  assert.deepEqual(connections, { "11.sock": 1, "22.sock": 1, unwatched: 0 });
 
   await far.output("sh", "-c", `printf '{"a": 1.0,\\r\\n"cachedGrowthBookFeatures": {"tengu_copper_bridge": true}}' > .claude.json; chmod 640 .claude.json`);
   assert.match(await far.output("tabmux", "doctor"), /ok +link[^]*ok +socket[^]*note +tengu_copper_bridge: true/);

@@ -106,6 +106,15 @@ need_schemathesis() {
   PATH=$PATH:$tools/schemathesis/bin
 }
 
+# It is in the checkout's build folder, which the tests' user can reach.
+need_browser_use() {
+  [ ! -x target/browser-use/bin/browser-use ] || return 0
+  say "Installing browser-use into target/browser-use"
+  need_venv
+  /usr/bin/python3 -m venv target/browser-use
+  target/browser-use/bin/pip install --quiet browser-use==0.13.14 >&2
+}
+
 node_from_its_makers() {
   local version=v24.16.0 system
   system=$(uname -sm | tr 'A-Z ' 'a-z-' | sed 's/x86_64/x64/; s/aarch64/arm64/')

@@ -216,6 +216,20 @@ export class Sandbox {
     });
   }
 
+  /** The live processes that were started with this sandbox's home, whatever their arguments. Linux only. */
+  descendants() {
+    const found = [];
+    for (const pid of fs.readdirSync("/proc").filter((name) => /^\d+$/.test(name))) {
+      try {
+        if (!fs.readFileSync(`/proc/${pid}/environ`, "utf8").split("\0").includes(`HOME=${this.env.HOME}`)) continue;
+        found.push({ pid: Number(pid), command: fs.readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ") });
+      } catch {
+        // It has exited, or is another user's.
+      }
+    }
+    return found;
+  }
+
   /** The main processes of the Chromes that tabmux runs here. */
   chromes() {
     const ours = this.processes().filter(({ command }) => command.includes(`--user-data-dir=${this.home}`));
