@@ -119,7 +119,8 @@ for (const isMadeAgain of [false, true]) {
     await box.up("two", "--browser", "work", "--keep");
     const { pid, url } = await box.json("status");
     const doomed = [pid, ...box.chromes().map((chrome) => chrome.pid)];
-    fs.rmSync(box.home, { recursive: true, maxRetries: 10 });
+    // Node.js stops, and reports success, if Chrome removes one of the files first.
+    while (fs.existsSync(box.home)) fs.rmSync(box.home, { recursive: true, maxRetries: 10 });
     let lease;
     if (isMadeAgain) {
       fs.mkdirSync(box.home, { recursive: true });
