@@ -101,6 +101,10 @@ fn needs_copy(os: Os, program: &Path) -> bool {
         .ancestors()
         .nth(2)
         .is_some_and(|root| root.join("pyvenv.cfg").exists());
+    // Entries in other programs' settings are known as ours by this name.
+    if program.file_stem() != Some("tabmux".as_ref()) {
+        return true;
+    }
     match os {
         // A running program cannot be replaced there, so a daemon or a hook would block every upgrade.
         Os::Windows => true,
@@ -139,6 +143,7 @@ mod tests {
             ),
             (Os::Linux, environment.path().join("bin/tabmux"), true),
             (Os::Linux, "/u/.cargo/bin/tabmux".into(), false),
+            (Os::Linux, "/u/bin/tabmux-linux-x64".into(), true),
             (
                 Os::MacOs,
                 "/opt/homebrew/Cellar/tabmux/0.1.0/bin/tabmux".into(),
