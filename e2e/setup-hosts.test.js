@@ -78,6 +78,6 @@ test("an empty list of servers is still there after --remove, and a broken file 
   assert.equal(read(file), '{"mcpServers": {}}');
 
   fs.writeFileSync(inHome(box, SERVER_FILES.codex), "model = ");
-  await box.refuses(1, /config.toml was left as it is: it is not valid TOML/, "setup", "codex");
+  await box.refuses(1, /config.toml was left as it is: it is not valid TOML \(line \d/, "setup", "codex");
   assert.ok(!fs.existsSync(inHome(box, HOOK_FILES.codex)));
 });

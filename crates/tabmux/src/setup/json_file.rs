@@ -59,7 +59,7 @@ pub fn edited(
     let json = if json.trim().is_empty() { "{}\n" } else { json };
     if !comments {
         serde_json::from_str::<serde::de::IgnoredAny>(json)
-            .map_err(|error| format!("it is not valid JSON ({error})"))?;
+            .map_err(|error| format!("it is not valid JSON, which has no comments and no comma before a closing bracket ({error})"))?;
     }
     let options = ParseOptions {
         allow_trailing_commas: false,

@@ -154,8 +154,12 @@ fn servers(host: Host, text: &str) -> Result<Map<String, Value>, String> {
     let mut settings = Value::Null;
     let mut key = "mcpServers";
     if host == Host::Codex {
-        settings = toml::from_str(text)
-            .map_err(|error| format!("it is not valid TOML ({})", error.message()))?;
+        // The error's own text would quote the line, which may hold a key.
+        settings = toml::from_str(text).map_err(|error| {
+            let offset = error.span().unwrap_or_default().start;
+            let line = text[..offset].split('\n').count();
+            format!("it is not valid TOML (line {line}: {})", error.message())
+        })?;
         key = "mcp_servers";
     } else {
         json_file::edited(text, host == Host::Gemini, |root| {
