@@ -242,3 +242,12 @@ test("lines that are no messages get an error, and the session goes on", async (
   assert.deepEqual(replies.map(({ id, error }) => `${id} ${error?.code}`).toSorted(), ["1 undefined", "d -32601", "null -32700", "null -32700"]);
   assert.equal(code, 0);
 });
+
+test("a host may leave just after it has given up on a call", async (t) => {
+  const box = sandbox(t);
+  const host = await start(box, SCRIPTED_MCP);
+  await whoami(host.caller());
+  await assert.rejects(host.caller({})("wait", {}, { timeout: 100 }), /timed out/);
+  await host.client.close();
+  assert.doesNotMatch(host.stderr, /panicked/);
+});

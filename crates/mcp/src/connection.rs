@@ -114,10 +114,7 @@ impl Connection {
         });
         tokio::spawn(host.clone().announce_changes());
         if host.tool_list.offer().is_none() {
-            let host = host.clone();
-            let learning = tokio::spawn(async move { host.learn_tools().await });
-            // The task goes on if it is late.
-            _ = tokio::time::timeout(LISTING_PATIENCE, learning).await;
+            host.learn_tools(LISTING_PATIENCE).await;
         }
 
         let mut tools = ToolsCapability::default();
@@ -145,7 +142,7 @@ fn agreed_version(wanted: &Value) -> ProtocolVersion {
     ProtocolVersion::LATEST_WITH_INITIALIZE
 }
 
-async fn call_tool(host: &Host, params: Option<Raw>) -> Reply {
+async fn call_tool(host: &Arc<Host>, params: Option<Raw>) -> Reply {
     #[derive(Deserialize)]
     struct Call {
         name: String,

@@ -1,6 +1,9 @@
 //! What is kept for one host: its browsers, and its list of tools.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -27,6 +30,8 @@ pub struct Host {
     pub browsers: Arc<Browsers>,
     pub tool_list: ToolList,
     tools_changed: Arc<Notify>,
+    /// Held while a server lists its tools.
+    learning: Arc<tokio::sync::Mutex<()>>,
     /// The reply to its last `tools/list`.
     listed: Mutex<Option<Raw>>,
     /// Whether its last call was by an unknown caller.
@@ -54,18 +59,27 @@ impl Host {
             browsers: Arc::new(Browsers::new(settings.clone(), upstream)),
             tool_list: ToolList::load(&settings.home, &settings.server),
             tools_changed,
+            learning: Arc::default(),
             listed: Mutex::default(),
             was_shared: Mutex::default(),
             settings,
         }
     }
 
-    pub async fn learn_tools(&self) {
-        match self.browsers.sample_offer().await {
-            Ok(offer) => self.tool_list.update(offer),
-            Err(problem) => self.tool_list.fail(problem),
+    /// Has a server list its tools, unless one is doing so. If that takes longer than `patience`, it goes on by itself.
+    pub async fn learn_tools(self: &Arc<Self>, patience: Duration) {
+        if let Ok(turn) = self.learning.clone().try_lock_owned() {
+            let host = self.clone();
+            tokio::spawn(async move {
+                match host.browsers.sample_offer().await {
+                    Ok(offer) => host.tool_list.update(offer),
+                    Err(problem) => host.tool_list.fail(problem),
+                }
+                host.tools_changed.notify_one();
+                drop(turn);
+            });
         }
-        self.tools_changed.notify_one();
+        _ = tokio::time::timeout(patience, self.learning.lock()).await;
     }
 
     pub fn list_tools(&self) -> Raw {

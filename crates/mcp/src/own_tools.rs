@@ -2,7 +2,7 @@
 //!
 //! No result holds a lease's URL or an ask's link. With the link, a model could answer in the person's place.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use rmcp::model::{ElicitResult, ElicitationAction};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -31,6 +31,9 @@ use crate::{
 /// How often a host hears that a call still waits for the person. Some give up on a call that is silent.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(15);
 
+/// How long `tabmux_status` waits for a stock server that has not started yet.
+const STATUS_PATIENCE: Duration = Duration::from_secs(10);
+
 #[derive(Clone, Copy)]
 pub enum Tool {
     Status,
@@ -48,7 +51,7 @@ pub fn named(name: &str) -> Option<Tool> {
 }
 
 pub struct OwnCall<'a> {
-    pub host: &'a Host,
+    pub host: &'a Arc<Host>,
     pub caller: Caller,
     pub arguments: Option<Raw>,
     pub progress_token: Option<Value>,
@@ -64,11 +67,19 @@ impl OwnCall<'_> {
     }
 
     async fn status(&self) -> Result<String> {
-        if matches!(self.host.tool_list.state(), State::Failed(_)) {
-            self.host.learn_tools().await;
+        if self.host.tool_list.offer().is_none() {
+            self.host.learn_tools(STATUS_PATIENCE).await;
         }
-        if let State::Failed(problem) = self.host.tool_list.state() {
-            return Err(problem);
+        match self.host.tool_list.state() {
+            State::Known(_) => {}
+            State::Failed(problem) => return Err(problem),
+            State::Unknown => {
+                return Err(Problem::new(
+                    Code::Busy,
+                    "the server that has the browser's tools is still starting",
+                    "At its first start `npx` downloads it, which needs the network. Call this again in a minute.",
+                ));
+            }
         }
         let mut lines = vec![self.describe_caller()];
         match self.present_lease().await? {

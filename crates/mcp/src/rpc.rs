@@ -219,7 +219,8 @@ impl Peer {
         }
         lock(&self.state).awaited.clear();
         // Those that take longer are dropped with the set.
-        _ = tokio::time::timeout(LAST_WORDS, tasks.join_all()).await;
+        let finishing = async { while tasks.join_next().await.is_some() {} };
+        _ = tokio::time::timeout(LAST_WORDS, finishing).await;
         Ok(())
     }
 

@@ -154,6 +154,8 @@ impl StockServer {
             if let Err(error) = self.peer.read(stdout, self.clone()).await {
                 self.keep_stderr(error.to_string().as_bytes());
             }
+            // The reason why it has stopped may still be on its way.
+            tokio::time::sleep(DRAIN).await;
         };
         tokio::select! {
             () = reading => {}
@@ -260,7 +262,7 @@ impl StockServer {
             Ok(Err(error)) => Err(format!("it refused {method} with {error}")),
             Err(Closed) => {
                 // Its stderr may still be on its way.
-                tokio::time::sleep(DRAIN).await;
+                tokio::time::sleep(2 * DRAIN).await;
                 Err("it exited".to_owned())
             }
         }
