@@ -209,7 +209,8 @@ for (const [kind, name, flags] of [
     const { box, host, site } = await setUp(t, kind, name);
     const isBrowsing = Promise.withResolvers();
     const wait = () => new Promise(() => isBrowsing.resolve());
-    const main = [host.tool("browser_navigate", { url: site.origin }), host.shell(`tabmux run -- agent-browser open '${site.origin}'`), wait];
+    // Gemini refuses a command with an address that it has read in a tool's result, so the shell comes first.
+    const main = [host.shell(`tabmux run -- agent-browser open '${site.signIn("bob")}'`), host.tool("browser_navigate", { url: site.signIn("ada") }), wait];
     const session = host.start({ main }, flags);
     await Promise.race([isBrowsing.promise, session.done.then(({ stderr }) => assert.fail(stderr))]);
     assert.equal((await box.leases()).length, 2, host.model.transcripts.main.results.join("\n"));
