@@ -148,6 +148,9 @@ impl System for ThisProgram {
             // Of two such flags Node.js takes the last, which is then the person's.
             let theirs = variable("NODE_OPTIONS").unwrap_or_default();
             command.env("NODE_OPTIONS", format!("{SMALL_NURSERY} {theirs}"));
+            // The C library would keep 3 MB more for the threads that compile the server's code.
+            let arenas = variable("MALLOC_ARENA_MAX").unwrap_or("1".to_owned());
+            command.env("MALLOC_ARENA_MAX", arenas);
         }
         Ok(command)
     }
