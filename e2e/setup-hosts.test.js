@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
+import { McpHost, SCRIPTED_MCP } from "./support/mcp.js";
 import { TABMUX, sandbox } from "./support/sandbox.js";
 
 const HOOK_FILES = { claude: ".claude/settings.json", codex: ".codex/hooks.json", gemini: ".gemini/settings.json", cursor: ".cursor/hooks.json" };
@@ -17,7 +18,7 @@ function inHome(box, name) {
 }
 
 test("it changes only the hooks, and --remove undoes that", async (t) => {
-  const box = sandbox(t);
+  const box = sandbox(t, { mcp_command: SCRIPTED_MCP });
   const before = '\ufeff{\r\n\t"z": 1.50,\r\n\t"version": 1,\r\n\t"hooks": {\r\n\t\t"Stop": []\r\n\t},\r\n\t"a": "é"\r\n}\r\n';
   for (const [host, name] of Object.entries(HOOK_FILES)) {
     const [link, real] = [inHome(box, name), box.file(`${host}.json`, before)];
@@ -51,7 +52,7 @@ test("it changes only the hooks, and --remove undoes that", async (t) => {
 });
 
 test("it registers the MCP server beside another browser server, which it points out and leaves alone", async (t) => {
-  const box = sandbox(t);
+  const box = sandbox(t, { mcp_command: SCRIPTED_MCP });
   for (const [host, name] of Object.entries(SERVER_FILES)) {
     const file = inHome(box, name);
     const json = '{\r\n  "mcpServers": {\r\n    "web": { "command": "npx", "args": ["@playwright/mcp"] }\r\n  }\r\n}';
@@ -70,7 +71,7 @@ test("it registers the MCP server beside another browser server, which it points
 });
 
 test("an empty list of servers is still there after --remove, and a broken file stops all of it", async (t) => {
-  const box = sandbox(t);
+  const box = sandbox(t, { mcp_command: SCRIPTED_MCP });
   const file = inHome(box, SERVER_FILES.claude);
   fs.writeFileSync(file, '{"mcpServers": {}}');
   await box.ok("setup", "claude");
@@ -80,4 +81,18 @@ test("an empty list of servers is still there after --remove, and a broken file 
   fs.writeFileSync(inHome(box, SERVER_FILES.codex), "model = ");
   await box.refuses(1, /config.toml was left as it is: it is not valid TOML \(line \d/, "setup", "codex");
   assert.ok(!fs.existsSync(inHome(box, HOOK_FILES.codex)));
+});
+
+test("Codex's first session finds the tools with no server to wait for", async (t) => {
+  const box = sandbox(t, { mcp_command: SCRIPTED_MCP });
+  await box.ok("setup", "codex");
+  const log = path.join(box.dir, "stock.log");
+  fs.rmSync(log);
+  assert.ok((await (await McpHost.start(box, [box.bin, "mcp"])).toolNames()).includes("whoami"));
+  assert.ok(!fs.existsSync(log));
+
+  box.configure({ mcp_command: ["no-such-server"] });
+  const { code, stderr } = await box.tabmux(["setup", "codex"]);
+  assert.equal(code, 0);
+  assert.match(stderr, /no-such-server/);
 });

@@ -3,6 +3,7 @@
 mod change;
 pub mod desktop;
 pub mod extension;
+pub mod first_start;
 pub mod hook_entries;
 pub mod hosts;
 pub mod json_file;

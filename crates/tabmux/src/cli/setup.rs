@@ -95,6 +95,14 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
     } else if is_done {
         args.tell("It is set up already.");
     }
+    if installs && matches!(args.part, Part::Codex(HostArgs { no_mcp: false })) {
+        args.tell("Starting the browser server once, so that Codex finds its tools in time…");
+        if let Err(error) = crate::setup::first_start::run() {
+            output::warn(format!(
+                "Codex's first turn may have no browser tools: {error}."
+            ));
+        }
+    }
     if args.json {
         print_json(home, &plans);
     } else if installs {
