@@ -10,6 +10,7 @@ use tabmux_base::{
     config::Config,
     name::{DEFAULT_BROWSER, Name},
     problem::{Problem, Result},
+    random::is_hex_of,
     units::{Minutes, Seconds},
 };
 use tabmux_chrome::flags;
@@ -402,8 +403,7 @@ fn check(request: &LeaseRequest) -> Result<()> {
 
 /// A server that is started before its caller is known must be told its URL before there is a lease.
 fn check_secret(secret: &str, kind: LeaseKind) -> Result<()> {
-    let is_like_ours = secret.len() == 32 && secret.bytes().all(|byte| byte.is_ascii_hexdigit());
-    if kind == LeaseKind::Mcp && is_like_ours {
+    if kind == LeaseKind::Mcp && is_hex_of::<16>(secret) {
         return Ok(());
     }
     Err(Problem::invalid(

@@ -7,6 +7,7 @@ use tabmux_base::{
     helper_processes::{self, HelperFolder},
     home::{Home, variable},
     problem::{Context, Problem, Result},
+    random::is_hex_of,
 };
 use tabmux_guard::{Dialect, Invocation, invocations, quote};
 
@@ -118,9 +119,7 @@ fn way_out(tool: &Invocation) -> Option<&str> {
 
 fn leads_to_a_lease(address: &str) -> bool {
     let last_part = address.rsplit('/').next().unwrap_or_default();
-    let has_secret =
-        last_part.len() == 32 && last_part.bytes().all(|byte| byte.is_ascii_hexdigit());
-    has_secret
+    is_hex_of::<16>(last_part)
         || ["{cdp}", "{port}", "TABMUX_", "/cdp?"]
             .iter()
             .any(|sign| address.contains(sign))
