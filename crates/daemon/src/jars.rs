@@ -49,10 +49,9 @@ pub async fn fill(
 
 /// Gives these cookies to every context that the lease's clients have made, and to each that they make from now on.
 pub async fn fill_contexts(driver: &MuxDriver, lease: LeaseId, cookies: &[Cookie]) {
-    driver.with(|mux| mux.seed_contexts(lease, to_json(cookies)));
-    let filled = driver
-        .call(|mux| mux.fill_contexts(lease, to_json(cookies)))
-        .await;
+    let cookies = to_json(cookies);
+    driver.with(|mux| mux.seed_contexts(lease, cookies.clone()));
+    let filled = driver.call(|mux| mux.fill_contexts(lease, cookies)).await;
     if let Err(why) = filled {
         tracing::debug!("cannot set the cookies of a lease's contexts: {why}");
     }
