@@ -121,7 +121,8 @@ impl Mux {
     fn film_if_coverable(&mut self, page: &TargetId) {
         let is_ready =
             self.wakefulness.is_awake(page) && self.wakefulness.responsive.contains(page);
-        if is_ready && self.is_coverable(page) && self.wakefulness.filmed.insert(page.clone()) {
+        if is_ready && !self.wakefulness.filmed.contains(page) && self.is_coverable(page) {
+            self.wakefulness.filmed.insert(page.clone());
             self.start_tiny_screencast(page);
         }
     }
