@@ -73,7 +73,8 @@ test("a damaged row is restored with its fence, or set aside, and the other leas
   async function damage(...files) {
     await box.ok("stop", "--keep-browsers");
     for (const file of files) {
-      const state = new DatabaseSync(path.join(box.home, file));
+      // The daemon may still be closing the file.
+      const state = new DatabaseSync(path.join(box.home, file), { timeout: 10_000 });
       // One bit of the key differs, and the record is still valid JSON.
       state.prepare(`UPDATE leases SET record = replace(record, '"only"', '"onlx"') WHERE id = ?`).run(fenced.id);
       state.close();
