@@ -68,6 +68,12 @@ pub enum Notice {
     /// A download has begun in the staging folder. It ends in an [`Action::Deliver`] with these same values, or in an
     /// [`Action::Discard`], unless Chrome or this multiplexer ends first.
     DownloadBegan(Delivery),
+    /// tabmux has refused a call that Chrome would have served.
+    Refused {
+        lease: LeaseId,
+        method: Arc<str>,
+        reason: String,
+    },
 }
 
 /// Why the multiplexer ended a connection.

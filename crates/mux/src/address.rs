@@ -6,14 +6,16 @@ use crate::{settings::Settings, wire::CdpError};
 
 pub(crate) const BLANK: &str = "about:blank";
 
-/// The `chrome:` pages that show nobody's activity.
-const QUIET_CHROME_PAGES: [&str; 3] = ["version", "gpu", "sandbox"];
+/// The `chrome:` pages that show nobody's activity. Lighthouse goes to `terms` to test the back/forward cache.
+const QUIET_CHROME_PAGES: [&str; 5] = ["version", "gpu", "sandbox", "terms", "credits"];
+/// These end or stall the tab's own renderer, which no other lease has a page in.
+const CRASH_PAGES: [&str; 3] = ["crash", "kill", "hang"];
 
 const OWN_PAGE: &str = "a lease may not open tabmux's own pages; use the tabmux command";
 const NO_FILES: &str = "file: addresses are for leases on the browser's own machine with no fence; \
                         serve the file over http";
 const CHROME_PAGE: &str = "Chrome's own pages show or change what others do in this shared browser; \
-                           use about:blank or an http(s) address";
+                           for a Chrome of the lease's own, add --own to `tabmux run`, `up` or `mcp`";
 
 /// `local` is whether the lease's tabs may show this machine's files.
 pub(crate) fn check(address: &str, local: bool, settings: &Settings) -> Result<(), CdpError> {
@@ -23,13 +25,16 @@ pub(crate) fn check(address: &str, local: bool, settings: &Settings) -> Result<(
     if is_own_page(&url, settings) || url.as_str().starts_with(&settings.card_url) {
         return Err(CdpError::refused(OWN_PAGE));
     }
-    let is_quiet_page = QUIET_CHROME_PAGES.contains(&url.host_str().unwrap_or_default());
+    let name = url.host_str().unwrap_or_default();
     match url.scheme() {
         "http" | "https" | "data" | "blob" => Ok(()),
         "about" if url.path() == "blank" => Ok(()),
         "file" if local => Ok(()),
         "file" => Err(CdpError::refused(NO_FILES)),
-        "chrome" if local && is_quiet_page => Ok(()),
+        "chrome" if local && QUIET_CHROME_PAGES.contains(&name) => Ok(()),
+        "chrome" if CRASH_PAGES.contains(&name) => Ok(()),
+        // This does no more than `Runtime.evaluate`.
+        "javascript" => Ok(()),
         "chrome" | "about" => Err(CdpError::refused(CHROME_PAGE)),
         "view-source" if !url.path().starts_with("view-source") => {
             check(url.path(), local, settings)
@@ -38,6 +43,12 @@ pub(crate) fn check(address: &str, local: bool, settings: &Settings) -> Result<(
             "{other}: addresses are refused in a shared browser; use http(s), about:blank, data: or blob:"
         ))),
     }
+}
+
+/// Whether the address may lead to a file or a site, as opposed to a page of Chrome's or of an extension.
+pub(crate) fn is_file_or_web(address: &str) -> bool {
+    Url::parse(address)
+        .is_ok_and(|url| matches!(url.scheme(), "file" | "http" | "https" | "view-source"))
 }
 
 /// Chrome reports an empty address for a tab that has not loaded anything yet.

@@ -9,11 +9,12 @@ mod tables;
 mod tabs;
 mod views;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use bytes::{Bytes, BytesMut};
 
 use self::tables::{RealSessions, Views};
+use self::views::CatchUp;
 use crate::{
     extension::ExtensionMethod,
     ids::CdpSessionId,
@@ -34,6 +35,8 @@ const HUB: &str = "B0000000000000000000000000000000";
 pub(crate) struct Bridge {
     reals: RealSessions,
     views: Views,
+    /// The calls whose view is told, just before the reply, what the real session has announced already.
+    catching_up: BTreeMap<i32, CatchUp>,
     /// While the extension is away, the calls that wait for its return.
     held: Option<Vec<Vec<u8>>>,
     held_bytes: usize,
@@ -65,7 +68,12 @@ impl Bridge {
             self.on_event(&real.into(), message);
             return None;
         }
-        if message.id().is_some() || self.on_extension_event(&message) {
+        if let Some(catch_up) = message.id().and_then(|id| self.catching_up.remove(&id)) {
+            self.catch_up(catch_up);
+            // The reply goes behind those events.
+            let id = message.id();
+            self.send_to_mux(message.readdress(id, None));
+        } else if message.id().is_some() || self.on_extension_event(&message) {
             return Some(message);
         }
         None
@@ -82,12 +90,13 @@ impl Bridge {
 
     pub(crate) fn unplug(&mut self) {
         self.to_extension.clear();
+        self.catching_up.clear();
         self.held = Some(Vec::new());
         self.held_bytes = 0;
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.reals.len() + self.views.len()
+        self.reals.len() + self.views.len() + self.catching_up.len()
     }
 
     fn command_on_browser(&mut self, id: i32, method: &str, raw_params: &[u8]) {
@@ -155,6 +164,7 @@ impl Bridge {
     }
 
     fn answer(&mut self, id: i32, outcome: Outcome) {
+        self.catching_up.remove(&id);
         self.send_to_mux(message::reply(Some(id), &outcome, None));
     }
 

@@ -60,6 +60,11 @@ impl<G: Ord, K: Ord + Clone, V> Grouped<G, K, V> {
         self.iter(group).map(|(key, _)| key.clone()).collect()
     }
 
+    /// The keys of all groups, likewise.
+    pub(crate) fn all_keys(&self) -> Vec<K> {
+        self.0.values().flat_map(BTreeMap::keys).cloned().collect()
+    }
+
     pub(crate) fn iter<'a>(
         &'a self,
         group: &G,

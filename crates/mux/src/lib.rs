@@ -31,6 +31,8 @@ pub use action::{Action, CloseReason, Delivery, Holding, HoldingKind};
 #[doc(hidden)]
 pub use extension::ExtensionMethod;
 pub use ids::{ConnectionId, LeaseId, Ticket};
+#[doc(hidden)]
+pub use mux::Usage;
 pub use mux::{Entry, Mux};
 pub use settings::{Settings, Way};
 pub use terms::{Fence, Jar, LeaseTerms, Objection};

@@ -5,6 +5,7 @@
 
 mod adoption;
 mod call;
+mod clipboards;
 mod closing;
 mod commands;
 mod connections;
@@ -20,6 +21,7 @@ mod jars;
 mod leases;
 mod lifecycle;
 mod mine;
+mod notices;
 mod ownership;
 mod pacing;
 mod permissions;
@@ -31,6 +33,7 @@ mod tab_links;
 mod tabs;
 mod targets;
 mod upstream;
+mod usage;
 mod viewers;
 mod wake;
 mod watches;
@@ -39,12 +42,11 @@ use std::{collections::VecDeque, time::Duration};
 
 use bytes::BytesMut;
 
-pub use self::connections::Entry;
 use self::{
     closing::Closing,
     commands::{
         auto_attach::AutoAttachers, certificates::Certificates, discovery::Discoverers,
-        interception::Interception, streams::Streams, traces::Trace, windows::Windows,
+        interception::Interception, streams::Streams, traces::Traces, windows::Windows,
     },
     connections::Connections,
     crashes::Crashes,
@@ -66,6 +68,7 @@ use self::{
     viewers::Viewers,
     wake::Wakefulness,
 };
+pub use self::{connections::Entry, usage::Usage};
 use crate::{
     action::{Action, Holding},
     capabilities::Capabilities,
@@ -85,6 +88,7 @@ use crate::{
 pub struct Mux {
     settings: Settings,
     capabilities: Capabilities,
+    usage: Usage,
     now: Duration,
     /// When an agent last made a call.
     last_request: Duration,
@@ -92,6 +96,7 @@ pub struct Mux {
     last_tab_change: Duration,
     serial: u64,
     actions: VecDeque<Action>,
+    notices: VecDeque<crate::Notice>,
     upstream: Upstream,
     root: Root,
 
@@ -108,10 +113,12 @@ pub struct Mux {
     auto_attachers: AutoAttachers,
     bounds: Bounds,
     certificates: Certificates,
+    clipboards: clipboards::Clipboards,
     crashes: Crashes,
     discoverers: Discoverers,
     download_preferences: DownloadPreferences,
     downloads: Downloads,
+    fences: fence::Fences,
     focus: Focus,
     holds: Holds,
     host_calls: HostCalls,
@@ -125,7 +132,7 @@ pub struct Mux {
     spares: Spares,
     streams: Streams,
     tab_links: TabLinks,
-    trace: Option<Trace>,
+    traces: Traces,
     viewers: Viewers,
     wakefulness: Wakefulness,
     windows: Windows,
@@ -144,11 +151,13 @@ impl Mux {
             upstream: Upstream::new(settings.run, capabilities),
             settings,
             capabilities,
+            usage: Usage::default(),
             now: Duration::ZERO,
             last_request: Duration::ZERO,
             last_tab_change: Duration::ZERO,
             serial: 0,
             actions: VecDeque::new(),
+            notices: VecDeque::new(),
             root: Root::default(),
             leases: Leases::default(),
             connections: Connections::default(),
@@ -160,10 +169,12 @@ impl Mux {
             auto_attachers: AutoAttachers::default(),
             bounds: Bounds::default(),
             certificates: Certificates::default(),
+            clipboards: clipboards::Clipboards::default(),
             crashes: Crashes::default(),
             discoverers: Discoverers::default(),
             download_preferences: DownloadPreferences::default(),
             downloads: Downloads::default(),
+            fences: fence::Fences::default(),
             focus: Focus::default(),
             holds: Holds::default(),
             host_calls: HostCalls::default(),
@@ -177,7 +188,7 @@ impl Mux {
             spares: Spares::default(),
             streams: Streams::default(),
             tab_links: TabLinks::default(),
-            trace: None,
+            traces: Traces::default(),
             viewers: Viewers::default(),
             wakefulness: Wakefulness::default(),
             windows: Windows::default(),
@@ -246,11 +257,13 @@ impl Mux {
             ("auto_attachers", self.auto_attachers.len()),
             ("bounds", self.bounds.len()),
             ("certificates", self.certificates.len()),
+            ("clipboards", self.clipboards.len()),
             ("clues", self.ownership.len()),
             ("crashes", self.crashes.len()),
             ("discoverers", self.discoverers.len()),
             ("download_preferences", self.download_preferences.len()),
             ("downloads", self.downloads.len()),
+            ("fences", self.fences.len()),
             ("focus", self.focus.len()),
             ("holds", self.holds.len()),
             ("interception", self.interception.len()),
@@ -261,7 +274,7 @@ impl Mux {
             ("permissions", self.permissions.len()),
             ("streams", self.streams.len()),
             ("tab_links", self.tab_links.len()),
-            ("traces", usize::from(self.trace.is_some())),
+            ("traces", self.traces.len()),
             ("viewers", self.viewers.len()),
             ("wakefulness", self.wakefulness.len()),
             ("windows", self.windows.len()),

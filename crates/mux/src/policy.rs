@@ -36,13 +36,17 @@ pub(crate) enum SessionKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Handler {
     AcceptForOwnTarget,
+    ActivateTarget,
+    AddAuthenticator,
     AskPerson,
     AttachToBrowserTarget,
     AttachToTarget,
     AutoAttachWithinPage,
+    BringToFront,
     CallInJar,
     CallOnStream,
     CallOnInterceptor,
+    CallOnTargetStream,
     CancelDownload,
     ClearCookies,
     CloseOwnConnection,
@@ -64,6 +68,7 @@ pub(crate) enum Handler {
     ForwardIfLocal,
     ForwardIfOwnJar,
     ForwardIfTracing,
+    ForwardIfWholeBrowser,
     ForwardScreencast,
     ForwardUnlessClipboard,
     ForwardUnlessSettingCookies,
@@ -87,8 +92,6 @@ pub(crate) enum Handler {
     StartTrace,
 }
 
-const BROWSER_WIDE: &str = "it could affect or show other leases of this shared browser. \
-                            Start a Chrome of your own if you need it";
 const NEEDS_A_PAGE: &str = "it is not served on a browser session. \
                             Attach to one of the lease's pages and call it there";
 
@@ -100,10 +103,14 @@ pub(crate) fn rule(method: &str, session: SessionKind, confined: bool) -> Rule {
     if let Some(rule) = on_any_session(method) {
         return rule;
     }
-    match session {
+    let rule = match session {
         SessionKind::Browser => on_browser_session(method),
         SessionKind::Target => on_target_session(method),
+    };
+    if confined && rule == Scoped(Handler::ForwardIfWholeBrowser) {
+        return Refused(confined::NOT_HERE);
     }
+    rule
 }
 
 fn on_any_session(method: &str) -> Option<Rule> {
@@ -118,10 +125,13 @@ fn on_any_session(method: &str) -> Option<Rule> {
         "Target.detachFromTarget" => Scoped(Handler::DetachFromTarget),
         "Target.createTarget" => Scoped(Handler::CreateTarget),
         "Target.closeTarget" => Scoped(Handler::CloseTarget),
-        "Target.activateTarget" => Scoped(Handler::AcceptForOwnTarget),
+        "Target.activateTarget" => Scoped(Handler::ActivateTarget),
         "Target.getBrowserContexts" => Scoped(Handler::GetBrowserContexts),
         "Target.createBrowserContext" => Scoped(Handler::CreateBrowserContext),
         "Target.disposeBrowserContext" => Scoped(Handler::DisposeBrowserContext),
+        "Target.setRemoteLocations" | "Target.openDevTools" => {
+            Refused("its targets would be no lease's")
+        }
         "Target.sendMessageToTarget" => {
             Refused("attach with flatten: true, and put sessionId on the message")
         }
@@ -145,7 +155,7 @@ fn on_any_session(method: &str) -> Option<Rule> {
         "Browser.setContentsSize" => Scoped(Handler::SetContentsSize),
         "Browser.setPermission" | "Browser.grantPermissions" => Scoped(Handler::SetPermissions),
         "Browser.resetPermissions" => Scoped(Handler::ResetPermissions),
-        "Browser.setDockTile" | "Page.bringToFront" => Absorbed,
+        "Browser.setDockTile" => Absorbed,
         "Browser.getGlobalPrivacyControl" | "SystemInfo.getInfo" | "SystemInfo.getFeatureState" => {
             Common
         }
@@ -174,7 +184,7 @@ fn on_browser_session(method: &str) -> Rule {
         "Security.setIgnoreCertificateErrors" => Scoped(Handler::IgnoreCertificateErrors),
         "Security.enable" | "Security.disable" | "Runtime.runIfWaitingForDebugger" => Absorbed,
         _ => match on_target_session(method) {
-            Refused(why) => Refused(why),
+            whole @ Scoped(Handler::ForwardIfWholeBrowser) => whole,
             _ if method.starts_with("Fetch.") => Scoped(Handler::CallOnInterceptor),
             _ => Refused(NEEDS_A_PAGE),
         },
@@ -184,6 +194,9 @@ fn on_browser_session(method: &str) -> Rule {
 fn on_target_session(method: &str) -> Rule {
     match method {
         "Runtime.runIfWaitingForDebugger" => Scoped(Handler::Resume),
+        "IO.read" | "IO.close" => Scoped(Handler::CallOnTargetStream),
+        "Page.bringToFront" => Scoped(Handler::BringToFront),
+        "WebAuthn.addVirtualAuthenticator" => Scoped(Handler::AddAuthenticator),
         "Page.navigate" | "Fetch.continueRequest" => Scoped(Handler::ForwardAddress),
         "Network.loadNetworkResource" | "Network.continueInterceptedRequest" => {
             Scoped(Handler::ForwardAddress)
@@ -223,6 +236,6 @@ fn on_target_session(method: &str) -> Rule {
         }
 
         _ if forwarded::contains(method) => Forwarded,
-        _ => Refused(BROWSER_WIDE),
+        _ => Scoped(Handler::ForwardIfWholeBrowser),
     }
 }

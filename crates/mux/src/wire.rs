@@ -1,6 +1,7 @@
 //! CDP's JSON, as clients write it and as Chrome writes it.
 
 pub(crate) mod filter;
+pub(crate) mod input;
 pub(crate) mod message;
 pub(crate) mod object;
 pub(crate) mod request;
@@ -34,6 +35,16 @@ impl CdpError {
     /// Something that Chrome would do and tabmux will not.
     pub(crate) fn refused(why: impl std::fmt::Display) -> Self {
         Self::new(-32000, format!("tabmux: {why}"))
+    }
+
+    /// "Method not found" is the code on which clients fall back to something else.
+    pub(crate) fn refused_method(method: &str, why: &str) -> Self {
+        Self::new(-32601, format!("tabmux: '{method}' is refused: {why}"))
+    }
+
+    /// The reason, if this is an error of tabmux's own.
+    pub(crate) fn refusal(&self) -> Option<&str> {
+        self.message.strip_prefix("tabmux: ")
     }
 
     pub(crate) fn invalid_params(why: impl std::fmt::Display) -> Self {

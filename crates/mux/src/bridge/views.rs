@@ -15,6 +15,12 @@ use crate::{
     },
 };
 
+/// The JavaScript contexts that a real session had announced when this view enabled `Runtime`.
+pub(super) struct CatchUp {
+    view: CdpSessionId,
+    contexts: Vec<Object>,
+}
+
 impl Bridge {
     pub(super) fn attach(&mut self, params: &Object) -> Outcome {
         let (real, level) = self.reals.find(params)?;
@@ -110,7 +116,7 @@ impl Bridge {
                 }
                 // This comes before the call is recorded, or the call would be made twice.
                 self.reattach_if_lost(&self.reals.page_of(&real));
-                self.record_setting(session, method, params);
+                self.record_setting(id, session, method, params);
                 self.call_on_real(id, &real, method, params);
             }
         }
@@ -138,7 +144,7 @@ impl Bridge {
     }
 
     /// Notes what a call turns on, and tells the view what the real session has announced already.
-    fn record_setting(&mut self, session: &CdpSessionId, method: &str, params: &[u8]) {
+    fn record_setting(&mut self, id: i32, session: &CdpSessionId, method: &str, params: &[u8]) {
         let Some(view) = self.views.get_mut(session) else {
             return;
         };
@@ -147,17 +153,33 @@ impl Bridge {
         let real = view.real.clone();
         if method == "Runtime.enable" && !was_set {
             let contexts = self.reals.get(&real).map(|real| real.contexts.clone());
-            for context in contexts.unwrap_or_default() {
-                self.emit(
-                    Some(session),
-                    "Runtime.executionContextCreated",
-                    &object! {"context": context},
-                );
-            }
+            let catch_up = CatchUp {
+                view: session.clone(),
+                contexts: contexts.unwrap_or_default(),
+            };
+            self.catching_up.insert(id, catch_up);
         } else if method == "Target.setAutoAttach" && view.settings.auto_attaches() {
             for child in self.reals.children(&real) {
                 self.auto_attach(session, &child, false);
             }
+        }
+    }
+
+    /// Chrome announces the contexts after its replies to earlier calls, and Playwright drops one that comes before
+    /// the frame tree.
+    pub(super) fn catch_up(&mut self, CatchUp { view, mut contexts }: CatchUp) {
+        let Some(real) = self
+            .views
+            .get(&view)
+            .and_then(|view| self.reals.get(&view.real))
+        else {
+            return;
+        };
+        // The view has heard by itself of those that came or went meanwhile.
+        contexts.retain(|old| real.contexts.iter().any(|now| now.to_vec() == old.to_vec()));
+        for context in contexts {
+            let params = object! {"context": context};
+            self.emit(Some(&view), "Runtime.executionContextCreated", &params);
         }
     }
 

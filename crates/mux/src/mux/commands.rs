@@ -11,6 +11,7 @@ pub(crate) mod interception;
 mod jar;
 mod pages;
 pub(crate) mod streams;
+mod trace_filter;
 pub(crate) mod traces;
 mod uploads;
 pub(crate) mod windows;

@@ -222,8 +222,16 @@ impl Mux {
     }
 
     pub(crate) fn reply(&mut self, caller: &Caller, outcome: Outcome) {
+        if let Err(error) = &outcome {
+            self.notify_if_refused(caller, error);
+        }
         if let Some(route) = self.count_as_answered(caller, outcome.is_err()) {
-            let reply = message::reply(Some(caller.id), &outcome, route.label);
+            // Chrome names no session that it does not have, and Playwright passes over only such a reply.
+            let is_lost = outcome
+                .as_ref()
+                .is_err_and(|error| *error == CdpError::no_session());
+            let label = if is_lost { None } else { route.label };
+            let reply = message::reply(Some(caller.id), &outcome, label);
             self.actions
                 .push_back(Action::ToClient(route.connection, reply));
         }

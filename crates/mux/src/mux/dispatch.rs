@@ -52,13 +52,7 @@ impl Mux {
                 self.run_handler(handler, Call { caller, params })?;
             }
             Rule::Absorbed => self.reply(&caller, Ok(object! {})),
-            Rule::Refused(why) => {
-                // "Method not found" is the code on which clients fall back to something else.
-                return Err(CdpError::new(
-                    -32601,
-                    format!("tabmux: '{method}' is refused: {why}"),
-                ));
-            }
+            Rule::Refused(why) => return Err(CdpError::refused_method(method, why)),
         }
         Ok(())
     }
@@ -66,13 +60,17 @@ impl Mux {
     fn run_handler(&mut self, handler: Handler, call: Call) -> Result<(), CdpError> {
         match handler {
             Handler::AcceptForOwnTarget => self.accept_for_own_target(call),
+            Handler::ActivateTarget => self.activate_target(call),
+            Handler::AddAuthenticator => self.add_authenticator(call),
             Handler::AskPerson => self.ask_person(call),
             Handler::AttachToBrowserTarget => self.attach_to_browser_target(call),
             Handler::AttachToTarget => self.attach_to_target(call),
             Handler::AutoAttachWithinPage => self.auto_attach_within_page(call),
+            Handler::BringToFront => self.bring_to_front(call),
             Handler::CallInJar => self.call_in_jar(call),
             Handler::CallOnStream => self.call_on_stream(call),
             Handler::CallOnInterceptor => self.call_on_interceptor(call),
+            Handler::CallOnTargetStream => self.call_on_target_stream(call),
             Handler::CancelDownload => self.cancel_download(call),
             Handler::ClearCookies => self.clear_cookies(call),
             Handler::CloseOwnConnection => self.close_own_connection(call),
@@ -94,6 +92,7 @@ impl Mux {
             Handler::ForwardIfLocal => self.forward_if_local(call),
             Handler::ForwardIfOwnJar => self.forward_if_own_jar(call),
             Handler::ForwardIfTracing => self.forward_if_tracing(call),
+            Handler::ForwardIfWholeBrowser => self.forward_if_whole_browser(call),
             Handler::ForwardScreencast => self.forward_screencast(call),
             Handler::ForwardUnlessClipboard => self.forward_unless_clipboard(call),
             Handler::ForwardUnlessSettingCookies => self.forward_unless_setting_cookies(call),

@@ -5,11 +5,7 @@
 pub(crate) mod preferences;
 mod staging;
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    path::PathBuf,
-    time::Duration,
-};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use self::preferences::Behavior;
 use super::{Mux, call::Call};
@@ -31,9 +27,6 @@ const KEEP_AFTER_END: Duration = Duration::from_secs(2);
 /// How long a download is remembered that its page has told of, if the browser does not.
 const KEEP_WHILE_EXPECTED: Duration = Duration::from_secs(60);
 
-/// A host need not poll for notices, so beyond this many the oldest is dropped.
-const MAX_NOTICES: usize = 1024;
-
 const COMPLETED: &str = "completed";
 const CANCELED: &str = "canceled";
 
@@ -42,7 +35,6 @@ pub(crate) struct Downloads {
     by_guid: BTreeMap<String, Download>,
     /// Whether downloads in the shared jar go to the staging folder.
     stages_shared_jar: bool,
-    notices: VecDeque<Notice>,
 }
 
 #[derive(Default)]
@@ -121,22 +113,9 @@ impl Downloads {
         };
         limits::DOWNLOADS.allows(self.by_guid.values().filter(is_running).count() + 1)
     }
-
-    fn notify(&mut self, notice: Notice) {
-        if self.notices.len() == MAX_NOTICES {
-            self.notices.pop_front();
-        }
-        self.notices.push_back(notice);
-    }
 }
 
 impl Mux {
-    /// Internal to tabmux. Poll this before [`Self::poll_action`], so that a download's beginning is seen before its end.
-    #[doc(hidden)]
-    pub fn poll_notice(&mut self) -> Option<Notice> {
-        self.downloads.notices.pop_front()
-    }
-
     /// Reports where an [`Action::Deliver`] put the file, or `None` if it could not.
     pub fn handle_delivered(&mut self, guid: &str, path: Option<&str>) {
         let Some(download) = self.downloads.by_guid.get(guid) else {
@@ -241,7 +220,7 @@ impl Mux {
         let in_staged_context = download.context.is_some() || self.downloads.stages_shared_jar;
         let is_staged = self.capabilities.stages_downloads && in_staged_context;
         match download.delivery(&guid, None) {
-            Some(delivery) if is_staged => self.downloads.notify(Notice::DownloadBegan(delivery)),
+            Some(delivery) if is_staged => self.notify(Notice::DownloadBegan(delivery)),
             Some(_) => {}
             None => {
                 let params = object! {"guid": guid, "browserContextId": download.context};

@@ -1,5 +1,7 @@
 //! The multiplexer's part in a lease's fence: every context of the lease gets the proxy, and refusals say why.
 
+use std::collections::BTreeMap;
+
 use super::Mux;
 use crate::{
     action::Action,
@@ -12,7 +14,32 @@ use crate::{
     },
 };
 
+/// Without this rule, Chrome goes to loopback directly.
+const PROXY_LOOPBACK: &str = "<-loopback>";
+
+/// For each lease, Chrome's list of the hosts that it reaches without the proxy.
+#[derive(Default)]
+pub(crate) struct Fences(BTreeMap<LeaseId, String>);
+
+impl Fences {
+    pub(crate) fn forget(&mut self, lease: LeaseId) {
+        self.0.remove(&lease);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
 impl Mux {
+    /// Internal to tabmux. Sets the `proxyBypassList` of the contexts that the lease gets from now on.
+    #[doc(hidden)]
+    pub fn set_bypass_list(&mut self, lease: LeaseId, list: String) {
+        if self.leases.contains(lease) {
+            self.fences.0.insert(lease, list);
+        }
+    }
+
     pub(crate) fn fence_of(&self, lease: LeaseId) -> Option<&Fence> {
         self.leases.terms(lease)?.fence.as_ref()
     }
@@ -22,8 +49,8 @@ impl Mux {
         if let Some(fence) = self.fence_of(lease) {
             params.remove("originsWithUniversalNetworkAccess");
             params.set("proxyServer", &format!("http://127.0.0.1:{}", fence.port));
-            // Without this rule, Chrome goes to loopback directly.
-            params.set("proxyBypassList", &"<-loopback>");
+            let bypass = self.fences.0.get(&lease).map(String::as_str);
+            params.set("proxyBypassList", &bypass.unwrap_or(PROXY_LOOPBACK));
         }
         params
     }

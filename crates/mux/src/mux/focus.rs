@@ -44,7 +44,7 @@ impl Mux {
     /// Call before opening a lease's tab. A CDP click on a window's active tab takes the keyboard from whatever the
     /// person is typing in; a click on a tab behind it does not.
     pub(crate) fn keep_a_tab_in_front(&mut self, context: Option<&ContextId>) {
-        if !self.settings.headed || !self.capabilities.may_open_own_tabs {
+        if !self.guards_focus() || !self.capabilities.may_open_own_tabs {
             return;
         }
         let is_covered = self
@@ -82,7 +82,7 @@ impl Mux {
 
     /// Call before forwarding a command, which may open a popup.
     pub(crate) fn poll_active_tabs(&mut self) {
-        if !self.settings.headed || !self.capabilities.reports_active_tabs {
+        if !self.guards_focus() || !self.capabilities.reports_active_tabs {
             return;
         }
         if self
@@ -115,7 +115,7 @@ impl Mux {
         };
         let opener_tab = self.targets.twin(opener);
         let is_watched = opener_tab.is_some_and(|tab| self.focus.active_tabs.contains(&tab));
-        if !self.settings.headed || is_watched || !self.wakefulness.is_awake(opener) {
+        if !self.guards_focus() || is_watched || !self.wakefulness.is_awake(opener) {
             return;
         }
         self.focus.popups.insert(popup.clone(), 0);

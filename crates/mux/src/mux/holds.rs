@@ -2,6 +2,9 @@
 //!
 //! A client that waits for the debugger (to intercept a popup's first request, say) gets its way, yet can hold up
 //! only its own targets, and not for ever.
+//!
+//! A page that opens with an address starts to load when the session that holds it resumes it, whatever other sessions
+//! still have on their way. So a client that alone waits for such a page is handed that very session.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,8 +13,10 @@ use std::{
 
 use super::Mux;
 use crate::{
+    address::BLANK,
     grouped::Grouped,
     ids::{CdpSessionId, JobId, TargetId},
+    tables::sessions::Place,
     tables::{
         helpers::{Helper, Parent, Role},
         timers::TargetTimer,
@@ -32,10 +37,16 @@ pub(crate) struct Holds {
     held: BTreeMap<TargetId, Hold>,
     /// For each target, the attaches in flight by which its lease's clients learn of it.
     announcing: Grouped<TargetId, JobId>,
+    /// The pages that open with an address and that Chrome is about to attach the root to, each with a job that ends
+    /// when it has.
+    expected: BTreeMap<TargetId, JobId>,
 }
 
-#[derive(Default)]
 struct Hold {
+    /// The session that Chrome waits for.
+    holder: CdpSessionId,
+    /// Whether that may still be handed to a client, since nothing has been sent on it.
+    is_fresh: bool,
     /// Whether its owner, or that it has none, is known, and the owner's clients are attached.
     decided: bool,
     /// The sessions that have yet to send `Runtime.runIfWaitingForDebugger`.
@@ -52,16 +63,85 @@ impl Holds {
         self.held.get(id).is_some_and(|hold| !hold.decided)
     }
 
-    pub(crate) fn forget(&mut self, id: &TargetId) {
-        self.held.remove(id);
-    }
-
     pub(crate) fn len(&self) -> usize {
-        self.held.len() + self.announcing.len()
+        self.held.len() + self.announcing.len() + self.expected.len()
     }
 }
 
 impl Mux {
+    /// Call when a target has appeared, before it has an owner.
+    pub(crate) fn expect_root_to_attach(&mut self, id: &TargetId) {
+        let Some(page) = self.targets.get(id) else {
+            return;
+        };
+        let loads_at_once = page.source().is_some() || page.first_url != BLANK;
+        let is_ordinary = page.is_page() && !page.info.has_subtype();
+        if is_ordinary
+            && loads_at_once
+            && self.capabilities.auto_attaches_root
+            && self.root.has_started()
+        {
+            let job = self.begin_job();
+            self.holds.expected.insert(id.clone(), job);
+        }
+    }
+
+    pub(crate) fn forget_hold(&mut self, id: &TargetId) {
+        self.holds.held.remove(id);
+        if let Some(job) = self.holds.expected.remove(id) {
+            self.finish_job(job);
+        }
+    }
+
+    /// Whether the session that holds this page, now or in a moment, can go to a client.
+    pub(crate) fn has_fresh_holder(&self, id: &TargetId) -> bool {
+        self.holds.expected.contains_key(id)
+            || self.holds.held.get(id).is_some_and(|hold| hold.is_fresh)
+    }
+
+    /// Gives the session that holds a new page to the one client that waits for it, once our own sessions on the page
+    /// are ready. The job ends when the client has been told.
+    pub(crate) fn hand_over_holder(&mut self, parent: &CdpSessionId, id: &TargetId) -> JobId {
+        let job = self.begin_job();
+        let mut preparations = self.holds.announcing.keys(id);
+        preparations.extend(self.holds.expected.get(id));
+        let parent = parent.clone();
+        let id = id.clone();
+        self.after(preparations, move |mux| {
+            if let Some(hold) = mux.holds.held.get_mut(&id)
+                && hold.is_fresh
+                && mux.sessions.contains(&parent)
+                && mux.targets.owner(&id).is_some()
+            {
+                hold.is_fresh = false;
+                let holder = hold.holder.clone();
+                mux.helpers.remove(&holder);
+                // Neither the page nor the parent can be missing here.
+                _ = mux.hand_session_to_client(holder, Place::Root, &parent, &id, true);
+            } else if let Some(lease) = mux.targets.owner(&id) {
+                // The hold has run out meanwhile.
+                mux.attach_client(lease, &parent, &id, true, |_, _| {});
+            }
+            mux.finish_job(job);
+        });
+        job
+    }
+
+    /// Detaches a session that was handed to a client, which no longer has it.
+    pub(crate) fn take_back_holder(&mut self, id: CdpSessionId, target: TargetId, was_held: bool) {
+        let helper = Helper {
+            target,
+            role: Role::Rejected,
+            parent: Parent::Root,
+        };
+        self.helpers.insert(&id, helper);
+        if was_held {
+            self.resume_and_detach(id);
+        } else {
+            self.end_helper(&id);
+        }
+    }
+
     /// Chrome has attached the root to a new page or worker, and paused it.
     pub(crate) fn on_root_attached(&mut self, info: TargetInfo, params: &Object) {
         let id = info.id().clone();
@@ -86,17 +166,29 @@ impl Mux {
             Vec::new()
         };
 
-        self.holds.held.insert(id.clone(), Hold::default());
-        self.set_target_timer(&id, TargetTimer::EndHold, longest);
-        self.helpers.insert(
-            &session,
-            Helper {
-                target: id.clone(),
-                role: Role::Watch,
-                parent: Parent::Root,
+        let expectation = self.holds.expected.remove(&id);
+        let hold = Hold {
+            holder: session.clone(),
+            is_fresh: expectation.is_some(),
+            decided: false,
+            waiting_for: BTreeSet::new(),
+        };
+        let helper = Helper {
+            target: id.clone(),
+            role: if hold.is_fresh {
+                Role::Holder
+            } else {
+                Role::Watch
             },
-        );
-        self.watch(&id);
+            parent: Parent::Root,
+        };
+        self.holds.held.insert(id.clone(), hold);
+        self.set_target_timer(&id, TargetTimer::EndHold, longest);
+        self.helpers.insert(&session, helper);
+        match expectation {
+            Some(job) => self.finish_job(job),
+            None => self.watch(&id),
+        }
         self.after(creations, move |mux| {
             mux.when_linked(&id.clone(), move |mux| {
                 mux.match_click(&id);
@@ -173,25 +265,36 @@ impl Mux {
 
     /// Lets a held target run.
     pub(crate) fn release(&mut self, id: &TargetId) {
-        if self.holds.held.remove(id).is_none() {
+        if let Some(holder) = self.end_hold(id) {
+            self.resume_and_detach(holder);
+        }
+    }
+
+    /// Gives the session that holds the target, if one does. The caller must resume it.
+    pub(crate) fn end_hold(&mut self, id: &TargetId) -> Option<CdpSessionId> {
+        let hold = self.holds.held.remove(id)?;
+        self.cancel_target_timer(id, TargetTimer::EndHold);
+        Some(hold.holder)
+    }
+
+    /// The session stays if it is a client's, or the watch of a lease's page.
+    fn resume_and_detach(&mut self, holder: CdpSessionId) {
+        if self.helpers.get(&holder).is_none() && !self.sessions.contains(&holder) {
             return;
         }
-        self.cancel_target_timer(id, TargetTimer::EndHold);
-        let Some(watch) = self.helpers.watch_of(id) else {
-            return;
-        };
-        let id = id.clone();
         // Detaching before the reply would lose the resume.
         self.call(
-            Some(&watch.clone()),
+            Some(&holder.clone()),
             "Runtime.runIfWaitingForDebugger",
             object! {},
             move |mux, _| {
-                let target = mux.targets.get(&id);
-                let needs_watch =
-                    target.is_some_and(|target| target.is_page() && target.owner().is_some());
-                if !needs_watch {
-                    mux.end_helper(&watch);
+                let Some(helper) = mux.helpers.get(&holder) else {
+                    return;
+                };
+                let target = mux.targets.get(&helper.target);
+                let is_needed = target.is_some_and(|target| mux.needs_watch(target));
+                if helper.role != Role::Watch || !is_needed {
+                    mux.end_helper(&holder);
                 }
             },
         );

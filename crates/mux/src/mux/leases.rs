@@ -34,6 +34,11 @@ impl Leases {
         self.0.contains_key(&id)
     }
 
+    /// The leases that have or had clients, oldest first.
+    pub(crate) fn ids(&self) -> Vec<LeaseId> {
+        self.0.keys().copied().filter(|id| *id != SPARES).collect()
+    }
+
     pub(crate) fn is_live(&self, id: LeaseId) -> bool {
         self.0.get(&id).is_some_and(|lease| !lease.ending)
     }
@@ -98,6 +103,15 @@ impl Mux {
         };
         self.leases.0.insert(id, lease);
         self.on_leases_changed();
+    }
+
+    /// Internal to tabmux. Whether the lease has no context of its clients' making, and no tab but blank ones.
+    #[doc(hidden)]
+    pub fn is_unused(&self, id: LeaseId) -> bool {
+        let mut contexts = self.contexts.of(id);
+        contexts.retain(|context| Some(context) != self.jar_id(id));
+        let mut targets = self.targets.of(id);
+        contexts.is_empty() && targets.all(|target| crate::address::is_blank(target.url()))
     }
 
     /// Runs `then` once the lease has the blank tab that its first client is to find, if its terms ask for one.
@@ -170,7 +184,8 @@ impl Mux {
 
     /// If the lease is ending, closes whatever it has now.
     pub(crate) fn clear_if_ending(&mut self, id: LeaseId) {
-        if !self.leases.is_ending(id) {
+        // A browser that ends with its lease is closed as it stands, so that a profile can restore its tabs.
+        if !self.leases.is_ending(id) || self.usage.has_one_lease {
             return;
         }
         for context in self.contexts.of(id) {

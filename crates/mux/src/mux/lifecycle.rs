@@ -15,6 +15,7 @@ impl Mux {
     /// The target is new in the table, and has no owner yet.
     pub(crate) fn on_target_appeared(&mut self, id: &TargetId) {
         self.note_order_of_arrival(id);
+        self.expect_root_to_attach(id);
         self.find_owner(id);
         self.film_pages_beside(id);
         self.offer_for_adoption(id);
@@ -25,6 +26,7 @@ impl Mux {
         self.announce_new_target(lease, id);
         self.extend_permissions_to_page(id);
         self.watch_given_target(id);
+        self.wake_if_launched(id);
         self.link_given_page(id);
         self.intercept_given_target(lease, id);
         self.auto_attach_given_target(lease, id);
@@ -58,8 +60,9 @@ impl Mux {
         self.timers.cancel_all_of(id);
         self.crashes.forget(id);
         self.focus.forget_popup(id);
-        self.holds.forget(id);
+        self.forget_hold(id);
         self.tab_links.forget(id);
+        self.traces.forget_target(id);
         self.stop_awaiting_close(id);
     }
 
@@ -104,11 +107,14 @@ impl Mux {
     pub(crate) fn on_leases_changed(&mut self) {
         self.follow_use_of_shared_jar();
         self.narrow_permissions_if_shared();
+        self.follow_certificate_setting_in_browser();
+        self.stop_intercepting_common_workers();
     }
 
     /// The lease has no connection any more, and its tabs and contexts are about to be closed.
     pub(crate) fn on_lease_ending(&mut self, lease: LeaseId) {
         self.cancel_downloads_of(lease);
+        self.forget_clipboard_of(lease);
     }
 
     /// Nothing of the lease is left in Chrome, and it has left the table.
@@ -116,7 +122,9 @@ impl Mux {
         self.timers.cancel(&Timer::ClearLease(lease));
         self.targets.forget_lease(lease);
 
+        self.fences.forget(lease);
         self.jars.forget(lease);
+        self.windows.forget_lease(lease);
         self.forget_unseen_downloads_of(lease);
     }
 
@@ -133,6 +141,9 @@ impl Mux {
             Timer::ClearLease(lease) => self.clear_until_empty(lease),
             Timer::ForgetClicks => self.forget_old_clicks(),
             Timer::ForgetDownload(guid) => self.downloads.forget(&guid),
+            Timer::StopAwaitingTrace => self.refuse_traces_that_waited_long(),
+            Timer::PassClipboard => self.pass_clipboard(),
+            Timer::GiveUpClipboardSwap => self.give_up_clipboard_swap(),
             Timer::RefillSpare(kind) => self.refill_spare_when_quiet(kind),
             Timer::ExpireSpare(kind) => self.expire_spare(kind),
         }

@@ -2,6 +2,7 @@
 //!
 //! | Target | Goes to |
 //! |---|---|
+//! | anything in a browser that has one lease | that lease |
 //! | a frame or dedicated worker | the owner of its parent |
 //! | a popup | the owner of its opener |
 //! | a tab | the owner of its page |
@@ -149,6 +150,11 @@ impl Mux {
 
     /// The leases that the target's source, context or origin points to.
     fn evident_owners(&self, target: &Target) -> Vec<LeaseId> {
+        if let Some(lease) = self.sole_lease()
+            && target.first_url != self.settings.card_url
+        {
+            return vec![lease];
+        }
         if let Some(source) = target.source()
             && let Some(lease) = self.targets.owner(source)
         {

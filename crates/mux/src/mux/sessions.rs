@@ -8,6 +8,7 @@ use crate::{
     grouped::subtree,
     ids::{CdpSessionId, JobId, LeaseId, TargetId},
     limits, log,
+    tables::sessions::Place,
     wire::{
         CdpError,
         message::Message,
@@ -43,8 +44,9 @@ impl Mux {
             let id = target.clone();
             let finish = move |mux: &mut Mux, session: Result<CdpSessionId, CdpError>| {
                 mux.pending_attaches.remove(job, lease, &target);
-                let session = session
-                    .and_then(|id| mux.hand_session_to_client(id, &parent, &target, may_hold));
+                let session = session.and_then(|id| {
+                    mux.hand_session_to_client(id, Place::Hub, &parent, &target, may_hold)
+                });
                 then(mux, session);
                 mux.finish_job(job);
             };
@@ -65,15 +67,16 @@ impl Mux {
         });
     }
 
-    fn hand_session_to_client(
+    pub(crate) fn hand_session_to_client(
         &mut self,
         id: CdpSessionId,
+        place: Place,
         parent: &CdpSessionId,
         target_id: &TargetId,
         may_hold: bool,
     ) -> Result<CdpSessionId, CdpError> {
         let session = self.sessions.new_child(parent, Some(target_id.clone()));
-        let (Some(session), Some(target)) = (session, self.targets.get(target_id)) else {
+        let (Some(mut session), Some(target)) = (session, self.targets.get(target_id)) else {
             self.detach(&id);
             return Err(CdpError::no_session());
         };
@@ -83,6 +86,7 @@ impl Mux {
         if target.kind == Kind::Tab && !self.capabilities.auto_attaches_root {
             info.hide_url();
         }
+        session.place = place;
         self.sessions.insert(&id, session);
         let waiting = may_hold && self.hold_for(target_id, &id);
         let params = object! {"sessionId": id, "targetInfo": info, "waitingForDebugger": waiting};
@@ -102,7 +106,7 @@ impl Mux {
         let Some(mut session) = self.sessions.new_child(parent, Some(target.clone())) else {
             return;
         };
-        session.nested = true;
+        session.place = Place::Parent;
         // Chrome attaches only to what is part of the parent, or to a service worker that serves it.
         self.give_target(&target, session.lease);
         if self
@@ -179,18 +183,33 @@ impl Mux {
     /// Drops `top` and all below it, and detaches those that Chrome would keep.
     fn remove_sessions(&mut self, top: &CdpSessionId, top_is_detached: bool) {
         let mut ended = Vec::new();
+        let mut below_root = Vec::new();
         for id in subtree(top.clone(), |id| self.sessions.children(id)) {
             let Some(session) = self.sessions.remove(&id) else {
                 continue;
             };
             let is_detached = top_is_detached && id == *top;
-            if session.is_below_hub() && !is_detached {
-                self.detach_in_turn(session.lease, &id);
+            if let Some(target) = &session.target
+                && !is_detached
+            {
+                match session.place {
+                    Place::Hub => self.detach_in_turn(session.lease, &id),
+                    Place::Root => below_root.push((id.clone(), target.clone())),
+                    Place::Parent => {}
+                }
             }
             ended.push((id, session));
         }
+        // The hold is lifted afterwards, since the calls on an ended session fail.
+        let mut holders = Vec::new();
+        for (id, target) in below_root {
+            holders.push((self.end_hold(&target).is_some(), id, target));
+        }
         for (id, session) in ended.iter().rev() {
             self.on_session_ended(id, session);
+        }
+        for (was_held, id, target) in holders {
+            self.take_back_holder(id, target, was_held);
         }
         self.on_sessions_ended();
     }

@@ -51,7 +51,7 @@ impl Spares {
 impl Mux {
     /// A client is about to need a tab in this kind of jar.
     pub fn expect_client(&mut self, jar: Jar) {
-        if !self.capabilities.may_open_own_tabs {
+        if !self.keeps_spares() {
             return;
         }
         let kind = match jar {
@@ -60,6 +60,11 @@ impl Mux {
         };
         self.note_demand(kind);
         self.refill_spare(kind);
+    }
+
+    /// A lease that has the browser to itself would see them.
+    fn keeps_spares(&self) -> bool {
+        self.capabilities.may_open_own_tabs && !self.usage.has_one_lease
     }
 
     /// Frees the spares' memory. The next demand makes new ones.
@@ -107,6 +112,9 @@ impl Mux {
 
     /// Plans the spare's replacement. Gives the job to wait for, if a spare is on its way and not spoken for.
     fn reserve_spare(&mut self, kind: SpareKind) -> Option<JobId> {
+        if !self.keeps_spares() {
+            return None;
+        }
         self.note_demand(kind);
         self.set_timer(Timer::RefillSpare(kind), QUIET);
         let spare = self.spares.get(kind);

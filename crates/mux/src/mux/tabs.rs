@@ -1,4 +1,4 @@
-//! Opening a tab for a lease, always in the background.
+//! Opening a tab for a lease: in the background, unless it can cover nobody else's.
 
 use std::time::Duration;
 
@@ -105,7 +105,9 @@ impl Mux {
         let mut params = self.with_lease_named(lease, tab.options);
         params.set("url", &tab.url);
         params.set("browserContextId", &tab.context);
-        params.set("background", &true);
+        if !self.may_come_to_front(tab.context.as_ref()) {
+            params.set("background", &true);
+        }
         let job = self.call(
             None,
             "Target.createTarget",

@@ -154,7 +154,7 @@ impl Mux {
                 control.held.push((caller, request));
                 Ok(())
             }
-            _ => self.apply_policy(caller, &request),
+            _ => self.serve_with_own_clipboard(caller, request),
         }
     }
 

@@ -49,6 +49,9 @@ impl Wakefulness {
 impl Mux {
     /// Call before forwarding a command on the session.
     pub(crate) fn wake(&mut self, session: &CdpSessionId) {
+        if self.has_real_windows() {
+            return;
+        }
         let Some(target) = self.sessions.target_of(session) else {
             return;
         };
@@ -66,6 +69,15 @@ impl Mux {
             self.wakefulness.last_used.insert(page.clone(), self.now);
             self.make_frames(&page);
             self.set_target_timer(&page, TargetTimer::Sleep, QUIET_BEFORE_SLEEP);
+        }
+    }
+
+    /// A launcher may attach no client to its page, and expects it to run all the same. So it never sleeps.
+    pub(crate) fn wake_if_launched(&mut self, id: &TargetId) {
+        let is_page = self.targets.get(id).is_some_and(|target| target.is_page());
+        if is_page && self.usage.serves_launches && !self.has_real_windows() {
+            self.wakefulness.last_used.insert(id.clone(), self.now);
+            self.make_frames(id);
         }
     }
 

@@ -5,15 +5,16 @@ use crate::{
     grouped::subtree,
     ids::{CdpSessionId, JobId, TargetId},
     tables::helpers::{Helper, Parent, Role},
+    tables::targets::Target,
     wire::object::{Object, object},
 };
 
 impl Mux {
     pub(crate) fn watch_given_target(&mut self, id: &TargetId) {
         let is_page = self.targets.get(id).is_some_and(|target| target.is_page());
-        // Chrome is about to attach the root to a new page, and that session becomes the watch.
+        // Chrome is about to attach the root to a new page, and that session becomes the watch unless a client may get it.
         let root_will_attach = is_page && self.capabilities.auto_attaches_root;
-        if !root_will_attach || self.helpers.watch_of(id).is_some() {
+        if !root_will_attach || self.helpers.watch_of(id).is_some() || self.has_fresh_holder(id) {
             self.watch(id);
         }
     }
@@ -49,8 +50,15 @@ impl Mux {
         });
     }
 
+    /// Whether the session by which the root held the target stays as its watch.
+    pub(crate) fn needs_watch(&self, target: &Target) -> bool {
+        target.is_page() && target.owner().is_some()
+    }
+
+    /// A new target waits for this, so that its first request has the lease's settings.
     fn open_watch(&mut self, id: TargetId) {
-        self.attach(&id.clone(), move |mux, session| {
+        let target = id.clone();
+        let job = self.attach(&id.clone(), move |mux, session| {
             // The target has closed.
             let Ok(session) = session else { return };
             if mux.targets.owner(&id).is_none() || mux.helpers.watch_of(&id).is_some() {
@@ -68,6 +76,7 @@ impl Mux {
             mux.watch(&id);
             mux.check_bounds(&id);
         });
+        self.announce_after(&target, job);
     }
 
     /// Makes a call on the target's watch, if it has one.

@@ -6,10 +6,8 @@ use super::{
     SessionKind,
 };
 
-const NOT_HERE: &str = "`mine` is the person's own Chrome, and this would reach past the lease's tabs. \
+pub(super) const NOT_HERE: &str = "`mine` is the person's own Chrome, and this would reach past the lease's tabs. \
                         A private jar serves it, with the logins that it needs: `tabmux up --sites HOST --from mine`";
-const NO_FILES: &str = "in `mine` no file is read by its path. \
-                        Pass its content, as Playwright's setInputFiles can with a buffer";
 
 /// `None` leaves the method to the ordinary table.
 pub(super) fn rule(method: &str, session: SessionKind) -> Option<Rule> {
@@ -20,7 +18,8 @@ pub(super) fn rule(method: &str, session: SessionKind) -> Option<Rule> {
         }
         "Browser.resetPermissions" | "Security.enable" | "Security.disable" => Absorbed,
         "Target.createBrowserContext" => Refused(NOT_HERE),
-        "DOM.setFileInputFiles" | "DOM.getFileInfo" => Refused(NO_FILES),
+        // A file that the person has picked in a lent tab would give its path away.
+        "DOM.getFileInfo" => Refused(NOT_HERE),
         _ if on_browser && method.starts_with("Fetch.") => {
             Refused("in `mine`, intercept on a page's session")
         }

@@ -210,7 +210,7 @@ const FETCH: &[&str] = &[
 
 const FILE_SYSTEM: &[&str] = &["getDirectory"];
 
-const IO: &[&str] = &["close", "read", "resolveBlob"];
+const IO: &[&str] = &["resolveBlob"];
 
 const INDEXED_DB: &[&str] = &[
     "deleteObjectStoreEntries",

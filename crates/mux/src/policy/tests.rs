@@ -4,7 +4,7 @@ use std::{env, fs};
 
 use serde_json::Value;
 
-use super::{Rule, SessionKind, rule};
+use super::{Handler, Rule, SessionKind, rule};
 use crate::test_support::PROTOCOL_FILE;
 
 const EXPECTED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/policy/expected.txt");
@@ -39,6 +39,7 @@ fn classes(method: &str) -> Vec<String> {
             classes.push(match rule(method, session, confined) {
                 Rule::Forwarded => "forwarded".to_owned(),
                 Rule::Common => "common".to_owned(),
+                Rule::Scoped(Handler::ForwardIfWholeBrowser) => "own Chrome".to_owned(),
                 Rule::Scoped(handler) => format!("{handler:?}"),
                 Rule::Absorbed => "absorbed".to_owned(),
                 Rule::Refused(_) => "refused".to_owned(),
@@ -91,7 +92,7 @@ fn a_new_method_starts_closed_where_its_domain_reaches_past_the_page() {
     ] {
         assert_eq!(
             classes(&format!("{domain}.brandNew")),
-            ["refused"; 4],
+            ["own Chrome", "own Chrome", "refused", "refused"],
             "{domain}"
         );
     }

@@ -18,11 +18,13 @@ pub(crate) struct Helper {
 pub(crate) enum Role {
     /// Holds a new target, keeps a page awake, and hears what a page or frame opens and downloads.
     Watch,
+    /// Holds a new page, and is about to be handed to the client that waits for it.
+    Holder,
     /// Finds out which page a tab holds.
     Link,
     /// Intercepts a target's requests for this browser session of a client.
     Intercept(CdpSessionId),
-    /// It would have been a client's but for a limit, and is about to be detached.
+    /// It is no longer a client's, or would have been one but for a limit, and is about to be detached.
     Rejected,
 }
 
@@ -88,6 +90,10 @@ impl Helpers {
 
     pub(crate) fn children(&self, parent: &CdpSessionId) -> Vec<CdpSessionId> {
         self.by_parent.keys(parent)
+    }
+
+    pub(crate) fn interceptors(&self) -> Vec<CdpSessionId> {
+        self.by_client.all_keys()
     }
 
     pub(crate) fn interceptors_of(&self, client: &CdpSessionId) -> Vec<CdpSessionId> {

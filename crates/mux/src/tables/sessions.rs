@@ -14,10 +14,19 @@ pub(crate) struct CdpSession {
     pub parent: Option<CdpSessionId>,
     /// `None` for a browser session, which exists only here.
     pub target: Option<TargetId>,
-    /// Whether Chrome's auto-attach opened it below `parent`. Any other session in Chrome is below the hub.
-    pub nested: bool,
+    pub place: Place,
     /// How many sessions are above it.
     pub depth: usize,
+}
+
+/// What a session on a target hangs below in Chrome, which is the only session that can detach it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Place {
+    Hub,
+    /// Chrome's auto-attach opened it below its `parent`, and ends it with that.
+    Parent,
+    /// It is the session by which the root held a new page.
+    Root,
 }
 
 impl CdpSession {
@@ -27,14 +36,9 @@ impl CdpSession {
             lease,
             parent: None,
             target,
-            nested: false,
+            place: Place::Hub,
             depth: 0,
         }
-    }
-
-    /// Whether it is a session in Chrome that stays until we detach it.
-    pub(crate) fn is_below_hub(&self) -> bool {
-        self.target.is_some() && !self.nested
     }
 }
 
@@ -61,7 +65,7 @@ impl Sessions {
             lease: above.lease,
             parent: Some(parent.clone()),
             target,
-            nested: false,
+            place: Place::Hub,
             depth: above.depth + 1,
         })
     }

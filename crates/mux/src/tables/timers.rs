@@ -20,6 +20,12 @@ pub(crate) enum Timer {
     ForgetClicks,
     /// No more events are expected of the download with this guid.
     ForgetDownload(String),
+    /// The oldest call that waits for another lease's trace is refused.
+    StopAwaitingTrace,
+    /// The lease that has the clipboard may have finished with it.
+    PassClipboard,
+    /// The page that swaps clipboards has not answered.
+    GiveUpClipboardSwap,
     /// A spare that was given away is replaced.
     RefillSpare(SpareKind),
     /// A spare that nobody has wanted is closed.

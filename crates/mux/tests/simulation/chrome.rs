@@ -80,6 +80,7 @@ pub struct Chrome {
     pub downloads: BTreeMap<String, String>,
     /// The names granted, by context and origin.
     pub permissions: BTreeMap<(String, Option<String>), Vec<String>>,
+    pub ignores_certificate_errors: bool,
     active_tab: Option<String>,
     discover: bool,
     auto_attach: bool,

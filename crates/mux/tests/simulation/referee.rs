@@ -13,6 +13,8 @@ use crate::{
 pub struct Referee {
     /// Whether the browser is the person's own.
     pub is_mine: bool,
+    /// The leases that have asked to ignore certificate errors.
+    pub trusting: BTreeSet<i64>,
     /// The terms of every lease that there has been.
     pub terms: BTreeMap<i64, LeaseTerms>,
     pub ended: BTreeSet<i64>,
@@ -135,7 +137,7 @@ impl Referee {
                 Effect::Sent { page, url } => self.check_address(&page, &url, chrome),
                 Effect::Touched { id, by } => self.claim(&id, by, chrome),
                 Effect::ReadFile { by } => assert!(
-                    self.terms[&by].local && !self.terms[&by].linked && !self.is_mine,
+                    self.terms[&by].local && !self.terms[&by].linked,
                     "lease {by} read a file"
                 ),
                 Effect::MadeContext {
@@ -155,6 +157,17 @@ impl Referee {
                     );
                 }
             }
+        }
+        if chrome.ignores_certificate_errors {
+            let documents = chrome
+                .targets
+                .iter()
+                .filter(|(_, target)| target.is_document());
+            let owners: BTreeSet<_> = documents.filter_map(|(id, _)| self.owner(id)).collect();
+            assert!(
+                owners.is_subset(&self.trusting),
+                "{owners:?} all ignore certificate errors"
+            );
         }
     }
 

@@ -273,6 +273,12 @@ impl World {
 
     pub fn send(&mut self, id: ConnectionId, call: &Value) {
         self.say(format_args!("{id:?} > mux {call}"));
+        if call["method"] == "Security.setIgnoreCertificateErrors"
+            && call["params"]["ignore"] == true
+        {
+            let lease = self.client(id).lease;
+            self.referee.trusting.insert(lease);
+        }
         self.mux
             .handle_request(id, Request::parse(&call.to_string().into()));
     }

@@ -6,7 +6,7 @@ import { tabs } from "./registry.js";
 /** @typedef {import("./registry.js").AgentTab} AgentTab */
 
 const BEYOND_THE_TAB =
-  /^(Target\.(?!setAutoAttach$)|Storage\.(?!getStorageKey)|Tracing\.|Page\.(bringToFront|close)$|DOM\.setFileInputFiles$|Network\.(loadNetworkResource|(?!getCookies$).*Cookie))/;
+  /^(Target\.(?!setAutoAttach$)|Storage\.(?!getStorageKey)|Tracing\.|Page\.(bringToFront|close)$|Network\.(loadNetworkResource|(?!getCookies$).*Cookie))/;
 
 /**
  * What a tab's commands wait for. It fails while the tab cannot be attached.

@@ -6,6 +6,7 @@ use super::discovery::{BROWSER_TARGET, browser_info};
 use crate::{
     ids::{CdpSessionId, TargetId},
     mux::{Mux, call::Call},
+    tables::sessions::Place,
     wire::{CdpError, object::object},
 };
 
@@ -59,7 +60,11 @@ impl Mux {
 
     pub(crate) fn detach_from_target(&mut self, mut call: Call) -> Result<(), CdpError> {
         let id = self.child_named_in(&call)?;
-        if self.sessions.get(&id).is_some_and(|child| child.nested) {
+        if self
+            .sessions
+            .get(&id)
+            .is_some_and(|child| child.place == Place::Parent)
+        {
             call.params = object! {"sessionId": id};
             return self.forward(call);
         }

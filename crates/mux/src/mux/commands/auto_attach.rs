@@ -27,10 +27,11 @@ struct AutoAttach {
 impl AutoAttach {
     fn wants(&self, target: &Target) -> bool {
         // Frames and dedicated workers are attached below their page, by Chrome.
-        let is_top_level = matches!(
-            target.kind,
-            Kind::Tab | Kind::Page | Kind::SharedWorker | Kind::ServiceWorker
-        );
+        let is_top_level = match target.kind {
+            Kind::Tab | Kind::Page | Kind::SharedWorker | Kind::ServiceWorker => true,
+            Kind::Other => target.info.type_name() == "background_page",
+            Kind::Browser | Kind::Frame => false,
+        };
         is_top_level
             && self.filter.admits(target.info.type_name())
             && !self.attached.contains(target.info.id())
@@ -127,9 +128,22 @@ impl Mux {
             return None;
         }
         // If this fails, the target or the session has just ended, and the client hears of that.
-        let job = self.attach_client(lease, session, target, wait, |_, _| {});
+        let job = if wait && self.waiting_for(lease, target) == 1 && self.has_fresh_holder(target) {
+            self.hand_over_holder(session, target)
+        } else {
+            self.attach_client(lease, session, target, wait, |_, _| {})
+        };
         self.announce_after(target, job);
         Some(job)
+    }
+
+    /// How many of the lease's browser sessions hold a new page or its tab.
+    fn waiting_for(&self, lease: LeaseId, id: &TargetId) -> usize {
+        let settings = self.auto_attachers.0.iter(&lease);
+        let is_page = self.targets.get(id).is_some_and(Target::is_page);
+        settings
+            .filter(|(_, setting)| is_page && setting.wait)
+            .count()
     }
 
     pub(crate) fn forget_auto_attached(&mut self, id: &TargetId) {

@@ -7,6 +7,7 @@ use crate::{
     limits,
     mux::{Mux, call::Call},
     tables::helpers::{Helper, Parent, Role},
+    tables::targets::Target,
     wire::{
         CdpError,
         message::Message,
@@ -79,14 +80,34 @@ impl Mux {
         }
     }
 
+    /// A worker of the shared jar makes requests for anybody who may have a tab there.
+    fn serves_one_lease(&self, worker: &Target) -> bool {
+        !self.is_shared(worker) || (self.leases.in_shared_jar().len() == 1 && !self.has_person())
+    }
+
+    /// Call when a lease has come, before it can have a tab.
+    pub(crate) fn stop_intercepting_common_workers(&mut self) {
+        for interceptor in self.helpers.interceptors() {
+            let helper = self.helpers.get(&interceptor);
+            let target = helper.and_then(|helper| self.targets.get(&helper.target));
+            if target.is_some_and(|target| self.is_common_worker(target)) {
+                self.end_helper(&interceptor);
+            }
+        }
+    }
+
+    fn is_common_worker(&self, target: &Target) -> bool {
+        matches!(target.kind, Kind::SharedWorker | Kind::ServiceWorker)
+            && !self.serves_one_lease(target)
+    }
+
     /// Opens an interceptor on one of the client's targets, if it needs one. The target, if new, waits for that.
     fn intercept_target(&mut self, client: &CdpSessionId, id: &TargetId) -> Option<JobId> {
         let target = self.targets.get(id)?;
         let needs_one = match target.kind {
             // A page's interceptor covers its dedicated workers.
             Kind::Page => true,
-            // The shared jar's make requests for any lease.
-            Kind::SharedWorker | Kind::ServiceWorker => !self.is_shared(target),
+            Kind::SharedWorker | Kind::ServiceWorker => self.serves_one_lease(target),
             _ => false,
         };
         if !needs_one || self.helpers.intercepts(client, id) {
@@ -121,7 +142,11 @@ impl Mux {
         client: CdpSessionId,
         target: TargetId,
     ) -> Option<JobId> {
-        if self.fetch_params_of(&client).is_none() {
+        let is_common = self
+            .targets
+            .get(&target)
+            .is_some_and(|target| self.is_common_worker(target));
+        if is_common || self.fetch_params_of(&client).is_none() {
             self.detach(session);
             return None;
         }

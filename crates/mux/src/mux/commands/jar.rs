@@ -73,7 +73,7 @@ impl Mux {
     }
 
     pub(crate) fn forward_if_own_jar(&mut self, call: Call) -> Result<(), CdpError> {
-        if self.context_of_session(&call.caller.session).is_some() {
+        if self.usage.has_one_lease || self.context_of_session(&call.caller.session).is_some() {
             return self.forward(call);
         }
         Err(CdpError::refused(format!(

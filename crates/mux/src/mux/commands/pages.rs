@@ -10,8 +10,11 @@ use crate::{
     },
 };
 
+const BROWSER_WIDE: &str = "it could affect or show other leases of this shared browser. \
+    For a Chrome of the lease's own, add --own to `tabmux run`, `up` or `mcp`, on the browser's machine";
+
 impl Mux {
-    /// Whatever the client says of windows and focus, the tab opens in the background of its context's window.
+    /// Unless windows are real, the tab opens in its context's window, and a size is that of an imaginary one.
     pub(crate) fn create_target(&mut self, call: Call) -> Result<(), CdpError> {
         let Call { caller, params } = call;
         let mut url: String = params.required("url")?;
@@ -22,13 +25,12 @@ impl Mux {
         self.require_room_for_tab(caller.lease)?;
         self.require_room_for_any_session(caller.lease)?;
         let for_tab = params.flag("forTab")?;
-        let width = params.optional("width")?;
-        let height = params.optional("height")?;
-        let mut options = Object::default();
-        for key in ["hidden", "enableBeginFrameControl"] {
-            if params.flag(key)? {
-                options.set(key, &true);
-            }
+        let options = self.options_for_new_tab(&params)?;
+        let mut width = None;
+        let mut height = None;
+        if !self.has_real_windows() {
+            width = params.optional("width")?;
+            height = params.optional("height")?;
         }
         let context = self.own_context(caller.lease, params.optional("browserContextId")?)?;
         if context.is_none() {
@@ -53,6 +55,69 @@ impl Mux {
             },
         );
         Ok(())
+    }
+
+    /// Those of the client's params that go to Chrome. What is at its default is left out, so that a spare can serve.
+    fn options_for_new_tab(&self, params: &Object) -> Result<Object, CdpError> {
+        let mut options = Object::default();
+        let mut flags = vec!["hidden", "enableBeginFrameControl", "background"];
+        if self.has_real_windows() {
+            flags.push("newWindow");
+            for key in ["left", "top", "width", "height", "windowState", "focus"] {
+                options.set(key, &params.raw(key));
+            }
+        }
+        for key in flags {
+            if params.flag(key)? {
+                options.set(key, &true);
+            }
+        }
+        Ok(options)
+    }
+
+    /// `Target.activateTarget`. It succeeds without effect where the tab might cover somebody else's.
+    pub(crate) fn activate_target(&mut self, mut call: Call) -> Result<(), CdpError> {
+        let id = call.params.required("targetId")?;
+        let context = self.context_of(self.targets.owned(call.caller.lease, &id)?);
+        if !self.may_come_to_front(context.as_ref()) {
+            return self.answer(&call, object! {});
+        }
+        call.params = object! {"targetId": id};
+        self.forward_to(None, call)
+    }
+
+    /// `Page.bringToFront`, with the same rule.
+    pub(crate) fn bring_to_front(&mut self, call: Call) -> Result<(), CdpError> {
+        let context = self.context_of_session(&call.caller.session);
+        if !self.may_come_to_front(context.as_ref()) {
+            return self.answer(&call, object! {});
+        }
+        self.forward(call)
+    }
+
+    /// Chrome serves WebAuthn only to the tab in front, whatever is emulated. In a headless browser that harms nobody,
+    /// since the tabs that it covers are kept awake.
+    pub(crate) fn add_authenticator(&mut self, call: Call) -> Result<(), CdpError> {
+        let session = &call.caller.session;
+        let context = self.context_of_session(session);
+        if !self.settings.headed
+            && !self.may_come_to_front(context.as_ref())
+            && let Some(page) = self.page_of_session(session)
+        {
+            self.call_and_forget(None, "Target.activateTarget", object! {"targetId": page});
+        }
+        self.forward(call)
+    }
+
+    /// Any call that concerns the browser as a whole.
+    pub(crate) fn forward_if_whole_browser(&mut self, call: Call) -> Result<(), CdpError> {
+        if !self.has_whole_browser(call.caller.lease) {
+            return Err(CdpError::refused_method(call.method(), BROWSER_WIDE));
+        }
+        if self.sessions.target_of(&call.caller.session).is_some() {
+            return self.forward(call);
+        }
+        self.forward_to(None, call)
     }
 
     pub(crate) fn require_room_for_tab(&self, lease: LeaseId) -> Result<(), CdpError> {
@@ -110,7 +175,10 @@ impl Mux {
             };
         }
         let may_show_files = self.leases.is_local(lease) && self.fence_of(lease).is_none();
-        address::check(url, may_show_files, &self.settings)?;
+        let is_free = self.has_whole_browser(lease) && !address::is_file_or_web(url);
+        if !is_free {
+            address::check(url, may_show_files, &self.settings)?;
+        }
         self.check_fence(lease, url)
     }
 

@@ -29,9 +29,6 @@ impl Mux {
     ) -> Result<(), CdpError> {
         let lease = call.caller.lease;
         if !paths.is_empty() {
-            if self.capabilities.confines_leases {
-                return Err(CdpError::refused("in `mine` no file is read by its path"));
-            }
             if self.leases.is_linked(lease) {
                 return self.fetch_and_forward(call, paths, set_paths);
             }

@@ -1,9 +1,11 @@
 //! Windows. Leases share real ones, so each page gets an imaginary window of its own, and resizing that emulates the
-//! size for the page alone.
+//! size for the page alone. Where [windows are real](Mux::has_real_windows), the calls go to Chrome.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
+    grouped::Grouped,
+    ids::LeaseId,
     ids::{CdpSessionId, JobId, TargetId},
     mux::{Mux, call::Call},
     wire::{
@@ -19,6 +21,8 @@ pub(crate) struct Windows {
     resized: BTreeSet<TargetId>,
     /// The sessions on which a client emulates a size itself.
     emulating: BTreeSet<CdpSessionId>,
+    /// The real windows whose ids each lease has been told.
+    real: Grouped<LeaseId, u64>,
 }
 
 struct Window {
@@ -37,8 +41,12 @@ impl Windows {
         self.emulating.remove(session);
     }
 
+    pub(crate) fn forget_lease(&mut self, lease: LeaseId) {
+        self.real.remove_group(&lease);
+    }
+
     pub(crate) fn len(&self) -> usize {
-        self.by_page.len() + self.resized.len() + self.emulating.len()
+        self.by_page.len() + self.resized.len() + self.emulating.len() + self.real.len()
     }
 }
 
@@ -65,8 +73,12 @@ impl Mux {
 
     /// A page's imaginary window starts with the bounds of its real one.
     fn describe_window(&mut self, page: TargetId, real: &Object) -> Outcome {
-        if self.targets.owner(&page).is_none() {
-            return Err(CdpError::no_target());
+        let lease = self.targets.owner(&page).ok_or_else(CdpError::no_target)?;
+        if self.has_real_windows() {
+            self.windows
+                .real
+                .insert(lease, real.required("windowId")?, ());
+            return Ok(real.clone());
         }
         let new = Window {
             id: self.next_serial(),
@@ -84,10 +96,21 @@ impl Mux {
                 return Ok((page.clone(), window));
             }
         }
-        Err(CdpError::new(-32000, "Browser window not found"))
+        Err(no_window())
+    }
+
+    fn call_on_real_window(&mut self, call: Call) -> Result<(), CdpError> {
+        let id = call.params.required("windowId")?;
+        if self.windows.real.get(&call.caller.lease, &id).is_none() {
+            return Err(no_window());
+        }
+        self.forward_to(None, call)
     }
 
     pub(crate) fn get_window_bounds(&mut self, call: Call) -> Result<(), CdpError> {
+        if self.has_real_windows() {
+            return self.call_on_real_window(call);
+        }
         let (_, window) = self.own_window(&call)?;
         let result = object! {"bounds": window.bounds};
         self.answer(&call, result)
@@ -104,6 +127,9 @@ impl Mux {
     }
 
     fn change_window(&mut self, call: Call, change: &Object) -> Result<(), CdpError> {
+        if self.has_real_windows() {
+            return self.call_on_real_window(call);
+        }
         let new_width: Option<u32> = change.optional("width")?;
         let new_height: Option<u32> = change.optional("height")?;
         let (page, window) = self.own_window(&call)?;
@@ -166,4 +192,8 @@ impl Mux {
         }
         self.forward(call)
     }
+}
+
+fn no_window() -> CdpError {
+    CdpError::new(-32000, "Browser window not found")
 }

@@ -86,6 +86,8 @@ impl Chrome {
                 return Ok(json!({"targetInfo": self.info(&self.named_target(params)?)}));
             }
             "Target.attachToBrowserTarget" => {
+                // The setting ends with the last run's hub, which goes before any client comes.
+                self.ignores_certificate_errors = false;
                 return Ok(json!({"sessionId": self.attach(session, None, false)}));
             }
             "Target.attachToTarget" => {
@@ -109,8 +111,12 @@ impl Chrome {
                 self.close_by_command(&id);
             }
             "Target.activateTarget" => {
-                assert!(self.headed, "a tab was activated in a headless browser");
                 let page = &self.targets[&self.named_target(params)?].page;
+                // A context has windows of its own, in which only its lease has tabs.
+                if !self.headed {
+                    assert_ne!(self.targets[page].context, DEFAULT_CONTEXT);
+                    return Ok(json!({}));
+                }
                 self.active_tab = self.targets[page].parent.clone();
             }
             "Target.disposeBrowserContext" => self.dispose_context(context),
@@ -143,6 +149,9 @@ impl Chrome {
             "Browser.resetPermissions" => self
                 .permissions
                 .retain(|(its_context, _), _| its_context != context),
+            "Security.setIgnoreCertificateErrors" => {
+                self.ignores_certificate_errors = params["ignore"] == true;
+            }
             "Browser.getVersion"
             | "Browser.setDownloadBehavior"
             | "Browser.setPermission"
