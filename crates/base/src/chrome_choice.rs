@@ -247,7 +247,8 @@ pub fn remember(profile: &Path, executable: &Path) -> io::Result<()> {
     )
 }
 
-fn is_stand_in(executable: &Path) -> bool {
+/// Whether the path leads to tabmux's stand-in. Blocks.
+pub fn is_stand_in(executable: &Path) -> bool {
     executable
         .canonicalize()
         .is_ok_and(|real| real.file_stem() == Some(STAND_IN_NAME.as_ref()))

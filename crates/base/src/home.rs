@@ -139,6 +139,11 @@ impl Home {
         self.dir.join("playwright")
     }
 
+    /// Holds a folder with a stand-in for each browser that a launcher has been led away from.
+    pub fn stand_ins_dir(&self) -> PathBuf {
+        self.dir.join("stand-ins")
+    }
+
     /// Holds one folder for each running Chrome.
     pub fn running_dir(&self) -> PathBuf {
         self.dir.join("running")

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::flags;
 
 /// How launchers name the profile folders that they make and delete. Any other folder may be meant to last.
-const THROWAWAY_PROFILES: [&str; 11] = [
+const THROWAWAY_PROFILES: [&str; 12] = [
     "playwright_chromiumdev_profile-",
     "puppeteer_dev_chrome_profile-",
     "agent-browser-chrome-",
@@ -17,6 +17,7 @@ const THROWAWAY_PROFILES: [&str; 11] = [
     "karma-",
     "chromedp-runner",
     "browser-use-user-data-dir-",
+    "stagehand-chrome-",
 ];
 
 /// Flags with which Chrome does one thing and exits.
@@ -35,7 +36,7 @@ const ONE_SHOTS: [&str; 11] = [
 ];
 
 /// Flags that do nothing in a private jar, or that act once, as the process starts or ends.
-const UNSHAREABLE: [&str; 16] = [
+const UNSHAREABLE: [&str; 13] = [
     "--load-extension",
     "--disable-extensions-except",
     "--enable-unsafe-extension-debugging",
@@ -49,9 +50,6 @@ const UNSHAREABLE: [&str; 16] = [
     "--log-net-log",
     "--trace-startup",
     "--remote-allow-origins",
-    "--remote-debugging-address",
-    "--remote-debugging-io-pipes",
-    "--remote-debugging-socket-name",
 ];
 
 /// How the addresses begin that mean one thing only. Chrome guesses whether any other is a host, a file or a search.
@@ -86,6 +84,37 @@ pub enum Unshareable {
 
 impl CommandLine {
     pub fn parse(args: &[String]) -> Result<Self, Unshareable> {
+        let mut line = Self::parse_unshared(args)?;
+        let mut opens_window = true;
+        for flag in std::mem::take(&mut line.flags) {
+            match flags::name(&flag) {
+                // A shared Chrome has no window of its own, and one profile.
+                "--no-startup-window" => opens_window = false,
+                "--profile-directory" if flag.ends_with("=Default") => {}
+                name if UNSHAREABLE.contains(&name) => return Err(Unshareable::Argument(flag)),
+                _ => line.flags.push(flag),
+            }
+        }
+        if let Some(dir) = &line.profile
+            && !is_throwaway(dir)
+        {
+            return Err(Unshareable::KeptProfile(dir.clone()));
+        }
+        for url in &line.urls {
+            if !is_plain_url(url) {
+                return Err(Unshareable::Argument(format!("the argument {url:?}")));
+            }
+        }
+        if opens_window && line.urls.is_empty() {
+            line.urls.push("about:blank".to_owned());
+        }
+        Ok(line)
+    }
+
+    /// Reads the command line for a Chrome that serves this launch alone, and is debugged on tabmux's pipe. Internal to
+    /// tabmux.
+    #[doc(hidden)]
+    pub fn parse_unshared(args: &[String]) -> Result<Self, Unshareable> {
         let (all_flags, urls) = split_flags_and_urls(args);
         for flag in &all_flags {
             let name = flags::name(flag);
@@ -93,7 +122,9 @@ impl CommandLine {
                 return Err(Unshareable::OneShot(name.to_owned()));
             }
         }
-
+        if let Some(url) = urls.iter().find(|url| url.starts_with('-')) {
+            return Err(Unshareable::Argument(format!("the argument {url:?}")));
+        }
         let mut line = Self {
             urls,
             ..Self::default()
@@ -101,17 +132,17 @@ impl CommandLine {
         for flag in &all_flags {
             line.add_flag(flag)?;
         }
-        line.check_profile()?;
-        for url in &line.urls {
-            if !is_plain_url(url) {
-                return Err(Unshareable::Argument(format!("the argument {url:?}")));
-            }
-        }
-        let opens_window = !has_flag(&all_flags, "--no-startup-window");
-        if opens_window && line.urls.is_empty() {
-            line.urls.push("about:blank".to_owned());
+        // A headless Chrome makes a temporary profile if it is given none.
+        if line.profile.is_none() && !line.is_headless() {
+            return Err(Unshareable::EverydayProfile);
         }
         Ok(line)
+    }
+
+    /// Whether the profile folder is one that a launcher has made and will delete. Internal to tabmux.
+    #[doc(hidden)]
+    pub fn has_throwaway_profile(&self) -> bool {
+        self.profile.as_deref().is_none_or(is_throwaway)
     }
 
     pub fn is_headless(&self) -> bool {
@@ -127,24 +158,14 @@ impl CommandLine {
                 Err(_) => return Err(Unshareable::Argument(flag.to_owned())),
             },
             ("--remote-debugging-pipe", "" | "JSON") => self.pipe = true,
-            // A shared Chrome does both of these anyway.
-            ("--remote-debugging-address", "127.0.0.1" | "localhost")
-            | ("--no-startup-window", _) => {}
-            (name, _) if UNSHAREABLE.contains(&name) || flags::is_reserved(name) => {
+            // The lease's port is on loopback anyway.
+            ("--remote-debugging-address", "127.0.0.1" | "localhost") => {}
+            (name, _) if flags::is_reserved(name) => {
                 return Err(Unshareable::Argument(flag.to_owned()));
             }
             _ => self.flags.push(flag.to_owned()),
         }
         Ok(())
-    }
-
-    fn check_profile(&self) -> Result<(), Unshareable> {
-        match &self.profile {
-            Some(dir) if !is_throwaway(dir) => Err(Unshareable::KeptProfile(dir.clone())),
-            // A headless Chrome makes a temporary profile if it is given none.
-            None if !self.is_headless() => Err(Unshareable::EverydayProfile),
-            _ => Ok(()),
-        }
     }
 }
 
@@ -244,6 +265,27 @@ mod tests {
         ] {
             let reason = parse(line).unwrap_err().to_string();
             assert!(reason.contains(named), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_chrome_of_its_own_takes_any_profile_flag_and_address() {
+        let unshared = |line: &str| {
+            let args: Vec<_> = line.split(' ').map(String::from).collect();
+            CommandLine::parse_unshared(&args)
+        };
+        let line = unshared("--user-data-dir=/keep --load-extension=x a.html").unwrap();
+        assert_eq!(line.flags, ["--load-extension=x"]);
+        assert_eq!(line.urls, ["a.html"]);
+        assert!(!line.has_throwaway_profile());
+
+        for refused in [
+            "--user-data-dir=/keep --dump-dom",
+            "--load-extension=x",
+            "--headless --remote-debugging-pipe=cbor",
+            "--headless -- --proxy-server=x",
+        ] {
+            assert!(unshared(refused).is_err(), "{refused}");
         }
     }
 

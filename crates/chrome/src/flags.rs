@@ -9,6 +9,11 @@ pub use self::renderers::shares_renderers;
 /// Without this, WebRTC sends UDP past any proxy, and so past a fence.
 pub const NO_UNPROXIED_UDP: &str = "--webrtc-ip-handling-policy=disable_non_proxied_udp";
 
+/// The headless shell knows that setting by this name alone. Internal to tabmux.
+#[doc(hidden)]
+pub const NO_UNPROXIED_UDP_IN_SHELL: &str =
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp";
+
 /// Flags whose value is a list. Chrome obeys only the last of each, so repeats are joined.
 const LISTS: [&str; 4] = [
     "--disable-features",
@@ -32,8 +37,12 @@ pub fn for_any_profile() -> impl Iterator<Item = String> {
 /// The flags of a browser for which no launcher has chosen any. A `blank` one starts with an empty profile and deletes
 /// it.
 pub fn defaults(headless: bool, blank: bool) -> Vec<String> {
-    // Every stock launcher passes this, and agents' scripted popups rely on it.
-    let mut flags = vec!["--disable-popup-blocking"];
+    let mut flags = vec![
+        // Every stock launcher passes this, and agents' scripted popups rely on it.
+        "--disable-popup-blocking",
+        // Playwright waits for ever for a page that comes back from that cache, and so launches with this.
+        "--disable-back-forward-cache",
+    ];
     if headless {
         flags.extend(["--headless=new", "--window-size=1280,800"]);
     }
@@ -129,6 +138,18 @@ pub(crate) fn complete(chosen: &[String], os: Os, root: bool) -> Vec<String> {
         if let Some(flag) = renderers::without_sharing(flag) {
             add(&mut flags, &flag);
         }
+    }
+    flags
+}
+
+/// Like [`complete`], for a Chrome that one launcher has to itself.
+pub(crate) fn complete_unshared(chosen: &[String], os: Os, root: bool) -> Vec<String> {
+    let mut flags = Vec::new();
+    for flag in for_any_start(os, root) {
+        add(&mut flags, flag);
+    }
+    for flag in chosen {
+        add(&mut flags, flag);
     }
     flags
 }

@@ -83,16 +83,37 @@ impl Instance {
         profile: &Path,
         outlives_us: bool,
     ) -> io::Result<(Child, Pipe)> {
+        let args = flags::complete(&launch.flags, Os::CURRENT, tabmux_os::is_root());
+        self.spawn(launch, args, profile, &self.dir, outlives_us)
+    }
+
+    /// Like [`Self::start`], for a Chrome that one launcher has to itself. It gets none of the flags that sharing needs,
+    /// and reads relative paths from `working_dir`. Blocks. Internal to tabmux.
+    #[doc(hidden)]
+    pub fn start_unshared(
+        &self,
+        launch: &Launch,
+        profile: &Path,
+        working_dir: Option<&Path>,
+    ) -> io::Result<(Child, Pipe)> {
+        let args = flags::complete_unshared(&launch.flags, Os::CURRENT, tabmux_os::is_root());
+        let working_dir = working_dir.filter(|dir| dir.is_dir()).unwrap_or(&self.dir);
+        self.spawn(launch, args, profile, working_dir, true)
+    }
+
+    fn spawn(
+        &self,
+        launch: &Launch,
+        args: Vec<String>,
+        profile: &Path,
+        working_dir: &Path,
+        outlives_us: bool,
+    ) -> io::Result<(Child, Pipe)> {
         tabmux_os::create_private_dir(&self.temp_dir())?;
         tabmux_os::create_private_dir(&self.staging_dir())?;
 
         let mut command = launch.command(profile, Some(&self.dir))?;
-        command.args(flags::complete(
-            &launch.flags,
-            Os::CURRENT,
-            tabmux_os::is_root(),
-        ));
-        command.current_dir(&self.dir);
+        command.args(args).current_dir(working_dir);
         let temp = tabmux_os::short_alias(&self.temp_dir(), &self.id())?;
         for name in ["TMPDIR", "TMP", "TEMP"] {
             command.env(name, &temp);

@@ -25,6 +25,8 @@ pub use invocations::{Invocation, invocations};
 pub use memory::Memory;
 pub use notice::{Notice, Topic};
 pub use patterns::{BUNDLED, Patterns};
+#[doc(hidden)]
+pub use program_names::is_browser;
 pub use program_names::is_chromium;
 pub use running::Running;
 pub use shell::{Dialect, quote};

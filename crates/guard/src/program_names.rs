@@ -43,7 +43,8 @@ pub fn is_chromium(program: &str) -> bool {
     is_one_of(&CHROMIUMS, program)
 }
 
-pub(crate) fn is_browser(program: &str) -> bool {
+/// Whether the program is any browser. Internal to tabmux.
+pub fn is_browser(program: &str) -> bool {
     is_chromium(program) || is_one_of(&OTHER_BROWSERS, program)
 }
 

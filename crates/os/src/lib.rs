@@ -45,10 +45,14 @@ pub use self::system::{
         become_command, children_die_with_our_job, hide_console, leave_process_group,
         prepare_daemon_process, shell, spawn_detached, termination,
     },
-    stand_in::{inherited_debug_pipe, link_path, write_stand_in},
+    stand_in::{inherited_debug_pipe, into_async_pipe, link_path, write_stand_in},
     terminal::{host_name, is_root, shell_id, stdio, terminal_name, user_id, user_name},
     watched_reader::WatchedReader,
 };
+
+/// The variable in which the stand-in's script passes on the path that it was run by. Internal to tabmux.
+#[doc(hidden)]
+pub const STAND_IN_PATH: &str = "TABMUX_STAND_IN_PATH";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Os {

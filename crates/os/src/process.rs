@@ -9,6 +9,8 @@ mod table;
 #[cfg(windows)]
 mod win32;
 
+use std::time::{Duration, Instant};
+
 use serde::{Deserialize, Serialize};
 
 use crate::Os;
@@ -85,6 +87,25 @@ impl Process {
 
     pub fn is_alive(self) -> bool {
         Self::of(self.pid) == Some(self)
+    }
+
+    /// Gives whether it has exited within this time. Internal to tabmux. Blocks.
+    #[doc(hidden)]
+    pub fn exits_within(self, limit: Duration) -> bool {
+        const LOOK_INTERVAL: Duration = Duration::from_millis(20);
+        let deadline = Instant::now() + limit;
+        while self.is_alive() {
+            let left = deadline.saturating_duration_since(Instant::now());
+            if left.is_zero() {
+                return false;
+            }
+            #[cfg(target_os = "linux")]
+            if table::wait_for_exit(self.pid, left).is_ok() {
+                continue;
+            }
+            std::thread::sleep(left.min(LOOK_INTERVAL));
+        }
+        true
     }
 
     pub fn kill(self) {

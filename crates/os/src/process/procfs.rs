@@ -3,7 +3,7 @@
 //! sysinfo reports start times by the wall clock, which moves when the clock is set; a live owner would then look
 //! like a reused pid. The kernel's own count of ticks since boot does not move.
 
-use std::{fs, sync::LazyLock};
+use std::{fs, io, sync::LazyLock, time::Duration};
 
 use super::{Process, Row};
 
@@ -89,6 +89,20 @@ pub(super) fn all_args() -> Vec<(Process, Vec<String>)> {
         all.push((row.process, args(row.process.pid)));
     }
     all
+}
+
+/// Returns at the exit or at the limit. It fails where the kernel or a sandbox has no `pidfd_open`.
+pub(super) fn wait_for_exit(pid: u32, limit: Duration) -> io::Result<()> {
+    use rustix::{
+        event::{PollFd, PollFlags, poll},
+        process::{Pid, PidfdFlags, pidfd_open},
+    };
+
+    let pid = Pid::from_raw(pid.cast_signed()).ok_or(io::ErrorKind::InvalidInput)?;
+    let process = pidfd_open(pid, PidfdFlags::empty())?;
+    let limit = limit.try_into().map_err(io::Error::other)?;
+    poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&limit))?;
+    Ok(())
 }
 
 pub(super) fn kill(pid: u32) {

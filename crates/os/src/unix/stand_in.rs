@@ -10,6 +10,11 @@ use std::{
     path::Path,
 };
 
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::unix::pipe,
+};
+
 /// Makes `path` a program that runs `program` with `subcommand`, its own arguments, and these variables. Blocks.
 ///
 /// It is a script, since some launchers resolve a link before they run it, and some clear the environment.
@@ -43,6 +48,7 @@ fn stand_in_script(program: &Path, subcommand: &str, variables: &[(&str, &Path)]
         push_quoted(&mut script, value);
         script.push(b'\n');
     }
+    script.extend_from_slice(format!("export {}=\"$0\"\n", crate::STAND_IN_PATH).as_bytes());
     script.extend_from_slice(b"exec ");
     push_quoted(&mut script, program);
     script.extend_from_slice(format!(" {subcommand} \"$@\"\n").as_bytes());
@@ -67,6 +73,19 @@ pub fn inherited_debug_pipe() -> io::Result<(File, File)> {
     let from_launcher = take_inherited(3)?;
     let to_launcher = take_inherited(4)?;
     Ok((from_launcher, to_launcher))
+}
+
+/// Lets the runtime wait on the launcher's pipe itself, with no thread in between. Internal to tabmux.
+#[doc(hidden)]
+pub fn into_async_pipe(
+    (from_launcher, to_launcher): (File, File),
+) -> io::Result<(impl AsyncRead + Unpin, impl AsyncWrite + Unpin)> {
+    rustix::io::ioctl_fionbio(&from_launcher, true)?;
+    rustix::io::ioctl_fionbio(&to_launcher, true)?;
+    // Node.js passes sockets, which are read and written as pipes are.
+    let reader = pipe::Receiver::from_file_unchecked(from_launcher)?;
+    let writer = pipe::Sender::from_file_unchecked(to_launcher)?;
+    Ok((reader, writer))
 }
 
 fn take_inherited(fd: i32) -> io::Result<File> {

@@ -2,6 +2,8 @@
 
 use std::{fs::File, io, os::windows::io::FromRawHandle, path::Path};
 
+use tokio::io::{AsyncRead, AsyncWrite};
+
 /// Launchers run only real executables here, so this is a copy of `program`, which knows its job by its name and
 /// takes its variables from the launcher. Blocks.
 pub fn write_stand_in(
@@ -22,6 +24,16 @@ pub fn inherited_debug_pipe() -> io::Result<(File, File)> {
     let from_launcher = take_inherited(3)?;
     let to_launcher = take_inherited(4)?;
     Ok((from_launcher, to_launcher))
+}
+
+/// An anonymous pipe cannot be waited on here, so each end gets a thread. Internal to tabmux.
+#[doc(hidden)]
+pub fn into_async_pipe(
+    (from_launcher, to_launcher): (File, File),
+) -> io::Result<(impl AsyncRead + Unpin, impl AsyncWrite + Unpin)> {
+    let reader = tokio::fs::File::from(from_launcher);
+    let writer = tokio::fs::File::from(to_launcher);
+    Ok((reader, writer))
 }
 
 fn take_inherited(fd: i32) -> io::Result<File> {
