@@ -116,7 +116,7 @@ pub enum Event {
         way: Way,
     },
 
-    /// A request for a lease failed.
+    /// A request for a lease failed, or a launch or a call was refused.
     Refusal {
         session: Name,
         browser: Option<Name>,
@@ -128,6 +128,18 @@ pub enum Event {
         only: Option<Vec<Site>>,
         purpose: Option<String>,
         origin: Option<String>,
+    },
+    /// The lease has been moved to a Chrome of its own, since its client needs one.
+    LeaseMove {
+        from: Name,
+    },
+    /// A command under `tabmux run` has started a browser that tabmux could not lead to the lease.
+    Unmanaged {
+        session: Name,
+        program: String,
+        pid: u32,
+        /// Whether the run has a fence or logins, which that browser lacks.
+        confined: bool,
     },
     LeaseEnd {
         reason: EndReason,

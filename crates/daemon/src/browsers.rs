@@ -96,27 +96,36 @@ impl Browsers {
     /// The browser that a request with these options gets, made if need be. Nothing keeps a browser without a lease
     /// from being retired, so the caller must add its lease before it next awaits.
     pub async fn choose(&self, name: &Name, options: &BrowserOptions) -> Result<Arc<Browser>> {
+        if options.own.is_some() {
+            return self.add_own(options).await;
+        }
         let mut name = name.clone();
         let mut planned = None;
         if options.launch.is_some() {
             let mut record = self.plan(name, options.clone()).await?;
-            name = plan::name_for_launch(&record.launch);
+            name = plan::name_for_launch(&record.launch, options.launch_group.as_ref());
             record.name = name.clone();
             planned = Some(record);
         }
         // Planning takes time, so after each plan the table is looked at again.
         loop {
             let existing = self.get(&name);
+            if let Some(browser) = &existing {
+                plan::require_shareable(&browser.record())?;
+            }
             if let Some(browser) = &existing
                 && browser.has_leases()
             {
-                plan::require_keepable(&browser.record(), options)?;
-                self.replan(browser, Some(options)).await?;
+                let outcome = self.refit(browser, options).await;
                 if browser.is_retired() {
                     continue;
                 }
-                plan::require_fit(&browser.record(), options)?;
-                return Ok(browser.clone());
+                if let Some(twin) = self.twin_for(&browser.record(), options).await {
+                    name = twin;
+                    planned = None;
+                    continue;
+                }
+                return outcome.map(|()| browser.clone());
             }
             let Some(wanted) = planned.take() else {
                 planned = Some(self.plan(name.clone(), options.clone()).await?);
@@ -130,6 +139,43 @@ impl Browsers {
             }
             return Ok(self.add(wanted));
         }
+    }
+
+    /// Gives a browser that is in use the options of one more request, and fails if it cannot have them.
+    pub async fn refit(&self, browser: &Browser, options: &BrowserOptions) -> Result<()> {
+        plan::require_keepable(&browser.record(), options)?;
+        self.replan(browser, Some(options)).await?;
+        plan::require_fit(&browser.record(), options)
+    }
+
+    /// The browser that stands in for `default` while that is in use with a window and one without is wanted, or the
+    /// other way round.
+    async fn twin_for(&self, browser: &BrowserRecord, options: &BrowserOptions) -> Option<Name> {
+        let twin = plan::name_of_twin(browser, options)?;
+        // The person may have given that name to a kept browser.
+        let home = self.launcher.home.clone();
+        let name = twin.clone();
+        let has_profile = blocking!(home.is_kept(&name)).await;
+        let is_taken = self.get(&twin).is_some_and(|other| {
+            let other = other.record();
+            other.kind != BrowserKind::Throwaway || other.options.open
+        });
+        (!has_profile && !is_taken).then_some(twin)
+    }
+
+    async fn add_own(&self, options: &BrowserOptions) -> Result<Arc<Browser>> {
+        let name = plan::name_for_own(options);
+        let record = self.plan(name.clone(), options.clone()).await?;
+        if let Some(namesake) = self.get(&name) {
+            self.retire_if_unused(&namesake, StopReason::Replaced);
+        }
+        if self.get(&name).is_some() {
+            return Err(Problem::conflict(
+                format!("that profile folder is in use by browser {name}"),
+                "Close that browser first, or launch with another folder.",
+            ));
+        }
+        Ok(self.add(record))
     }
 
     /// How a browser with these options would be started now.

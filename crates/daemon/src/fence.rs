@@ -1,10 +1,9 @@
-//! The fence: an HTTP proxy for each fenced lease, through which all of its contexts' traffic goes. It decrypts
-//! nothing, and decides by the host that Chrome asks for.
+//! The fence: an HTTP proxy for each fenced lease, through which its contexts reach all but their direct hosts. It
+//! decrypts nothing, and decides by the host that Chrome asks for.
 
 mod route;
 
 use std::{
-    convert::Infallible,
     io,
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
@@ -27,7 +26,7 @@ use tabmux_logins::Site;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use self::route::{Route, is_loopback};
+pub use self::route::{Route, bypass_list, is_loopback};
 
 /// A connection that is on its way to the far side of a link.
 pub type Detour = BoxFuture<'static, io::Result<Box<dyn Duplex>>>;
@@ -40,6 +39,9 @@ pub trait Surroundings: Send + Sync + 'static {
 
     /// The connection to use for this port of `localhost`, if the port is exposed.
     fn detour(&self, port: u16) -> Option<Detour>;
+
+    /// Whether an extension of the lease's may connect to this port of `localhost`, to drive its own browser.
+    fn leads_to_own_browser(&self, port: u16) -> bool;
 
     fn blocked(&self, host: &str);
 }
@@ -106,7 +108,10 @@ impl Filter {
             return;
         }
         net::send_without_delay(&stream);
-        let service = service_fn(move |request| self.clone().respond(request));
+        let service = service_fn(move |request| {
+            let filter = self.clone();
+            async move { filter.respond(request).await.map_err(io::Error::other) }
+        });
         let mut server = hyper::server::conn::http1::Builder::new();
         server.preserve_header_case(true).auto_date_header(false);
         if let Err(error) = server
@@ -118,17 +123,8 @@ impl Filter {
         }
     }
 
-    async fn respond(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
-        match self.decide(request).await {
-            Ok(response) => Ok(response),
-            Err(error) => Ok(refusal(
-                StatusCode::BAD_GATEWAY,
-                &format!("cannot reach the site: {error}"),
-            )),
-        }
-    }
-
-    async fn decide(&self, request: Request<Incoming>) -> Result<Response, BoxError> {
+    /// An error closes the connection with no response, so that the page's request fails as a network error does.
+    async fn respond(&self, request: Request<Incoming>) -> Result<Response, BoxError> {
         let is_tunnel = request.method() == Method::CONNECT;
         let host = match request.uri().host() {
             Some(host) if is_tunnel || request.uri().scheme_str() == Some("http") => {
@@ -151,7 +147,8 @@ impl Filter {
             }
             return self.forward(to_origin_form(request), stream).await;
         }
-        if let Some(why) = objection(&self.sites, &host) {
+        let is_own = is_loopback(&host) && self.surroundings.leads_to_own_browser(port);
+        if !is_own && let Some(why) = objection(&self.sites, &host) {
             self.surroundings.blocked(&host);
             return Ok(refusal(StatusCode::FORBIDDEN, &why));
         }

@@ -200,7 +200,7 @@ async fn serve_inbound(service: Arc<Service>, mut inbound: mpsc::UnboundedReceiv
     let far_api = OnceLock::new();
     let own_port = |secret| {
         let entrance =
-            own_port.get_or_init(|| Entrance::new(&service, lease_routes::on_own_port()));
+            own_port.get_or_init(|| Entrance::new(&service, lease_routes::on_own_port(&service)));
         entrance.clone().with(lease_routes::OwnLease { secret })
     };
     while let Some(arrived) = inbound.recv().await {

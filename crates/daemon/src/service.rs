@@ -15,6 +15,7 @@ mod housekeeping;
 mod leasing;
 mod links;
 mod logins;
+mod moving;
 mod named;
 mod notices;
 mod ports;

@@ -27,7 +27,7 @@ use tabmux_mux::{Fence, Jar, LeaseTerms, Objection};
 use tabmux_os::Process;
 
 pub use self::{
-    browser_options::{BrowserOptions, LAUNCH_PREFIX},
+    browser_options::{BrowserOptions, LAUNCH_PREFIX, OwnBrowser},
     resolve::{AllowedRequest, EnclosingRun, Facts, resolve},
 };
 use crate::{fence, principal::Principal};
@@ -54,6 +54,9 @@ pub struct LeaseSpec {
     /// In `mine`, the site rules as they were when the lease was taken.
     pub rules: Option<Rules>,
     pub max_tabs: Option<usize>,
+    /// The origins that a launcher has allowed to connect to the lease's own port.
+    #[serde(default)]
+    pub allowed_origins: Vec<String>,
     /// This keeps other modules from making a spec that no rule has seen.
     #[serde(skip)]
     _allowed: (),
@@ -80,8 +83,44 @@ impl LeaseSpec {
             only,
             expose,
             expose_all,
+            own: _,
         } = &self.settings;
         !only.is_empty() || !expose.is_empty() || *expose_all
+    }
+
+    /// The allowed sites for which the proxy has no work of its own, such as leading `localhost` over a link.
+    pub fn direct_sites(&self) -> Vec<Site> {
+        let exposes_ports = !self.settings.expose.is_empty() || self.settings.expose_all;
+        let mut sites = self.settings.only.clone();
+        sites.retain(|site| !exposes_ports || !fence::is_loopback(site.as_str()));
+        sites
+    }
+
+    /// What a Chrome of the lease's own must know of it.
+    pub fn own_browser(&self) -> OwnBrowser {
+        OwnBrowser {
+            is_local: self.principal == Principal::Local,
+            direct_sites: self.direct_sites(),
+            working_dir: self.working_dir.clone(),
+        }
+    }
+
+    /// Whether a request with this `Origin` may reach the lease, at `own_port` or with `None` at its URL.
+    /// No web page may unless a launcher has named it: in Chrome, a page would at least have to guess a secret path.
+    pub fn allows_origin(&self, origin: &str, own_port: Option<u16>) -> bool {
+        let is_extension = origin.starts_with("chrome-extension://");
+        let Some(port) = own_port else {
+            return is_extension && self.settings.own;
+        };
+        // Some clients give the address that they connect to. That port serves no page.
+        let is_same = [
+            format!("http://127.0.0.1:{port}"),
+            format!("http://localhost:{port}"),
+        ]
+        .contains(&origin.to_owned());
+        self.allowed_origins.iter().any(|allowed| {
+            allowed.eq_ignore_ascii_case(origin) || allowed == "*" && (is_extension || is_same)
+        })
     }
 
     /// Whether a Chrome outside tabmux would lack something that this lease must have. Below a `tabmux run` with such
@@ -98,6 +137,7 @@ impl LeaseSpec {
             jar: _,
             expose: _,
             expose_all: _,
+            own: _,
             only,
         } = &self.settings;
         !only.is_empty() || !logins.is_empty()
@@ -116,8 +156,10 @@ impl LeaseSpec {
             only,
             expose,
             expose_all,
+            own,
         } = &self.settings;
-        let mut terms = LeaseTerms::new(*jar);
+        // In a Chrome of its own, the lease has the browser's jar, which is where extensions and a profile are.
+        let mut terms = LeaseTerms::new(if *own { Jar::Shared } else { *jar });
         terms.local = self.principal == Principal::Local;
         terms.linked = self.principal.link().is_some();
         terms.adopts = *kind == LeaseKind::Named && label.is_none();
@@ -154,10 +196,14 @@ impl LeaseSpec {
             jar,
             only,
             expose,
+            own,
         } = request.spec.settings.clone();
         let mut renewed = self.clone();
         let settings = &mut renewed.settings;
 
+        if own && !settings.own {
+            return Err(self.conflict(&request.browser, "that other leases may share"));
+        }
         if request.chooses_jar && jar != settings.jar {
             let present = match settings.jar {
                 Jar::Shared if request.sites.is_empty() => "with a shared jar",

@@ -27,6 +27,7 @@ mod named;
 mod native_host;
 mod output;
 mod playwright;
+mod proxy_variables;
 mod report;
 mod run;
 mod serve;
@@ -37,6 +38,7 @@ mod status;
 mod stop;
 mod template;
 mod token;
+mod unmanaged;
 mod up;
 
 use std::process::ExitCode;
@@ -72,6 +74,9 @@ enum Command {
     /// End this process's group when stdin closes. `tabmux mcp` runs this
     #[command(hide = true)]
     Watchdog,
+    /// Tell of the browsers that a command starts past tabmux. `tabmux run` runs this
+    #[command(hide = true)]
+    WatchRun(unmanaged::Args),
     /// Print the path of a stand-in for Chrome: a script that launches it gets a lease on a shared one
     ChromePath,
     /// End leases and close their tabs
@@ -203,6 +208,7 @@ fn dispatch(command: Command) -> Result<()> {
         Command::Watchdog => {
             tabmux_os::watch_over_group().or_explain("cannot watch", "Only `tabmux mcp` runs this.")
         }
+        Command::WatchRun(args) => unmanaged::run(&home, args),
         Command::ChromePath => chrome_path::run(&home),
         Command::Down(args) => block_on(output::waiting(
             "tabs and browsers to close",

@@ -56,6 +56,9 @@ pub struct LeaseRequest {
     /// Whether the browser's profile stays on disk.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keep: bool,
+    /// Whether the lease gets a Chrome that no other lease can use, and that ends with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub own: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub headless: Option<bool>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -145,6 +148,15 @@ pub struct LaunchRequest {
     /// The standing lease that a `tabmux run` above it has used, if it took none of its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub within_lease: Option<i64>,
+    /// The browser that the launcher would have started, if that is known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub executable: Option<PathBuf>,
+    /// The launcher's profile folder, for a Chrome of its own to use as it is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub profile: Option<PathBuf>,
+    /// What the launcher gave as `--remote-allow-origins`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allowed_origins: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -196,6 +208,9 @@ pub struct LeaseSettings {
     /// Whether every port of `localhost` does.
     #[serde(default)]
     pub expose_all: bool,
+    /// Whether it has a Chrome to itself.
+    #[serde(default)]
+    pub own: bool,
 }
 
 impl LeaseSettings {
@@ -213,8 +228,12 @@ impl LeaseSettings {
             only,
             expose,
             expose_all,
+            own,
         } = self;
         let mut sentences = Vec::new();
+        if *own {
+            sentences.push("It has this Chrome to itself.".to_owned());
+        }
         if !only.is_empty() {
             let sites: Vec<_> = only.iter().map(Site::as_str).collect();
             sentences.push(format!(

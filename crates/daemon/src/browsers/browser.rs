@@ -64,7 +64,7 @@ pub struct BrowserRecord {
     /// For `mine`, the id of the profile that the name has come to mean.
     #[serde(rename = "door")]
     pub mine_profile: Option<String>,
-    /// The profile folder of a kept browser.
+    /// The profile folder of a kept browser, or a launcher's own.
     pub profile: Option<PathBuf>,
 }
 
@@ -120,7 +120,7 @@ impl BrowserRecord {
     pub fn may_linger(&self) -> bool {
         match self.kind {
             BrowserKind::Kept => true,
-            BrowserKind::Throwaway => !self.has_logins,
+            BrowserKind::Throwaway => !self.has_logins && self.options.own.is_none(),
             BrowserKind::Mine => false,
         }
     }
@@ -281,7 +281,8 @@ impl Browser {
 
     /// Whether it has a window of tabmux's, with a card that says who is using it.
     pub fn has_card(&self) -> bool {
-        self.is_launched() && !self.record().headless
+        let record = self.record();
+        self.is_launched() && !record.headless && !record.options.is_launchers_own()
     }
 
     pub fn set_card(&self, entries: &[CardEntry]) {

@@ -49,6 +49,16 @@ pub(super) fn write_page(folder: &Path, badge: &Badge) -> io::Result<()> {
     files::write_whole(&folder.join("badge.svg"), badge.svg())
 }
 
+/// In a headless browser, the multiplexer keeps leases' clipboards in this page. Blocks.
+#[allow(
+    clippy::disallowed_methods,
+    reason = "it is only called in the background"
+)]
+pub(super) fn write_blank_page(folder: &Path) -> io::Result<()> {
+    tabmux_os::create_private_dir(folder)?;
+    std::fs::write(folder.join("card.html"), "")
+}
+
 pub(super) async fn write_script(instance: &Instance, script: String) {
     let file = instance.card_dir().join("leases.js");
     if let Err(error) = blocking!(files::write_whole(&file, script)).await {

@@ -24,8 +24,8 @@ use tabmux_base::{
     random::random_hex,
     sync::block_on,
 };
-use tabmux_chrome::{Exit, FrameReader, Instance, Launch, Pipe};
-use tabmux_mux::{Holding, LeaseId, LeaseTerms, Mux};
+use tabmux_chrome::{Exit, FrameReader, Instance, Launch, Pipe, flags};
+use tabmux_mux::{Holding, LeaseId, LeaseTerms, Mux, Usage};
 use tabmux_os::{Os, Process, WatchedReader};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -38,6 +38,7 @@ use crate::{
     config_source::ConfigSource,
     driver::{DriverContext, Holdings, MuxDriver, Shutdown, Upstream},
     events::EventLog,
+    fence::Route,
     jars,
 };
 
@@ -178,6 +179,10 @@ impl Launcher {
         let instance = self.instances.get(id);
         let upstream = Upstream::Launched {
             headed: !record.headless,
+            usage: Usage {
+                serves_launches: record.options.launch.is_some(),
+                has_one_lease: record.options.own.is_some(),
+            },
             card_url: card::url(&instance)?,
             staging_dir: instance.staging_dir(),
             downloads_dir: record.downloads_dir.clone(),
@@ -293,7 +298,9 @@ impl Start<'_> {
                     for failure in &failures {
                         self.notices.push(chooser.notice(failure, executable));
                     }
-                    if let Some(profile) = kept_profile {
+                    if let Some(profile) = kept_profile
+                        && record.kind == BrowserKind::Kept
+                    {
                         remember_opener(profile, executable.clone()).await;
                     }
                     return Ok(chrome);
@@ -331,8 +338,9 @@ impl Start<'_> {
         if let Some(failure) = blocking!(Failure::foreseen(&candidate, &folder)).await {
             return Ok(Err(failure));
         }
-        let uses_keychain =
-            record.kind != BrowserKind::Throwaway || record.options.account.is_some();
+        let uses_keychain = record.kind != BrowserKind::Throwaway
+            || record.options.account.is_some()
+            || kept_profile.is_some();
         if Os::CURRENT == Os::MacOs && !uses_keychain {
             return self.try_agents_app(executable).await;
         }
@@ -401,10 +409,11 @@ impl Start<'_> {
             Some(profile) => profile.to_owned(),
             None => instance.throwaway_profile(),
         };
-        let prepared = self
+        let mut prepared = self
             .launcher
             .prepare_profile(&record, &self.config, executable, &instance, &profile)
             .await?;
+        fence_whole_browser(self.browser, &mut prepared.launch)?;
         let chrome = match self.spawn(id, prepared.launch, profile).await? {
             Ok(chrome) => chrome,
             Err(symptom) => {
@@ -439,17 +448,30 @@ impl Start<'_> {
         profile: PathBuf,
     ) -> Result<Result<Chrome, Symptom>, StartFailure> {
         let instance = self.launcher.instances.get(id);
-        let (spawned, process) =
-            blocking!((instance.start(&launch, &profile, true), instance.process())).await;
+        let options = self.browser.record().options.clone();
+        // In a new Chrome, a lease appears when it is first used, unless all that opens there is to be its own.
+        let mut leases = BTreeMap::new();
+        if options.own.is_some() {
+            leases = self.browser.leases();
+        }
+        let (spawned, process) = blocking!({
+            let spawned = match &options.own {
+                Some(own) if options.is_launchers_own() => {
+                    instance.start_unshared(&launch, &profile, own.working_dir.as_deref())
+                }
+                _ => instance.start(&launch, &profile, true),
+            };
+            (spawned, instance.process())
+        })
+        .await;
         let (child, pipe) = match spawned {
             Ok(spawned) => spawned,
             Err(error) => return Ok(Err(error.into())),
         };
         let exit = Exit::of_child(child);
-        // In a new Chrome, a lease appears when it is first used.
         let driver = match self
             .launcher
-            .drive(self.browser, id, pipe, BTreeMap::new(), Vec::new())
+            .drive(self.browser, id, pipe, leases, Vec::new())
         {
             Ok(driver) => driver,
             Err(error) => return Ok(Err(error.into())),
@@ -473,6 +495,27 @@ impl Start<'_> {
         chrome.driver.shut(Shutdown::Closed);
         Ok(Err(symptom?))
     }
+}
+
+/// A lease with a Chrome of its own uses that Chrome's own jar, which takes its proxy from the command line.
+fn fence_whole_browser(browser: &Browser, launch: &mut Launch) -> Result<(), Problem> {
+    let record = browser.record();
+    let Some(own) = &record.options.own else {
+        return Ok(());
+    };
+    if !record.options.is_proxied {
+        return Ok(());
+    }
+    let fence = browser.leases().into_values().find_map(|terms| terms.fence);
+    let port = fence.ok_or_else(super::browser::browser_closed)?.port;
+    let route = Route::of(launch).map_err(|why| Problem::invalid(why, "Check `chrome_args`."))?;
+    launch
+        .flags
+        .retain(|flag| flags::name(flag) != "--no-proxy-server");
+    launch
+        .flags
+        .extend(route.flags_for_whole_browser(port, &own.direct_sites));
+    Ok(())
 }
 
 async fn symptom_of_early_end(exit: &Exit) -> Symptom {

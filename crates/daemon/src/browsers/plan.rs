@@ -10,8 +10,10 @@ use tabmux_base::{
     chrome_choice::{Chooser, Purpose, SEARCH_VARIABLES},
     config::Config,
     home::Home,
+    name::DEFAULT_BROWSER,
     name::Name,
     problem::{Problem, Result},
+    random::random_hex,
     units::Seconds,
 };
 use tabmux_chrome::{Env, Launch, flags};
@@ -19,6 +21,9 @@ use tabmux_os::Os;
 
 use super::BrowserRecord;
 use crate::spec::{BrowserOptions, LAUNCH_PREFIX};
+
+/// This starts the name of each browser that one lease has to itself.
+const OWN_PREFIX: &str = "own-";
 
 /// Looks for browsers and profiles, and for an account waits for the lock on its templates. Blocks.
 #[allow(
@@ -59,7 +64,10 @@ pub(super) fn make(
         };
         record.device_id = Some(templates.require_ready(account)?);
         record.has_logins = true;
-    } else if options.launch.is_none() && (options.keep || home.is_kept(&name)) {
+    } else if options.launch.is_none()
+        && options.own.is_none()
+        && (options.keep || home.is_kept(&name))
+    {
         record.kind = BrowserKind::Kept;
         let mut profile = home.kept_profile(&name);
         if !profile.is_dir() && (options.named || options.open) {
@@ -70,9 +78,12 @@ pub(super) fn make(
 
     let env = options.desktop_or_own();
     record.headless = is_headless(Os::CURRENT, &options, config, &env)?;
+    // A lease that asks for a Chrome of its own may want extensions there.
+    let may_be_shell =
+        options.launch.is_some() || (options.account.is_none() && options.own.is_none());
     let purpose = match &record.profile {
         Some(profile) => Purpose::Kept(profile),
-        None if record.headless && options.account.is_none() => Purpose::HeadlessThrowaway,
+        None if record.headless && may_be_shell => Purpose::HeadlessThrowaway,
         None => Purpose::FullBrowser,
     };
     let config_file = options.config_file.as_ref().unwrap_or(&home.config_file);
@@ -81,14 +92,24 @@ pub(super) fn make(
         config_file,
         env: &env,
     };
-    record.fallbacks = chooser.candidates(purpose)?;
+    let launchers_choice = options
+        .launch
+        .as_ref()
+        .and_then(|launch| launch.executable.clone());
+    record.fallbacks = match launchers_choice {
+        Some(executable) => vec![executable],
+        None => chooser.candidates(purpose)?,
+    };
     record.launch.executable = record.fallbacks.remove(0);
     record.launch.flags = chrome_flags(&record, config);
     record.launch.env = chrome_env(&options, record.headless);
 
     record.downloads_dir = config.downloads_dir.clone();
     if let Some(launch) = &options.launch {
-        record.launch.profile_files = launch.profile_files.clone();
+        record.profile = launch.profile.clone();
+        if launch.profile.is_none() {
+            record.launch.profile_files = launch.profile_files.clone();
+        }
         record.downloads_dir = downloads_dir_of(launch).or(record.downloads_dir);
     }
     // A named lease ends only after a long time with no connection, so its browser has lingered already.
@@ -126,11 +147,18 @@ fn chrome_flags(record: &BrowserRecord, config: &Config) -> Vec<String> {
     if record.options.launch.is_none() {
         chosen.extend(flags::defaults(record.headless, !is_kept && !has_account));
     }
-    if !is_kept {
+    let options = &record.options;
+    if !is_kept && !options.is_launchers_own() {
         chosen.extend(flags::against_downloads(has_account));
     }
-    if !config.allow_unproxied_udp {
+    // The leases of a launcher's or of an own Chrome all have a fence, or none has. In any other, one may come later.
+    let may_be_fenced = options.is_proxied || (options.launch.is_none() && options.own.is_none());
+    if may_be_fenced && !config.allow_unproxied_udp {
         chosen.push(flags::NO_UNPROXIED_UDP.to_owned());
+        chosen.push(flags::NO_UNPROXIED_UDP_IN_SHELL.to_owned());
+    }
+    if options.launch.is_none() && options.own.as_ref().is_some_and(|own| own.is_local) {
+        chosen.push("--enable-unsafe-extension-debugging".to_owned());
     }
     for flag in &config.chrome_args {
         if record.headless || flags::name(flag) != "--headless" {
@@ -138,7 +166,14 @@ fn chrome_flags(record: &BrowserRecord, config: &Config) -> Vec<String> {
         }
     }
     if let Some(launch) = &record.options.launch {
-        chosen.extend(launch.flags.clone());
+        for flag in &launch.flags {
+            // Only the build that the launcher wanted is sure to have that mode. Chrome 132 lost it.
+            if flag == "--headless=old" && launch.executable.is_none() {
+                chosen.push("--headless".to_owned());
+            } else {
+                chosen.push(flag.clone());
+            }
+        }
     }
     chosen
 }
@@ -162,19 +197,62 @@ fn downloads_dir_of(launch: &LaunchRequest) -> Option<PathBuf> {
 }
 
 /// The name is made from all that shapes the Chrome, so that equal launches meet in one browser.
-pub(super) fn name_for_launch(launch: &Launch) -> Name {
+pub(super) fn name_for_launch(launch: &Launch, group: Option<&Name>) -> Name {
     let Launch {
         executable,
         flags,
         env,
         profile_files,
     } = launch;
-    let shape = json!([executable.to_string_lossy(), flags, env, profile_files]);
-    let digest = sha1_smol::Sha1::from(shape.to_string())
-        .digest()
-        .to_string();
-    let name = format!("{LAUNCH_PREFIX}{}", &digest[..12]);
+    let shape = json!([
+        executable.to_string_lossy(),
+        flags,
+        env,
+        profile_files,
+        group
+    ]);
+    name_from(LAUNCH_PREFIX, &shape.to_string())
+}
+
+/// Launches on one profile get one name, so that each waits for the last one's Chrome to close.
+pub(super) fn name_for_own(options: &BrowserOptions) -> Name {
+    let profile = options
+        .launch
+        .as_ref()
+        .and_then(|launch| launch.profile.as_ref());
+    match profile {
+        Some(profile) => name_from(OWN_PREFIX, &profile.to_string_lossy()),
+        None => name_from(OWN_PREFIX, &random_hex::<8>()),
+    }
+}
+
+fn name_from(prefix: &str, text: &str) -> Name {
+    let digest = sha1_smol::Sha1::from(text).digest().to_string();
+    let name = format!("{prefix}{}", &digest[..12]);
     name.parse().expect("a valid name")
+}
+
+/// Gives `None` unless this is `default`, and differs from the request in having a window.
+pub(super) fn name_of_twin(browser: &BrowserRecord, options: &BrowserOptions) -> Option<Name> {
+    if !browser.name.is(DEFAULT_BROWSER) || options.headless? == browser.headless {
+        return None;
+    }
+    let mode = if browser.headless {
+        "headed"
+    } else {
+        "headless"
+    };
+    format!("{DEFAULT_BROWSER}-{mode}").parse().ok()
+}
+
+pub(super) fn require_shareable(browser: &BrowserRecord) -> Result<()> {
+    if browser.options.own.is_none() {
+        return Ok(());
+    }
+    Err(Problem::conflict(
+        format!("browser {} belongs to one lease", browser.name),
+        "Leave out --browser. With --own, a lease gets such a Chrome too.",
+    ))
 }
 
 /// Whether a browser that has no lease is just what a new lease needs.

@@ -1,6 +1,6 @@
 //! Carrying out a multiplexer's actions, and passing on to the service those that need more than the driver knows.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use tabmux_mux::{Action, ConnectionId, Delivery, LeaseId, Ticket};
 use tokio::sync::mpsc;
@@ -14,6 +14,8 @@ pub type Notices = mpsc::UnboundedReceiver<Notice>;
 pub enum Notice {
     /// A lease's fence has refused this host.
     Blocked(LeaseId, String),
+    /// A lease's call of this method was refused, for this reason.
+    Refused(LeaseId, Arc<str>, String),
     /// The person has clicked the extension's button, to end every lease.
     Dismissed,
     /// A client asks for the person's help. `client_gone` is cancelled when it disconnects.
@@ -143,8 +145,16 @@ impl Inner {
 
     pub(super) fn pass_on_notices(&mut self) {
         while let Some(notice) = self.mux.poll_notice() {
-            if let tabmux_mux::Notice::DownloadBegan(delivery) = notice {
-                self.notify(Notice::DownloadBegan(delivery));
+            match notice {
+                tabmux_mux::Notice::DownloadBegan(delivery) => {
+                    self.notify(Notice::DownloadBegan(delivery));
+                }
+                tabmux_mux::Notice::Refused {
+                    lease,
+                    method,
+                    reason,
+                } => self.notify(Notice::Refused(lease, method, reason)),
+                _ => {}
             }
         }
     }

@@ -212,6 +212,11 @@ impl Client {
         self.sender.id
     }
 
+    /// Returns when the daemon has ended the connection.
+    pub async fn until_ended(&self) {
+        self.sender.shared.state_after(State::Open).await;
+    }
+
     /// Carries messages both ways until either side ends. Gives the reason, unless the client just hung up.
     /// `on_message` is called for each message from the client.
     pub async fn serve<E: Display>(

@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use tabmux_mux::{LeaseId, LeaseTerms, Mux, Settings, Way};
+use tabmux_mux::{LeaseId, LeaseTerms, Mux, Settings, Usage, Way};
 use tokio::sync::mpsc;
 
 use super::{Holdings, MuxDriver, Notices};
@@ -32,6 +32,7 @@ pub enum Upstream {
     /// A Chrome that tabmux started.
     Launched {
         headed: bool,
+        usage: Usage,
         card_url: String,
         staging_dir: PathBuf,
         /// The folder that takes the place of the person's Downloads folder.
@@ -63,6 +64,7 @@ impl DriverContext {
                 card_url,
                 staging_dir,
                 downloads_dir: _,
+                usage: _,
             } => Settings {
                 run,
                 headed: *headed,
@@ -84,10 +86,14 @@ impl DriverContext {
                 mine: Some(*way),
             },
         };
-        Mux::new(
+        let mut mux = Mux::new(
             settings,
             leases.clone().into_iter().collect(),
             holdings.all(),
-        )
+        );
+        if let Upstream::Launched { usage, .. } = upstream {
+            mux.set_usage(*usage);
+        }
+        mux
     }
 }

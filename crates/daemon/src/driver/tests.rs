@@ -36,6 +36,7 @@ fn driver_with_a_lease() -> Arc<MuxDriver> {
         new_drivers: mpsc::unbounded_channel().0,
     };
     let upstream = Upstream::Launched {
+        usage: Default::default(),
         headed: false,
         card_url: "file:///card".to_owned(),
         staging_dir: PathBuf::new(),

@@ -12,12 +12,14 @@ use hyper_util::{
 };
 use tabmux_base::net::Duplex;
 use tabmux_chrome::{Launch, flags};
+use tabmux_logins::Site;
 use tokio::net::TcpStream;
 use tokio_socks::tcp::Socks5Stream;
 
 pub struct Route {
     /// Chooses the person's own proxy for an address, if they have one.
     upstream: Matcher,
+    has_upstream: bool,
     proxies_loopback: bool,
     /// Exclusions come first, as Chrome applies them first.
     resolver_rules: Vec<ResolverRule>,
@@ -56,11 +58,52 @@ impl Route {
         } else {
             proxies_from_variables(launch)
         };
+        let has_variable = ["all_proxy", "http_proxy", "https_proxy"]
+            .iter()
+            .any(|name| !variable(launch, name).is_empty());
         Ok(Self {
             upstream,
+            has_upstream: has_variable || flag("--proxy-server").is_some(),
             proxies_loopback: bypass.contains("<-loopback>"),
             resolver_rules: parse_resolver_rules(flag("--host-resolver-rules").unwrap_or_default()),
         })
+    }
+
+    /// Patterns for the hosts of those sites that no proxy of the person's leads to. Chrome reaches these by itself, so
+    /// that their errors, protocols and addresses are as without a fence.
+    pub fn direct_hosts(&self, sites: &[Site], is_whole_browser: bool) -> Vec<String> {
+        let mut patterns = Vec::new();
+        // There, the fence's resolver rules take the place of any others, which only the proxy then follows.
+        if is_whole_browser && !self.resolver_rules.is_empty() {
+            return patterns;
+        }
+        for site in sites {
+            let host = site.as_str();
+            if self.has_upstream && (self.proxies_loopback || !is_loopback(host)) {
+                continue;
+            }
+            patterns.push(host.to_owned());
+            if site.covers(&format!("any.{host}")) {
+                patterns.push(format!("*.{host}"));
+            }
+        }
+        patterns
+    }
+
+    /// The flags that put a whole Chrome, its extensions included, behind the proxy on this port.
+    pub fn flags_for_whole_browser(&self, proxy_port: u16, direct_sites: &[Site]) -> Vec<String> {
+        let direct = self.direct_hosts(direct_sites, true);
+        // An extension can change the proxy settings, but Chrome then finds no other address.
+        let proxy = format!("127.0.0.1:{proxy_port}");
+        let mut rules = vec![format!("MAP {proxy} {proxy}"), "MAP * ~NOTFOUND".to_owned()];
+        for host in &direct {
+            rules.push(format!("EXCLUDE {}", unbracketed(host)));
+        }
+        vec![
+            format!("--proxy-server=http://{proxy}"),
+            format!("--proxy-bypass-list={}", bypass_list(&direct)),
+            format!("--host-resolver-rules={}", rules.join(",")),
+        ]
     }
 
     /// A byte stream to the host.
@@ -164,6 +207,13 @@ impl ResolverRule {
             None => self.pattern == text,
         }
     }
+}
+
+/// Chrome's list of what it reaches without the proxy. The first rule takes out loopback, which is otherwise implied.
+pub fn bypass_list(direct_hosts: &[String]) -> String {
+    let mut rules = vec!["<-loopback>"];
+    rules.extend(direct_hosts.iter().map(String::as_str));
+    rules.join(";")
 }
 
 fn parse_resolver_rules(text: &str) -> Vec<ResolverRule> {

@@ -7,7 +7,7 @@ use axum::{
     Extension, Json, Router,
     extract::{RawQuery, Request, State},
     http::{Method, header},
-    middleware::{Next, from_fn, from_fn_with_state},
+    middleware::{Next, from_fn_with_state},
     response::{IntoResponse, Response},
     routing::any,
 };
@@ -79,8 +79,8 @@ pub fn with_secret_in_url(service: &Arc<Service>) -> Routes {
 }
 
 /// For a lease's own port. Each request must have an [`OwnLease`] among its extensions.
-pub fn on_own_port() -> Routes {
-    routes().layer(from_fn(find_own_lease))
+pub fn on_own_port(service: &Arc<Service>) -> Routes {
+    routes().layer(from_fn_with_state(service.clone(), find_own_lease))
 }
 
 fn routes() -> Routes {
@@ -108,7 +108,7 @@ async fn find_lease_in_url(
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
-    callers::refuse_pages(&request)?;
+    refuse_pages_but_allowed(&service, &request, &secret, false)?;
     if !service.is_lease_secret(&secret) {
         return Err(callers::no_lease_secret(&service, &request));
     }
@@ -123,13 +123,14 @@ async fn find_lease_in_url(
 }
 
 async fn find_own_lease(
+    State(service): Shared,
     Extension(peer): Extension<Arc<Peer>>,
     Extension(destination): Extension<Destination>,
     Extension(OwnLease { secret }): Extension<OwnLease>,
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
-    callers::refuse_pages(&request)?;
+    refuse_pages_but_allowed(&service, &request, &secret, true)?;
     callers::refuse_rebinding(&destination)?;
     peer.trust();
     // A lease's own port never tells the secret.
@@ -140,6 +141,21 @@ async fn find_own_lease(
         secret,
     });
     Ok(next.run(request).await)
+}
+
+fn refuse_pages_but_allowed(
+    service: &Service,
+    request: &Request,
+    secret: &str,
+    is_own_port: bool,
+) -> Result<()> {
+    if let Some(origin) = request.headers().get(header::ORIGIN)
+        && let Ok(origin) = origin.to_str()
+        && service.allows_origin(secret, origin, is_own_port)
+    {
+        return Ok(());
+    }
+    callers::refuse_pages(request)
 }
 
 fn socket_base(destination: &Destination) -> String {

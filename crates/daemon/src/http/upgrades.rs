@@ -144,7 +144,7 @@ fn payload_of(item: Result<Message, Error>) -> Result<Option<Bytes>, String> {
 
 /// Serves CDP as Chrome does on its debugging pipe, with a NUL after each message.
 pub async fn serve_pipe(connection: Connection, stream: TokioIo<Upgraded>) {
-    let (reader, writer) = tokio::io::split(stream);
+    let (reader, mut writer) = tokio::io::split(stream);
     let incoming = stream::try_unfold(
         FrameReader::new(reader, MAX_REQUEST_BYTES),
         |mut frames| async move {
@@ -152,11 +152,14 @@ pub async fn serve_pipe(connection: Connection, stream: TokioIo<Upgraded>) {
             io::Result::Ok(frame.map(|frame| (Bytes::from(frame), frames)))
         },
     );
-    let outgoing = sink::unfold(writer, |mut writer, message: Bytes| async move {
+    let outgoing = sink::unfold(&mut writer, |writer, message: Bytes| async move {
         writer
             .write_all_buf(&mut Buf::chain(message, &b"\0"[..]))
             .await?;
         io::Result::Ok(writer)
     });
+    // The stand-in exits when the stream closes, and its launcher takes that for the browser's exit.
+    let browser_is_gone = connection.until_browser_is_gone();
     connection.serve(incoming, outgoing).await;
+    browser_is_gone.await;
 }

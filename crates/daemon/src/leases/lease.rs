@@ -35,6 +35,7 @@ use crate::{
 
 /// A page may try any number of hosts, and the event log must not grow with them.
 const MOST_BLOCKED_HOSTS_LOGGED: usize = 200;
+const MOST_REFUSALS_LOGGED: usize = 50;
 /// A page may read a file at any time, so a lease's uploads stay on the desktop until it ends.
 const MOST_UPLOADED_BYTES: u64 = 10 << 30;
 /// Each file that crosses a link takes one of its streams. Further ones wait.
@@ -49,6 +50,9 @@ pub struct LeaseRecord {
     #[serde(flatten)]
     pub spec: LeaseSpec,
     pub browser: Name,
+    /// The browser that its request named, if it is in another: one of its own, or one with or without a window.
+    #[serde(default)]
+    pub asked_for: Option<Name>,
     pub secret: String,
     pub created: Timestamp,
     /// Idleness does not end the lease before this time.
@@ -74,6 +78,7 @@ impl LeaseRecord {
     pub fn new(request: &AllowedRequest, browser: Name) -> Self {
         Self {
             spec: request.spec.clone(),
+            asked_for: Some(request.browser.clone()).filter(|asked| *asked != browser),
             browser,
             secret: request.secret.clone().unwrap_or_else(random_hex::<16>),
             created: Timestamp::now(),
@@ -85,6 +90,11 @@ impl LeaseRecord {
             link_fingerprint: None,
             request_key: None,
         }
+    }
+
+    /// The browser that a request must name in order to mean this lease.
+    pub fn named_browser(&self) -> &Name {
+        self.asked_for.as_ref().unwrap_or(&self.browser)
     }
 
     /// Whether the lease has logins that the Chrome with this id has not been given.
@@ -122,6 +132,7 @@ struct State {
     open_port: Option<DropGuard>,
     proxy: Option<Proxy>,
     logged_blocks: BTreeSet<String>,
+    logged_refusals: BTreeSet<String>,
     uploaded_bytes: u64,
 }
 
@@ -145,6 +156,7 @@ impl Lease {
             open_port: None,
             proxy: None,
             logged_blocks: BTreeSet::new(),
+            logged_refusals: BTreeSet::new(),
             uploaded_bytes: 0,
         };
         Self {
@@ -254,6 +266,28 @@ impl Lease {
         drop(state);
         self.record_event(Event::Blocked {
             host: host.to_owned(),
+        });
+    }
+
+    /// Records that a call was refused, unless one of that method was before.
+    pub fn record_refusal(&self, method: &str, why: &str) {
+        let mut state = lock(&self.state);
+        if state.logged_refusals.len() >= MOST_REFUSALS_LOGGED
+            || !state.logged_refusals.insert(method.to_owned())
+        {
+            return;
+        }
+        drop(state);
+        let reason = if why.contains(method) {
+            why.to_owned()
+        } else {
+            format!("{method}: {why}")
+        };
+        let record = self.record();
+        self.events.record(Event::Refusal {
+            session: record.spec.settings.session.clone(),
+            browser: Some(record.browser.clone()),
+            reason,
         });
     }
 

@@ -1,9 +1,9 @@
 //! Connecting a client to a lease, over any transport.
 
-use std::{fmt::Display, sync::Arc};
+use std::{fmt::Display, pin::pin, sync::Arc};
 
 use bytes::Bytes;
-use futures_util::{Sink, Stream};
+use futures_util::{Sink, Stream, StreamExt};
 use serde_json::Value;
 use tabmux_api::{
     events::Event,
@@ -18,8 +18,9 @@ use tabmux_base::{
 use tabmux_mux::{CloseReason, Entry};
 use tracing::Instrument;
 
-use super::{Mode, Service};
+use super::{Mode, Service, moving};
 use crate::{
+    browsers::Browser,
     driver::{Client, ClientEnd, ConnectError, MuxDriver},
     leases::{Lease, lease_ended},
     principal::Principal,
@@ -34,6 +35,7 @@ pub struct Connection {
     lease: Arc<Lease>,
     client: Client,
     role: Role,
+    is_to_page: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,6 +51,16 @@ enum Role {
 impl Service {
     pub fn is_lease_secret(&self, secret: &str) -> bool {
         self.leases.with_secret(secret).is_some()
+    }
+
+    /// Whether a request with this `Origin` may reach the lease with this secret: at its own port, or else at its URL.
+    pub fn allows_origin(&self, secret: &str, origin: &str, is_own_port: bool) -> bool {
+        let Some(lease) = self.leases.with_secret(secret) else {
+            return false;
+        };
+        let record = lease.record();
+        let own_port = record.port.filter(|_| is_own_port);
+        record.spec.allows_origin(origin, own_port)
     }
 
     fn lease_with_secret(&self, secret: &str) -> Result<Arc<Lease>> {
@@ -209,12 +221,14 @@ impl Service {
         entry: Entry,
         role: Role,
     ) -> Result<Connection> {
+        let is_to_page = matches!(entry, Entry::Page(_));
         let client = driver.connect(lease.id, entry).await.map_err(refused)?;
         Ok(Connection {
             service: self.clone(),
             lease: lease.clone(),
             client,
             role,
+            is_to_page,
         })
     }
 }
@@ -250,6 +264,18 @@ impl Connection {
         let span =
             tracing::info_span!(parent: &self.lease.span, "connection", id = ?self.client.id());
         tracing::debug!(parent: &span, "a client has connected");
+        let mut incoming = pin!(incoming.peekable());
+        if self.role == Role::Agent && !self.is_to_page && moving::is_movable(&self.lease) {
+            let must_move = tokio::select! {
+                first = incoming.as_mut().peek() => {
+                    matches!(first, Some(Ok(message)) if moving::needs_own_browser(message))
+                }
+                () = self.client.until_ended() => false,
+            };
+            if must_move && let Err(problem) = self.move_to_own_browser().await {
+                tracing::debug!(parent: &span, "the lease stays where it is: {}", problem.error);
+            }
+        }
         let on_message = || {
             if self.role != Role::Viewer {
                 self.lease.touch();
@@ -278,6 +304,37 @@ impl Connection {
             ClientEnd::Closed(_) => {}
         }
         Some(end.to_string())
+    }
+
+    /// If the lease cannot be moved, the call is refused where it is, with the way to take such a lease.
+    async fn move_to_own_browser(&mut self) -> Result<()> {
+        let lease = self.lease.clone();
+        let moving =
+            |service: Arc<Service>| async move { service.move_to_own_browser(&lease).await };
+        self.service.run_to_end(moving).await?;
+        let ready = self.service.ready_driver(&self.lease).await;
+        let driver = ready.inspect_err(|problem| {
+            self.lease.record_refusal("Extensions", &problem.error);
+        })?;
+        let connecting = driver.connect(self.lease.id, Entry::Browser);
+        self.client = connecting.await.map_err(refused)?;
+        Ok(())
+    }
+
+    /// Gives what ends when a launcher may take this connection's browser for gone. One that has a Chrome of its own
+    /// goes on to read or reuse the profile, which Chrome writes as it exits.
+    pub fn until_browser_is_gone(&self) -> impl Future<Output = ()> + use<> {
+        let browser = self.service.browser_of(&self.lease).ok();
+        let has_profile = |browser: &Arc<Browser>| {
+            let record = browser.record();
+            record.options.is_launchers_own() && record.profile.is_some()
+        };
+        let browser = browser.filter(has_profile);
+        async move {
+            if let Some(browser) = browser {
+                browser.until_gone().await;
+            }
+        }
     }
 
     fn is_launch(&self) -> bool {

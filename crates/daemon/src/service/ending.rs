@@ -150,7 +150,14 @@ impl Service {
         browser.remove_lease(lease.id);
         self.update_card(&browser.record().name);
         let helpers = self.stop_helpers(lease);
-        let Some(driver) = browser.driver() else {
+        let driver = browser.driver();
+        // Those who wait for the end close the browser themselves, in order to report that.
+        let is_awaited = matches!(reason, EndReason::Down | EndReason::Refused);
+        if browser.record().options.own.is_some() && !is_awaited {
+            self.browsers
+                .retire_if_unused(&browser, StopReason::LastLease);
+        }
+        let Some(driver) = driver else {
             return Some(tokio::spawn(helpers));
         };
         let cleared = driver.end_lease(lease.id);

@@ -234,6 +234,7 @@ impl Service {
         Some(EnclosingRun {
             spec: run.spec.clone(),
             logins: run.logins.clone(),
+            browser: run.named_browser().clone(),
         })
     }
 
@@ -251,7 +252,7 @@ impl Service {
                 && settings.session == wanted.session
                 && settings.label == wanted.label;
             let is_same_lease = match wanted.kind {
-                LeaseKind::Up | LeaseKind::Named => lease.browser == allowed.browser,
+                LeaseKind::Up | LeaseKind::Named => *lease.named_browser() == allowed.browser,
                 LeaseKind::Mcp if allowed.secret.is_some() => {
                     allowed.secret.as_ref() == Some(&lease.secret)
                 }
@@ -290,6 +291,19 @@ impl Service {
                 .browser_facts(&browser_named_in(application.request))
                 .await;
             self.require_still_allowed(allowed, application)?;
+            if let Some(standing) = self.standing_lease(allowed, application) {
+                let browser = self.browser_of(&standing)?;
+                let outcome = self
+                    .browsers
+                    .refit(&browser, &allowed.browser_options)
+                    .await;
+                self.require_before(Phase::Stopping)?;
+                self.require_still_allowed(allowed, application)?;
+                if standing.is_live() {
+                    return outcome.map(|()| (standing, None));
+                }
+                continue;
+            }
             let browser = self
                 .browsers
                 .choose(&allowed.browser, &allowed.browser_options)

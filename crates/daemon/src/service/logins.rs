@@ -391,6 +391,12 @@ impl Service {
         if settings.jar == Jar::Shared {
             self.mark_shared_jar_as_signed_in(&browser).await?;
         }
+        // A copied login leaves with its lease, and a launcher's profile stays.
+        if settings.own && browser.record().profile.is_some() {
+            for cookie in &mut copied.cookies {
+                cookie.expires = -1.0;
+            }
+        }
         self.introduce(lease, &browser, driver)?;
         jars::fill(driver, Some(lease.id), copied).await?;
         // A launcher's pages are mostly in contexts of its own making, and with some flags so are an MCP server's.

@@ -25,6 +25,11 @@ impl Service {
                         lease.record_block(&host);
                     }
                 }
+                Notice::Refused(lease, method, reason) => {
+                    if let Some(lease) = self.leases.get(lease) {
+                        lease.record_refusal(&method, &reason);
+                    }
+                }
                 Notice::Dismissed => self.dismiss(&driver),
                 Notice::Ask {
                     task,

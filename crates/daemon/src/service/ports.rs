@@ -7,6 +7,7 @@ use std::{
 };
 
 use tabmux_api::events::Event;
+use tabmux_api::types::LeaseKind;
 use tabmux_base::{
     frames,
     net::{self, Duplex},
@@ -79,7 +80,13 @@ impl Service {
         let _turn = lease.port_turn().await;
         let record = lease.record();
         match record.port {
-            None => self.open_own_port(lease, wanted).await,
+            None => match self.open_own_port(lease, wanted).await {
+                // Chrome starts even if its debug port is taken, and Karma asks for one that it never uses.
+                Err(_) if record.spec.settings.kind == LeaseKind::Launch => {
+                    self.open_own_port(lease, 0).await
+                }
+                opened => opened,
+            },
             Some(open) if wanted == 0 || wanted == open => Ok(()),
             Some(open) => Err(record
                 .spec
@@ -153,10 +160,10 @@ impl Service {
     }
 }
 
-pub(super) fn require_fenceable(browser: &Browser) -> Result<()> {
+pub(super) fn require_fenceable(browser: &Browser) -> Result<Route> {
     let record = browser.record();
     match Route::of(&record.launch) {
-        Ok(_) => Ok(()),
+        Ok(route) => Ok(route),
         Err(why) => Err(Problem::invalid(
             format!(
                 "--only and --expose cannot work in browser {}: {why}",
@@ -202,6 +209,15 @@ impl Surroundings for LeaseSurroundings {
             frames::read_outcome::<()>(&mut stream).await?;
             Ok(Box::new(stream) as Box<dyn Duplex>)
         }))
+    }
+
+    fn leads_to_own_browser(&self, port: u16) -> bool {
+        let Some((service, lease)) = self.look_up() else {
+            return false;
+        };
+        let record = lease.record();
+        let is_leases = record.port == Some(port) || port == service.addresses.cdp.port();
+        is_leases && record.spec.own_browser().is_local && record.spec.settings.own
     }
 
     fn blocked(&self, host: &str) {

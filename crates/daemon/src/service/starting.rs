@@ -9,6 +9,7 @@ use crate::{
     admission::Need,
     browsers::{Browser, Started},
     driver::MuxDriver,
+    fence,
     leases::Lease,
     mine::Arrival,
 };
@@ -42,10 +43,15 @@ impl Service {
         driver: &MuxDriver,
     ) -> Result<()> {
         lease.require_live()?;
-        if lease.record().spec.is_proxied() {
-            require_fenceable(browser)?;
+        let spec = &lease.record().spec;
+        if !spec.is_proxied() {
+            driver.add_lease(lease.id, lease.terms());
+            return Ok(());
         }
+        let route = require_fenceable(browser)?;
+        let direct_hosts = route.direct_hosts(&spec.direct_sites(), spec.settings.own);
         driver.add_lease(lease.id, lease.terms());
+        driver.with(|mux| mux.set_bypass_list(lease.id, fence::bypass_list(&direct_hosts)));
         Ok(())
     }
 

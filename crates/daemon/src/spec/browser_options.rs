@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use tabmux_api::types::LaunchRequest;
 use tabmux_base::name::Name;
 use tabmux_chrome::Env;
+use tabmux_logins::Site;
 
 /// This starts the name of each browser that is made for launches through the stand-in.
 pub const LAUNCH_PREFIX: &str = "launch-";
@@ -26,9 +27,30 @@ pub struct BrowserOptions {
     pub desktop: Env,
     pub chrome_env: Env,
     pub launch: Option<LaunchRequest>,
+    /// Launches share a Chrome only if their `tabmux run`s have named the same browser, or none.
+    pub launch_group: Option<Name>,
+    /// Whether its launches go through a fence's proxy.
+    pub is_proxied: bool,
+    /// Set if the browser is for one lease.
+    pub own: Option<OwnBrowser>,
+}
+
+/// What a Chrome that one lease has to itself must know of that lease.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OwnBrowser {
+    pub is_local: bool,
+    /// The sites that a fence lets Chrome reach without its proxy, where Chrome has no other proxy.
+    pub direct_sites: Vec<Site>,
+    pub working_dir: Option<PathBuf>,
 }
 
 impl BrowserOptions {
+    /// Whether the Chrome is started for one launcher, just as that would have started it.
+    pub fn is_launchers_own(&self) -> bool {
+        self.own.is_some() && self.launch.is_some()
+    }
+
     /// An agent host may strip the display from an MCP server's environment, so the daemon's own fills the gaps.
     pub fn desktop_or_own(&self) -> Env {
         let mut env = tabmux_chrome::own_env();
@@ -48,6 +70,10 @@ impl BrowserOptions {
             desktop,
             chrome_env,
             launch,
+            // These decided which browser it is.
+            launch_group: _,
+            is_proxied: _,
+            own: _,
         } = later;
         self.keep |= keep;
         self.named |= named;

@@ -43,6 +43,8 @@ pub struct Facts<'a> {
 pub struct EnclosingRun {
     pub spec: LeaseSpec,
     pub logins: Vec<Login>,
+    /// The browser that it has named.
+    pub browser: Name,
 }
 
 /// A request that every rule has allowed, with all that it implies filled in.
@@ -92,6 +94,15 @@ pub fn resolve(
     let notices = restrict(&mut request, rights, facts.browser)?;
     let inherited_logins = complete_launch(&mut request, facts.run.as_ref())?;
     check(&request)?;
+    if request.own
+        && let Some(launch) = &mut request.launch
+    {
+        let is_checked = rights.principal != Principal::Local || !request.only.is_empty();
+        // Chrome would take an address such as `--flag` for a flag.
+        let is_ambiguous = launch.urls.iter().any(|url| url.trim().starts_with('-'));
+        let must_wait = is_checked || is_ambiguous || !inherited_logins.is_empty();
+        put_first_tabs_in_arguments(launch, must_wait);
+    }
     if rights.principal == Principal::Local
         && let Some(owner) = request.owner
         && !facts.owner_is_alive
@@ -130,6 +141,7 @@ fn restrict(
         hold_minutes: _,
         wait_seconds: _,
         headless: _,
+        own: _,
         no_graft: _,
         // These speak of the caller's machine.
         config_file,
@@ -208,7 +220,17 @@ fn restrict_launch(launch: &mut LaunchRequest, principal: &Principal) -> Result<
         urls: _,
         below: _,
         within_lease: _,
+        allowed_origins: _,
+        executable,
+        profile,
     } = launch;
+    if profile.is_some() {
+        return Err(Problem::forbidden(
+            "a profile folder cannot be given to the desktop's Chrome from here",
+            "Launch without one.",
+        ));
+    }
+    *executable = None;
     profile_files.clear();
     let dropped = tabmux_chrome::vet_remote_flags(flags).map_err(|flag| {
         Problem::forbidden(
@@ -251,7 +273,7 @@ fn impose_fence(
 /// Fills in what follows from a request being a launch, and from the `tabmux run` that it is below. Gives the logins
 /// that it inherits.
 fn complete_launch(request: &mut LeaseRequest, run: Option<&EnclosingRun>) -> Result<Vec<Login>> {
-    let Some(launch) = &request.launch else {
+    let Some(launch) = &mut request.launch else {
         return Ok(Vec::new());
     };
     if let Some(flag) = launch.flags.iter().find(|flag| flags::is_reserved(flag)) {
@@ -279,7 +301,9 @@ fn complete_launch(request: &mut LeaseRequest, run: Option<&EnclosingRun>) -> Re
             expose,
             // The enclosing run is asked for this when the lease is built.
             expose_all: _,
+            own,
         } = run.spec.settings.clone();
+        request.own |= own;
         request.session = session;
         request.label = label;
         request.subagent = subagent;
@@ -293,7 +317,23 @@ fn complete_launch(request: &mut LeaseRequest, run: Option<&EnclosingRun>) -> Re
     if !request.only.is_empty() {
         refuse_redirection(&launch.flags)?;
     }
+    if launch.profile.is_some() && !request.own {
+        return Err(Problem::invalid(
+            "a launcher's profile needs a Chrome of its own",
+            "Set `own`.",
+        ));
+    }
     Ok(logins)
+}
+
+/// Lets a Chrome of the launcher's own open its first tabs itself, as it would without tabmux. Tabs that must wait for
+/// their logins, or whose addresses must be checked, are opened afterwards instead.
+fn put_first_tabs_in_arguments(launch: &mut LaunchRequest, must_wait: bool) {
+    if must_wait && launch.urls.iter().any(|url| url != "about:blank") {
+        launch.flags.push("--no-startup-window".to_owned());
+    } else {
+        launch.flags.append(&mut launch.urls);
+    }
 }
 
 /// A rule that maps a name to an address could send the fence's own port, or an allowed name, anywhere.
@@ -345,6 +385,7 @@ fn check(request: &LeaseRequest) -> Result<()> {
         browser,
         account,
         keep,
+        own,
         headless,
         jar,
     } = request;
@@ -362,7 +403,8 @@ fn check(request: &LeaseRequest) -> Result<()> {
     require_few(only.len())?;
     require_few(expose.len())?;
     if let Some(launch) = launch
-        && launch.flags.len() + launch.urls.len() > MOST_LAUNCH_ARGUMENTS
+        && launch.flags.len() + launch.urls.len() + launch.allowed_origins.len()
+            > MOST_LAUNCH_ARGUMENTS
     {
         let error = format!("the launch has more than {MOST_LAUNCH_ARGUMENTS} arguments");
         return Err(Problem::invalid(error, "Launch with fewer."));
@@ -386,6 +428,21 @@ fn check(request: &LeaseRequest) -> Result<()> {
         check_for_mine(claim.as_deref(), private_option.or(needs_own_browser))?;
     } else {
         check_for_own_browser(&name, *keep, claim.as_deref())?;
+    }
+    if *own {
+        let sharing_option = first_given([
+            ("--browser", !name.is(DEFAULT_BROWSER)),
+            ("--account", account.is_some()),
+            ("--shared", *jar == Some(Jar::Shared)),
+        ]);
+        if let Some(option) = sharing_option {
+            return Err(Problem::invalid(
+                format!(
+                    "--own cannot go with {option}: its Chrome is new, and no other lease can use it"
+                ),
+                "Leave out one of them. --sites gives that Chrome logins.",
+            ));
+        }
     }
     if account.is_some() {
         check_for_account(private_option, browser.is_some() || *keep)?;
@@ -502,6 +559,7 @@ fn build(
         wait_seconds,
         browser,
         keep,
+        own,
         headless,
         mut jar,
         port,
@@ -530,7 +588,7 @@ fn build(
     let is_kept =
         keep || facts.browser.has_profile || facts.browser.planned == Some(BrowserKind::Kept);
     let holds_logins = is_kept || account.is_some();
-    if !only.is_empty() || !expose.is_empty() || !sites.is_empty() && !holds_logins {
+    if own || !only.is_empty() || !expose.is_empty() || !sites.is_empty() && !holds_logins {
         jar.get_or_insert(Jar::Private);
     }
     // On this machine `localhost` is the agent's already.
@@ -573,20 +631,26 @@ fn build(
         only,
         expose,
         expose_all,
+        own,
     };
-    Ok(AllowedRequest {
-        spec: LeaseSpec {
-            principal: principal.clone(),
-            settings,
-            owner,
-            idle_minutes: idle_limit(kind, owner.is_some(), facts.config),
-            resume,
-            config_file: config_file.clone(),
-            working_dir: working_dir.map(Into::into),
-            rules,
-            max_tabs: Some(facts.config.max_tabs_per_lease),
-            _allowed: (),
+    let spec = LeaseSpec {
+        principal: principal.clone(),
+        settings,
+        owner,
+        idle_minutes: idle_limit(kind, owner.is_some(), facts.config),
+        resume,
+        config_file: config_file.clone(),
+        working_dir: working_dir.map(Into::into),
+        rules,
+        max_tabs: Some(facts.config.max_tabs_per_lease),
+        allowed_origins: match &launch {
+            Some(launch) => launch.allowed_origins.clone(),
+            None => Vec::new(),
         },
+        _allowed: (),
+    };
+    let run_browser = facts.run.as_ref().map(|run| run.browser.clone());
+    Ok(AllowedRequest {
         chooses_jar: jar.is_some(),
         may_have_no_sites: account.is_none() || no_graft,
         browser,
@@ -600,7 +664,11 @@ fn build(
             desktop: env,
             chrome_env,
             launch,
+            launch_group: run_browser.filter(|name| !name.is(DEFAULT_BROWSER)),
+            is_proxied: spec.is_proxied(),
+            own: own.then(|| spec.own_browser()),
         },
+        spec,
         sites,
         from,
         inherited_logins: Vec::new(),

@@ -66,6 +66,9 @@ pub struct LeaseArgs {
     /// Keep that browser's profile, with its logins, on disk
     #[arg(long)]
     pub keep: bool,
+    /// Use a new Chrome that no other lease can, for extensions and other browser-wide calls. It ends with the lease
+    #[arg(long, conflicts_with_all = ["browser", "keep", "shared", "account"])]
+    pub own: bool,
     /// Show no window [default: only where there is no display]
     #[arg(long, conflicts_with = "headed")]
     pub headless: bool,
@@ -190,6 +193,7 @@ impl LeaseArgs {
             wait_seconds: self.wait,
             browser: self.browser.clone(),
             keep: self.keep,
+            own: self.own,
             headless: self.wants_headless(),
             jar: self.jar(),
             port: self.port,
@@ -247,11 +251,12 @@ impl LeaseArgs {
             json: _,
             browser,
             keep,
+            own,
             private,
             shared,
             only,
         } = self;
-        browser.is_some() || *keep || *private || *shared || !only.is_empty()
+        browser.is_some() || *keep || *own || *private || *shared || !only.is_empty()
     }
 
     fn wants_headless(&self) -> Option<bool> {

@@ -1,17 +1,17 @@
 //! A command that is led to a lease, by its arguments and by the variables that stock clients read.
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     path::{Path, PathBuf},
     process::Command,
 };
 
-use tabmux_base::{home::Home, problem::Result};
+use tabmux_base::{chrome_choice::is_stand_in, home::Home, home::variable, problem::Result};
 use tabmux_mcp::Endpoint;
 use tabmux_os::Os;
 
 use super::{
-    chrome_path, output, playwright,
+    chrome_path, output, playwright, proxy_variables,
     stand_in::{LEASE_VARIABLE, RUN_VARIABLE},
 };
 
@@ -37,12 +37,13 @@ const EXECUTABLE_VARIABLES: [&str; 7] = [
 /// `owner` is the pid of the lease's owner, by which a launch finds the lease.
 pub fn build(home: &Home, words: &[OsString], endpoint: &Endpoint, owner: u32) -> Result<Command> {
     let stand_in = chrome_path::install(home)?;
-    let mut command = Command::new(find_program(&words[0], &stand_in));
+    let mut command = Command::new(find_program(home, &words[0], &stand_in)?);
     for arg in &words[1..] {
         command.arg(fill_placeholders(arg, endpoint));
     }
     set_lease_variables(&mut command, endpoint);
-    set_launch_variables(&mut command, home, &stand_in);
+    bypass_proxy(&mut command, endpoint);
+    set_launch_variables(&mut command, home, &stand_in)?;
     command.env(RUN_VARIABLE, owner.to_string());
     command.env_remove(LEASE_VARIABLE);
     Ok(command)
@@ -54,17 +55,27 @@ pub fn wants_port(words: &[OsString]) -> bool {
         .any(|word| word.to_string_lossy().contains("{port}"))
 }
 
-fn find_program(program: &OsString, stand_in: &Path) -> PathBuf {
+/// The stand-in for the browser that a name or a path means, or the plain one if it means none.
+fn stand_in_for(home: &Home, browser: &OsStr, plain: &Path) -> Result<PathBuf> {
+    match which::which(browser) {
+        // A `tabmux run` above this one has put it there.
+        Ok(found) if is_stand_in(&found) => Ok(found),
+        Ok(found) => chrome_path::install_for(home, &found),
+        Err(_) => Ok(plain.to_owned()),
+    }
+}
+
+fn find_program(home: &Home, program: &OsString, stand_in: &Path) -> Result<PathBuf> {
     if tabmux_guard::is_chromium(&program.to_string_lossy()) {
-        return stand_in.to_owned();
+        return stand_in_for(home, program, stand_in);
     }
     // On Windows, `npx` is a script that only a search with PATHEXT finds.
     if Os::CURRENT == Os::Windows
         && let Ok(found) = which::which(program)
     {
-        return found;
+        return Ok(found);
     }
-    program.into()
+    Ok(program.into())
 }
 
 fn fill_placeholders(arg: &OsString, endpoint: &Endpoint) -> OsString {
@@ -92,9 +103,18 @@ fn set_lease_variables(command: &mut Command, endpoint: &Endpoint) {
 }
 
 /// Leads a client that launches a browser to the stand-in.
-fn set_launch_variables(command: &mut Command, home: &Home, stand_in: &Path) {
+fn set_launch_variables(command: &mut Command, home: &Home, stand_in: &Path) -> Result<()> {
     for name in EXECUTABLE_VARIABLES {
-        command.env(name, stand_in);
+        match variable(name) {
+            // Puppeteer and Selenium use their variable for Firefox too.
+            Some(chosen) if is_other_browser(&chosen) => {}
+            Some(chosen) => {
+                command.env(name, stand_in_for(home, chosen.as_ref(), stand_in)?);
+            }
+            None => {
+                command.env(name, stand_in);
+            }
+        }
     }
     match playwright::browsers_folder(home, stand_in) {
         Ok(folder) => {
@@ -104,5 +124,19 @@ fn set_launch_variables(command: &mut Command, home: &Home, stand_in: &Path) {
             "Playwright's launch() will start a Chrome of its own: {why}. \
              To share one, give it `tabmux chrome-path` as executablePath."
         )),
+    }
+    Ok(())
+}
+
+fn is_other_browser(program: &str) -> bool {
+    tabmux_guard::is_browser(program) && !tabmux_guard::is_chromium(program)
+}
+
+/// A client that obeys a proxy variable would send the lease's URL, with its secret, to that proxy.
+fn bypass_proxy(command: &mut Command, endpoint: &Endpoint) {
+    if let Some(list) = proxy_variables::exemptions_for(&endpoint.cdp_http, &variable) {
+        for name in proxy_variables::EXEMPTIONS {
+            command.env(name, &list);
+        }
     }
 }

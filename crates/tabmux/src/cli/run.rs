@@ -18,6 +18,7 @@ use super::{
     lease_args::{self, LeaseArgs},
     leased_command, load_config, output,
     stand_in::LEASE_VARIABLE,
+    unmanaged,
 };
 use crate::agent_process::Lineage;
 
@@ -55,6 +56,8 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         command.env(LEASE_VARIABLE, grant.id.to_string());
     }
     helper_tools::keep_apart(&mut command, home, &grant)?;
+
+    unmanaged::start_watching(home, &grant)?;
 
     let error = tabmux_os::become_command(command);
     let next = "Check that it is installed and on PATH. The command goes after `--`, with each argument on its own.";

@@ -1,16 +1,19 @@
-//! The launch stand-in: takes Chrome's command line, and gives the launcher a private lease on a shared Chrome.
+//! The launch stand-in: takes Chrome's command line, and gives the launcher a private lease on a shared Chrome, or
+//! on one of its own if it needs that.
 //!
 //! It stays for as long as the launch does, since launchers take its exit for the browser's. It holds one connection
 //! to the daemon, and when either side drops that, the lease and this process both end.
 
+mod launch;
+mod passing_on;
+mod wanted;
+
 use std::{
-    collections::BTreeMap,
     ffi::OsString,
     fs::{self, File},
     io::{self, Write},
     mem::ManuallyDrop,
     path::Path,
-    process::Command,
     time::Duration,
 };
 
@@ -20,18 +23,19 @@ use tabmux_api::{
     types::{LaunchRequest, LeaseKind, LeaseRequest},
 };
 use tabmux_base::{
-    chrome_choice::Purpose,
     home::{Home, STAND_IN_NAME, variable},
-    problem::{Context, Problem, Result},
+    link_memory,
+    problem::{Context, Result},
 };
-use tabmux_chrome::{CommandLine, PROFILE_FILES, Unshareable};
 use tabmux_os::Process;
-use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 
+use self::launch::Launch;
+pub use self::wanted::WANTED_FILE;
 use super::{
     block_on,
     lease_args::{self, LeaseArgs},
-    list, load_config, output,
+    load_config,
 };
 
 /// The first argument that makes tabmux the stand-in.
@@ -53,17 +57,22 @@ pub fn arguments() -> Option<Vec<OsString>> {
 }
 
 pub fn run(home: &Home, args: Vec<OsString>) -> Result<()> {
-    let line = match parse(&args) {
-        Ok(line) => line,
-        Err(why) => return pass_on(home, &args, &why),
+    let launch = match Launch::read(&args, is_far_from_chrome(home)) {
+        Ok(launch) => launch,
+        Err(why) => return passing_on::pass_on(home, &args, &why),
     };
     let mut pipe = None;
-    if line.pipe {
+    if launch.line.pipe {
         let what = "--remote-debugging-pipe needs descriptors 3 and 4";
         pipe = Some(tabmux_os::inherited_debug_pipe().or_explain(what, "Use a port instead.")?);
     }
     // The pipe is left open on an error, or the launcher would give up before it has read why.
-    block_on(serve_launch(home, &line, ManuallyDrop::new(pipe)))
+    block_on(serve_launch(home, &launch, ManuallyDrop::new(pipe)))
+}
+
+/// Whether the daemon is on another machine, where this one's files are not.
+fn is_far_from_chrome(home: &Home) -> bool {
+    variable("TABMUX_URL").is_some() || link_memory::is_expected(home)
 }
 
 /// On Windows the stand-in is a copy of tabmux, and Playwright runs hard links to it that have Chrome's names.
@@ -82,25 +91,12 @@ fn is_named_as_chrome() -> bool {
         .any(|name| own.file_stem() == Some(name.as_ref()))
 }
 
-fn parse(args: &[OsString]) -> Result<CommandLine, Unshareable> {
-    let mut texts = Vec::new();
-    for arg in args {
-        let Some(text) = arg.to_str() else {
-            return Err(Unshareable::Argument(
-                "an argument that is not UTF-8".to_owned(),
-            ));
-        };
-        texts.push(text.to_owned());
-    }
-    CommandLine::parse(&texts)
-}
-
 async fn serve_launch(
     home: &Home,
-    line: &CommandLine,
+    launch: &Launch,
     pipe: ManuallyDrop<Option<(File, File)>>,
 ) -> Result<()> {
-    let (request, launchers) = request(home, line).await?;
+    let (request, launchers) = request(home, launch).await?;
     let grant = lease_args::take(home, &request).await?;
     let client = Client {
         home,
@@ -109,43 +105,27 @@ async fn serve_launch(
     let stream = client
         .upgrade("pipe", (headers::LEASE, grant.secret()))
         .await?;
+    let (mut from_daemon, mut to_daemon) = tokio::io::split(stream);
+    let termination = tabmux_os::termination().or_explain("cannot catch signals", "Try again.")?;
     if let Some(port) = grant.port {
-        announce(port, line.profile.as_deref())?;
+        announce(port, launch.line.profile.as_deref())?;
     }
+    let relaying = relay(
+        &mut from_daemon,
+        &mut to_daemon,
+        ManuallyDrop::into_inner(pipe),
+    );
     tokio::select! {
-        () = relay(stream, ManuallyDrop::into_inner(pipe)) => {}
-        () = first_exit(&launchers) => {}
+        // An error in copying means no more than that a side has hung up.
+        _ = relaying => {}
+        () = termination => {}
+        () = first_exit(&launchers) => return Ok(()),
+    }
+    // The launcher may go on to use its profile, so the daemon hangs up only once Chrome has saved that.
+    if launch.kept_profile().is_some() && to_daemon.shutdown().await.is_ok() {
+        _ = tokio::io::copy(&mut from_daemon, &mut tokio::io::sink()).await;
     }
     Ok(())
-}
-
-/// Gives a launch that cannot share a browser to the real Chrome.
-fn pass_on(home: &Home, args: &[OsString], why: &Unshareable) -> Result<()> {
-    let asks_for_version = matches!(why, Unshareable::OneShot(flag) if flag.ends_with("version"));
-    if !asks_for_version && block_on(is_confined(home))? {
-        let error = format!(
-            "this launch needs a Chrome of its own ({why}), which would have neither the logins nor the fence of its `tabmux run`, nor any other of its options"
-        );
-        return Err(Problem::invalid(
-            error,
-            "Launch without that, or use a run with no option that confines it, such as --sites or --only.",
-        ));
-    }
-    let chrome = load_config(home)?.find_chrome(
-        &tabmux_chrome::own_env(),
-        home,
-        Purpose::HeadlessThrowaway,
-    )?;
-    if !matches!(why, Unshareable::OneShot(_)) {
-        output::note(format!("this launch gets a Chrome of its own: {why}."));
-    }
-    let mut command = Command::new(&chrome);
-    command.args(args);
-    let error = tabmux_os::become_command(command);
-    Err(Problem::invalid(
-        format!("cannot run {}: {error}", chrome.display()),
-        "Check `chrome` with `tabmux config`.",
-    ))
 }
 
 /// The `tabmux run` that set our environment.
@@ -157,32 +137,9 @@ fn standing_lease_above() -> Option<i64> {
     variable(LEASE_VARIABLE)?.parse().ok()
 }
 
-/// Whether this process is below a `tabmux run` whose lease is confined, as by logins or a fence.
-async fn is_confined(home: &Home) -> Result<bool> {
-    let mut above: Vec<_> = tabmux_os::ancestors()
-        .map(|ancestor| ancestor.process.pid)
-        .collect();
-    if let Some(run) = run_above() {
-        above.push(run.pid);
-    }
-    for browser in list::fetch(home).await?.browsers {
-        for lease in browser.leases {
-            let is_above = lease.owner_pid.is_some_and(|pid| above.contains(&pid));
-            // A daemon of an earlier release does not report `confined`.
-            let is_confined =
-                lease.confined || !lease.sites.is_empty() || !lease.settings.only.is_empty();
-            let encloses = lease.settings.kind.encloses_launches() && is_above
-                || Some(lease.id) == standing_lease_above();
-            if encloses && is_confined {
-                return Ok(true);
-            }
-        }
-    }
-    Ok(false)
-}
-
 /// The request, and the processes that the launch does not outlive.
-async fn request(home: &Home, line: &CommandLine) -> Result<(LeaseRequest, Vec<Process>)> {
+async fn request(home: &Home, launch: &Launch) -> Result<(LeaseRequest, Vec<Process>)> {
+    let line = &launch.line;
     let ancestors: Vec<_> = tabmux_os::ancestors().collect();
     let run = run_above();
     // A WebDriver server outlives a script that is killed, and would keep the browser.
@@ -198,9 +155,18 @@ async fn request(home: &Home, line: &CommandLine) -> Result<(LeaseRequest, Vec<P
         .chain(run)
         .collect();
 
+    let config = load_config(home)?;
+    let mut executable = wanted::displaced();
+    // Who names the stand-in and has set `chrome` has chosen the browser already.
+    if executable.is_none() && (run.is_some() || config.chrome.is_none()) {
+        let file = script.and_then(|script| script.args.get(1));
+        executable = wanted::downloaded(line, file.map(Path::new));
+    }
+
     let mut request = LeaseArgs::default()
-        .request(home, LeaseKind::Launch)
+        .request_with(home, &config, LeaseKind::Launch)
         .await?;
+    request.own = launch.needs_own_chrome;
     request.purpose = script.map(|script| describe(&script.args));
     request.port = line.port;
     request.headless = Some(line.is_headless());
@@ -212,7 +178,10 @@ async fn request(home: &Home, line: &CommandLine) -> Result<(LeaseRequest, Vec<P
             .map(|flag| with_absolute_path(flag))
             .collect(),
         urls: line.urls.clone(),
-        profile_files: read_profile_files(line.profile.as_deref()),
+        executable,
+        profile: launch.kept_profile().map(Path::to_owned),
+        profile_files: launch.profile_files(),
+        allowed_origins: launch.allowed_origins.clone(),
         within_lease: standing_lease_above(),
         below: run
             .into_iter()
@@ -220,20 +189,6 @@ async fn request(home: &Home, line: &CommandLine) -> Result<(LeaseRequest, Vec<P
             .collect(),
     });
     Ok((request, launchers))
-}
-
-/// The settings that the launcher has put into its own profile folder. Most launchers write none.
-fn read_profile_files(profile: Option<&Path>) -> BTreeMap<String, String> {
-    let mut files = BTreeMap::new();
-    let Some(profile) = profile else {
-        return files;
-    };
-    for name in PROFILE_FILES {
-        if let Ok(text) = fs::read_to_string(profile.join(name)) {
-            files.insert(name.to_owned(), text);
-        }
-    }
-    files
 }
 
 /// The program, and its script if it has one. Other arguments may be secrets.
@@ -279,20 +234,22 @@ fn announce(port: u16, profile: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
-/// Returns when the daemon or the launcher hangs up. An error in copying means no more than that, and is dropped.
-async fn relay(stream: impl AsyncRead + AsyncWrite, pipe: Option<(File, File)>) {
+/// Returns when the daemon or the launcher hangs up.
+async fn relay(
+    from_daemon: &mut (impl AsyncRead + Unpin),
+    to_daemon: &mut (impl AsyncWrite + Unpin),
+    pipe: Option<(File, File)>,
+) -> io::Result<u64> {
     const BUFFER: usize = 256 * 1024;
-    let (from_daemon, mut to_daemon) = tokio::io::split(stream);
     let mut from_daemon = BufReader::with_capacity(BUFFER, from_daemon);
-    let Some((input, output)) = pipe else {
-        _ = tokio::io::copy_buf(&mut from_daemon, &mut tokio::io::sink()).await;
-        return;
+    let Some(pipe) = pipe else {
+        return tokio::io::copy_buf(&mut from_daemon, &mut tokio::io::sink()).await;
     };
-    let mut input = BufReader::with_capacity(BUFFER, tokio::fs::File::from(input));
-    let mut output = tokio::fs::File::from(output);
+    let (input, mut output) = tabmux_os::into_async_pipe(pipe)?;
+    let mut input = BufReader::with_capacity(BUFFER, input);
     tokio::select! {
-        _ = tokio::io::copy_buf(&mut from_daemon, &mut output) => {}
-        _ = tokio::io::copy_buf(&mut input, &mut to_daemon) => {}
+        copied = tokio::io::copy_buf(&mut from_daemon, &mut output) => copied,
+        copied = tokio::io::copy_buf(&mut input, to_daemon) => copied,
     }
 }
 

@@ -1,13 +1,14 @@
 //! `tabmux up`
 
 use tabmux_api::types::{LeaseGrant, LeaseKind, LeaseSettings};
-use tabmux_base::{home::Home, name::DEFAULT_BROWSER, problem::Result};
+use tabmux_base::{home::Home, home::variable, name::DEFAULT_BROWSER, problem::Result};
 use tabmux_logins::Site;
 
 use super::{
     lease_args::{self, LeaseArgs},
     logins,
     output::{self, say, word},
+    proxy_variables,
 };
 
 #[derive(clap::Args)]
@@ -20,6 +21,12 @@ pub async fn run(home: &Home, Args { lease }: Args) -> Result<()> {
     let request = lease.request(home, LeaseKind::Up).await?;
     let grant = lease_args::take(home, &request).await?;
     present(&grant, lease.json);
+    if let Some(list) = proxy_variables::exemptions_for(&grant.cdp_http, &variable) {
+        output::warn(format!(
+            "a client that obeys your proxy variables would send this URL, with its secret, to the proxy. \
+             Give it NO_PROXY={list} and no_proxy likewise, as `tabmux run` does."
+        ));
+    }
     Ok(())
 }
 

@@ -76,7 +76,10 @@ impl Launcher {
                 let kept = sign_in::keep_session_cookies(&mut prepared.launch, &profile);
                 kept.or_explain("cannot prepare the profile", "Check its permissions.")?;
             }
-            if !record.headless {
+            if record.headless {
+                let written = card::write_blank_page(&card_dir);
+                written.or_explain("cannot write the card", "Check that the disk has room.")?;
+            } else if !record.options.is_launchers_own() {
                 let badge = Badge::new(account.unwrap_or(&record.name), &templates.config);
                 // On macOS any other browser runs on the agents' own copy of the app.
                 if Os::CURRENT != Os::MacOs || account.is_some() || record.kind == BrowserKind::Kept
