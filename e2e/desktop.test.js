@@ -28,7 +28,7 @@ async function setUp(t) {
 
 const connect = {
   playwright: async (url) => (await chromium.connectOverCDP(url)).contexts()[0],
-  puppeteer: (url) => puppeteer.connect({ browserWSEndpoint: url }),
+  puppeteer: (url) => puppeteer.connect({ browserWSEndpoint: url, protocolTimeout: 60_000 }),
 };
 
 /** Paints the page from an animation callback, which a hidden tab never runs, and gives the colour in a screenshot. */
@@ -88,6 +88,41 @@ test("after an agent's popup the person has their tab back, and from a window of
     }
     await until("the click arrives", () => site.seen[jar].popup === "true");
   }
+});
+
+test("Chrome's own prompts neither hang an agent nor keep the person's tab", async (t) => {
+  const { box, desktop, site } = await setUp(t);
+  const page = await (await connect.puppeteer((await box.up("prompted")).cdp_ws)).newPage();
+  await page.goto(site.url("page", "prompted"));
+  const before = desktop.interruptions;
+  assert.equal(await page.evaluate("Notification.requestPermission()"), "denied");
+  assert.equal(await page.evaluate("navigator.mediaDevices.getDisplayMedia().catch(({ name }) => name)"), "NotAllowedError");
+  assert.equal(await page.evaluate("print(); 'returned'"), "returned");
+  assert.deepEqual([await desktop.focused(), desktop.interruptions], ["editor", before]);
+
+  await page.click("#button");
+  await page.evaluate("onbeforeunload = (event) => event.preventDefault(); 1");
+  const asked = new Promise((done) => page.once("dialog", done));
+  const leaving = page.goto(site.url("popup", "prompted"));
+  const dialog = await asked;
+  await until("Chrome has raised the tab", () => desktop.shows("page prompted"));
+  await dialog.accept();
+  await leaving;
+  await until("the person's tab is active", () => desktop.shows("person"));
+
+  // No call of CDP's can tell of a prompt for a password, or answer one that is open.
+  page.evaluate(`fetch("/password")`).catch(() => {});
+  const stall = await until("the wait is explained", async () => (await box.events()).find(({ event }) => event === "stall"));
+  assert.deepEqual([stall.session, /password/.test(stall.reason)], ["prompted", true]);
+});
+
+test("a headed launch's page runs with no client, behind the person's focus", async (t) => {
+  const box = sandbox(t);
+  const [desktop, site] = [await Desktop.start(box), await Site.start(box)];
+  const profile = `--user-data-dir=${box.folder("karma-1")}`;
+  box.spawn((await box.ok("chrome-path")).trim(), [profile, site.url("frames", "alone")]);
+  await until("the page draws", () => site.seen.alone?.drawn === "visible");
+  assert.deepEqual([await desktop.focused(), desktop.interruptions], ["editor", 0]);
 });
 
 test("the person's downloads, dialogs and popups stay theirs, even beside a stopped client", async (t) => {

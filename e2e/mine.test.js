@@ -6,6 +6,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
 import { chromium } from "playwright-core";
+import puppeteer from "puppeteer-core";
 import { Cdp } from "./support/cdp.js";
 import { agentBrowser } from "./support/jobs.js";
 import { atHome } from "./support/person.js";
@@ -16,7 +17,7 @@ const MINE = ["--browser", "mine"];
 
 test("agents in the person's Chrome", async (t) => {
   const box = sandbox(t);
-  const { site, person } = await atHome(box);
+  const { desktop, site, person } = await atHome(box);
   const before = await person.belongings();
   const isRestored = () => until("all is as it was", async () => JSON.stringify(await person.belongings()) === JSON.stringify(before));
   const step = (name, work) => t.test(name, () => work().finally(() => box.ok("down", "--all")).then(isRestored));
@@ -40,6 +41,7 @@ test("agents in the person's Chrome", async (t) => {
     await page.route("**/note*", () => {});
     const second = await chromium.connectOverCDP(cdp_ws);
     assert.equal(await second.contexts()[0].pages()[0].frameLocator("#frame").locator("#pressed").textContent(), "InFrame");
+    assert.equal(await second.contexts()[0].pages()[0].evaluate("document.title"), "job twice");
     await second.close();
     const big = "é😀".repeat(2e6);
     assert.ok((await page.evaluate((text) => text + text, big)) === big + big);
@@ -47,6 +49,21 @@ test("agents in the person's Chrome", async (t) => {
     const [again] = (await chromium.connectOverCDP(cdp_ws)).contexts()[0].pages();
     await again.frameLocator("#frame").locator("#pressed").click();
     await until("the click is noted", () => site.seen.twice.frame);
+  });
+
+  await step("Puppeteer uploads a file, and the person gets their tab back from a question on leaving", async () => {
+    const [page] = await (await puppeteer.connect({ browserWSEndpoint: (await box.up("upload", ...MINE)).cdp_ws })).pages();
+    await page.goto(site.url("job", "upload"));
+    await (await page.$("#file")).uploadFile(box.file("upload.txt", "file of upload"));
+    await page.evaluate("onbeforeunload = (event) => event.preventDefault(); 1");
+    const asked = new Promise((done) => page.once("dialog", done));
+    const submitting = page.click("#submit");
+    const dialog = await asked;
+    await until("Chrome has raised the tab", () => desktop.shows("job upload"));
+    await dialog.accept();
+    await submitting;
+    assert.equal(await until("the form arrives", () => site.seen.upload.file), "file of upload");
+    await until("the person's tab is active", () => desktop.shows("person"));
   });
 
   await step("Playwright saves a download", async () => {

@@ -36,6 +36,9 @@ const pages = (who, otherOrigin) => ({
       if (key == "c") note("asking=true").then(() => note("sure=" + confirm("Sure?")));
       if (key == "p") open("/popup?who=${who}");
     };</script>`,
+  "/frames": `<script>
+    const draw = (left) => (left ? requestAnimationFrame(() => draw(left - 1)) : fetch("/note?who=${who}&drawn=" + document.visibilityState));
+    draw(10);</script>`,
   "/framed": `<iframe style="position:fixed;inset:0;border:0" src="${otherOrigin}/page?who=${who}"></iframe>`,
   "/nested": `<iframe src="${otherOrigin}/nest?who=${who}"></iframe>`,
   "/nest": `<iframe src="/page?who=${who}"></iframe>`,
@@ -88,6 +91,8 @@ export class Site {
       response.writeHead(200, { "content-disposition": "attachment; filename=report.txt" }).end(`report of ${who}`);
     } else if (pathname === "/login") {
       response.writeHead(200, { "set-cookie": "login=hush-cookie; Max-Age=86400" }).end();
+    } else if (pathname === "/password") {
+      response.writeHead(401, { "www-authenticate": "Basic realm=site" }).end();
     } else if (pathname.endsWith(".js")) {
       response.writeHead(200, { "content-type": "text/javascript" }).end("self.ready = true");
     } else {

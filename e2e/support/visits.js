@@ -92,7 +92,7 @@ export async function checkRefusals(box, site, personsUrl) {
     ["Input.dispatchKeyEvent", { type: "keyDown", commands: ["Paste"] }],
     ["Input.dispatchKeyEvent", { type: "keyDown", modifiers: 2, windowsVirtualKeyCode: 86 }],
     ["Network.loadNetworkResource", { url: bank, options: { disableCache: true, includeCredentials: true } }],
-    ["DOM.setFileInputFiles", { files: ["/etc/hostname"], nodeId: 1 }],
+    ["DOM.getFileInfo", { objectId: "1" }],
     ["Fetch.fulfillRequest", { requestId: "1", responseCode: 200, responseHeaders: [{ name: "Set-Cookie", value: "a=b" }] }],
     ["Browser.grantPermissions", { permissions: ["clipboardReadWrite"] }],
     ["Tracing.start"],

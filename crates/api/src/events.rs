@@ -148,6 +148,10 @@ pub enum Event {
     Disconnect {
         reason: String,
     },
+    /// A call waits in a browser with a window, perhaps for a prompt of Chrome's that nobody sees.
+    Stall {
+        reason: &'static str,
+    },
     /// A lease's fence refused a host.
     Blocked {
         host: String,

@@ -50,6 +50,10 @@ pub fn defaults(headless: bool, blank: bool) -> Vec<String> {
         // A profile that lives for minutes is not worth a Keychain prompt.
         flags.push("--use-mock-keychain");
     }
+    if blank && !headless {
+        // A prompt in a covered tab would keep its page waiting for ever. A headless browser declines too.
+        flags.extend(["--deny-permission-prompts", "--auto-reject-capture"]);
+    }
     let mut all: Vec<_> = for_any_profile().collect();
     all.extend(flags.into_iter().map(String::from));
     all

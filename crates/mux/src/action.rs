@@ -68,6 +68,8 @@ pub enum Notice {
     /// A download has begun in the staging folder. It ends in an [`Action::Deliver`] with these same values, or in an
     /// [`Action::Discard`], unless Chrome or this multiplexer ends first.
     DownloadBegan(Delivery),
+    /// A call has waited long in a browser with a window, where a prompt of Chrome's may be the reason.
+    Stalled(LeaseId),
     /// tabmux has refused a call that Chrome would have served.
     Refused {
         lease: LeaseId,

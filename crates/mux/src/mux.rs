@@ -25,6 +25,7 @@ mod notices;
 mod ownership;
 mod pacing;
 mod permissions;
+mod printing;
 mod session_limits;
 mod sessions;
 mod spares;

@@ -16,6 +16,8 @@ pub enum Notice {
     Blocked(LeaseId, String),
     /// A lease's call of this method was refused, for this reason.
     Refused(LeaseId, Arc<str>, String),
+    /// A lease's call has waited long in a browser with a window.
+    Stalled(LeaseId),
     /// The person has clicked the extension's button, to end every lease.
     Dismissed,
     /// A client asks for the person's help. `client_gone` is cancelled when it disconnects.
@@ -154,6 +156,7 @@ impl Inner {
                     method,
                     reason,
                 } => self.notify(Notice::Refused(lease, method, reason)),
+                tabmux_mux::Notice::Stalled(lease) => self.notify(Notice::Stalled(lease)),
                 _ => {}
             }
         }

@@ -133,6 +133,7 @@ struct State {
     proxy: Option<Proxy>,
     logged_blocks: BTreeSet<String>,
     logged_refusals: BTreeSet<String>,
+    has_logged_stall: bool,
     uploaded_bytes: u64,
 }
 
@@ -157,6 +158,7 @@ impl Lease {
             proxy: None,
             logged_blocks: BTreeSet::new(),
             logged_refusals: BTreeSet::new(),
+            has_logged_stall: false,
             uploaded_bytes: 0,
         };
         Self {
@@ -289,6 +291,16 @@ impl Lease {
             browser: Some(record.browser.clone()),
             reason,
         });
+    }
+
+    /// Records the first time that one of the lease's calls has waited long in a browser with a window.
+    pub fn record_stall(&self) {
+        if !std::mem::replace(&mut lock(&self.state).has_logged_stall, true) {
+            self.record_event(Event::Stall {
+                reason: "a call has had no answer for some seconds. Chrome may be asking for a password, a permission \
+                         or a printer in that tab: answer it there, or navigate or close the tab",
+            });
+        }
     }
 
     /// Counts a request for the lease, until [`Self::finish_request`].

@@ -30,6 +30,11 @@ impl Service {
                         lease.record_refusal(&method, &reason);
                     }
                 }
+                Notice::Stalled(lease) => {
+                    if let Some(lease) = self.leases.get(lease) {
+                        lease.record_stall();
+                    }
+                }
                 Notice::Dismissed => self.dismiss(&driver),
                 Notice::Ask {
                     task,

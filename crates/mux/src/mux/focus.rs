@@ -107,20 +107,38 @@ impl Mux {
         });
     }
 
+    /// Whether the page's tab was its window's active one at the last poll.
+    pub(crate) fn is_in_front(&self, page: &TargetId) -> bool {
+        let tab = self.targets.twin(page);
+        tab.is_some_and(|tab| self.focus.active_tabs.contains(&tab))
+    }
+
     /// Chrome brings every popup to the front. This undoes that for one that an agent caused; the person, if they
     /// are looking at its opener or no agent is at work there, gets theirs as usual.
     pub(crate) fn put_popup_behind(&mut self, popup: &TargetId, opener: &TargetId) {
         let Some(opener) = self.targets.page_of(opener) else {
             return;
         };
-        let opener_tab = self.targets.twin(opener);
-        let is_watched = opener_tab.is_some_and(|tab| self.focus.active_tabs.contains(&tab));
-        if !self.guards_focus() || is_watched || !self.wakefulness.is_awake(opener) {
+        if !self.guards_focus() || self.is_in_front(opener) || !self.wakefulness.is_awake(opener) {
             return;
         }
         self.focus.popups.insert(popup.clone(), 0);
         let popup = popup.clone();
         self.when_linked(&popup.clone(), move |mux| mux.look_at_popup(popup));
+    }
+
+    /// Chrome brings a tab to the front to ask whether it may be left, and keeps it there until that is answered. Call
+    /// this when the question opens and when it closes.
+    pub(crate) fn put_asking_tab_behind(&mut self, page: &TargetId, is_answered: bool) {
+        if is_answered {
+            if self.focus.popups.contains_key(page) {
+                self.look_at_popup(page.clone());
+            }
+            return;
+        }
+        if self.guards_focus() && !self.is_in_front(page) && self.wakefulness.is_awake(page) {
+            self.focus.popups.insert(page.clone(), 0);
+        }
     }
 
     pub(crate) fn look_at_popup(&mut self, popup: TargetId) {

@@ -18,6 +18,7 @@ impl Mux {
         self.expect_root_to_attach(id);
         self.find_owner(id);
         self.film_pages_beside(id);
+        self.watch_if_print_preview(id);
         self.offer_for_adoption(id);
     }
 
@@ -38,6 +39,7 @@ impl Mux {
     pub(crate) fn on_target_moved(&mut self, id: &TargetId) {
         self.check_bounds(id);
         self.check_spare(id);
+        self.watch_if_print_preview(id);
         self.extend_permissions_to_page(id);
         self.offer_for_adoption(id);
         self.invalidate_trace_if_others_show();
@@ -137,6 +139,7 @@ impl Mux {
             Timer::Target(id, TargetTimer::Sleep) => self.sleep_if_quiet(&id),
             Timer::Target(id, TargetTimer::RetryScreencast) => self.start_tiny_screencast(&id),
             Timer::Target(id, TargetTimer::LookAtPopup) => self.look_at_popup(id),
+            Timer::Target(id, TargetTimer::LookAtPreview) => self.look_at_print_preview(id),
             Timer::Target(id, TargetTimer::Reattach) => self.upstream.reattach_if_lost(&id),
             Timer::ClearLease(lease) => self.clear_until_empty(lease),
             Timer::ForgetClicks => self.forget_old_clicks(),

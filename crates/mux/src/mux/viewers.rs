@@ -173,10 +173,16 @@ impl Mux {
     /// A viewer may not enable `Page`, so it hears of dialogs from the page's watch.
     pub(crate) fn on_dialog_event(&mut self, page: &TargetId, message: &Message) {
         let params = message.params();
-        if message.method() == DIALOG_OPENS {
+        let is_open = message.method() == DIALOG_OPENS;
+        let opening = if is_open {
             self.viewers.dialogs.insert(page.clone(), params.clone());
+            Some(params.clone())
         } else {
-            self.viewers.forget_dialog(page);
+            self.viewers.dialogs.remove(page)
+        };
+        let kind = opening.and_then(|opening| opening.get::<String>("type"));
+        if kind.as_deref() == Some("beforeunload") {
+            self.put_asking_tab_behind(page, !is_open);
         }
         for id in self.sessions.on_target(page) {
             let session = self.sessions.get(&id);

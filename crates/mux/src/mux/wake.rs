@@ -204,7 +204,14 @@ impl Mux {
         let Some(&last_used) = self.wakefulness.last_used.get(page) else {
             return;
         };
-        let quiet_since = if self.is_in_use(page) {
+        let has_waited = last_used + QUIET_BEFORE_SLEEP <= self.now && self.has_call_pending(page);
+        if has_waited
+            && self.settings.headed
+            && let Some(lease) = self.targets.owner(page)
+        {
+            self.notify(crate::Notice::Stalled(lease));
+        }
+        let quiet_since = if self.has_call_pending(page) || self.is_recorded(page) {
             self.now
         } else {
             last_used
@@ -223,17 +230,22 @@ impl Mux {
         self.emulate_focus(page, false);
     }
 
-    /// Whether a client waits for an answer from any part of the page, or records it.
-    fn is_in_use(&self, page: &TargetId) -> bool {
+    /// Whether a client waits for an answer from any part of the page.
+    fn has_call_pending(&self, page: &TargetId) -> bool {
+        let sessions = self.sessions_on_parts_of(page);
+        sessions.iter().any(|id| self.upstream.has_client_call_on(id))
+    }
+
+    fn is_recorded(&self, page: &TargetId) -> bool {
+        let sessions = self.sessions_on_parts_of(page);
+        sessions.iter().any(|id| self.wakefulness.screencasts.contains(id))
+    }
+
+    fn sessions_on_parts_of(&self, page: &TargetId) -> Vec<CdpSessionId> {
+        let mut sessions = Vec::new();
         for part in self.targets.parts_of(page) {
-            for session in self.sessions.on_target(&part) {
-                if self.wakefulness.screencasts.contains(&session)
-                    || self.upstream.has_client_call_on(&session)
-                {
-                    return true;
-                }
-            }
+            sessions.extend(self.sessions.on_target(&part));
         }
-        false
+        sessions
     }
 }

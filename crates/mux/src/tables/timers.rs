@@ -48,6 +48,8 @@ pub(crate) enum TargetTimer {
     RetryScreencast,
     /// A popup that was not shown yet is looked at again.
     LookAtPopup,
+    /// A print preview is cancelled if an agent's page has opened it.
+    LookAtPreview,
     /// The extension tries again to attach to a page that it has lost.
     Reattach,
 }

@@ -1,4 +1,5 @@
-// Chrome brings every popup to the front. An agent's joins its lease, and the person gets their tab back.
+// Chrome brings every popup to the front, and a tab that asks whether it may be left. An agent's popup joins its lease,
+// and the person gets their tab back.
 
 import { take } from "./ownership.js";
 import { byTabId } from "./registry.js";
@@ -10,9 +11,11 @@ import { byTabId } from "./registry.js";
 let active = [];
 /** @type {number[]} */
 let focused = [];
+let lastActivation = 0;
 
 /** @param {{ tabId: number, windowId: number }} tab */
 export function noteActive(tab) {
+  lastActivation = Date.now();
   const before = active.filter(({ windowId }) => windowId === tab.windowId).slice(0, 8);
   active = [tab, ...before, ...active.filter(({ windowId }) => windowId !== tab.windowId)].slice(0, 500);
 }
@@ -49,4 +52,31 @@ export async function adopt({ sourceTabId, tabId }) {
   }
   // What opens from a lent tab that the person is looking at may well be theirs.
   await take(popup, opener, { lent: opener.lent && watched, openerId: opener.targetId });
+}
+
+/**
+ * For each agent's tab that asks whether it may be left, the tab that the person had in front.
+ * @type {Map<number, number>}
+ */
+const displaced = new Map();
+
+/**
+ * Chrome brings a tab to the front for that question, and keeps it there until it is answered.
+ * @param {number} tabId
+ * @param {string} method
+ * @param {{ type?: string }} params
+ */
+export function followDialog(tabId, method, params) {
+  if (method === "Page.javascriptDialogOpening" && params.type === "beforeunload") {
+    const own = active.find((tab) => tab.tabId === tabId);
+    const inWindow = active.filter((tab) => !own || tab.windowId === own.windowId);
+    // The news that the tab is active may come before or after this event.
+    const isJustRaised = inWindow[0]?.tabId === tabId && Date.now() - lastActivation < 250;
+    const chosen = inWindow[isJustRaised ? 1 : 0];
+    if (chosen && chosen.tabId !== tabId) displaced.set(tabId, chosen.tabId);
+  } else if (method === "Page.javascriptDialogClosed") {
+    const chosen = displaced.get(tabId);
+    displaced.delete(tabId);
+    if (chosen !== undefined) void chrome.tabs.update(chosen, { active: true }).catch(() => {});
+  }
 }

@@ -4,7 +4,7 @@ import { cookiesOf } from "./cookies.js";
 import { call, gates, messageOf, reasons, reattach, targetInfo } from "./debugging.js";
 import * as downloads from "./downloads.js";
 import { create, describe, find, followGroup, forget, part, take } from "./ownership.js";
-import { adopt, noteActive, noteFocus, survey } from "./popups.js";
+import { adopt, followDialog, noteActive, noteFocus, survey } from "./popups.js";
 import { connect, hasGaps, pass, pause, resume, send, tell } from "./port.js";
 import { byTabId, load, tabs } from "./registry.js";
 
@@ -103,6 +103,7 @@ chrome.debugger.onEvent.addListener(whenReady(({ tabId, sessionId }, method, /**
   const tab = byTabId(tabId);
   if (!tab) return;
   pass(method, params, sessionId ?? tab.targetId);
+  followDialog(tabId, method, params);
   if (method === "Page.downloadWillBegin") downloads.begin(params);
   if (method === "Page.downloadProgress") void downloads.progress(params);
 }));
