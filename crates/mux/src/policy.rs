@@ -8,7 +8,7 @@ mod forwarded;
 #[cfg(test)]
 mod tests;
 
-use Rule::{Absorbed, Common, Forwarded, Refused, Scoped};
+use Rule::{Absorbed, Common, Forwarded, NeedsTarget, Refused, Scoped};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rule {
@@ -20,6 +20,8 @@ pub(crate) enum Rule {
     Scoped(Handler),
     /// It is answered as a success, and not done.
     Absorbed,
+    /// Chrome too serves it only on a target's session.
+    NeedsTarget,
     /// It is refused for this reason.
     Refused(&'static str),
 }
@@ -91,9 +93,6 @@ pub(crate) enum Handler {
     SetWindowBounds,
     StartTrace,
 }
-
-const NEEDS_A_PAGE: &str = "it is not served on a browser session. \
-                            Attach to one of the lease's pages and call it there";
 
 /// `confined` is whether the browser is the person's own, where a shorter list applies.
 pub(crate) fn rule(method: &str, session: SessionKind, confined: bool) -> Rule {
@@ -186,7 +185,7 @@ fn on_browser_session(method: &str) -> Rule {
         _ => match on_target_session(method) {
             whole @ Scoped(Handler::ForwardIfWholeBrowser) => whole,
             _ if method.starts_with("Fetch.") => Scoped(Handler::CallOnInterceptor),
-            _ => Refused(NEEDS_A_PAGE),
+            _ => NeedsTarget,
         },
     }
 }

@@ -52,6 +52,12 @@ impl Mux {
                 self.run_handler(handler, Call { caller, params })?;
             }
             Rule::Absorbed => self.reply(&caller, Ok(object! {})),
+            Rule::NeedsTarget => {
+                let message = format!(
+                    "'{method}' wasn't found on a browser session. tabmux: attach to one of the lease's pages and call it there"
+                );
+                return Err(CdpError::new(-32601, message));
+            }
             Rule::Refused(why) => return Err(CdpError::refused_method(method, why)),
         }
         Ok(())

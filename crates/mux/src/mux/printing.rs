@@ -34,13 +34,21 @@ impl Mux {
 
     /// Chrome does not say whose a preview is, but gives it the title of its page.
     pub(crate) fn look_at_print_preview(&mut self, preview: TargetId) {
-        self.call(None, "Target.getTargets", object! {}, move |mux, outcome| {
-            let infos: Vec<Object> = outcome.unwrap_or_default().get("targetInfos").unwrap_or_default();
-            if mux.is_agents_preview(&preview, &infos) {
-                mux.cancel_preview(&preview);
-            }
-            mux.watch_if_print_preview(&preview);
-        });
+        self.call(
+            None,
+            "Target.getTargets",
+            object! {},
+            move |mux, outcome| {
+                let infos: Vec<Object> = outcome
+                    .unwrap_or_default()
+                    .get("targetInfos")
+                    .unwrap_or_default();
+                if mux.is_agents_preview(&preview, &infos) {
+                    mux.cancel_preview(&preview);
+                }
+                mux.watch_if_print_preview(&preview);
+            },
+        );
     }
 
     /// Whether every page that could have opened it is one that an agent works in, and that the person does not see.
@@ -58,7 +66,10 @@ impl Mux {
             let Some(page) = info.get::<TargetId>("targetId") else {
                 continue;
             };
-            let is_page = self.targets.get(&page).is_some_and(|target| target.is_page());
+            let is_page = self
+                .targets
+                .get(&page)
+                .is_some_and(|target| target.is_page());
             if page == *preview || !is_page || key_of(info) != key_of(own) {
                 continue;
             }
@@ -75,9 +86,14 @@ impl Mux {
         self.attach(preview, |mux, session| {
             let Ok(session) = session else { return };
             let params = object! {"expression": CANCEL};
-            mux.call(Some(&session.clone()), "Runtime.evaluate", params, move |mux, _| {
-                mux.detach(&session);
-            });
+            mux.call(
+                Some(&session.clone()),
+                "Runtime.evaluate",
+                params,
+                move |mux, _| {
+                    mux.detach(&session);
+                },
+            );
         });
     }
 }

@@ -233,12 +233,16 @@ impl Mux {
     /// Whether a client waits for an answer from any part of the page.
     fn has_call_pending(&self, page: &TargetId) -> bool {
         let sessions = self.sessions_on_parts_of(page);
-        sessions.iter().any(|id| self.upstream.has_client_call_on(id))
+        sessions
+            .iter()
+            .any(|id| self.upstream.has_client_call_on(id))
     }
 
     fn is_recorded(&self, page: &TargetId) -> bool {
         let sessions = self.sessions_on_parts_of(page);
-        sessions.iter().any(|id| self.wakefulness.screencasts.contains(id))
+        sessions
+            .iter()
+            .any(|id| self.wakefulness.screencasts.contains(id))
     }
 
     fn sessions_on_parts_of(&self, page: &TargetId) -> Vec<CdpSessionId> {

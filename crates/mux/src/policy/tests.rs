@@ -42,7 +42,7 @@ fn classes(method: &str) -> Vec<String> {
                 Rule::Scoped(Handler::ForwardIfWholeBrowser) => "own Chrome".to_owned(),
                 Rule::Scoped(handler) => format!("{handler:?}"),
                 Rule::Absorbed => "absorbed".to_owned(),
-                Rule::Refused(_) => "refused".to_owned(),
+                Rule::NeedsTarget | Rule::Refused(_) => "refused".to_owned(),
             });
         }
     }
