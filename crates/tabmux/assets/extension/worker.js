@@ -103,7 +103,7 @@ chrome.debugger.onEvent.addListener(whenReady(({ tabId, sessionId }, method, /**
   const tab = byTabId(tabId);
   if (!tab) return;
   pass(method, params, sessionId ?? tab.targetId);
-  followDialog(tabId, method, params);
+  followDialog(tab.tabId, method, params);
   if (method === "Page.downloadWillBegin") downloads.begin(params);
   if (method === "Page.downloadProgress") void downloads.progress(params);
 }));
