@@ -64,6 +64,13 @@ need_agent_hosts() {
   cp e2e/hosts/package-lock.json e2e/hosts/node_modules/.installed-lock
 }
 
+need_tools() {
+  cmp -s e2e/tools/package-lock.json e2e/tools/node_modules/.installed-lock && return
+  say "Installing Karma, Lighthouse, Stagehand, Vitest and an old Playwright into e2e/tools/node_modules"
+  npm ci --prefix e2e/tools --ignore-scripts --no-audit --no-fund --loglevel=error >&2
+  cp e2e/tools/package-lock.json e2e/tools/node_modules/.installed-lock
+}
+
 # Uses the browser that tabmux finds. With none, it installs Debian's, or without root downloads Playwright's.
 need_chrome() {
   need_debian ps:procps
@@ -108,11 +115,11 @@ need_schemathesis() {
 
 # It is in the checkout's build folder, which the tests' user can reach.
 need_browser_use() {
-  [ ! -x target/browser-use/bin/browser-use ] || return 0
-  say "Installing browser-use into target/browser-use"
+  [ ! -x target/browser-use/bin/browser-use ] || [ ! -x target/browser-use/bin/playwright ] || return 0
+  say "Installing browser-use and Playwright for Python into target/browser-use"
   need_venv
   /usr/bin/python3 -m venv target/browser-use
-  target/browser-use/bin/pip install --quiet browser-use==0.13.14 >&2
+  target/browser-use/bin/pip install --quiet browser-use==0.13.14 playwright==1.66.1 >&2
 }
 
 node_from_its_makers() {

@@ -47,3 +47,7 @@ export function placeBrowser(box, place, program) {
 }
 
 export const PLAYWRIGHTS_DOWNLOAD = ".cache/ms-playwright/chromium-1260/chrome-linux64/chrome";
+export const PLAYWRIGHTS_SHELL = ".cache/ms-playwright/chromium_headless_shell-1260/chrome-headless-shell-linux64/chrome-headless-shell";
+
+/** Debian's, without the script in front of it. */
+export const HEADLESS_SHELL = "/usr/lib/chromium/chromium-headless-shell";
