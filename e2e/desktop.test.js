@@ -125,6 +125,16 @@ test("a headed launch's page runs with no client, behind the person's focus", as
   assert.deepEqual([await desktop.focused(), desktop.interruptions], ["editor", 0]);
 });
 
+test("a headless lease is granted while `default` has a window", async (t) => {
+  const { box } = await setUp(t);
+  const [lease, again] = [await box.up("quiet", "--headless"), await box.up("quiet")];
+  assert.partialDeepStrictEqual(lease, { browser: "default-headless", headless: true });
+  assert.equal(again.cdp_ws, lease.cdp_ws);
+  await box.refuses(1, /already in use headed/, "up", "--session", "first", "--headless");
+  await box.ok("down", "quiet");
+  assert.deepEqual((await box.browsers()).map(({ name }) => name), ["default"]);
+});
+
 test("the person's downloads, dialogs and popups stay theirs, even beside a stopped client", async (t) => {
   const { box, desktop, site } = await setUp(t);
   const { cdp_ws } = await box.up("a");

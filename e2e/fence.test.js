@@ -1,5 +1,5 @@
 // `--only`: a lease's tabs reach the named hosts and no others.
-// Needs: openssl root
+// Needs: headless-shell openssl root
 
 import assert from "node:assert/strict";
 import dgram from "node:dgram";
@@ -78,6 +78,9 @@ test("WebRTC sends no UDP", async (t) => {
     await cdp.evaluate((await cdp.open("https://shop.test/")).session, script);
   };
   await call(await box.up("agent", "--only", "shop.test"));
+  await call(await box.up("alone", "--own", "--only", "shop.test"));
+  box.configure({ ...box.config, chrome: "chromium-headless-shell" });
+  await call(await box.up("shell", "--browser", "shell", "--only", "shop.test"));
 
   box.configure({ ...box.config, allow_unproxied_udp: true });
   await box.refuses(1, /allows unproxied UDP/, "up", "--browser", "loose", "--only", "shop.test");

@@ -180,20 +180,26 @@ test("under run, Playwright still finds the Firefox and WebKit that are installe
   for (const file of installed) assert.ok(printed.includes(`ran ${path.basename(file)}`), printed);
 });
 
-test("the version, one-shot runs and a profile to keep go to the real Chrome", async (t) => {
-  const { box, site, executablePath, options } = await setUp(t);
+test("the version and one-shot runs go to the real Chrome, and under a fence are refused with an event", async (t) => {
+  const { box, site, executablePath } = await setUp(t);
   assert.equal(await box.output(executablePath, ["--version"]), await box.output((await box.json("config")).chrome, ["--version"]));
-  const flags = [...OFFLINE_FLAGS, "--headless", "--no-sandbox"];
-  assert.match(await box.output(executablePath, [...flags, "--dump-dom", site.url("page", "a")]), /<title>page a/);
-
-  const visit = async (expression) => {
-    const context = await chromium.launchPersistentContext(box.folder("profile"), { ...options, args: OFFLINE_FLAGS });
-    await context.pages()[0].goto(site.url("page", "a"));
-    return context.pages()[0].evaluate(expression).finally(() => context.close());
-  };
-  await visit(`document.cookie = "kept=1; max-age=600"`);
-  assert.equal(await visit("document.cookie"), "kept=1");
+  const dump = [...OFFLINE_FLAGS, "--headless", "--no-sandbox", "--dump-dom", site.url("page", "a")];
+  assert.match(await box.output(executablePath, dump), /<title>page a/);
   assert.equal((await box.json("status")).running, false);
+
+  await box.refuses(1, /neither the logins nor the fence/, "run", "--session", "shot", "--only", "a.test", "--", "chromium", ...dump);
+  const refusal = (await box.events()).find(({ event }) => event === "refusal");
+  assert.deepEqual([refusal.session, /--dump-dom/.test(refusal.reason), /who=a/.test(refusal.reason)], ["shot", true, false]);
+});
+
+test("a launch whose debug port is taken starts all the same, and Origin is allowed as the launcher says", async (t) => {
+  const { box, site, executablePath } = await setUp(t);
+  const taken = new URL(site.origin).port;
+  const child = box.spawn(executablePath, ["--headless", `--remote-debugging-port=${taken}`, "--remote-allow-origins=*,http://tool.test"]);
+  const [, port] = /127.0.0.1:(\d+)/.exec(await once(child.stderr, "data"));
+  const statusFor = async (origin) => (await fetch(`http://127.0.0.1:${port}/json/version`, { headers: { origin } })).status;
+  const origins = ["http://tool.test", `http://127.0.0.1:${port}`, "chrome-extension://a", "http://page.test"];
+  assert.deepEqual(await Promise.all(origins.map(statusFor)), [200, 200, 200, 403]);
 });
 
 test("a stand-in that cannot work says why", async (t) => {

@@ -2,9 +2,11 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import http from "node:http";
 import { test } from "node:test";
 import { Cdp } from "./support/cdp.js";
 import { TABMUX, sandbox, until } from "./support/sandbox.js";
+import { listen } from "./support/web.js";
 
 test("stdio, arguments and the exit code pass through untouched", async (t) => {
   const box = sandbox(t);
@@ -64,4 +66,15 @@ test("a run that has not connected yet fixes neither the config nor the environm
   box.configure({});
   const cdp = await Cdp.connect(box, `ws://127.0.0.1:${port}/devtools/browser`);
   assert.equal(await cdp.evaluate((await cdp.open("about:blank")).session, "new Date().getTimezoneOffset()"), 0);
+});
+
+test("a proxy variable does not carry the lease's secret away", async (t) => {
+  const box = sandbox(t);
+  const proxied = [];
+  const port = await listen(box, http.createServer((request, response) => response.writeHead(502).end(String(proxied.push(request.url)))));
+  const env = { HTTP_PROXY: `http://127.0.0.1:${port}`, NO_PROXY: "intranet.test", NODE_USE_ENV_PROXY: "1" };
+  const script = `fetch(process.env.BU_CDP_URL + "/json/version").then(({ status }) => console.log(status, process.env.no_proxy))`;
+  assert.equal(await box.output(TABMUX, ["run", "--", process.execPath, "-e", script], env), "200 intranet.test,127.0.0.1\n");
+  assert.deepEqual(proxied.filter((url) => url.includes("/l/")), []);
+  assert.match((await box.tabmux(["up"], env)).stderr, /NO_PROXY=intranet.test,127.0.0.1/);
 });

@@ -1,0 +1,52 @@
+// A launch shares the very browser that its launcher would have started.
+// Needs: headless-shell
+
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import path from "node:path";
+import { test } from "node:test";
+import { HEADLESS_SHELL, PLAYWRIGHTS_DOWNLOAD, PLAYWRIGHTS_SHELL, placeBrowser, realChromium } from "./support/browsers.js";
+import { REPO, TABMUX, sandbox } from "./support/sandbox.js";
+import { Site } from "./support/site.js";
+
+async function setUp(t, config) {
+  const box = sandbox(t, config);
+  fs.symlinkSync(path.join(REPO, "node_modules"), path.join(box.dir, "node_modules"));
+  const started = async () => (await box.events()).filter(({ event }) => event === "browser-start").map(({ chrome }) => chrome);
+  return { box, started, chromium: await realChromium(box) };
+}
+
+test("Playwright gets its shell or its Chromium, whatever the config says, with the same user agent and pixels", async (t) => {
+  const { box, started, chromium } = await setUp(t, { chrome: "/bin/false" });
+  const builds = [placeBrowser(box, PLAYWRIGHTS_SHELL, HEADLESS_SHELL), placeBrowser(box, PLAYWRIGHTS_DOWNLOAD, chromium)];
+  placeBrowser(box, PLAYWRIGHTS_SHELL.replace("1260", "1300"), "/bin/false");
+  const script = box.file("look.mjs", `import { chromium } from "playwright-core";
+    for (const channel of [undefined, "chromium"]) {
+      const browser = await chromium.launch({ channel });
+      const page = await browser.newPage();
+      await page.goto("${(await Site.start(box)).url("job", "a")}");
+      console.log(await page.evaluate("navigator.userAgent"), (await page.screenshot()).toString("base64"));
+      await browser.close();
+    }`);
+  const plain = await box.output(process.execPath, [script]);
+  assert.equal(await box.ok("run", "--", process.execPath, script), plain);
+  assert.deepEqual(await started(), builds);
+});
+
+test("Puppeteer gets the build that it pins, and any tool the one that its variable named", async (t) => {
+  const { box, started, chromium } = await setUp(t);
+  const { PUPPETEER_REVISIONS: { chrome: version } } = await import("puppeteer-core/internal/revisions.js");
+  const pinned = [
+    placeBrowser(box, `.cache/puppeteer/chrome/linux-${version}/chrome-linux64/chrome`, chromium),
+    placeBrowser(box, `.cache/puppeteer/chrome-headless-shell/linux-${version}/chrome-headless-shell-linux64/chrome-headless-shell`, HEADLESS_SHELL),
+  ];
+  placeBrowser(box, ".cache/puppeteer/chrome/linux-999.0.0.0/chrome-linux64/chrome", "/bin/false");
+  const script = box.file("launch.mjs", `import { launch } from "puppeteer-core";
+    await (await launch({ executablePath: process.env.PUPPETEER_EXECUTABLE_PATH, headless: process.argv[2] ?? true })).close();`);
+  const run = ["run", "--", process.execPath, script];
+  await box.ok(...run);
+  await box.ok(...run, "shell");
+  const named = placeBrowser(box, "tools/my-chrome", chromium);
+  await box.output(TABMUX, ["run", "--", TABMUX, ...run], { PUPPETEER_EXECUTABLE_PATH: named });
+  assert.deepEqual(await started(), [...pinned, named]);
+});
