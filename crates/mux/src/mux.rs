@@ -273,6 +273,7 @@ impl Mux {
             ("pacing", self.pacing.len()),
             ("closing", self.closing.len()),
             ("permissions", self.permissions.len()),
+            ("spares", self.spares.count_fenced()),
             ("streams", self.streams.len()),
             ("tab_links", self.tab_links.len()),
             ("traces", self.traces.len()),

@@ -130,6 +130,7 @@ impl Mux {
                 }
                 self.explain_if_blocked(target, &frame);
             }
+            "Page.loadEventFired" => self.refill_spares_after_load(target),
             "Inspector.targetCrashed" => self.note_crash(target),
             "Inspector.targetReloadedAfterCrash" => self.crashes.forget(target),
             "Page.downloadWillBegin" => self.on_download_source(target, &message.params()),

@@ -46,6 +46,10 @@ impl Jars {
         self.initial_cookies.remove(&lease);
     }
 
+    pub(crate) fn count_making(&self) -> usize {
+        self.making_contexts.len()
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.private.len()
             + self.making.len()
@@ -197,6 +201,7 @@ impl Mux {
     ) {
         let job = self.begin_creation(lease);
         self.jars.making_contexts.insert(lease, job, ());
+        let is_plain = params.is_empty();
         let params = self.with_fence(lease, params);
         let finish = move |mux: &mut Mux, made: Result<ContextId, CdpError>| {
             mux.jars.making_contexts.remove(&lease, &job);
@@ -206,11 +211,11 @@ impl Mux {
             then(mux, made);
             mux.finish_job(job);
         };
-        if !params.is_empty() {
+        if !is_plain {
             self.create_context(params, finish);
             return;
         }
-        self.take_spare_context(|mux, spare| match spare {
+        self.take_spare_context(lease, |mux, spare| match spare {
             Some(id) => finish(mux, Ok(id)),
             None => mux.create_context(params, finish),
         });

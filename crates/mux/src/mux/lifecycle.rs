@@ -7,7 +7,7 @@ use crate::{
     ids::{CdpSessionId, ContextId, LeaseId, TargetId},
     tables::{
         sessions::CdpSession,
-        timers::{TargetTimer, Timer},
+        timers::{SpareKind, TargetTimer, Timer},
     },
 };
 
@@ -102,6 +102,7 @@ impl Mux {
         self.download_preferences.forget_context(lease, id);
         self.permissions.forget_context(lease, id);
         self.give_up_downloads_in(id);
+        self.plan_spares_for_crowd();
         self.forget_lease_if_cleared(lease);
     }
 
@@ -117,6 +118,7 @@ impl Mux {
     pub(crate) fn on_lease_ending(&mut self, lease: LeaseId) {
         self.cancel_downloads_of(lease);
         self.forget_clipboard_of(lease);
+        self.end_supply(SpareKind::Fenced(lease));
     }
 
     /// Nothing of the lease is left in Chrome, and it has left the table.

@@ -48,7 +48,7 @@ impl Mux {
     /// jar.
     pub(crate) fn may_come_to_front(&self, context: Option<&ContextId>) -> bool {
         let has_own_windows = context.is_some() || self.usage.has_one_lease;
-        self.has_real_windows() || (!self.settings.headed && has_own_windows)
+        has_own_windows && !self.guards_focus()
     }
 
     /// Whether the person's active tab and keyboard must be kept from the leases.

@@ -60,6 +60,8 @@ pub(crate) enum SpareKind {
     Tab,
     /// A context, with a tab in it if the browser is headless.
     Context,
+    /// The same, behind this lease's fence.
+    Fenced(LeaseId),
 }
 
 #[derive(Default)]

@@ -19,7 +19,7 @@ mod world;
 
 use std::{env, ops::Range, panic};
 
-use tabmux_mux::Way;
+use tabmux_mux::{Usage, Way};
 use world::{Setup, World};
 
 const STEPS: usize = 1500;
@@ -30,6 +30,7 @@ fn headless_chrome_on_a_pipe() {
     run_seeds(|_| Setup {
         mine: None,
         headed: false,
+        usage: Usage::default(),
     });
 }
 
@@ -38,6 +39,19 @@ fn headed_chrome_on_a_pipe() {
     run_seeds(|_| Setup {
         mine: None,
         headed: true,
+        usage: Usage::default(),
+    });
+}
+
+#[test]
+fn a_chrome_for_launches() {
+    run_seeds(|seed| Setup {
+        mine: None,
+        headed: seed % 4 == 0,
+        usage: Usage {
+            serves_launches: true,
+            has_one_lease: false,
+        },
     });
 }
 
@@ -46,6 +60,7 @@ fn the_persons_chrome_through_inspect() {
     run_seeds(|seed| Setup {
         mine: Some(Way::Inspect),
         headed: seed % 4 > 0,
+        usage: Usage::default(),
     });
 }
 
@@ -54,6 +69,7 @@ fn the_persons_chrome_through_the_extension() {
     run_seeds(|seed| Setup {
         mine: Some(Way::Extension),
         headed: seed % 4 > 0,
+        usage: Usage::default(),
     });
 }
 

@@ -1,17 +1,23 @@
 //! Cases that chance would not reach: the larger limits, and the pace of a teardown.
 
 use serde_json::{Value, json};
-use tabmux_mux::{ConnectionId, Entry, Jar, LeaseTerms, Way};
+use tabmux_mux::{ConnectionId, Entry, Jar, LeaseTerms, Usage, Way};
 
 use crate::world::{Setup, World};
 
+const SHARED: Usage = Usage {
+    serves_launches: false,
+    has_one_lease: false,
+};
 const PIPE: Setup = Setup {
     mine: None,
     headed: false,
+    usage: SHARED,
 };
 const EXTENSION: Setup = Setup {
     mine: Some(Way::Extension),
     headed: true,
+    usage: SHARED,
 };
 
 struct Scene {

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::json;
 use tabmux_mux::{
-    ConnectionId, Entry, Fence, HoldingKind, Jar, LeaseId, LeaseTerms, Mux, Objection, Way,
+    ConnectionId, Entry, Fence, HoldingKind, Jar, LeaseId, LeaseTerms, Objection, Way,
 };
 
 use crate::{
@@ -358,7 +358,7 @@ impl World {
             .map(|(id, terms)| (LeaseId(*id), terms.clone()))
             .collect();
         let holdings = self.stored.values().cloned().collect();
-        self.mux = Mux::new(self.setup.settings(self.run), leases, holdings);
+        self.mux = self.setup.mux(self.run, leases, holdings);
         self.mux.handle_time(self.now);
     }
 }

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tabmux_mux::{
     Action, ConnectionId, Delivery, Entry, Holding, LeaseId, LeaseTerms, Mux, Notice, Request,
-    Settings, Ticket, Way,
+    Settings, Ticket, Usage, Way,
 };
 
 use crate::{
@@ -24,6 +24,7 @@ use crate::{
 pub struct Setup {
     pub mine: Option<Way>,
     pub headed: bool,
+    pub usage: Usage,
 }
 
 pub struct World {
@@ -54,6 +55,12 @@ pub struct World {
 }
 
 impl Setup {
+    pub fn mux(self, run: u32, leases: Vec<(LeaseId, LeaseTerms)>, holdings: Vec<Holding>) -> Mux {
+        let mut mux = Mux::new(self.settings(run), leases, holdings);
+        mux.set_usage(self.usage);
+        mux
+    }
+
     pub fn settings(self, run: u32) -> Settings {
         Settings {
             run,
@@ -84,7 +91,7 @@ impl World {
         let mut world = Self {
             setup,
             rng: Rng::with_seed(seed),
-            mux: Mux::new(setup.settings(0), Vec::new(), Vec::new()),
+            mux: setup.mux(0, Vec::new(), Vec::new()),
             chrome: Chrome::new(setup.headed),
             extension,
             referee,
