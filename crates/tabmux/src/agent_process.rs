@@ -15,6 +15,10 @@ impl Lineage {
         Self(tabmux_os::ancestors().collect())
     }
 
+    pub fn processes(&self) -> &[ProcessInfo] {
+        &self.0
+    }
+
     /// The agent that this command runs under, if any.
     pub fn agent(&self, config: &Config) -> Option<Process> {
         let named = self

@@ -3,7 +3,12 @@
 //! sysinfo reports start times by the wall clock, which moves when the clock is set; a live owner would then look
 //! like a reused pid. The kernel's own count of ticks since boot does not move.
 
-use std::{fs, io, sync::LazyLock, time::Duration};
+use std::{
+    fs,
+    io::{self, Read},
+    sync::LazyLock,
+    time::Duration,
+};
 
 use super::{Process, Row};
 
@@ -24,8 +29,16 @@ fn boot_id() -> Option<u64> {
 
 pub(super) fn row(pid: u32) -> Option<Row> {
     // The file is gone when the process is.
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = read_file(pid, "stat").ok()?;
     parse_stat(pid, &String::from_utf8_lossy(&stat))
+}
+
+/// These files report no size, so `fs::read` would take them in many small pieces.
+fn read_file(pid: u32, file: &str) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(4096);
+    let file = fs::File::open(format!("/proc/{pid}/{file}"))?;
+    file.take(u64::MAX).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// Gives `None` for a zombie, and for text that is no such line.
@@ -78,7 +91,7 @@ pub(super) fn environment(pid: u32) -> Vec<String> {
 }
 
 fn read_list(pid: u32, file: &str) -> Vec<String> {
-    let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    let bytes = read_file(pid, file).unwrap_or_default();
     let text = String::from_utf8_lossy(&bytes);
     text.split_terminator('\0').map(str::to_owned).collect()
 }

@@ -168,9 +168,19 @@ impl LeaseArgs {
         config: &Config,
         kind: LeaseKind,
     ) -> Result<LeaseRequest> {
-        let lineage = Lineage::of_this_process();
-        let agent = self.agent(config, &lineage)?;
-        let identity = Identity::find(self.session.clone(), agent, &lineage)?;
+        self.request_below(home, config, kind, &Lineage::of_this_process())
+            .await
+    }
+
+    pub async fn request_below(
+        &self,
+        home: &Home,
+        config: &Config,
+        kind: LeaseKind,
+        lineage: &Lineage,
+    ) -> Result<LeaseRequest> {
+        let agent = self.agent(config, lineage)?;
+        let identity = Identity::find(self.session.clone(), agent, lineage)?;
         let label = identity.label(self.label.clone());
         let Identity { session, subagent } = identity;
         let mut account = self.account.clone();

@@ -37,6 +37,7 @@ use super::{
     lease_args::{self, LeaseArgs},
     load_config,
 };
+use crate::agent_process::Lineage;
 
 /// The first argument that makes tabmux the stand-in.
 pub const COMMAND: &str = "stand-in";
@@ -140,7 +141,8 @@ fn standing_lease_above() -> Option<i64> {
 /// The request, and the processes that the launch does not outlive.
 async fn request(home: &Home, launch: &Launch) -> Result<(LeaseRequest, Vec<Process>)> {
     let line = &launch.line;
-    let ancestors: Vec<_> = tabmux_os::ancestors().collect();
+    let lineage = Lineage::of_this_process();
+    let ancestors = lineage.processes();
     let run = run_above();
     // A WebDriver server outlives a script that is killed, and would keep the browser.
     let has_driver = ancestors
@@ -164,7 +166,7 @@ async fn request(home: &Home, launch: &Launch) -> Result<(LeaseRequest, Vec<Proc
     }
 
     let mut request = LeaseArgs::default()
-        .request_with(home, &config, LeaseKind::Launch)
+        .request_below(home, &config, LeaseKind::Launch, &lineage)
         .await?;
     request.own = launch.needs_own_chrome;
     request.purpose = script.map(|script| describe(&script.args));
