@@ -6,7 +6,7 @@ use std::{
 };
 
 use axum::BoxError;
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 use tabmux_base::{
     files::remove_file_or_log,
     problem::{Code, Context, Problem, Result},
@@ -104,7 +104,14 @@ pub fn open_main(file: &Path, what: &str) -> Result<Connection> {
 
 /// Opens the copy that the last daemon left, if there is one.
 pub fn open_copy(file: &Path) -> rusqlite::Result<Connection> {
-    Connection::open_with_flags(copy_path(file), OpenFlags::SQLITE_OPEN_READ_WRITE)
+    open_briefly(&copy_path(file))
+}
+
+/// Closing this connection leaves the file's log where it is, since moving that in would hold up the daemon's start.
+fn open_briefly(file: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    Ok(connection)
 }
 
 fn copy_path(file: &Path) -> PathBuf {
@@ -137,7 +144,7 @@ fn examine(file: &Path) -> rusqlite::Result<Condition> {
 }
 
 fn check_integrity(file: &Path) -> rusqlite::Result<Condition> {
-    let connection = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let connection = open_briefly(file)?;
     let verdict: String =
         connection.pragma_query_value(None, "integrity_check", |row| row.get(0))?;
     if verdict != "ok" {
