@@ -25,10 +25,7 @@ export function megabytes(pid, field) {
 /** @type {Benchmark} */
 export async function memory(rig) {
   const { box } = rig;
-  // Playwright's profiles are then in the sandbox, by which its Chromes are known.
-  const { TMPDIR } = process.env;
-  process.env.TMPDIR = box.env.TMPDIR;
-  box.defer(() => (process.env.TMPDIR = TMPDIR ?? ""));
+  rig.keepProfilesInSandbox();
   /** @param {(name: string) => Promise<import("playwright-core").Page>} open */
   const weigh = async (open) => {
     const pages = [];

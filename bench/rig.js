@@ -1,5 +1,6 @@
 // What the benchmarks share: the two sides, and the way to compare them.
 
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
@@ -30,6 +31,25 @@ export class Rig {
     return { executablePath, args: OFFLINE_FLAGS, env: this.box.env };
   }
 
+  /** From now on, the Chromes that Playwright starts have the sandbox's folder in their arguments. */
+  keepProfilesInSandbox() {
+    const { TMPDIR } = process.env;
+    process.env.TMPDIR = this.box.env.TMPDIR;
+    this.box.defer(() => (process.env.TMPDIR = TMPDIR ?? ""));
+  }
+
+  /** Every process of the sandbox's browsers and of tabmux. The shell's helpers do not name their profile. */
+  processesOfBrowsers() {
+    const lines = execFileSync("ps", ["-axww", "-o", "pid=,ppid=,command="], { encoding: "utf8" }).trim().split("\n");
+    const all = lines.map((line) => /^\s*(\d+)\s+(\d+)\s+(.*)/.exec(line) ?? []).map(([, pid, parent, command]) => ({ pid: Number(pid), parent: Number(parent), command }));
+    const tabmuxes = this.box.descendants().filter(({ command }) => command.startsWith(this.box.bin));
+    const pids = new Set([...this.box.processes(), ...tabmuxes].map(({ pid }) => pid));
+    for (const pid of pids) {
+      for (const child of all.filter(({ parent }) => parent === pid)) pids.add(child.pid);
+    }
+    return all.filter(({ pid }) => pids.has(pid));
+  }
+
   async standIn() {
     return (await this.box.ok("chrome-path")).trim();
   }
@@ -51,23 +71,34 @@ export class Rig {
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /**
- * Times two things by turns, swapping which goes first, and gives their medians in milliseconds. The first two rounds
- * are not counted. If a step gives a function, that cleans up after it, untimed.
- * @param {{ ours: Step, theirs: Step, rounds: number, pause?: number, before?: Step }} plan
+ * Times the steps by turns, with another going first in each round, and gives their medians in milliseconds. The first
+ * rounds are not counted. If a step gives a function, that cleans up after it, untimed.
+ * @param {Step[]} steps
+ * @param {{ rounds: number, warmUps?: number, pause?: number, before?: Step }} plan
  */
-export async function compare({ ours, theirs, rounds, pause = 0, before }) {
-  const sides = [ours, theirs].map((step) => ({ step, times: /** @type {number[]} */ ([]) }));
-  for (let round = -2; round < rounds; round++) {
-    for (const { step, times } of round % 2 ? sides : sides.toReversed()) {
+export async function timeByTurns(steps, { rounds, warmUps = 2, pause = 0, before }) {
+  const sides = steps.map((step) => ({ step, times: /** @type {number[]} */ ([]) }));
+  for (let round = 0; round < warmUps + rounds; round++) {
+    const first = round % sides.length;
+    for (const { step, times } of [...sides.slice(first), ...sides.slice(0, first)]) {
       await before?.();
       if (pause) await sleep(pause);
       const start = performance.now();
       const cleanUp = await step();
-      if (round >= 0) times.push(performance.now() - start);
+      if (round >= warmUps) times.push(performance.now() - start);
       if (typeof cleanUp === "function") await cleanUp();
     }
   }
-  return { ours: median(sides[0].times), theirs: median(sides[1].times), unit: "ms" };
+  return sides.map(({ times }) => median(times));
+}
+
+/**
+ * Like `timeByTurns`, for two things.
+ * @param {{ ours: Step, theirs: Step, rounds: number, pause?: number, before?: Step }} plan
+ */
+export async function compare(plan) {
+  const [ours, theirs] = await timeByTurns([plan.ours, plan.theirs], plan);
+  return { ours, theirs, unit: "ms" };
 }
 
 /**

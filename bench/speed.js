@@ -10,37 +10,6 @@ import { compare, roundTrip } from "./rig.js";
 /** Long enough for one side's cleaning up, and for a new spare, to stay out of the other side's time. */
 const PAUSE = 1000;
 
-/**
- * @param {import("./rig.js").Rig} rig
- * @param {string} executable
- * @returns {import("./rig.js").Step}
- */
-const launching = (rig, executable) => async () => {
-  const browser = await chromium.launch(rig.launchOptions(executable));
-  await (await browser.newPage()).goto(rig.url);
-  return () => browser.close();
-};
-
-/** @type {Benchmark} */
-export async function launch(rig) {
-  const [ours, theirs] = [launching(rig, await rig.standIn()), launching(rig, rig.chrome)];
-  return [{ measure: "`launch()` to a loaded page", limit: 0.25, ...(await compare({ ours, theirs, rounds: 15, pause: PAUSE })) }];
-}
-
-/** @type {Benchmark} */
-export async function launchShell(rig) {
-  rig.box.configure({ chrome: "chromium-headless-shell" });
-  const [ours, theirs] = [launching(rig, await rig.standIn()), launching(rig, (await rig.box.json("config")).chrome)];
-  return [{ measure: "The same, headless shell on both sides", ...(await compare({ ours, theirs, rounds: 15, pause: PAUSE })) }];
-}
-
-/** @type {Benchmark} */
-export async function launchCold(rig) {
-  const [ours, theirs] = [launching(rig, await rig.standIn()), launching(rig, rig.chrome)];
-  const times = await compare({ ours, theirs, rounds: 7, pause: PAUSE / 2, before: () => rig.box.ok("stop") });
-  return [{ measure: "The same, with no daemon and no Chrome", ...times }];
-}
-
 /** @type {Benchmark} */
 export async function up(rig) {
   const plain = await rig.plainChrome();
