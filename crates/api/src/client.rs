@@ -3,7 +3,7 @@
 mod http;
 mod starting;
 
-use std::{sync::Once, time::Duration};
+use std::{fs::File, sync::Once, time::Duration};
 
 use axum::http::{Method, Request, header};
 use bytes::Bytes;
@@ -15,11 +15,12 @@ use tabmux_base::{
     VERSION,
     home::Home,
     link_memory,
+    net::Duplex,
     problem::{Code, Context, Problem, Result},
     random::random_hex,
     state, terminal,
 };
-use tabmux_os::LocalStream;
+use tabmux_os::{LocalStream, Os};
 
 pub use self::{http::upgrade, starting::connect_if_running};
 use crate::{
@@ -90,6 +91,44 @@ impl Client<'_> {
             ));
         };
         http::upgrade(dialled, header).await
+    }
+
+    /// Connects a launch to its lease. The daemon serves the launcher's `pipe` itself where it can, which then leaves
+    /// `pipe` empty. Otherwise the caller relays it over the stream. Either way, the launch ends with the stream.
+    pub async fn open_pipe(
+        &self,
+        secret: &str,
+        pipe: &mut Option<(File, File)>,
+    ) -> Result<Box<dyn Duplex>> {
+        let can_pass =
+            pipe.is_some() && Os::CURRENT != Os::Windows && Remote::from_env()?.is_none();
+        let local = if can_pass {
+            self.connect().await?
+        } else {
+            None
+        };
+        let Some(stream) = local else {
+            return Ok(Box::new(
+                self.upgrade("pipe", (headers::LEASE, secret)).await?,
+            ));
+        };
+        let request = Request::builder()
+            .uri(full_path("pipe"))
+            .header(header::HOST, "tabmux")
+            .header(headers::LEASE, secret)
+            .header(headers::DESCRIPTORS, "offered");
+        let (reply, upgraded) = http::upgrade_on(stream, request).await?;
+        // A daemon at the other end of a link does not ask for them, and nor does an older one.
+        if !reply.contains_key(headers::DESCRIPTORS) {
+            return Ok(Box::new(TokioIo::new(upgraded)));
+        }
+        let parts = upgraded.downcast::<TokioIo<LocalStream>>();
+        let stream = parts.expect("it was made from that type").io.into_inner();
+        if let Some(pipe) = pipe.take() {
+            let sent = tabmux_os::send_pipe(&stream, pipe).await;
+            sent.or_explain("cannot hand the pipe to the daemon", "Try again.")?;
+        }
+        Ok(Box::new(stream))
     }
 
     /// Fails if the daemon would ignore a field of this body.

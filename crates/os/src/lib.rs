@@ -40,6 +40,7 @@ pub use self::system::{
     files::{create_private_dir, make_executable, private_file, remove_short_alias, short_alias},
     local_socket::{LocalListener, LocalStream, check_socket_path, connect_local},
     mirror::{claim_socket_folder, is_listening, is_own_socket, is_private_socket},
+    pipe_passing::{receive_pipe, send_pipe},
     process_group::{ProcessGroup, watch_over_group},
     spawning::{
         become_command, children_die_with_our_job, hide_console, leave_process_group,

@@ -2,21 +2,32 @@
 
 use axum::{
     BoxError,
-    http::{Response, header},
+    http::{HeaderMap, Response, header, request::Builder},
 };
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::{body::Incoming, upgrade::Upgraded};
 use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
-use tabmux_base::problem::{Context, Problem, Result};
+use tabmux_base::{
+    net::Duplex,
+    problem::{Context, Problem, Result},
+};
 
 use crate::{headers, remote::Dialled};
 
 pub(super) async fn send(dialled: Dialled, body: Bytes) -> Result<Response<Incoming>, BoxError> {
-    let request = dialled.request.body(Full::new(body))?;
+    send_on(dialled.stream, dialled.request, body).await
+}
+
+async fn send_on(
+    stream: impl Duplex + 'static,
+    request: Builder,
+    body: Bytes,
+) -> Result<Response<Incoming>, BoxError> {
+    let request = request.body(Full::new(body))?;
     let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(dialled.stream)).await?;
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection.with_upgrades());
     Ok(sender.send_request(request).await?)
 }
@@ -38,22 +49,30 @@ pub(super) async fn read_json<T: DeserializeOwned>(response: Response<Incoming>)
 }
 
 /// Turns the connection into a plain stream of bytes.
-pub async fn upgrade(
-    mut dialled: Dialled,
-    (name, value): (&str, &str),
-) -> Result<TokioIo<Upgraded>> {
+pub async fn upgrade(dialled: Dialled, (name, value): (&str, &str)) -> Result<TokioIo<Upgraded>> {
+    let request = dialled.request.header(name, value);
+    let (_, upgraded) = upgrade_on(dialled.stream, request).await?;
+    Ok(TokioIo::new(upgraded))
+}
+
+/// Also gives the headers of the reply.
+pub(super) async fn upgrade_on(
+    stream: impl Duplex + 'static,
+    request: Builder,
+) -> Result<(HeaderMap, Upgraded)> {
     const WHAT: &str = "cannot connect to the daemon";
     const NEXT: &str = "Try again.";
-    dialled.request = dialled
-        .request
-        .header(name, value)
+    let request = request
         .header(header::CONNECTION, "Upgrade")
         .header(header::UPGRADE, headers::PIPE_PROTOCOL);
-    let response = send(dialled, Bytes::new()).await.or_explain(WHAT, NEXT)?;
+    let response = send_on(stream, request, Bytes::new())
+        .await
+        .or_explain(WHAT, NEXT)?;
     if !response.status().is_informational() {
         let problem: Problem = read_json(response).await?;
         return Err(problem);
     }
-    let stream = hyper::upgrade::on(response).await.or_explain(WHAT, NEXT)?;
-    Ok(TokioIo::new(stream))
+    let headers = response.headers().clone();
+    let upgraded = hyper::upgrade::on(response).await.or_explain(WHAT, NEXT)?;
+    Ok((headers, upgraded))
 }

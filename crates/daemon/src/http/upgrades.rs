@@ -11,12 +11,13 @@ use base64::Engine;
 use bytes::{Buf, Bytes};
 use futures_util::{SinkExt, StreamExt, sink, stream};
 use hyper::upgrade::Upgraded;
-use hyper_util::rt::TokioIo;
+use hyper_util::{rt::TokioIo, server::conn::auto};
 use tabmux_api::headers::PIPE_PROTOCOL;
 use tabmux_base::problem::{Problem, Result};
 use tabmux_chrome::FrameReader;
 use tabmux_mux::MAX_REQUEST_BYTES;
-use tokio::io::AsyncWriteExt;
+use tabmux_os::LocalStream;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_websockets::{CloseCode, Error, Limits, Message, ServerBuilder};
 
 use crate::service::Connection;
@@ -142,9 +143,38 @@ fn payload_of(item: Result<Message, Error>) -> Result<Option<Bytes>, String> {
     }
 }
 
+/// Serves the pipe that the stand-in relays over this stream.
+pub async fn serve_relayed_pipe(connection: Connection, stream: TokioIo<Upgraded>) {
+    let (reader, writer) = tokio::io::split(stream);
+    serve_pipe(connection, reader, writer).await;
+}
+
+/// Serves the launcher's own pipe, which the stand-in sends over this stream of the local socket. The stream then only
+/// tells each side of the other's end.
+pub async fn serve_launchers_pipe(
+    connection: Connection,
+    stream: TokioIo<Upgraded>,
+) -> io::Result<()> {
+    let browser_is_gone = connection.until_browser_is_gone();
+    let parts = auto::upgrade::downcast::<TokioIo<LocalStream>>(stream.into_inner());
+    let parts = parts.map_err(|_| io::Error::other("it did not come over the local socket"))?;
+    let mut stand_in = parts.io.into_inner();
+    let pipe = tabmux_os::receive_pipe(&stand_in).await?;
+    let (reader, writer) = tabmux_os::into_async_pipe(pipe)?;
+    tokio::select! {
+        () = serve_pipe(connection, reader, writer) => {}
+        _ = stand_in.read_u8() => {}
+    }
+    browser_is_gone.await;
+    Ok(())
+}
+
 /// Serves CDP as Chrome does on its debugging pipe, with a NUL after each message.
-pub async fn serve_pipe(connection: Connection, stream: TokioIo<Upgraded>) {
-    let (reader, mut writer) = tokio::io::split(stream);
+async fn serve_pipe(
+    connection: Connection,
+    reader: impl AsyncRead + Unpin,
+    mut writer: impl AsyncWrite + Unpin,
+) {
     let incoming = stream::try_unfold(
         FrameReader::new(reader, MAX_REQUEST_BYTES),
         |mut frames| async move {
@@ -158,7 +188,7 @@ pub async fn serve_pipe(connection: Connection, stream: TokioIo<Upgraded>) {
             .await?;
         io::Result::Ok(writer)
     });
-    // The stand-in exits when the stream closes, and its launcher takes that for the browser's exit.
+    // A launcher takes the end of its pipe, and of the stand-in, for its browser's exit.
     let browser_is_gone = connection.until_browser_is_gone();
     connection.serve(incoming, outgoing).await;
     browser_is_gone.await;

@@ -19,7 +19,6 @@ use std::{
 
 use tabmux_api::{
     client::{Client, Start},
-    headers,
     types::{LaunchRequest, LeaseKind, LeaseRequest},
 };
 use tabmux_base::{
@@ -95,7 +94,7 @@ fn is_named_as_chrome() -> bool {
 async fn serve_launch(
     home: &Home,
     launch: &Launch,
-    pipe: ManuallyDrop<Option<(File, File)>>,
+    mut pipe: ManuallyDrop<Option<(File, File)>>,
 ) -> Result<()> {
     let (request, launchers) = request(home, launch).await?;
     let grant = lease_args::take(home, &request).await?;
@@ -103,9 +102,7 @@ async fn serve_launch(
         home,
         start: Start::Never,
     };
-    let stream = client
-        .upgrade("pipe", (headers::LEASE, grant.secret()))
-        .await?;
+    let stream = client.open_pipe(grant.secret(), &mut pipe).await?;
     let (mut from_daemon, mut to_daemon) = tokio::io::split(stream);
     let termination = tabmux_os::termination().or_explain("cannot catch signals", "Try again.")?;
     if let Some(port) = grant.port {

@@ -3,7 +3,7 @@
 use axum::{
     Json,
     extract::{Request, State},
-    http::HeaderMap,
+    http::{HeaderMap, HeaderValue},
     response::Response,
 };
 use tabmux_api::{
@@ -21,6 +21,7 @@ use crate::http::{
     extract::{InBody, InPath},
     upgrades,
 };
+use crate::principal::Principal;
 
 const LONGEST_KEY: usize = 128;
 
@@ -52,12 +53,23 @@ pub async fn progress(
     Ok(Json(service.progress(&caller.principal, &request).await?))
 }
 
-pub async fn open_pipe(State(service): Shared, request: Request) -> Result<Response> {
+pub async fn open_pipe(State(service): Shared, caller: Who, request: Request) -> Result<Response> {
     let secret = header_text(request.headers(), headers::LEASE).unwrap_or_default();
     let connection = service.connect_pipe(&secret).await?;
-    Ok(upgrades::to_stream(request, |stream| {
-        upgrades::serve_pipe(connection, stream)
-    }))
+    let is_offered = request.headers().contains_key(headers::DESCRIPTORS);
+    if !is_offered || caller.principal != Principal::Local {
+        return Ok(upgrades::to_stream(request, |stream| {
+            upgrades::serve_relayed_pipe(connection, stream)
+        }));
+    }
+    let mut response = upgrades::to_stream(request, async |stream| {
+        if let Err(error) = upgrades::serve_launchers_pipe(connection, stream).await {
+            tracing::warn!("cannot take a launcher's pipe: {error}");
+        }
+    });
+    let wanted = HeaderValue::from_static("wanted");
+    response.headers_mut().insert(headers::DESCRIPTORS, wanted);
+    Ok(response)
 }
 
 pub async fn add_logins(
