@@ -150,10 +150,13 @@ impl Mux {
 
     /// The leases that the target's source, context or origin points to.
     fn evident_owners(&self, target: &Target) -> Vec<LeaseId> {
-        if let Some(lease) = self.sole_lease()
-            && target.first_url != self.settings.card_url
-        {
-            return vec![lease];
+        if let Some(lease) = self.sole_lease() {
+            let is_card = target.first_url == self.settings.card_url;
+            // Chrome's own pages and extensions could lead a remote lease to this machine's files.
+            if (self.has_whole_browser(lease) && !is_card) || self.belongs_with_its_context(target)
+            {
+                return vec![lease];
+            }
         }
         if let Some(source) = target.source()
             && let Some(lease) = self.targets.owner(source)
