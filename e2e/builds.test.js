@@ -6,6 +6,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
 import { HEADLESS_SHELL, PLAYWRIGHTS_DOWNLOAD, PLAYWRIGHTS_SHELL, placeBrowser, realChromium } from "./support/browsers.js";
+import { Cdp } from "./support/cdp.js";
 import { REPO, TABMUX, sandbox } from "./support/sandbox.js";
 import { Site } from "./support/site.js";
 
@@ -49,4 +50,17 @@ test("Puppeteer gets the build that it pins, and any tool the one that its varia
   const named = placeBrowser(box, "tools/my-chrome", chromium);
   await box.output(TABMUX, ["run", "--", TABMUX, ...run], { PUPPETEER_EXECUTABLE_PATH: named });
   assert.deepEqual(await started(), [...pinned, named]);
+});
+
+test("the shell answers a dialog that no client listens for, as it does by itself", async (t) => {
+  const { box } = await setUp(t, { chrome: HEADLESS_SHELL });
+  const cdp = await Cdp.connect(box, (await box.up("agent")).cdp_ws);
+  const { session } = await cdp.open("about:blank");
+  assert.equal(await cdp.evaluate(session, "confirm()"), false);
+
+  await cdp.send("Page.enable", {}, session);
+  const asking = cdp.evaluate(session, "confirm()");
+  await cdp.event("Page.javascriptDialogOpening");
+  await cdp.send("Page.handleJavaScriptDialog", { accept: true }, session);
+  assert.equal(await asking, true);
 });

@@ -80,6 +80,10 @@ impl Mux {
             "Target.attachedToTarget" => self.on_nested_attach(id, message),
             "Target.detachedFromTarget" => self.on_detached(&message.params()),
             "Target.targetInfoChanged" => self.pass_target_event(id, message),
+            "Page.javascriptDialogOpening" => {
+                self.note_dialog_as_heard(id);
+                self.pass_event(id, message);
+            }
             "Page.downloadProgress" => self.on_page_download_progress(id, message),
             "ServiceWorker.workerVersionUpdated" => self.emit_worker_versions(id, message.params()),
             method if method.starts_with("Tracing.") => self.on_trace_event(id, message),

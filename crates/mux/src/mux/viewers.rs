@@ -1,6 +1,6 @@
 //! The person's hand in a lease: watching its tabs, taking control of them, and being asked for help.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Mux,
@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     action::Action,
-    ids::{ConnectionId, LeaseId, TargetId},
+    ids::{CdpSessionId, ConnectionId, LeaseId, TargetId},
     limits,
     wire::{
         CdpError,
@@ -45,6 +45,8 @@ pub(crate) struct Viewers {
     controls: BTreeMap<LeaseId, Control>,
     /// For each page, the params of the `Page.javascriptDialogOpening` that is still unanswered.
     dialogs: BTreeMap<TargetId, Object>,
+    /// Those of the pages whose dialog an agent's client has heard of.
+    heard: BTreeSet<TargetId>,
 }
 
 struct Control {
@@ -57,10 +59,11 @@ struct Control {
 impl Viewers {
     pub(crate) fn forget_dialog(&mut self, page: &TargetId) {
         self.dialogs.remove(page);
+        self.heard.remove(page);
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.controls.len() + self.dialogs.len()
+        self.controls.len() + self.dialogs.len() + self.heard.len()
     }
 
     fn has_control(&self, lease: LeaseId, viewer: ConnectionId) -> bool {
@@ -178,11 +181,15 @@ impl Mux {
             self.viewers.dialogs.insert(page.clone(), params.clone());
             Some(params.clone())
         } else {
+            self.viewers.heard.remove(page);
             self.viewers.dialogs.remove(page)
         };
         let kind = opening.and_then(|opening| opening.get::<String>("type"));
         if kind.as_deref() == Some("beforeunload") {
             self.put_asking_tab_behind(page, !is_open);
+        }
+        if params.get("hasBrowserHandler") == Some(false) {
+            self.dismiss_unless_heard(page.clone(), kind.as_deref() == Some("beforeunload"));
         }
         for id in self.sessions.on_target(page) {
             let session = self.sessions.get(&id);
@@ -190,6 +197,26 @@ impl Mux {
                 self.emit(&id, message.method(), &params);
             }
         }
+    }
+
+    /// Call when a client's session is told that a dialog has opened.
+    pub(crate) fn note_dialog_as_heard(&mut self, session: &CdpSessionId) {
+        self.viewers.heard.extend(self.page_of_session(session));
+    }
+
+    /// The headless shell answers a dialog by itself unless some session listens, and the watch always does.
+    fn dismiss_unless_heard(&mut self, page: TargetId, accept: bool) {
+        // Chrome has told every session by the time that it answers this.
+        self.call(None, "Browser.getVersion", object! {}, move |mux, _| {
+            let is_controlled = mux
+                .targets
+                .owner(&page)
+                .is_some_and(|lease| mux.is_controlled(lease));
+            let is_open = mux.viewers.dialogs.contains_key(&page);
+            if is_open && !is_controlled && !mux.viewers.heard.contains(&page) {
+                mux.call_on_watch(&page, ANSWER_DIALOG, object! {"accept": accept});
+            }
+        });
     }
 
     pub(crate) fn ask_person(&mut self, call: Call) -> Result<(), CdpError> {
