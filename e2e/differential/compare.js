@@ -16,7 +16,7 @@ import { Web } from "./web.js";
 
 /**
  * @typedef {import("../support/sandbox.js").Sandbox} Sandbox
- * @typedef {{ web: Web, secure: Web, hasNeighbour: boolean, hasNeighbourInJar: boolean, note: (key: string, ...values: unknown[]) => void,
+ * @typedef {{ web: Web, secure: Web, hasNeighbour: boolean, isInSharedJar: boolean, note: (key: string, ...values: unknown[]) => void,
  *   attempt: (key: string, step: () => Promise<unknown>) => Promise<void>, pick: <T>(choices: T[]) => T }} Tools
  *   What a scenario works with. One that gives "differs" is left out of the comparison on that side, for a reason that
  *   `docs/sharing.md` has.
@@ -57,7 +57,7 @@ const firstLine = (error) => String(error).split("\n")[0];
 /**
  * Runs one scenario, and gives its notes.
  * @param {(tools: Tools) => Promise<unknown>} scenario
- * @param {{ web: Web, secure: Web, hasNeighbour: boolean, hasNeighbourInJar: boolean, seed: number }} setting
+ * @param {{ web: Web, secure: Web, hasNeighbour: boolean, isInSharedJar: boolean, seed: number }} setting
  */
 async function takeNotes(scenario, { seed, ...setting }) {
   /** @type {Record<string, unknown[]>} */
@@ -186,7 +186,7 @@ export async function compare(t, { client, how, browser, sides, seed }) {
 
   const plain = how === "connect" ? await startPlain(box, chrome) : null;
   const plainWay = plain ?? { launch: { executablePath: chrome, env: { ...box.env, ...variables } } };
-  const expected = await CLIENTS[client](plainWay, { ...sites, hasNeighbourInJar: false, hasNeighbour: false, seed });
+  const expected = await CLIENTS[client](plainWay, { ...sites, isInSharedJar: false, hasNeighbour: false, seed });
   await plain?.end();
   for (const [name, notes] of Object.entries(expected)) {
     assert.ok(notes === "differs" || !notes.failure, `without tabmux, "${name}" fails: ${JSON.stringify(notes)}`);
@@ -197,7 +197,7 @@ export async function compare(t, { client, how, browser, sides, seed }) {
     const run = await enterRun(box, flags, variables);
     const way = how === "connect" ? { url: run.env.TABMUX_CDP } : { launch: { executablePath: run.env.CHROME_BIN, env: run.env } };
     const stopNeighbour = isBusy ? await startNeighbour(box, client, way) : null;
-    const seen = await CLIENTS[client](way, { ...sites, hasNeighbourInJar: how === "connect" && flags.length === 0 && Boolean(isBusy), hasNeighbour: Boolean(isBusy), seed });
+    const seen = await CLIENTS[client](way, { ...sites, isInSharedJar: how === "connect" && flags.length === 0, hasNeighbour: Boolean(isBusy), seed });
     if (isBusy) assert.equal((await box.browsers()).filter(({ pid }) => pid).length, 1, "the neighbour is in another browser");
     await stopNeighbour?.();
     await run.end();

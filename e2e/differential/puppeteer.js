@@ -54,9 +54,9 @@ export const SCENARIOS = {
     await destroyed;
   },
 
-  async "interception on a browser session, for every kind of target"({ browser, page, web, note, hasNeighbourInJar }) {
+  async "interception on a browser session, for every kind of target"({ browser, page, web, note, hasNeighbour, isInSharedJar }) {
     // The workers of the shared jar make requests for any lease.
-    if (hasNeighbourInJar) return "differs";
+    if (isInSharedJar && hasNeighbour) return "differs";
     const session = await browser.target().createCDPSession();
     session.on("Fetch.requestPaused", ({ requestId }) => session.send("Fetch.fulfillRequest", { requestId, responseCode: 200, body: btoa("caught") }));
     await session.send("Fetch.enable", { patterns: [{ urlPattern: "*/caught/data" }] });
@@ -135,6 +135,19 @@ export const SCENARIOS = {
     await page.goto(web.elsewhere("/cached/two"));
     await page.goBack();
     note("cached", await page.evaluate("wasCached"));
+    return undefined;
+  },
+
+  async "a prerendered page"({ page, web, note, isInSharedJar }) {
+    // Chrome prerenders only for the tab in front, and there a lease's tabs are behind.
+    if (isInSharedJar) return "differs";
+    const next = web.at("/prerendered/next", `<script>window.wasEarly = document.prerendering; fetch("/prerendered/ran")</script><title>next</title>`);
+    web.requests.delete("/prerendered/ran");
+    const rules = JSON.stringify({ prerender: [{ urls: [next] }] });
+    await page.goto(web.at("/prerendered/first", `<script type=speculationrules>${rules}</script><a href=${next}>a</a>`));
+    note("ran early", await until("it runs", () => web.requests.has("/prerendered/ran"), 15_000).catch(() => false));
+    await Promise.all([page.waitForNavigation(), page.click("a")]);
+    note("shown", await page.title(), await page.evaluate("[wasEarly, document.visibilityState]"));
     return undefined;
   },
 

@@ -105,6 +105,7 @@ impl Mux {
         let job = self.begin_job();
         let mut preparations = self.holds.announcing.keys(id);
         preparations.extend(self.holds.expected.get(id));
+        preparations.extend(self.tab_links.lookups());
         let parent = parent.clone();
         let id = id.clone();
         self.after(preparations, move |mux| {
@@ -175,19 +176,14 @@ impl Mux {
         };
         let helper = Helper {
             target: id.clone(),
-            role: if hold.is_fresh {
-                Role::Holder
-            } else {
-                Role::Watch
-            },
+            role: Role::Holder,
             parent: Parent::Root,
         };
         self.holds.held.insert(id.clone(), hold);
         self.set_target_timer(&id, TargetTimer::EndHold, longest);
         self.helpers.insert(&session, helper);
-        match expectation {
-            Some(job) => self.finish_job(job),
-            None => self.watch(&id),
+        if let Some(job) = expectation {
+            self.finish_job(job);
         }
         self.after(creations, move |mux| {
             mux.when_linked(&id.clone(), move |mux| {
@@ -223,6 +219,7 @@ impl Mux {
                     hold.decided = true;
                 }
                 mux.invalidate_trace_if_others_show();
+                mux.end_watch_if_unowned(&id);
                 mux.release_if_free(&id);
                 then(mux);
             });
@@ -277,7 +274,7 @@ impl Mux {
         Some(hold.holder)
     }
 
-    /// The session stays if it is a client's, or the watch of a lease's page.
+    /// The session stays if it is a client's.
     fn resume_and_detach(&mut self, holder: CdpSessionId) {
         if self.helpers.get(&holder).is_none() && !self.sessions.contains(&holder) {
             return;
@@ -287,16 +284,7 @@ impl Mux {
             Some(&holder.clone()),
             "Runtime.runIfWaitingForDebugger",
             object! {},
-            move |mux, _| {
-                let Some(helper) = mux.helpers.get(&holder) else {
-                    return;
-                };
-                let target = mux.targets.get(&helper.target);
-                let is_needed = target.is_some_and(|target| mux.needs_watch(target));
-                if helper.role != Role::Watch || !is_needed {
-                    mux.end_helper(&holder);
-                }
-            },
+            move |mux, _| mux.end_helper(&holder),
         );
     }
 }

@@ -186,6 +186,9 @@ impl Mux {
         self.after(jobs, |mux| {
             mux.add_lease(SPARES, LeaseTerms::new(Jar::Private));
             mux.root.started = true;
+            for page in mux.targets.select(Target::is_page) {
+                mux.end_watch_if_unowned(&page);
+            }
             mux.find_owners_of_shared_workers();
             mux.set_shared_staging(mux.wants_shared_staging());
             mux.actions.push_back(Action::Started);

@@ -1,12 +1,19 @@
 //! Finds which page each tab holds. A tab's info does not say, but auto-attaching below the tab does.
+//!
+//! In a browser of our own, the session that this opens on a lease's page stays as its watch. Chrome prerenders nothing
+//! for a page that has a session from anywhere but its tab.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Mux;
 use crate::{
-    ids::{JobId, TargetId},
+    ids::{CdpSessionId, JobId, TargetId},
     tables::helpers::{Helper, Parent, Role},
-    wire::{message::Message, object::object, target_info::Kind},
+    wire::{
+        message::Message,
+        object::{Object, object},
+        target_info::Kind,
+    },
 };
 
 #[derive(Default)]
@@ -103,16 +110,20 @@ impl Mux {
                     parent: Parent::Hub,
                 },
             );
-            // Chrome announces the page before it answers this, so the detach need not wait.
+            // Chrome announces the page before it answers this.
             let params =
                 object! {"autoAttach": true, "waitForDebuggerOnStart": false, "flatten": true};
             mux.call(
-                Some(&session),
+                Some(&session.clone()),
                 "Target.setAutoAttach",
                 params,
-                move |mux, _| mux.finish_lookup(job),
+                move |mux, _| {
+                    if mux.helpers.children(&session).is_empty() {
+                        mux.end_helper(&session);
+                    }
+                    mux.finish_lookup(job);
+                },
             );
-            mux.detach(&session);
         });
     }
 
@@ -121,26 +132,57 @@ impl Mux {
         self.finish_job(job);
     }
 
-    pub(crate) fn on_link_event(&mut self, tab_id: &TargetId, message: &Message) {
-        if message.method() != "Target.attachedToTarget" {
-            return;
+    pub(crate) fn on_link_event(&mut self, link: &CdpSessionId, tab: &TargetId, message: &Message) {
+        match message.method() {
+            "Target.attachedToTarget" => self.on_page_of_tab(link, tab, &message.params()),
+            "Target.detachedFromTarget" => self.on_detached(&message.params()),
+            _ => {}
         }
-        let Some(page_id) = self.learn_target_in(&message.params()) else {
+    }
+
+    fn on_page_of_tab(&mut self, link: &CdpSessionId, tab_id: &TargetId, params: &Object) {
+        let Some(page_id) = self.learn_target_in(params) else {
             return;
         };
         let Some(page) = self.targets.get_mut(&page_id) else {
             return;
         };
-        if page.info.has_subtype() {
+        page.twin = Some(tab_id.clone());
+        let is_page = page.is_page();
+        let owner = page.owner();
+        self.follow_page_of_tab(&page_id);
+
+        if is_page
+            && self.capabilities.auto_attaches_root
+            && self.helpers.watch_of(&page_id).is_none()
+            && let Some(session) = params.get("sessionId")
+        {
+            let helper = Helper {
+                target: page_id.clone(),
+                role: Role::Watch,
+                parent: Parent::Session(link.clone()),
+            };
+            self.helpers.insert(&session, helper);
+            self.watch(&page_id);
+        }
+        match (owner, self.targets.owner(tab_id)) {
+            (Some(lease), _) => self.give_target(tab_id, lease),
+            // The tab has begun to prerender this page.
+            (None, Some(lease)) => self.give_target(&page_id, lease),
+            (None, None) => {}
+        }
+    }
+
+    /// Call when a page's info has changed. A prerendered page becomes its tab's own when it is shown.
+    pub(crate) fn follow_page_of_tab(&mut self, id: &TargetId) {
+        let Some(page) = self.targets.get(id) else {
+            return;
+        };
+        if page.kind == Kind::Tab || page.info.has_subtype() {
             return;
         }
-        page.twin = Some(tab_id.clone());
-        let owner = page.owner();
-        if let Some(tab) = self.targets.get_mut(tab_id) {
-            tab.twin = Some(page_id);
-        }
-        if let Some(lease) = owner {
-            self.give_target(tab_id, lease);
+        if let Some(tab) = page.twin.clone().and_then(|tab| self.targets.get_mut(&tab)) {
+            tab.twin = Some(id.clone());
         }
     }
 }

@@ -40,7 +40,7 @@ impl Mux {
     pub fn tab_count(&self, lease: LeaseId) -> usize {
         self.targets
             .of(lease)
-            .filter(|target| target.is_page())
+            .filter(|target| target.is_page() && !target.info.has_subtype())
             .count()
     }
 

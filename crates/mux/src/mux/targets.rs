@@ -75,8 +75,10 @@ impl Mux {
             return;
         }
         target.info = info;
+        let is_tab = target.kind == Kind::Tab;
+        self.follow_page_of_tab(&id);
         // Chrome does not tell of a tab's new address, and Puppeteer would take that tab for a page.
-        if target.kind != Kind::Tab {
+        if !is_tab {
             self.announce_changed_target(&id);
         }
         if moved {

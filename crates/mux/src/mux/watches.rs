@@ -12,17 +12,32 @@ use crate::{
 impl Mux {
     pub(crate) fn watch_given_target(&mut self, id: &TargetId) {
         let is_page = self.targets.get(id).is_some_and(|target| target.is_page());
-        // Chrome is about to attach the root to a new page, and that session becomes the watch unless a client may get it.
-        let root_will_attach = is_page && self.capabilities.auto_attaches_root;
-        if !root_will_attach || self.helpers.watch_of(id).is_some() || self.has_fresh_holder(id) {
+        // A new page gets its watch when its tab is linked.
+        let is_coming = is_page && self.capabilities.auto_attaches_root;
+        if !is_coming || self.helpers.watch_of(id).is_some() {
             self.watch(id);
         }
     }
 
-    /// For a page that has been running for a while, and so has lost the session that the root had on it.
+    /// For a page that has been nobody's for a while, and so has lost its watch.
     pub(crate) fn watch_if_unwatched(&mut self, id: &TargetId) {
-        if self.capabilities.auto_attaches_root && self.helpers.watch_of(id).is_none() {
-            self.watch(id);
+        if !self.capabilities.auto_attaches_root {
+            return;
+        }
+        let id = id.clone();
+        self.when_linked(&id.clone(), move |mux| {
+            if mux.helpers.watch_of(&id).is_none() {
+                mux.watch(&id);
+            }
+        });
+    }
+
+    /// Call once it is known whose a new page is.
+    pub(crate) fn end_watch_if_unowned(&mut self, id: &TargetId) {
+        if self.targets.get(id).is_some_and(Target::is_unowned_page)
+            && let Some(watch) = self.helpers.watch_of(id)
+        {
+            self.end_helper(&watch);
         }
     }
 
@@ -48,11 +63,6 @@ impl Mux {
         self.call(Some(&watch), "Page.enable", object! {}, move |mux, _| {
             mux.on_responsive(&id)
         });
-    }
-
-    /// Whether the session by which the root held the target stays as its watch.
-    pub(crate) fn needs_watch(&self, target: &Target) -> bool {
-        target.is_page() && target.owner().is_some()
     }
 
     /// A new target waits for this, so that its first request has the lease's settings.
@@ -90,12 +100,12 @@ impl Mux {
         Some(self.call_and_forget(Some(&watch), method, params))
     }
 
-    /// Detaches a helper. One that is nested in another goes when that one does.
+    /// Detaches a helper. One that is nested in another goes when that one does, and a watch takes its tab's with it.
     pub(crate) fn end_helper(&mut self, id: &CdpSessionId) {
         let Some(helper) = self.helpers.get(id) else {
             return;
         };
-        match helper.parent {
+        match helper.parent.clone() {
             Parent::Root => {
                 self.call_and_forget(None, "Target.detachFromTarget", object! {"sessionId": id});
             }
@@ -103,7 +113,12 @@ impl Mux {
                 let lease = self.targets.owner(&helper.target).unwrap_or(SPARES);
                 self.detach_in_turn(lease, id);
             }
-            Parent::Session(_) => return,
+            Parent::Session(link) => {
+                if helper.role == Role::Watch {
+                    self.end_helper(&link);
+                }
+                return;
+            }
         }
         self.forget_helper(id);
     }

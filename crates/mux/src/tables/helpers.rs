@@ -16,11 +16,11 @@ pub(crate) struct Helper {
 
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// Holds a new target, keeps a page awake, and hears what a page or frame opens and downloads.
+    /// Keeps a page awake, and hears what a page or frame opens and downloads.
     Watch,
-    /// Holds a new page, and is about to be handed to the client that waits for it.
+    /// Holds a new target until it may run, unless it is handed to the client that waits for that.
     Holder,
-    /// Finds out which page a tab holds.
+    /// Finds out which page a tab holds, and stays for as long as that page's watch hangs below it.
     Link,
     /// Intercepts a target's requests for this browser session of a client.
     Intercept(CdpSessionId),

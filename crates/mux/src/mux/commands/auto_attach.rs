@@ -28,7 +28,9 @@ impl AutoAttach {
     fn wants(&self, target: &Target) -> bool {
         // Frames and dedicated workers are attached below their page, by Chrome.
         let is_top_level = match target.kind {
-            Kind::Tab | Kind::Page | Kind::SharedWorker | Kind::ServiceWorker => true,
+            // A prerendered page is attached below its tab.
+            Kind::Page => !target.info.has_subtype(),
+            Kind::Tab | Kind::SharedWorker | Kind::ServiceWorker => true,
             Kind::Other => target.info.type_name() == "background_page",
             Kind::Browser | Kind::Frame => false,
         };
