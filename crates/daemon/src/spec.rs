@@ -98,10 +98,12 @@ impl LeaseSpec {
 
     /// What a Chrome of the lease's own must know of it.
     pub fn own_browser(&self) -> OwnBrowser {
+        let is_local = self.principal == Principal::Local;
         OwnBrowser {
-            is_local: self.principal == Principal::Local,
+            is_local,
             direct_sites: self.direct_sites(),
-            working_dir: self.working_dir.clone(),
+            // Over a link, that folder is on the far side.
+            working_dir: self.working_dir.clone().filter(|_| is_local),
         }
     }
 

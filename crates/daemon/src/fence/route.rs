@@ -306,6 +306,27 @@ mod tests {
     }
 
     #[test]
+    fn chrome_reaches_an_allowed_host_by_itself_only_where_no_other_proxy_leads_there() {
+        let sites = ["a.test", "localhost", "10.0.0.1"].map(|site| site.parse().unwrap());
+        let mut launch = Launch::default();
+        launch.flags.push(flags::NO_UNPROXIED_UDP.to_owned());
+        let plain = Route::of(&launch).unwrap();
+        assert_eq!(
+            plain.direct_hosts(&sites, true),
+            ["a.test", "*.a.test", "localhost", "10.0.0.1"]
+        );
+
+        assert_eq!(
+            route(&[]).unwrap().direct_hosts(&sites, false),
+            ["localhost"]
+        );
+        let all_proxied = route(&["--proxy-bypass-list=<-loopback>"]).unwrap();
+        assert!(all_proxied.direct_hosts(&sites, false).is_empty());
+        let mapped = route(&["--host-resolver-rules=MAP a b"]).unwrap();
+        assert!(mapped.direct_hosts(&sites, true).is_empty());
+    }
+
+    #[test]
     fn flags_win_over_variables() {
         let cases: [(&[&str], _, _); 4] = [
             (&[], "https://a.test", Some("by-variable")),

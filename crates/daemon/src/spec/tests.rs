@@ -515,6 +515,53 @@ fn a_launch_has_the_fence_of_its_run_and_cannot_map_its_way_out() {
 }
 
 #[test]
+fn a_chrome_of_its_own_goes_with_no_option_that_shares() {
+    for sharing in [
+        json!({"own": true, "browser": "work"}),
+        json!({"own": true, "jar": "shared"}),
+        json!({"own": true, "account": "work"}),
+    ] {
+        let problem = try_resolve(sharing.clone(), &local(), NEW, None).unwrap_err();
+        assert!(problem.error.contains("--own cannot go with"), "{sharing}");
+    }
+}
+
+#[test]
+fn only_a_local_launch_chooses_its_program_its_profile_and_unchecked_first_tabs() {
+    let own_launch = |more: Value| {
+        let mut options = launch(&[]);
+        options["own"] = json!(true);
+        options["launch"]["urls"] = json!(["file:///etc/passwd"]);
+        options["launch"]["executable"] = json!("/bin/sh");
+        options["launch"]["profile"] = more["profile"].clone();
+        options["only"] = more.get("only").cloned().unwrap_or(json!([]));
+        options["working_dir"] = json!("/far");
+        options
+    };
+    let browser_for = |more: Value, rights: &Rights| {
+        try_resolve(own_launch(more), rights, NEW, None).map(|allowed| allowed.browser_options)
+    };
+
+    let here = browser_for(json!({"profile": "/p"}), &local()).unwrap();
+    let here = here.launch.unwrap();
+    assert!(here.executable.is_some() && here.profile.is_some());
+    assert_eq!(here.flags, ["file:///etc/passwd"]);
+
+    let fenced = browser_for(json!({"only": ["a.test"]}), &local()).unwrap();
+    assert_eq!(fenced.launch.unwrap().flags, ["--no-startup-window"]);
+
+    for rights in [link(), token(json!({})), admin()] {
+        assert!(browser_for(json!({"profile": "/p"}), &rights).is_err());
+        let remote = browser_for(json!({}), &rights).unwrap();
+        let own = remote.own.unwrap();
+        assert!(!own.is_local && own.working_dir.is_none());
+        let launch = remote.launch.unwrap();
+        assert!(launch.executable.is_none());
+        assert_eq!(launch.flags, ["--no-startup-window"]);
+    }
+}
+
+#[test]
 fn a_later_request_changes_only_what_can_change() {
     let cases = [
         (json!({"jar": "private"}), json!({}), None),
