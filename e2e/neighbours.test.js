@@ -7,7 +7,6 @@ import { test } from "node:test";
 import { chromium } from "playwright-core";
 import puppeteer from "puppeteer-core";
 import { Cdp } from "./support/cdp.js";
-import { DEVTOOLS_MCP, mcpServer } from "./support/mcp.js";
 import { sandbox, until } from "./support/sandbox.js";
 import { Site } from "./support/site.js";
 
@@ -183,17 +182,13 @@ for (const jar of ["--shared", "--private"]) {
   });
 }
 
-test("a trace is served while it can expose no other lease, and otherwise says why not", async (t) => {
-  const { box, site, playwright } = await setUp(t);
-  const tool = await mcpServer(box, ["--session", "perf"], DEVTOOLS_MCP);
-  const pageId = Number((await tool("new_page", { url: site.url("page", "perf") })).match(/(\d+): .*who=perf/)[1]);
-  const trace = () => tool("performance_start_trace", { pageId, reload: true, autoStop: true }).catch(String);
-  assert.match(await trace(), /LCP/);
-  const page = await playwright("b");
-  assert.match(await trace(), /would expose tabs that are not this lease's.*--browser trace/);
-  await box.ok("down", "perf");
+test("a trace of the whole browser is served while it can expose no other lease, and otherwise says why not", async (t) => {
+  const { box, playwright } = await setUp(t);
+  await playwright("a");
+  const browser = (await playwright("b")).context().browser();
+  await assert.rejects(browser.startTracing(), /would expose tabs that are not this lease's.*--own/);
+  await box.ok("down", "a");
 
-  const browser = page.context().browser();
   await until("the other tabs are gone", () => browser.startTracing().then(() => true, () => false));
   assert.ok(JSON.parse(await browser.stopTracing()).traceEvents.length);
   await browser.startTracing();
