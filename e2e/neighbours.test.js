@@ -184,12 +184,12 @@ for (const jar of ["--shared", "--private"]) {
 
 test("a trace of the whole browser is served while it can expose no other lease, and otherwise says why not", async (t) => {
   const { box, playwright } = await setUp(t);
-  await playwright("a");
+  const refused = (await playwright("a")).context().browser();
   const browser = (await playwright("b")).context().browser();
-  await assert.rejects(browser.startTracing(), /would expose tabs that are not this lease's.*--own/);
+  await assert.rejects(refused.startTracing(), /would expose tabs that are not this lease's.*--own/);
   await box.ok("down", "a");
 
-  await until("the other tabs are gone", () => browser.startTracing().then(() => true, () => false));
+  await browser.startTracing();
   assert.ok(JSON.parse(await browser.stopTracing()).traceEvents.length);
   await browser.startTracing();
   await playwright("c");
