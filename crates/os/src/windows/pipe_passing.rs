@@ -1,17 +1,21 @@
 //! A launcher's pipe is not handed to the daemon here. The stand-in relays it.
 
-use std::{fs::File, io};
+use std::{
+    fs::File,
+    future::{Ready, ready},
+    io,
+};
 
 use super::local_socket::LocalStream;
 
 /// Internal to tabmux.
 #[doc(hidden)]
-pub async fn send_pipe(_stream: &LocalStream, _pipe: (File, File)) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+pub fn send_pipe(_stream: &LocalStream, _pipe: (File, File)) -> Ready<io::Result<()>> {
+    ready(Err(io::ErrorKind::Unsupported.into()))
 }
 
 /// Internal to tabmux.
 #[doc(hidden)]
-pub async fn receive_pipe(_stream: &LocalStream) -> io::Result<(File, File)> {
-    Err(io::ErrorKind::Unsupported.into())
+pub fn receive_pipe(_stream: &LocalStream) -> Ready<io::Result<(File, File)>> {
+    ready(Err(io::ErrorKind::Unsupported.into()))
 }
