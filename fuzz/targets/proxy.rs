@@ -1,7 +1,10 @@
 //! The fence's proxy: no request line gets a host through that is outside the fence.
 #![no_main]
 
-use std::sync::LazyLock;
+use std::sync::{
+    LazyLock,
+    atomic::{AtomicBool, Ordering},
+};
 
 use tabmux_daemon::fence::{Detour, Proxy, Route, Surroundings};
 use tokio::{
@@ -10,16 +13,23 @@ use tokio::{
     runtime::{Builder, Runtime},
 };
 
-/// With no route, the proxy answers 502 to whatever it would let through.
+/// The proxy asks for a route only for what it lets through.
+static WAS_LET_THROUGH: AtomicBool = AtomicBool::new(false);
+
 struct NoRoute;
 
 impl Surroundings for NoRoute {
     fn route(&self) -> Result<Route, String> {
+        WAS_LET_THROUGH.store(true, Ordering::Relaxed);
         Err(String::new())
     }
 
     fn detour(&self, _port: u16) -> Option<Detour> {
         None
+    }
+
+    fn leads_to_own_browser(&self, _port: u16) -> bool {
+        false
     }
 
     fn blocked(&self, _host: &str) {}
@@ -41,8 +51,8 @@ libfuzzer_sys::fuzz_target!(|input: (bool, &str, &str)| {
         format!("GET http://{target} HTTP/1.1\r\n\r\n")
     };
     let (runtime, proxy) = &*FENCE;
-    let status = runtime.block_on(status_line(proxy.port, &line));
-    if status.contains(" 502 ") {
+    runtime.block_on(send(proxy.port, &line));
+    if WAS_LET_THROUGH.swap(false, Ordering::Relaxed) {
         let host = format!(".{}", host_of(&target, is_tunnel));
         assert!(
             host.trim_end_matches('.').ends_with(".ok.test"),
@@ -51,13 +61,13 @@ libfuzzer_sys::fuzz_target!(|input: (bool, &str, &str)| {
     }
 });
 
-async fn status_line(port: u16, request: &str) -> String {
+/// Returns once the proxy has answered or hung up.
+async fn send(port: u16, request: &str) {
     let mut stream = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
     stream.set_zero_linger().unwrap();
     // The proxy may hang up on a bad request before it has read all of it.
     _ = stream.write_all(request.as_bytes()).await;
-    let line = BufReader::new(stream).lines().next_line().await;
-    line.ok().flatten().unwrap_or_default()
+    _ = BufReader::new(stream).lines().next_line().await;
 }
 
 fn host_of(mut target: &str, is_tunnel: bool) -> String {
