@@ -64,3 +64,17 @@ test("the shell answers a dialog that no client listens for, as it does by itsel
   await cdp.send("Page.handleJavaScriptDialog", { accept: true }, session);
   assert.equal(await asking, true);
 });
+
+test("a launch's window has the size that it has without tabmux, whatever an earlier launch did with its own", async (t) => {
+  const { box, chromium } = await setUp(t);
+  placeBrowser(box, PLAYWRIGHTS_DOWNLOAD, chromium);
+  const script = box.file("size.mjs", `import { chromium } from "playwright-core";
+    for (const viewport of [{ width: 1111, height: 555 }, null, null]) {
+      const browser = await chromium.launch({ channel: "chromium" });
+      const page = await browser.newPage({ viewport });
+      await page.waitForTimeout(300);
+      console.log(await page.evaluate("[innerWidth, innerHeight].join()"));
+      await browser.close();
+    }`);
+  assert.equal(await box.ok("run", "--", process.execPath, script), await box.output(process.execPath, [script]));
+});

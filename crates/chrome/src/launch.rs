@@ -28,6 +28,13 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// Whether the browser is the headless shell, which has no browser windows. Internal to tabmux.
+    #[doc(hidden)]
+    pub fn is_headless_shell(&self) -> bool {
+        let name = self.executable.file_name().unwrap_or_default();
+        name.to_string_lossy().contains("headless")
+    }
+
     /// Starts a Chrome for a person, which nothing debugs. Blocks.
     pub fn open_window(&self, profile: &Path, urls: &[String]) -> io::Result<Child> {
         let mut command = self.window_command(profile, urls)?;

@@ -182,6 +182,7 @@ impl Launcher {
             usage: Usage {
                 serves_launches: record.options.launch.is_some(),
                 has_one_lease: record.options.own.is_some(),
+                copies_window_bounds: !record.launch.is_headless_shell(),
             },
             card_url: card::url(&instance)?,
             staging_dir: instance.staging_dir(),

@@ -102,7 +102,8 @@ impl Mux {
     ) {
         self.invalidate_trace_unless(lease);
         self.keep_a_tab_in_front(tab.context.as_ref());
-        let mut params = self.with_lease_named(lease, tab.options);
+        let options = self.with_first_bounds(tab.options, tab.context.as_ref());
+        let mut params = self.with_lease_named(lease, options);
         params.set("url", &tab.url);
         params.set("browserContextId", &tab.context);
         if !self.may_come_to_front(tab.context.as_ref()) {
@@ -126,6 +127,7 @@ impl Mux {
         lease: LeaseId,
         then: impl Then<Result<TargetId, CdpError>>,
     ) {
+        self.note_first_window(&page);
         self.give_target(&page, lease);
         self.watch_if_unwatched(&page);
         self.when_announced(page.clone(), move |mux| then(mux, Ok(page)));

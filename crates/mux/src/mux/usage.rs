@@ -11,6 +11,8 @@ pub struct Usage {
     pub serves_launches: bool,
     /// It was started for one lease, and ends with that lease.
     pub has_one_lease: bool,
+    /// It gives a new window the bounds of the last one, as every build but the headless shell does.
+    pub copies_window_bounds: bool,
 }
 
 impl Mux {

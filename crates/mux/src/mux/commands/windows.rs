@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     grouped::Grouped,
     ids::LeaseId,
-    ids::{CdpSessionId, JobId, TargetId},
+    ids::{CdpSessionId, ContextId, JobId, TargetId},
     mux::{Mux, call::Call},
     wire::{
         CdpError, Outcome,
@@ -23,6 +23,8 @@ pub(crate) struct Windows {
     emulating: BTreeSet<CdpSessionId>,
     /// The real windows whose ids each lease has been told.
     real: Grouped<LeaseId, u64>,
+    /// The bounds that Chrome gave its first window, before any client could change them.
+    first_bounds: Option<Object>,
 }
 
 struct Window {
@@ -51,6 +53,48 @@ impl Windows {
 }
 
 impl Mux {
+    /// Whether a new window would get the size that another lease has given one of its own.
+    fn passes_sizes_between_leases(&self) -> bool {
+        self.has_real_windows() && self.usage.copies_window_bounds && !self.usage.has_one_lease
+    }
+
+    /// Call for each page that Chrome has made for us, before a client hears of it.
+    pub(crate) fn note_first_window(&mut self, page: &TargetId) {
+        if !self.passes_sizes_between_leases() || self.windows.first_bounds.is_some() {
+            return;
+        }
+        let params = object! {"targetId": page};
+        self.call(None, "Browser.getWindowForTarget", params, |mux, window| {
+            if mux.windows.first_bounds.is_none() {
+                mux.windows.first_bounds = window.unwrap_or_default().get("bounds");
+            }
+        });
+    }
+
+    /// If these params of `Target.createTarget` open a window, gives it the first one's bounds.
+    pub(crate) fn with_first_bounds(
+        &self,
+        mut params: Object,
+        context: Option<&ContextId>,
+    ) -> Object {
+        let Some(bounds) = &self.windows.first_bounds else {
+            return params;
+        };
+        let mut pages = self.targets.values().filter(|target| target.is_page());
+        let opens_window =
+            params.raw("newWindow").is_some() || !pages.any(|page| self.is_in(page, context));
+        if !opens_window || params.raw("hidden").is_some() {
+            return params;
+        }
+        params.set("newWindow", &true);
+        for key in ["left", "top", "width", "height"] {
+            if params.raw(key).is_none() {
+                params.set(key, &bounds.raw(key));
+            }
+        }
+        params
+    }
+
     pub(crate) fn get_window_for_target(&mut self, call: Call) -> Result<(), CdpError> {
         let target = self
             .target_named_in(&call)?
