@@ -14,6 +14,10 @@ pub const NO_UNPROXIED_UDP: &str = "--webrtc-ip-handling-policy=disable_non_prox
 pub const NO_UNPROXIED_UDP_IN_SHELL: &str =
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp";
 
+/// With this among its flags, a shared Chrome starts with a blank window. Internal to tabmux.
+#[doc(hidden)]
+pub const STARTUP_WINDOW: &str = "about:blank";
+
 /// Flags whose value is a list. Chrome obeys only the last of each, so repeats are joined.
 const LISTS: [&str; 4] = [
     "--disable-features",
@@ -129,7 +133,9 @@ pub(crate) fn for_any_start(os: Os, root: bool) -> Vec<&'static str> {
 pub(crate) fn complete(chosen: &[String], os: Os, root: bool) -> Vec<String> {
     let mut ours = for_any_start(os, root);
     // A first window would take the person's focus, and closing it would end the browser.
-    ours.push("--no-startup-window");
+    if !chosen.iter().any(|flag| flag == STARTUP_WINDOW) {
+        ours.push("--no-startup-window");
+    }
     // The omnibox's web pages cost every window a renderer process.
     ours.push("--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup");
     ours.extend(renderers::SEPARATING_FLAGS);

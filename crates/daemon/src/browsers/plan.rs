@@ -174,8 +174,20 @@ fn chrome_flags(record: &BrowserRecord, config: &Config) -> Vec<String> {
                 chosen.push(flag.clone());
             }
         }
+        if needs_startup_window(record, launch) {
+            chosen.push(flags::STARTUP_WINDOW.to_owned());
+        }
     }
     chosen
+}
+
+/// Chrome shows its bar about automation in every tab, but only if it has started with a window. That bar takes 56
+/// pixels from each page. The multiplexer closes the window.
+fn needs_startup_window(record: &BrowserRecord, launch: &LaunchRequest) -> bool {
+    let shows_bar = flags::value(&launch.flags, "--enable-automation").is_some()
+        && !launch.urls.is_empty()
+        && !record.launch.is_headless_shell();
+    shows_bar && record.headless && record.options.own.is_none()
 }
 
 fn chrome_env(options: &BrowserOptions, headless: bool) -> Env {
