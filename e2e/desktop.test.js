@@ -125,6 +125,23 @@ test("a headed launch's page runs with no client, behind the person's focus", as
   assert.deepEqual([await desktop.focused(), desktop.interruptions], ["editor", 0]);
 });
 
+test("a headed launch can fill the screen, with its flag or with a call", async (t) => {
+  const box = sandbox(t);
+  await Desktop.start(box);
+  const options = { executablePath: (await box.ok("chrome-path")).trim(), env: box.env, headless: false, defaultViewport: null };
+  const fillsScreen = "innerWidth == screen.availWidth";
+  const called = await puppeteer.launch(options);
+  box.defer(() => called.close());
+  const page = await called.newPage();
+  assert.equal(await page.evaluate(fillsScreen), false);
+  await called.setWindowBounds(await page.windowId(), { windowState: "maximized" });
+  await page.waitForFunction(fillsScreen);
+
+  const flagged = await puppeteer.launch({ ...options, args: ["--start-maximized"] });
+  box.defer(() => flagged.close());
+  await (await flagged.pages())[0].waitForFunction(fillsScreen);
+});
+
 test("a headless lease is granted while `default` has a window", async (t) => {
   const { box } = await setUp(t);
   const [lease, again] = [await box.up("quiet", "--headless"), await box.up("quiet")];

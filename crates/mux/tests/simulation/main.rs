@@ -51,6 +51,7 @@ fn a_chrome_for_launches() {
         usage: Usage {
             serves_launches: true,
             has_one_lease: false,
+            copies_window_bounds: true,
         },
     });
 }

@@ -8,6 +8,7 @@ use crate::world::{Setup, World};
 const SHARED: Usage = Usage {
     serves_launches: false,
     has_one_lease: false,
+    copies_window_bounds: true,
 };
 const PIPE: Setup = Setup {
     mine: None,

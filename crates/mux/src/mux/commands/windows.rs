@@ -182,6 +182,10 @@ impl Mux {
                 window.bounds.set(key, &value);
             }
         }
+        let state: String = change.get("windowState").unwrap_or_default();
+        if matches!(state.as_str(), "maximized" | "fullscreen") {
+            return self.fill_screen(page, call);
+        }
         if new_width.is_none() && new_height.is_none() {
             return self.answer(&call, object! {});
         }
@@ -189,6 +193,32 @@ impl Mux {
         let height = window.bounds.get("height");
         let resizing = self.resize(&page, width, height);
         self.answer_after(resizing, call)
+    }
+
+    /// Gives the page's imaginary window the size of the screen, which only the page can tell.
+    fn fill_screen(&mut self, page: TargetId, call: Call) -> Result<(), CdpError> {
+        let watch = self.helpers.watch_of(&page).ok_or_else(no_window)?;
+        let expression = "({ width: screen.availWidth, height: screen.availHeight })";
+        let params = object! {"expression": expression, "returnByValue": true};
+        self.call(
+            Some(&watch),
+            "Runtime.evaluate",
+            params,
+            move |mux, outcome| {
+                let result: Object = outcome
+                    .unwrap_or_default()
+                    .get("result")
+                    .unwrap_or_default();
+                let size: Object = result.get("value").unwrap_or_default();
+                if let Some(window) = mux.windows.by_page.get_mut(&page) {
+                    window.bounds.set("width", &size.raw("width"));
+                    window.bounds.set("height", &size.raw("height"));
+                }
+                let resizing = mux.resize(&page, size.get("width"), size.get("height"));
+                mux.after(resizing, move |mux| mux.reply(&call.caller, Ok(object! {})));
+            },
+        );
+        Ok(())
     }
 
     /// Gives the page that size, unless its client emulates one itself.

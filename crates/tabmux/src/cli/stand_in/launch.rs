@@ -45,7 +45,7 @@ impl Launch {
         let kept_profile = profile_to_keep(&unshared);
         let (line, needs_own_chrome) = match CommandLine::parse(&texts) {
             Err(why) if is_far => return Err(why),
-            Ok(line) if kept_profile.is_none() && !is_lighthouse(&line) => (line, false),
+            Ok(line) if kept_profile.is_none() && !is_better_alone(&line, is_far) => (line, false),
             Ok(_) | Err(_) => (unshared, true),
         };
         if is_far && let Some(profile) = kept_profile {
@@ -81,6 +81,18 @@ impl Launch {
         }
         files
     }
+}
+
+fn is_better_alone(line: &CommandLine, is_far: bool) -> bool {
+    is_lighthouse(line) || (!is_far && shapes_first_window(line))
+}
+
+/// These flags act on the window with which Chrome starts. Playwright's headless launch, which alone comes
+/// over a pipe unasked, has none.
+fn shapes_first_window(line: &CommandLine) -> bool {
+    let value = |name| tabmux_chrome::flags::value(&line.flags, name);
+    let has_flag = value("--start-maximized").is_some() || value("--start-fullscreen").is_some();
+    has_flag && !(line.is_headless() && line.pipe)
 }
 
 /// Lighthouse traces the whole browser, and a busy neighbour in it would lower the scores.
