@@ -172,7 +172,10 @@ impl Browsers {
         if self.get(&name).is_some() {
             return Err(Problem::conflict(
                 format!("that profile folder is in use by browser {name}"),
-                "Close that browser first, or launch with another folder.",
+                format!(
+                    "Close that browser first, or launch with another folder than {}.",
+                    record.profile.unwrap_or_default().display()
+                ),
             ));
         }
         Ok(self.add(record))

@@ -32,6 +32,7 @@ pub(crate) fn check(address: &str, local: bool, settings: &Settings) -> Result<(
         "file" if local => Ok(()),
         "file" => Err(CdpError::refused(NO_FILES)),
         "chrome" if local && QUIET_CHROME_PAGES.contains(&name) => Ok(()),
+        "about" if local && QUIET_CHROME_PAGES.contains(&url.path()) => Ok(()),
         "chrome" if CRASH_PAGES.contains(&name) => Ok(()),
         // This does no more than `Runtime.evaluate`.
         "javascript" => Ok(()),
@@ -40,7 +41,8 @@ pub(crate) fn check(address: &str, local: bool, settings: &Settings) -> Result<(
             check(url.path(), local, settings)
         }
         other => Err(CdpError::refused(format!(
-            "{other}: addresses are refused in a shared browser; use http(s), about:blank, data: or blob:"
+            "{other}: addresses are refused in a shared browser; use http(s), about:blank, data: or blob:, \
+             or add --own to `tabmux run`, `up` or `mcp`"
         ))),
     }
 }
@@ -133,6 +135,7 @@ mod tests {
             (" fi\tle:///etc/hosts", true, false),
             ("view-source:file:///etc/hosts", true, false),
             ("chrome://version", true, false),
+            ("about:version", true, false),
             ("chrome://history", false, false),
             ("CHROME://inspect/", false, false),
             ("about:history", false, false),

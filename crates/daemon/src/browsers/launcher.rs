@@ -269,8 +269,15 @@ impl Start<'_> {
         let kept_profile = self.launcher.kept_profile(&record).await;
         if let Some(profile) = kept_profile.clone() {
             let name = record.name.clone();
-            let next = "Quit that Chrome, or choose another --browser.";
-            blocking!(chrome_choice::require_unopened(&profile, &name, next)).await?;
+            let next = if record.options.is_launchers_own() {
+                format!(
+                    "Quit that Chrome, or launch with another folder than {}.",
+                    profile.display()
+                )
+            } else {
+                "Quit that Chrome, or choose another --browser.".to_owned()
+            };
+            blocking!(chrome_choice::require_unopened(&profile, &name, &next)).await?;
         }
         let env = record.options.desktop_or_own();
         let config = self.config.clone();

@@ -31,7 +31,8 @@ const EARLY: Duration = Duration::from_secs(10);
 const LATER_INTERVAL: Duration = Duration::from_secs(2);
 
 const REMEDY: &str = "Have the tool start $CHROME_BIN, and no channel or path of its own: \
-    executablePath in Playwright and Puppeteer, binary_location or setChromeBinaryPath in Selenium.";
+    executablePath in Playwright and Puppeteer, binary_location or setChromeBinaryPath in Selenium. \
+    To keep the browser that it has now, set CHROME_BIN to that one before `tabmux run`.";
 
 #[derive(clap::Args)]
 pub struct Args {

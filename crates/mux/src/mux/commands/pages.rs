@@ -13,6 +13,9 @@ use crate::{
 const BROWSER_WIDE: &str = "it could affect or show other leases of this shared browser. \
     For a Chrome of the lease's own, add --own to `tabmux run`, `up` or `mcp`, on the browser's machine";
 
+const NO_FOCUS_FOR_WEBAUTHN: &str = "Chrome serves WebAuthn only to the tab in front, which here stays the \
+    person's. Use a headless browser, or `tabmux run --own`";
+
 impl Mux {
     /// Unless windows are real, the tab opens in its context's window, and a size is that of an imaginary one.
     pub(crate) fn create_target(&mut self, call: Call) -> Result<(), CdpError> {
@@ -100,6 +103,9 @@ impl Mux {
     pub(crate) fn add_authenticator(&mut self, call: Call) -> Result<(), CdpError> {
         let session = &call.caller.session;
         let context = self.context_of_session(session);
+        if self.guards_focus() {
+            self.notify_if_refused(&call.caller, &CdpError::refused(NO_FOCUS_FOR_WEBAUTHN));
+        }
         if !self.settings.headed
             && !self.may_come_to_front(context.as_ref())
             && let Some(page) = self.page_of_session(session)
