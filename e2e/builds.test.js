@@ -82,7 +82,7 @@ test("a launch's window has the size that it has without tabmux, whatever an ear
 test("the bar about automation takes as much of a launch's page as without tabmux", async (t) => {
   const { box, chromium } = await setUp(t);
   const script = box.file("bar.mjs", `import { launch } from "puppeteer-core";
-    const browser = await launch({ executablePath: process.env.CHROME_BIN, defaultViewport: null });
+    const browser = await launch({ executablePath: process.env.CHROME_BIN, defaultViewport: null, ignoreDefaultArgs: ["--disable-infobars"] });
     const page = await browser.newPage();
     await page.waitForFunction("outerHeight - innerHeight > 140");
     console.log(await page.evaluate("innerHeight"), (await browser.pages()).length);

@@ -185,6 +185,7 @@ fn chrome_flags(record: &BrowserRecord, config: &Config) -> Vec<String> {
 /// pixels from each page. The multiplexer closes the window.
 fn needs_startup_window(record: &BrowserRecord, launch: &LaunchRequest) -> bool {
     let shows_bar = flags::value(&launch.flags, "--enable-automation").is_some()
+        && flags::value(&launch.flags, "--disable-infobars").is_none()
         && !launch.urls.is_empty()
         && !record.launch.is_headless_shell();
     shows_bar && record.headless && record.options.own.is_none()
