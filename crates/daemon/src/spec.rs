@@ -3,11 +3,12 @@
 //! [`resolve`] is the one step from a `LeaseRequest`, which is whatever a caller wrote, to an [`AllowedRequest`] and
 //! its [`LeaseSpec`]. Nothing else can make those two.
 //!
-//! Every function here and in `resolve.rs` that must decide on each option takes its input apart field by field, with
+//! Every function here, in `resolve.rs` and in `check.rs` that must decide on each option takes its input apart field by field, with
 //! no `..`. So a new option does not compile until each of them has decided on it. Keep it that way.
 
 pub mod access;
 mod browser_options;
+mod check;
 pub mod consent;
 pub mod ending;
 mod resolve;
