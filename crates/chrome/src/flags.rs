@@ -131,7 +131,7 @@ pub(crate) fn for_any_start(os: Os, root: bool) -> Vec<&'static str> {
 ///
 /// Whatever in `chosen` would let two leases share a renderer is left out.
 pub(crate) fn complete(chosen: &[String], os: Os, root: bool) -> Vec<String> {
-    let mut ours = for_any_start(os, root);
+    let mut ours = Vec::new();
     // A first window would take the person's focus, and closing it would end the browser.
     if !chosen.iter().any(|flag| flag == STARTUP_WINDOW) {
         ours.push("--no-startup-window");
@@ -140,16 +140,13 @@ pub(crate) fn complete(chosen: &[String], os: Os, root: bool) -> Vec<String> {
     ours.push("--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup");
     ours.extend(renderers::SEPARATING_FLAGS);
 
-    let mut flags = Vec::new();
-    for flag in ours {
-        add(&mut flags, flag);
-    }
+    let mut flags: Vec<_> = ours.into_iter().map(String::from).collect();
     for flag in chosen {
         if let Some(flag) = renderers::without_sharing(flag) {
-            add(&mut flags, &flag);
+            flags.push(flag.to_string());
         }
     }
-    flags
+    complete_unshared(&flags, os, root)
 }
 
 /// Like [`complete`], for a Chrome that one launcher has to itself.
