@@ -222,8 +222,8 @@ impl Instance {
 }
 
 fn wait_for_exit(processes: &[Process], limit: Duration) {
-    let start = Instant::now();
-    while processes.iter().any(|process| process.is_alive()) && start.elapsed() < limit {
-        std::thread::sleep(Duration::from_millis(10));
+    let deadline = Instant::now() + limit;
+    for process in processes {
+        process.exits_within(deadline.saturating_duration_since(Instant::now()));
     }
 }
