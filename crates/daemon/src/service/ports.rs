@@ -23,6 +23,7 @@ use crate::{
     browsers::Browser,
     fence::{Detour, Proxy, Route, Surroundings},
     leases::Lease,
+    principal::Principal,
 };
 
 /// Something for the HTTP layer to serve, other than the daemon's own listeners.
@@ -217,7 +218,7 @@ impl Surroundings for LeaseSurroundings {
         };
         let record = lease.record();
         let is_leases = record.port == Some(port) || port == service.addresses.cdp.port();
-        is_leases && record.spec.own_browser().is_local && record.spec.settings.own
+        is_leases && record.spec.principal == Principal::Local && record.spec.settings.own
     }
 
     fn blocked(&self, host: &str) {

@@ -204,14 +204,15 @@ impl Mux {
         let Some(&last_used) = self.wakefulness.last_used.get(page) else {
             return;
         };
-        let has_waited = last_used + QUIET_BEFORE_SLEEP <= self.now && self.has_call_pending(page);
+        let is_called = self.has_call_pending(page);
+        let has_waited = is_called && last_used + QUIET_BEFORE_SLEEP <= self.now;
         if has_waited
             && self.settings.headed
             && let Some(lease) = self.targets.owner(page)
         {
             self.notify(crate::Notice::Stalled(lease));
         }
-        let quiet_since = if self.has_call_pending(page) || self.is_recorded(page) {
+        let quiet_since = if is_called || self.is_recorded(page) {
             self.now
         } else {
             last_used
