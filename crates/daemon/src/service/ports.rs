@@ -6,8 +6,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use tabmux_api::events::Event;
-use tabmux_api::types::LeaseKind;
+use tabmux_api::{events::Event, types::LeaseKind};
 use tabmux_base::{
     frames,
     net::{self, Duplex},

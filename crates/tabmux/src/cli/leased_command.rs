@@ -6,7 +6,11 @@ use std::{
     process::Command,
 };
 
-use tabmux_base::{chrome_choice::is_stand_in, home::Home, home::variable, problem::Result};
+use tabmux_base::{
+    chrome_choice::is_stand_in,
+    home::{Home, variable},
+    problem::Result,
+};
 use tabmux_mcp::Endpoint;
 use tabmux_os::Os;
 

@@ -1,7 +1,11 @@
 //! `tabmux up`
 
 use tabmux_api::types::{LeaseGrant, LeaseKind, LeaseSettings};
-use tabmux_base::{home::Home, home::variable, name::DEFAULT_BROWSER, problem::Result};
+use tabmux_base::{
+    home::{Home, variable},
+    name::DEFAULT_BROWSER,
+    problem::Result,
+};
 use tabmux_logins::Site;
 
 use super::{

@@ -9,8 +9,7 @@ use super::trace_filter::{self, EventFilter, StreamFilter};
 use crate::{
     address,
     grouped::Grouped,
-    ids::TargetId,
-    ids::{CdpSessionId, LeaseId},
+    ids::{CdpSessionId, LeaseId, TargetId},
     mux::{Mux, call::Call, leases::SPARES},
     tables::targets::Target,
     tables::timers::Timer,

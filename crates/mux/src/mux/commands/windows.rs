@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     grouped::Grouped,
-    ids::LeaseId,
-    ids::{CdpSessionId, ContextId, JobId, TargetId},
+    ids::{CdpSessionId, ContextId, JobId, LeaseId, TargetId},
     mux::{Mux, call::Call},
     wire::{
         CdpError, Outcome,
