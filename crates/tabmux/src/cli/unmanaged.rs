@@ -95,7 +95,12 @@ fn matters(browser: &ProcessInfo, home: &Home, confined: bool) -> bool {
     // The stand-in may be run by Chrome's name, as a program or as a script.
     let mut programs = browser.args.iter().take(2);
     let is_stand_in = programs.any(|program| Path::new(program).starts_with(&home.dir));
-    if line.is_empty() || is_helper || is_stand_in || line.ends_with("version") {
+    if line.is_empty()
+        || is_helper
+        || is_stand_in
+        || line.ends_with(" --version")
+        || line.ends_with(" --product-version")
+    {
         return false;
     }
     confined || (tabmux_guard::is_chromium(&browser.name) && line.contains("--remote-debugging-"))
