@@ -7,6 +7,7 @@
 
 mod brands;
 mod cookie;
+mod endpoint;
 mod keys;
 mod profiles;
 mod rules;
@@ -15,6 +16,8 @@ mod store;
 
 pub use brands::{BRANDS, Brand};
 pub use cookie::{Cookie, Skip};
+#[doc(hidden)]
+pub use endpoint::Endpoint;
 pub use keys::Keys;
 pub use profiles::{Profile, Scan};
 pub use rules::Rules;
