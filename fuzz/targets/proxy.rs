@@ -6,7 +6,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use tabmux_daemon::fence::{Detour, Proxy, Route, Surroundings};
+use tabmux_daemon::fence::{Detour, FenceRules, Proxy, Route, Surroundings};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
@@ -24,21 +24,22 @@ impl Surroundings for NoRoute {
         Err(String::new())
     }
 
-    fn detour(&self, _port: u16) -> Option<Detour> {
+    fn detour(&self, _host: &str, _port: u16) -> Option<Detour> {
         None
     }
 
-    fn leads_to_own_browser(&self, _port: u16) -> bool {
-        false
+    fn objection(&self, host: &str, port: u16) -> Option<String> {
+        let rules = FenceRules {
+            only: vec!["ok.test".parse().unwrap()],
+            ..FenceRules::default()
+        };
+        rules.objection(host, port)
     }
-
-    fn blocked(&self, _host: &str) {}
 }
 
 static FENCE: LazyLock<(Runtime, Proxy)> = LazyLock::new(|| {
     let runtime = Builder::new_current_thread().enable_all().build().unwrap();
-    let sites = vec!["ok.test".parse().unwrap()];
-    let proxy = runtime.block_on(async { Proxy::open(0, sites, NoRoute) });
+    let proxy = runtime.block_on(async { Proxy::open(0, NoRoute) });
     (runtime, proxy.unwrap())
 });
 

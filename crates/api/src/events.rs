@@ -12,7 +12,7 @@ use std::{
 use jiff::Timestamp;
 use serde::Serialize;
 use tabmux_base::name::Name;
-use tabmux_logins::{Site, Skip};
+use tabmux_logins::{Endpoint, Site, Skip};
 use tabmux_mux::{Jar, Way};
 
 use crate::types::{BrowserKind, EndReason, LeaseKind, Outcome};
@@ -125,7 +125,7 @@ pub enum Event {
     LeaseStart {
         kind: LeaseKind,
         jar: Jar,
-        only: Option<Vec<Site>>,
+        only: Option<Vec<Endpoint>>,
         purpose: Option<String>,
         origin: Option<String>,
     },
@@ -155,6 +155,11 @@ pub enum Event {
     /// A lease's fence refused a host.
     Blocked {
         host: String,
+        port: u16,
+    },
+    /// A lease's fence was widened by these hosts.
+    Allow {
+        hosts: Vec<Endpoint>,
     },
     Login {
         site: Site,

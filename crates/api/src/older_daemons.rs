@@ -4,6 +4,7 @@
 //! client sends a field that the first release did not have, it makes sure that the daemon is not one of them.
 
 use serde_json::Value;
+use tabmux_logins::Endpoint;
 
 /// The request fields of the first release, for each type and route. This list never grows.
 const FIRST_FIELDS: [(&[&str], &str); 9] = [
@@ -43,11 +44,20 @@ pub fn first_newer_field<'a>(path: &str, body: &'a Value) -> Option<&'a str> {
             known.extend(fields.split(' '));
         }
     }
+    if has_port(&body["only"]) {
+        return Some("only");
+    }
     let mut names = body.as_object()?.keys();
     match names.find(|name| !known.contains(&name.as_str())) {
         Some(newer) => Some(newer),
         None => first_newer_field("launch", body.get("launch")?),
     }
+}
+
+/// Those daemons drop the port of a fence's host, and so would let every port through.
+fn has_port(hosts: &Value) -> bool {
+    let hosts: Vec<Endpoint> = serde_json::from_value(hosts.clone()).unwrap_or_default();
+    hosts.iter().any(|host| host.port.is_some())
 }
 
 #[cfg(test)]
@@ -74,6 +84,11 @@ mod tests {
                 "/api/v1/leases",
                 json!({"launch": {"flags": [], "shell": true}}),
                 Some("shell"),
+            ),
+            (
+                "/api/v1/leases",
+                json!({"only": ["a.test:1"]}),
+                Some("only"),
             ),
             ("/api/v1/down", json!({"only": []}), Some("only")),
             ("/api/v1/leases/7/ask", json!({"message": ""}), None),

@@ -24,6 +24,7 @@ pub enum OperationId {
     AwaitAnswer,
     Answer,
     AddLogins,
+    Allow,
     Down,
     ListTokens,
     CreateToken,
@@ -130,6 +131,11 @@ pub fn all() -> Vec<Operation> {
             .repeatable()
             .body::<types::LoginsRequest>()
             .reply::<types::LoginsAdded>(),
+        post(Id::Allow, "/api/v1/allow")
+            .public("Widen a lease's fence")
+            .repeatable()
+            .body::<types::AllowRequest>()
+            .reply::<types::FenceView>(),
         post(Id::Down, "/api/v1/down")
             .public("End the leases that match every field given")
             .repeatable()

@@ -9,6 +9,11 @@ use schemars::JsonSchema;
 #[schemars(inline, example = &"example.com")]
 pub struct Site(String);
 
+/// A host name, which covers its subdomains. With a port after it, it means that port alone.
+#[derive(JsonSchema)]
+#[schemars(inline, example = &"example.com")]
+pub struct Endpoint(String);
+
 #[derive(JsonSchema)]
 #[schemars(inline, extend("format" = "date-time"))]
 pub struct Timestamp(String);

@@ -7,6 +7,7 @@
 mod asks;
 mod browsers;
 mod cleanup;
+mod fences;
 mod leases;
 mod links;
 mod logins;
@@ -14,7 +15,8 @@ mod status;
 mod tokens;
 
 pub use self::{
-    asks::*, browsers::*, cleanup::*, leases::*, links::*, logins::*, status::*, tokens::*,
+    asks::*, browsers::*, cleanup::*, fences::*, leases::*, links::*, logins::*, status::*,
+    tokens::*,
 };
 
 /// For `skip_serializing_if`.

@@ -1,7 +1,9 @@
 //! The fence: an HTTP proxy for each fenced lease, through which its contexts reach all but their direct hosts. It
 //! decrypts nothing, and decides by the host that Chrome asks for.
 
+mod noise;
 mod route;
+mod rules;
 
 use std::{
     io,
@@ -22,11 +24,14 @@ use tabmux_base::{
     blocking,
     net::{self, Duplex},
 };
-use tabmux_logins::Site;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use self::route::{Route, bypass_list, is_loopback};
+pub use self::{
+    noise::may_be_browsers_own,
+    route::{Route, bypass_list, is_loopback},
+    rules::{FenceRules, Widening},
+};
 
 /// A connection that is on its way to the far side of a link.
 pub type Detour = BoxFuture<'static, io::Result<Box<dyn Duplex>>>;
@@ -37,13 +42,11 @@ pub trait Surroundings: Send + Sync + 'static {
     /// Chrome starts.
     fn route(&self) -> Result<Route, String>;
 
-    /// The connection to use for this port of `localhost`, if the port is exposed.
-    fn detour(&self, port: u16) -> Option<Detour>;
+    /// The connection to use for this address, if it is an exposed port of `localhost`.
+    fn detour(&self, host: &str, port: u16) -> Option<Detour>;
 
-    /// Whether an extension of the lease's may connect to this port of `localhost`, to drive its own browser.
-    fn leads_to_own_browser(&self, port: u16) -> bool;
-
-    fn blocked(&self, host: &str);
+    /// Why this address is refused, if it is.
+    fn objection(&self, host: &str, port: u16) -> Option<String>;
 }
 
 /// Dropping it closes the port and every connection.
@@ -53,30 +56,16 @@ pub struct Proxy {
 }
 
 struct Filter {
-    sites: Vec<Site>,
     surroundings: Box<dyn Surroundings>,
     closed: CancellationToken,
 }
 
-/// Why a fence around `sites` keeps tabs from `host`, if it does. With no sites there is no fence.
-pub fn objection(sites: &[Site], host: &str) -> Option<String> {
-    if sites.is_empty() || sites.iter().any(|site| site.covers(host)) {
-        return None;
-    }
-    let names: Vec<_> = sites.iter().map(Site::as_str).collect();
-    Some(format!(
-        "{host} is outside this lease's fence (--only {}). To go there, take a lease that includes it.",
-        names.join(",")
-    ))
-}
-
 impl Proxy {
     /// Port 0 picks a free one.
-    pub fn open(port: u16, sites: Vec<Site>, surroundings: impl Surroundings) -> io::Result<Self> {
+    pub fn open(port: u16, surroundings: impl Surroundings) -> io::Result<Self> {
         let (listener, address) = net::bind((Ipv4Addr::LOCALHOST, port).into())?;
         let closed = CancellationToken::new();
         let filter = Arc::new(Filter {
-            sites,
             surroundings: Box::new(surroundings),
             closed: closed.clone(),
         });
@@ -138,18 +127,14 @@ impl Filter {
             }
         };
         let port = request.uri().port_u16().unwrap_or(80);
-        if is_loopback(&host)
-            && let Some(detour) = self.surroundings.detour(port)
-        {
+        if let Some(detour) = self.surroundings.detour(&host, port) {
             let stream = detour.await?;
             if is_tunnel {
                 return Ok(self.tunnel(request, stream));
             }
             return self.forward(to_origin_form(request), stream).await;
         }
-        let is_own = is_loopback(&host) && self.surroundings.leads_to_own_browser(port);
-        if !is_own && let Some(why) = objection(&self.sites, &host) {
-            self.surroundings.blocked(&host);
+        if let Some(why) = self.surroundings.objection(&host, port) {
             return Ok(refusal(StatusCode::FORBIDDEN, &why));
         }
         let route = self.surroundings.route()?;

@@ -25,6 +25,7 @@ mod starting;
 mod stopping;
 mod transfers;
 mod views;
+mod widening;
 
 use std::{
     sync::{Arc, Mutex},
@@ -36,6 +37,7 @@ use tabmux_accounts::keyring::Keyring;
 use tabmux_base::{
     config::{Config, Overrides},
     home::Home,
+    name::Name,
     problem::{Code, Context, Problem, Result},
 };
 use tokio::sync::{Semaphore, mpsc, watch};
@@ -60,6 +62,7 @@ use crate::{
     links::Links,
     mine::MineProfiles,
     notifier::Notifier,
+    principal::Principal,
     writes::Writer,
 };
 
@@ -183,6 +186,23 @@ impl Service {
     /// The driver of the lease's browser, if that is running.
     fn driver_of(&self, lease: &Lease) -> Option<Arc<MuxDriver>> {
         self.browser_of(lease).ok()?.driver()
+    }
+
+    /// The leases that a command with this session, label and perhaps browser could mean.
+    fn leases_of(
+        &self,
+        principal: &Principal,
+        session: &Name,
+        label: Option<&Name>,
+        browser: Option<&Name>,
+    ) -> Vec<Arc<Lease>> {
+        self.leases.matching(|lease| {
+            let settings = &lease.spec.settings;
+            lease.spec.principal == *principal
+                && settings.session == *session
+                && settings.label.as_ref() == label
+                && browser.is_none_or(|name| *name == lease.browser)
+        })
     }
 
     fn leases_in(&self, browser: &Browser) -> Vec<Arc<Lease>> {

@@ -12,8 +12,9 @@ mod check;
 pub mod consent;
 pub mod ending;
 mod resolve;
+mod widening;
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use tabmux_accounts::sources::Source;
@@ -23,15 +24,18 @@ use tabmux_base::{
     problem::{Problem, Result},
     units::Minutes,
 };
-use tabmux_logins::{Rules, Site};
-use tabmux_mux::{Fence, Jar, LeaseTerms, Objection};
+use tabmux_logins::{Endpoint, Rules};
+use tabmux_mux::{Fence, Jar, LeaseTerms};
 use tabmux_os::Process;
 
 pub use self::{
     browser_options::{BrowserOptions, LAUNCH_PREFIX, OwnBrowser},
     resolve::{AllowedRequest, EnclosingRun, Facts, resolve},
 };
-use crate::{fence, principal::Principal};
+use crate::{
+    fence::{self, FenceRules, Widening},
+    principal::Principal,
+};
 
 /// How many sites or ports one list of a lease may hold.
 pub const MOST_SITES: usize = 200;
@@ -58,6 +62,8 @@ pub struct LeaseSpec {
     /// The origins that a launcher has allowed to connect to the lease's own port.
     #[serde(default)]
     pub allowed_origins: Vec<String>,
+    #[serde(default)]
+    pub widening: Widening,
     /// This keeps other modules from making a spec that no rule has seen.
     #[serde(skip)]
     _allowed: (),
@@ -90,11 +96,22 @@ impl LeaseSpec {
     }
 
     /// The allowed sites for which the proxy has no work of its own, such as leading `localhost` over a link.
-    pub fn direct_sites(&self) -> Vec<Site> {
+    pub fn direct_sites(&self) -> Vec<Endpoint> {
         let exposes_ports = !self.settings.expose.is_empty() || self.settings.expose_all;
         let mut sites = self.settings.only.clone();
-        sites.retain(|site| !exposes_ports || !fence::is_loopback(site.as_str()));
+        sites.retain(|allowed| !exposes_ports || !fence::is_loopback(allowed.site.as_str()));
+        // Only the proxy knows which hosts below these are denied.
+        sites.retain(|allowed| !self.widening.added.contains(allowed));
         sites
+    }
+
+    pub fn fence_rules(&self) -> FenceRules {
+        FenceRules {
+            only: self.settings.only.clone(),
+            widening: self.widening.clone(),
+            expose: self.settings.expose.clone(),
+            expose_all: self.settings.expose_all,
+        }
     }
 
     /// What a Chrome of the lease's own must know of it.
@@ -156,9 +173,10 @@ impl LeaseSpec {
             purpose,
             origin: _,
             jar,
-            only,
-            expose,
-            expose_all,
+            // These are in the fence's details, which `Service::introduce` gives the multiplexer.
+            only: _,
+            expose: _,
+            expose_all: _,
             own,
         } = &self.settings;
         // In a Chrome of its own, the lease has the browser's jar, which is where extensions and a profile are.
@@ -173,7 +191,7 @@ impl LeaseSpec {
         if self.is_proxied() {
             terms.fence = Some(Fence {
                 port: fence_port,
-                objection: fence_objection(only.clone(), !expose.is_empty() || *expose_all),
+                objection: Arc::new(|_| None),
             });
         }
         if let Some(rules) = self.rules.clone() {
@@ -215,10 +233,10 @@ impl LeaseSpec {
             };
             return Err(self.conflict(&request.browser, present));
         }
-        if !only.is_empty() && sorted(&only) != sorted(&settings.only) {
-            let present = match sorted(&settings.only).join(",") {
+        if !only.is_empty() && !self.has_fence(&only) {
+            let present = match Endpoint::join(&settings.only, ",") {
                 sites if sites.is_empty() => "with no fence".to_owned(),
-                sites => format!("with the fence --only {sites}"),
+                sites => format!("with the fence --only {sites}, which `tabmux allow` widens"),
             };
             return Err(self.conflict(&request.browser, &present));
         }
@@ -258,21 +276,6 @@ pub fn require_few(count: usize) -> Result<()> {
         format!("more than {MOST_SITES} sites or ports are named"),
         "A site covers its subdomains.",
     ))
-}
-
-fn fence_objection(sites: Vec<Site>, exposes_ports: bool) -> Objection {
-    Arc::new(move |host| {
-        // Only the proxy sees the port, and so can tell an exposed one from the rest.
-        if exposes_ports && fence::is_loopback(host) {
-            return None;
-        }
-        fence::objection(&sites, host)
-    })
-}
-
-fn sorted(sites: &[Site]) -> Vec<&str> {
-    let distinct: BTreeSet<_> = sites.iter().map(Site::as_str).collect();
-    distinct.into_iter().collect()
 }
 
 #[cfg(test)]

@@ -354,6 +354,16 @@ fn describe_lease(browser: &str, lease: &LeaseView) -> Vec<String> {
         ));
     }
     lines.extend(settings.explain());
+    if !lease.blocked.is_empty() {
+        let label = settings.label.as_ref();
+        let label_flag = label.map(|label| format!(" --label {label}"));
+        lines.push(format!(
+            "The fence has blocked {}. If the task needs one: tabmux allow HOST --session {}{}",
+            lease.blocked.join(", "),
+            settings.session,
+            label_flag.unwrap_or_default()
+        ));
+    }
     if lease.principal != "local" && !settings.expose_all {
         lines.push("The browser runs on another machine, so any other port of localhost in its tabs is that machine's.".to_owned());
     }

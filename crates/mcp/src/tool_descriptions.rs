@@ -9,7 +9,7 @@ use crate::{
 
 pub fn all(stock_tools: &State) -> Vec<Raw> {
     let mut about_status =
-        "Tells whose browser you have, with its logins and limits. It starts no browser."
+        "Tells whose browser you have, with its logins, its limits and the hosts that were blocked. It starts no browser."
             .to_owned();
     match stock_tools {
         State::Known(_) => {}

@@ -70,6 +70,12 @@ pub enum Notice {
     DownloadBegan(Delivery),
     /// A call has waited long in a browser with a window, where a prompt of Chrome's may be the reason.
     Stalled(LeaseId),
+    /// One of a lease's clients or pages has tried an address outside its fence.
+    Blocked {
+        lease: LeaseId,
+        host: String,
+        port: u16,
+    },
     /// tabmux has refused a call that Chrome would have served.
     Refused {
         lease: LeaseId,

@@ -67,6 +67,11 @@ pub(crate) fn web_host(address: &str) -> Option<String> {
     }
 }
 
+pub(crate) fn web_host_and_port(address: &str) -> Option<(String, u16)> {
+    let port = Url::parse(address).ok()?.port_or_known_default()?;
+    Some((web_host(address)?, port))
+}
+
 pub(crate) fn is_own_page(url: &Url, settings: &Settings) -> bool {
     let is_host = |own: &str| match url.host() {
         Some(Host::Domain(name)) => name.trim_end_matches('.') == own,

@@ -31,9 +31,9 @@ pub use action::{Action, CloseReason, Delivery, Holding, HoldingKind};
 #[doc(hidden)]
 pub use extension::ExtensionMethod;
 pub use ids::{ConnectionId, LeaseId, Ticket};
-#[doc(hidden)]
-pub use mux::Usage;
 pub use mux::{Entry, Mux};
+#[doc(hidden)]
+pub use mux::{FenceDetails, Usage};
 pub use settings::{Settings, Way};
 pub use terms::{Fence, Jar, LeaseTerms, Objection};
 pub use wire::request::{BadRequest, MAX_REQUEST_BYTES, Request};

@@ -69,7 +69,7 @@ use self::{
     viewers::Viewers,
     wake::Wakefulness,
 };
-pub use self::{connections::Entry, usage::Usage};
+pub use self::{connections::Entry, fence::FenceDetails, usage::Usage};
 use crate::{
     action::{Action, Holding},
     capabilities::Capabilities,

@@ -1,5 +1,6 @@
 //! The command line. Each command has a file with its `Args` and its `run`.
 
+mod allow;
 mod app;
 mod ask;
 mod caller;
@@ -103,6 +104,8 @@ enum Command {
     /// Copy logins into a live lease, or list where they can come from
     #[command(subcommand)]
     Logins(logins::Args),
+    /// Widen a live lease's fence, or see which hosts it has blocked
+    Allow(allow::Args),
     /// Open a kept browser with no debugging, for you to sign in. Returns when you close it
     SignIn(sign_in::Args),
     /// Prepare Claude accounts: the base profile, pairings and identities
@@ -223,6 +226,7 @@ fn dispatch(command: Command) -> Result<()> {
         Command::ClaudeChrome(args) => claude_chrome::run(args),
         Command::Completions { shell } => manual::completions(shell),
         Command::Man => manual::man(),
+        Command::Allow(args) => block_on(allow::run(&home, args)),
         Command::Logins(args) => block_on(logins::run(&home, args)),
         Command::SignIn(args) => block_on(sign_in::run(&home, args)),
         Command::Template(args) => block_on(template::run(&home, args)),

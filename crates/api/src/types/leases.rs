@@ -10,7 +10,7 @@ use tabmux_base::{
     units::{Minutes, Seconds},
 };
 use tabmux_chrome::Env;
-use tabmux_logins::Site;
+use tabmux_logins::{Endpoint, Site};
 use tabmux_mux::Jar;
 use tabmux_os::Process;
 
@@ -100,8 +100,8 @@ pub struct LeaseRequest {
     pub no_graft: bool,
     /// The fence: the only sites that the lease's tabs may reach. An empty list is no fence.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(with = "Vec<schemas::Site>")]
-    pub only: Vec<Site>,
+    #[schemars(with = "Vec<schemas::Endpoint>")]
+    pub only: Vec<Endpoint>,
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-internal" = true))]
     pub account: Option<Name>,
@@ -200,8 +200,8 @@ pub struct LeaseSettings {
     pub jar: Jar,
     /// The fence. An empty list is none.
     #[serde(default)]
-    #[schemars(with = "Vec<schemas::Site>")]
-    pub only: Vec<Site>,
+    #[schemars(with = "Vec<schemas::Endpoint>")]
+    pub only: Vec<Endpoint>,
     /// The ports of `localhost` that lead to the far side of the lease's link.
     #[serde(default)]
     pub expose: Vec<u16>,
@@ -235,10 +235,9 @@ impl LeaseSettings {
             sentences.push("It has this Chrome to itself.".to_owned());
         }
         if !only.is_empty() {
-            let sites: Vec<_> = only.iter().map(Site::as_str).collect();
             sentences.push(format!(
                 "Its tabs reach only {}, and subdomains.",
-                sites.join(",")
+                Endpoint::join(only, ",")
             ));
         }
         for port in expose {
@@ -308,6 +307,9 @@ pub struct LeaseView {
     /// The sites whose logins it was given.
     #[schemars(with = "Vec<schemas::Site>")]
     pub sites: Vec<Site>,
+    /// The hosts that its pages have tried, and that its fence keeps them from.
+    #[serde(default)]
+    pub blocked: Vec<String>,
     pub tabs: usize,
     pub connections: usize,
     pub port: Option<u16>,

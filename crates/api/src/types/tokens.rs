@@ -7,7 +7,7 @@ use tabmux_base::{
     name::Name,
     problem::{Problem, Result},
 };
-use tabmux_logins::Site;
+use tabmux_logins::{Endpoint, Site};
 
 use crate::schemas;
 
@@ -25,8 +25,8 @@ pub struct Grant {
     /// Whether it may use the everyday Chrome, and claim the person's tabs there.
     pub claim: bool,
     /// A fence that all its leases get.
-    #[schemars(with = "Vec<schemas::Site>")]
-    pub only: Vec<Site>,
+    #[schemars(with = "Vec<schemas::Endpoint>")]
+    pub only: Vec<Endpoint>,
     /// Whether a link gets the sockets in `watch_paths`.
     pub sockets: bool,
 }

@@ -12,8 +12,8 @@ pub type Notices = mpsc::UnboundedReceiver<Notice>;
 
 /// Something for the service to do.
 pub enum Notice {
-    /// A lease's fence has refused this host.
-    Blocked(LeaseId, String),
+    /// A lease's fence has refused this host and port.
+    Blocked(LeaseId, String, u16),
     /// A lease's call of this method was refused, for this reason.
     Refused(LeaseId, Arc<str>, String),
     /// A lease's call has waited long in a browser with a window.
@@ -115,7 +115,8 @@ impl MuxDriver {
                 let task = HostTask { generation, ticket };
                 inner.notify(Notice::Fetch { task, lease, paths });
             }
-            Action::Blocked(lease, host) => inner.notify(Notice::Blocked(lease, host)),
+            // A notice tells the same, with the port.
+            Action::Blocked(..) => {}
             Action::Dismissed => inner.notify(Notice::Dismissed),
             Action::Deliver(delivery) => inner.notify(Notice::Deliver(delivery)),
             Action::Discard { guid, source } => inner.notify(Notice::Discard { guid, source }),
@@ -156,6 +157,9 @@ impl Inner {
                     method,
                     reason,
                 } => self.notify(Notice::Refused(lease, method, reason)),
+                tabmux_mux::Notice::Blocked { lease, host, port } => {
+                    self.notify(Notice::Blocked(lease, host, port));
+                }
                 tabmux_mux::Notice::Stalled(lease) => self.notify(Notice::Stalled(lease)),
                 _ => {}
             }

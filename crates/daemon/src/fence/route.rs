@@ -12,7 +12,7 @@ use hyper_util::{
 };
 use tabmux_base::net::Duplex;
 use tabmux_chrome::{Launch, flags};
-use tabmux_logins::Site;
+use tabmux_logins::Endpoint;
 use tokio::net::TcpStream;
 use tokio_socks::tcp::Socks5Stream;
 
@@ -71,34 +71,47 @@ impl Route {
 
     /// Patterns for the hosts of those sites that no proxy of the person's leads to. Chrome reaches these by itself, so
     /// that their errors, protocols and addresses are as without a fence.
-    pub fn direct_hosts(&self, sites: &[Site], is_whole_browser: bool) -> Vec<String> {
+    pub fn direct_hosts(&self, sites: &[Endpoint], is_whole_browser: bool) -> Vec<String> {
         let mut patterns = Vec::new();
         // There, the fence's resolver rules take the place of any others, which only the proxy then follows.
         if is_whole_browser && !self.resolver_rules.is_empty() {
             return patterns;
         }
-        for site in sites {
+        for Endpoint { site, port } in sites {
             let host = site.as_str();
             if self.has_upstream && (self.proxies_loopback || !is_loopback(host)) {
                 continue;
             }
-            patterns.push(host.to_owned());
-            if site.covers(&format!("any.{host}")) {
-                patterns.push(format!("*.{host}"));
+            let suffix = port.map(|port| format!(":{port}")).unwrap_or_default();
+            patterns.push(format!("{host}{suffix}"));
+            // No resolver rule leaves one port of many hosts as it is.
+            let can_have_wildcard = port.is_none() || !is_whole_browser;
+            if can_have_wildcard && site.covers(&format!("any.{host}")) {
+                patterns.push(format!("*.{host}{suffix}"));
             }
         }
         patterns
     }
 
     /// The flags that put a whole Chrome, its extensions included, behind the proxy on this port.
-    pub fn flags_for_whole_browser(&self, proxy_port: u16, direct_sites: &[Site]) -> Vec<String> {
+    pub fn flags_for_whole_browser(
+        &self,
+        proxy_port: u16,
+        direct_sites: &[Endpoint],
+    ) -> Vec<String> {
         let direct = self.direct_hosts(direct_sites, true);
         // An extension can change the proxy settings, but Chrome then finds no other address.
         let proxy = format!("127.0.0.1:{proxy_port}");
-        let mut rules = vec![format!("MAP {proxy} {proxy}"), "MAP * ~NOTFOUND".to_owned()];
-        for host in &direct {
-            rules.push(format!("EXCLUDE {}", unbracketed(host)));
+        let mut rules = vec![format!("MAP {proxy} {proxy}")];
+        for pattern in &direct {
+            let has_port = pattern.contains(':') && !pattern.ends_with(']');
+            if has_port {
+                rules.push(format!("MAP {pattern} {pattern}"));
+            } else {
+                rules.push(format!("EXCLUDE {}", unbracketed(pattern)));
+            }
         }
+        rules.push("MAP * ~NOTFOUND".to_owned());
         vec![
             format!("--proxy-server=http://{proxy}"),
             format!("--proxy-bypass-list={}", bypass_list(&direct)),

@@ -1,7 +1,7 @@
 //! One lease: what is stored of it, and what is only true while this daemon runs.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     io,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
@@ -131,7 +131,8 @@ struct State {
     /// Dropping this closes the lease's own port.
     open_port: Option<DropGuard>,
     proxy: Option<Proxy>,
-    logged_blocks: BTreeSet<String>,
+    /// Each address that the fence has refused, under the name that `tabmux allow` takes.
+    blocks: BTreeMap<String, (String, u16)>,
     logged_refusals: BTreeSet<String>,
     has_logged_stall: bool,
     uploaded_bytes: u64,
@@ -156,7 +157,7 @@ impl Lease {
             latest_ask: None,
             open_port: None,
             proxy: None,
-            logged_blocks: BTreeSet::new(),
+            blocks: BTreeMap::new(),
             logged_refusals: BTreeSet::new(),
             has_logged_stall: false,
             uploaded_bytes: 0,
@@ -257,18 +258,31 @@ impl Lease {
         self.events.record_for(identity, event);
     }
 
-    /// Records that the fence has refused a host, unless that was recorded before.
-    pub fn record_block(&self, host: &str) {
+    /// Records that the fence has refused an address, unless that was recorded before.
+    pub fn record_block(&self, host: &str, port: u16) {
+        let name = self.record().spec.fence_rules().name_of(host, port);
         let mut state = lock(&self.state);
-        if state.logged_blocks.len() >= MOST_BLOCKED_HOSTS_LOGGED
-            || !state.logged_blocks.insert(host.to_owned())
-        {
+        if state.blocks.len() >= MOST_BLOCKED_HOSTS_LOGGED || state.blocks.contains_key(&name) {
             return;
         }
+        state.blocks.insert(name, (host.to_owned(), port));
         drop(state);
         self.record_event(Event::Blocked {
             host: host.to_owned(),
+            port,
         });
+    }
+
+    /// The addresses that the fence has refused, less those that it has been given since.
+    pub fn blocked_hosts(&self) -> Vec<String> {
+        let rules = self.record().spec.fence_rules();
+        let mut names = Vec::new();
+        for (name, (host, port)) in &lock(&self.state).blocks {
+            if rules.objection(host, *port).is_some() {
+                names.push(name.clone());
+            }
+        }
+        names
     }
 
     /// Records that a call was refused, unless one of that method was before.

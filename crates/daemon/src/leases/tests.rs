@@ -123,7 +123,7 @@ async fn a_lease_that_has_ended_is_not_stored_again() {
 fn each_blocked_host_is_recorded_once_and_only_so_many_are() {
     let (leases, lease) = one_lease();
     for index in 0..1000 {
-        lease.record_block(&format!("{}.test", index / 2));
+        lease.record_block(&format!("{}.test", index / 2), 443);
         if index == 9 {
             assert_eq!(leases.events.counts()["blocked"], 5);
         }

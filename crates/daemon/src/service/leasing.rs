@@ -144,6 +144,12 @@ impl Service {
         let launched = start_notices.is_some();
         let mut notices = allowed.notices;
         notices.extend(start_notices.unwrap_or_default());
+        let blocked = self.blocked_for(&lease).join(",");
+        if !blocked.is_empty() {
+            notices.push(format!(
+                "the fence has blocked {blocked}. `tabmux allow HOST` adds one that the task needs."
+            ));
+        }
         Ok(Granted {
             lease,
             created,

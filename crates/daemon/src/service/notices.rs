@@ -20,9 +20,9 @@ impl Service {
         downloads.resume_those_of_earlier_daemons().await;
         while let Some(notice) = notices.recv().await {
             match notice {
-                Notice::Blocked(lease, host) => {
+                Notice::Blocked(lease, host, port) => {
                     if let Some(lease) = self.leases.get(lease) {
-                        lease.record_block(&host);
+                        lease.record_block(&host, port);
                     }
                 }
                 Notice::Refused(lease, method, reason) => {

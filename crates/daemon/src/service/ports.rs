@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Caller, Service};
 use crate::{
     browsers::Browser,
-    fence::{Detour, Proxy, Route, Surroundings},
+    fence::{self, Detour, Proxy, Route, Surroundings},
     leases::Lease,
     principal::Principal,
 };
@@ -64,15 +64,18 @@ impl Service {
             service: Arc::downgrade(self),
             lease: lease.id,
         };
-        let proxy = Proxy::open(
-            record.fence_port,
-            record.spec.settings.only.clone(),
-            surroundings,
-        );
+        let proxy = Proxy::open(record.fence_port, surroundings);
         let proxy = proxy.or_explain("cannot open a port for the fence", "Take a new lease.")?;
         // The request that made the lease waits for a later write of the same row.
         lease.set_proxy(proxy).in_background();
         Ok(())
+    }
+
+    /// Whether an extension of the lease's may connect to this port of `localhost`, to drive its own browser.
+    fn leads_to_own_browser(&self, lease: &Lease, port: u16) -> bool {
+        let record = lease.record();
+        let is_leases = record.port == Some(port) || port == self.addresses.cdp.port();
+        is_leases && record.spec.principal == Principal::Local && record.spec.settings.own
     }
 
     /// Gives the lease a port of its own, unless it has one. Port 0 stands for any.
@@ -197,10 +200,10 @@ impl Surroundings for LeaseSurroundings {
         Route::of(&browser.record().launch)
     }
 
-    fn detour(&self, port: u16) -> Option<Detour> {
+    fn detour(&self, host: &str, port: u16) -> Option<Detour> {
         let (service, lease) = self.look_up()?;
         let spec = &lease.record().spec;
-        if !spec.settings.expose_all && !spec.settings.expose.contains(&port) {
+        if !spec.fence_rules().is_exposed(host, port) {
             return None;
         }
         let streams = service.links.streams(spec.principal.link()?);
@@ -211,18 +214,17 @@ impl Surroundings for LeaseSurroundings {
         }))
     }
 
-    fn leads_to_own_browser(&self, port: u16) -> bool {
+    fn objection(&self, host: &str, port: u16) -> Option<String> {
         let Some((service, lease)) = self.look_up() else {
-            return false;
+            return Some("the lease has ended".to_owned());
         };
-        let record = lease.record();
-        let is_leases = record.port == Some(port) || port == service.addresses.cdp.port();
-        is_leases && record.spec.principal == Principal::Local && record.spec.settings.own
-    }
-
-    fn blocked(&self, host: &str) {
-        if let Some((_, lease)) = self.look_up() {
-            lease.record_block(host);
+        if fence::is_loopback(host) && service.leads_to_own_browser(&lease, port) {
+            return None;
         }
+        let why = lease.record().spec.fence_rules().objection(host, port)?;
+        if !fence::may_be_browsers_own(host) {
+            lease.record_block(host, port);
+        }
+        Some(why)
     }
 }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tabmux_base::{config::Config, net::Duplex, problem::Result, units::Seconds};
+use tabmux_mux::FenceDetails;
 
 use super::{Phase, Service, ports::require_fenceable};
 use crate::{
@@ -51,7 +52,15 @@ impl Service {
         let route = require_fenceable(browser)?;
         let direct_hosts = route.direct_hosts(&spec.direct_sites(), spec.settings.own);
         driver.add_lease(lease.id, lease.terms());
-        driver.with(|mux| mux.set_bypass_list(lease.id, fence::bypass_list(&direct_hosts)));
+        let mut details = FenceDetails {
+            bypass_list: fence::bypass_list(&direct_hosts),
+            objection: None,
+        };
+        let rules = spec.fence_rules();
+        if !rules.only.is_empty() {
+            details.objection = Some(Arc::new(move |host, port| rules.objection(host, port)));
+        }
+        driver.with(|mux| mux.set_fence_details(lease.id, details));
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tabmux_api::types::{BrowserView, LeaseView, Listing, Status};
 use tabmux_base::{VERSION, blocking, name::Name, problem::Result};
+use tabmux_logins::Endpoint;
 
 use super::{Caller, Mode, Service};
 use crate::{
@@ -124,7 +125,7 @@ impl Service {
         Some(view)
     }
 
-    fn lease_view(&self, lease: &Lease) -> LeaseView {
+    fn lease_view(&self, lease: &Arc<Lease>) -> LeaseView {
         let record = lease.record();
         let spec = &record.spec;
         LeaseView {
@@ -142,6 +143,7 @@ impl Service {
                 .iter()
                 .map(|login| login.report.site.clone())
                 .collect(),
+            blocked: self.blocked_for(lease),
             tabs: self.tab_count(lease),
             connections: self.connection_count(lease),
             port: record.port,
@@ -242,7 +244,6 @@ fn card_entry(lease: &Lease) -> CardEntry {
         .iter()
         .map(|login| login.report.site.as_str())
         .collect();
-    let fence: Vec<_> = settings.only.iter().map(|site| site.as_str()).collect();
     let mut facts = Vec::new();
     if let Some(ask) = lease.ask_view() {
         facts.push((
@@ -263,7 +264,7 @@ fn card_entry(lease: &Lease) -> CardEntry {
         ("Resume", record.spec.resume.clone().unwrap_or_default()),
         ("Origin", settings.origin.clone().unwrap_or_default()),
         ("Logins", logins.join(", ")),
-        ("Fence", fence.join(", ")),
+        ("Fence", Endpoint::join(&settings.only, ", ")),
     ]);
     facts.retain(|(_, value)| !value.is_empty());
     CardEntry {

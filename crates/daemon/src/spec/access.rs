@@ -6,7 +6,7 @@ use tabmux_base::{
     name::{DEFAULT_BROWSER, Name},
     problem::{Problem, Result},
 };
-use tabmux_logins::Site;
+use tabmux_logins::{Endpoint, Site};
 
 use super::LAUNCH_PREFIX;
 use crate::principal::Principal;
@@ -77,7 +77,7 @@ impl Rights {
             return Ok(());
         };
         for site in sites {
-            if !is_within(site, &grant.sites) {
+            if !grant.sites.iter().any(|own| own.covers(site.as_str())) {
                 return Err(self.not_granted(&format!("the login of {site}")));
             }
         }
@@ -110,8 +110,8 @@ impl Rights {
     }
 }
 
-pub(super) fn is_within(site: &Site, granted: &[Site]) -> bool {
-    granted.iter().any(|granted| granted.covers(site.as_str()))
+pub(super) fn is_within(host: &Endpoint, granted: &[Endpoint]) -> bool {
+    granted.iter().any(|granted| granted.includes(host))
 }
 
 /// The browser that a `--from` names, if it names one and not a profile on disk.

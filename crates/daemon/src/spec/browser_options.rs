@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tabmux_api::types::LaunchRequest;
 use tabmux_base::name::Name;
 use tabmux_chrome::Env;
-use tabmux_logins::Site;
+use tabmux_logins::Endpoint;
 
 /// This starts the name of each browser that is made for launches through the stand-in.
 pub const LAUNCH_PREFIX: &str = "launch-";
@@ -41,7 +41,7 @@ pub struct BrowserOptions {
 pub struct OwnBrowser {
     pub is_local: bool,
     /// The sites that a fence lets Chrome reach without its proxy, where Chrome has no other proxy.
-    pub direct_sites: Vec<Site>,
+    pub direct_sites: Vec<Endpoint>,
     pub working_dir: Option<PathBuf>,
 }
 

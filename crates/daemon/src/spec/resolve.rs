@@ -13,7 +13,7 @@ use tabmux_base::{
     units::{Minutes, Seconds},
 };
 use tabmux_chrome::flags;
-use tabmux_logins::Site;
+use tabmux_logins::{Endpoint, Site};
 use tabmux_mux::Jar;
 
 use super::{
@@ -21,7 +21,10 @@ use super::{
     access::{BrowserFacts, Rights, is_within},
     check::check,
 };
-use crate::{fence::is_loopback, principal::Principal};
+use crate::{
+    fence::{Widening, is_loopback},
+    principal::Principal,
+};
 
 /// What the rules need to know of the world. The caller finds it out beforehand.
 pub struct Facts<'a> {
@@ -244,7 +247,7 @@ fn restrict_launch(launch: &mut LaunchRequest, principal: &Principal) -> Result<
 
 /// Gives the request its grant's fence, unless it has a narrower one.
 fn impose_fence(
-    only: &mut Vec<Site>,
+    only: &mut Vec<Endpoint>,
     kind: LeaseKind,
     grant: &Grant,
     principal: &Principal,
@@ -422,7 +425,8 @@ fn build(
             .run
             .as_ref()
             .is_some_and(|run| run.spec.settings.expose_all);
-    let may_reach_localhost = only.is_empty() || only.iter().any(|site| is_loopback(site.as_str()));
+    let may_reach_localhost =
+        only.is_empty() || only.iter().any(|host| is_loopback(host.site.as_str()));
     let expose_all = serves_mcp
         && may_reach_localhost
         && principal.link().is_some()
@@ -455,6 +459,10 @@ fn build(
         allowed_origins: match &launch {
             Some(launch) => launch.allowed_origins.clone(),
             None => Vec::new(),
+        },
+        widening: match &facts.run {
+            Some(run) => run.spec.widening.clone(),
+            None => Widening::default(),
         },
         _allowed: (),
     };

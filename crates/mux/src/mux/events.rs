@@ -134,6 +134,7 @@ impl Mux {
                 }
                 self.explain_if_blocked(target, &frame);
             }
+            "Log.entryAdded" => self.on_log_entry(target, &message.params()),
             "Page.loadEventFired" => self.refill_spares_after_load(target),
             "Inspector.targetCrashed" => self.note_crash(target),
             "Inspector.targetReloadedAfterCrash" => self.crashes.forget(target),

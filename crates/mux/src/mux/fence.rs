@@ -1,9 +1,10 @@
 //! The multiplexer's part in a lease's fence: every context of the lease gets the proxy, and refusals say why.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::Mux;
 use crate::{
+    Notice,
     action::Action,
     address,
     ids::{LeaseId, TargetId},
@@ -17,9 +18,20 @@ use crate::{
 /// Without this rule, Chrome goes to loopback directly.
 const PROXY_LOOPBACK: &str = "<-loopback>";
 
-/// For each lease, Chrome's list of the hosts that it reaches without the proxy.
+/// Says why a host and port are outside the fence, if they are.
+type PortObjection = Arc<dyn Fn(&str, u16) -> Option<String> + Send + Sync>;
+
+/// Internal to tabmux. What a [`Fence`] does not say of itself, and what may change while its lease lasts.
+#[doc(hidden)]
+pub struct FenceDetails {
+    /// Chrome's list of the hosts that it reaches without the proxy.
+    pub bypass_list: String,
+    /// This takes the place of the fence's own. With none, the lease has the proxy and may reach any host.
+    pub objection: Option<PortObjection>,
+}
+
 #[derive(Default)]
-pub(crate) struct Fences(BTreeMap<LeaseId, String>);
+pub(crate) struct Fences(BTreeMap<LeaseId, FenceDetails>);
 
 impl Fences {
     pub(crate) fn forget(&mut self, lease: LeaseId) {
@@ -32,11 +44,19 @@ impl Fences {
 }
 
 impl Mux {
-    /// Internal to tabmux. Sets the `proxyBypassList` of the contexts that the lease gets from now on.
+    /// Internal to tabmux. The list holds for the contexts that the lease gets from now on, and the rest at once.
     #[doc(hidden)]
-    pub fn set_bypass_list(&mut self, lease: LeaseId, list: String) {
+    pub fn set_fence_details(&mut self, lease: LeaseId, details: FenceDetails) {
         if self.leases.contains(lease) {
-            self.fences.0.insert(lease, list);
+            self.fences.0.insert(lease, details);
+        }
+    }
+
+    /// Whether there is any host that the lease may not reach.
+    pub(crate) fn is_fenced_in(&self, lease: LeaseId) -> bool {
+        match self.fences.0.get(&lease) {
+            Some(details) => details.objection.is_some(),
+            None => self.fence_of(lease).is_some(),
         }
     }
 
@@ -49,47 +69,59 @@ impl Mux {
         if let Some(fence) = self.fence_of(lease) {
             params.remove("originsWithUniversalNetworkAccess");
             params.set("proxyServer", &format!("http://127.0.0.1:{}", fence.port));
-            let bypass = self.fences.0.get(&lease).map(String::as_str);
+            let details = self.fences.0.get(&lease);
+            let bypass = details.map(|details| details.bypass_list.as_str());
             params.set("proxyBypassList", &bypass.unwrap_or(PROXY_LOOPBACK));
         }
         params
     }
 
-    /// Why the host is outside the lease's fence, if it is.
-    fn objection_of_fence(&self, lease: LeaseId, host: &str) -> Option<String> {
-        let fence = self.fence_of(lease)?;
-        (fence.objection)(host)
+    /// Why the address is outside the lease's fence, if it is. The host is told of that.
+    fn note_if_blocked(&mut self, lease: LeaseId, address: &str) -> Option<String> {
+        let (host, port) = address::web_host_and_port(address)?;
+        let why = match self.fences.0.get(&lease) {
+            Some(details) => details.objection.as_ref()?(&host, port)?,
+            None => (self.fence_of(lease)?.objection)(&host)?,
+        };
+        self.notify(Notice::Blocked { lease, host, port });
+        Some(why)
     }
 
     /// The proxy would stop it too, but has no way to say why over HTTPS.
     pub(crate) fn check_fence(&mut self, lease: LeaseId, address: &str) -> Result<(), CdpError> {
-        let Some(host) = address::web_host(address) else {
+        let Some(why) = self.note_if_blocked(lease, address) else {
             return Ok(());
         };
-        let Some(why) = self.objection_of_fence(lease, &host) else {
-            return Ok(());
-        };
+        let host = address::web_host(address).unwrap_or_default();
         self.actions.push_back(Action::Blocked(lease, host));
         Err(CdpError::refused(why))
     }
 
+    /// The proxy cannot tell a page's requests from Chrome's own. A page's log has only those of the page.
+    pub(crate) fn on_log_entry(&mut self, target: &TargetId, params: &Object) {
+        let entry: Object = params.get("entry").unwrap_or_default();
+        if entry.get::<String>("source").as_deref() == Some("network")
+            && let Some(url) = entry.get::<String>("url")
+            && let Some(lease) = self.targets.owner(target)
+        {
+            self.note_if_blocked(lease, &url);
+        }
+    }
+
     /// Writes the reason onto the error page that a link or redirect out of the fence ends on.
     pub(crate) fn explain_if_blocked(&mut self, page: &TargetId, frame: &Object) {
-        if frame.raw("parentId").is_some() {
-            return;
-        }
         let Some(url) = frame.get::<String>("unreachableUrl") else {
-            return;
-        };
-        let Some(host) = address::web_host(&url) else {
             return;
         };
         let Some(lease) = self.targets.owner(page) else {
             return;
         };
-        let Some(why) = self.objection_of_fence(lease, &host) else {
+        let Some(why) = self.note_if_blocked(lease, &url) else {
             return;
         };
+        if frame.raw("parentId").is_some() {
+            return;
+        }
         let text = serde_json::Value::from(format!("tabmux: {why}"));
         let expression = format!(
             "{{ const say = () => (document.body.innerText = {text});

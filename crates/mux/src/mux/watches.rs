@@ -55,6 +55,9 @@ impl Mux {
             return;
         };
         self.apply_certificate_setting(lease, &watch);
+        if self.is_fenced_in(lease) {
+            self.call_and_forget(Some(&watch), "Log.enable", object! {});
+        }
         // A renderer may have died while no daemon ran. Chrome loads a background tab again; of another, this tells.
         if !self.root.has_started() {
             self.call_and_forget(Some(&watch), "Inspector.enable", object! {});

@@ -16,7 +16,7 @@ use tabmux_base::{
     units::{Minutes, Seconds},
 };
 
-use tabmux_logins::{BadSite, Site};
+use tabmux_logins::{BadSite, Endpoint, Site};
 use tabmux_mux::Jar;
 use tabmux_os::Process;
 
@@ -35,6 +35,16 @@ pub struct WhichLease {
     /// The lease's browser, if the session has leases in several
     #[arg(long, value_name = "NAME")]
     pub browser: Option<Name>,
+}
+
+impl WhichLease {
+    /// The session and the label, as `up` would have chosen them here.
+    pub fn holder(&self, config: &Config) -> Result<(Name, Option<Name>)> {
+        let lineage = Lineage::of_this_process();
+        let identity = Identity::find(self.session.clone(), lineage.agent(config), &lineage)?;
+        let label = identity.label(self.label.clone());
+        Ok((identity.session, label))
+    }
 }
 
 #[derive(clap::Args, Default)]
@@ -93,7 +103,7 @@ pub struct LeaseArgs {
     /// With an account, copy no site's cookies
     #[arg(long, conflicts_with = "sites")]
     pub no_graft: bool,
-    /// Let the lease's tabs reach only these hosts and their subdomains. Implies --private
+    /// Let the lease's tabs reach only these hosts and their subdomains; HOST:PORT is that port alone. Implies --private
     #[arg(long, value_name = "H,H")]
     pub only: Vec<Sites>,
     /// With --browser mine, hand over the first of your tabs whose address has this in it [default: $CLAIM_URL]
@@ -112,11 +122,21 @@ pub struct LeaseArgs {
 
 /// Sites with commas or spaces between them.
 #[derive(Clone)]
-pub struct Sites(Vec<Site>);
+pub struct Sites(Vec<Endpoint>);
 
 impl Sites {
+    pub fn hosts(lists: &[Self]) -> Vec<Site> {
+        let mut hosts = Vec::new();
+        for Endpoint { site, .. } in Self::flatten(lists) {
+            if !hosts.contains(&site) {
+                hosts.push(site);
+            }
+        }
+        hosts
+    }
+
     /// Each site once, in the order given.
-    pub fn flatten(lists: &[Self]) -> Vec<Site> {
+    pub fn flatten(lists: &[Self]) -> Vec<Endpoint> {
         let mut sites = Vec::new();
         for site in lists.iter().flat_map(|list| &list.0) {
             if !sites.contains(site) {
@@ -211,7 +231,7 @@ impl LeaseArgs {
             launch: None,
             chrome_env: environment::chrome_variables(),
             env: environment::desktop(),
-            sites: Sites::flatten(&self.sites),
+            sites: Sites::hosts(&self.sites),
             from: self.from.as_deref().map(source_from_here),
             no_graft: self.no_graft,
             expose: self.expose.clone(),

@@ -75,6 +75,15 @@ pub fn print(browser: &BrowserView) {
     let mut rows = vec![heading];
     rows.extend(browser.leases.iter().map(row));
     output::table("  ", &rows);
+    for lease in &browser.leases {
+        if !lease.blocked.is_empty() {
+            let who = output::lease_name(&lease.settings.session, lease.settings.label.as_ref());
+            let hosts = printable(&lease.blocked.join(","));
+            say(format!(
+                "  Blocked for {who}: {hosts}  (`tabmux allow` adds one)"
+            ));
+        }
+    }
 }
 
 fn row(lease: &LeaseView) -> [String; 9] {

@@ -73,7 +73,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
                 id: None,
                 consent: None,
                 browser: lease.browser,
-                sites: Sites::flatten(&[named, sites].concat()),
+                sites: Sites::hosts(&[named, sites].concat()),
                 from: from.as_deref().map(source_from_here),
                 config_file: home.named_config(),
                 env: desktop(),

@@ -9,7 +9,6 @@ use serde::Serialize;
 use tabmux_api::types::{BrowserKind, Cleanup, EndReason};
 use tabmux_base::name::Name;
 pub use tabmux_base::terminal::{note, with_progress};
-use tabmux_logins::Site;
 
 use crate::text::json_text;
 pub use crate::text::{count, printable, word};
@@ -34,8 +33,9 @@ pub fn json(value: &impl Serialize) {
     say(json_text(value));
 }
 
-pub fn sites(sites: &[Site]) -> String {
-    sites.iter().map(Site::as_str).collect::<Vec<_>>().join(",")
+pub fn sites(sites: &[impl ToString]) -> String {
+    let names: Vec<_> = sites.iter().map(ToString::to_string).collect();
+    names.join(",")
 }
 
 pub fn lease_name(session: &Name, label: Option<&Name>) -> String {

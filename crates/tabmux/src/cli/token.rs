@@ -97,7 +97,7 @@ impl GrantArgs {
         }
         Grant {
             browsers,
-            sites: Sites::flatten(&self.sites),
+            sites: Sites::hosts(&self.sites),
             mine,
             claim: self.claim,
             only: Sites::flatten(&self.only),

@@ -10,6 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use tabmux_api::{
     events::{self, Event, Row},
     types::LeaseGrant,
@@ -22,7 +23,7 @@ use tabmux_base::{
 };
 use tabmux_os::{Process, ProcessInfo};
 
-use super::output;
+use super::{allow, block_on, output};
 
 /// No browser starts and loads a page within this time.
 const INTERVAL: Duration = Duration::from_millis(200);
@@ -43,6 +44,9 @@ pub struct Args {
     /// Whether the run has a fence or logins
     #[arg(long)]
     confined: bool,
+    /// For a run with a fence, when it began
+    #[arg(long)]
+    fenced_since: Option<Timestamp>,
 }
 
 /// Call this in the process that is about to become the command.
@@ -51,6 +55,9 @@ pub fn start_watching(home: &Home, grant: &LeaseGrant) -> Result<()> {
     command.arg("watch-run");
     if !grant.settings.only.is_empty() || !grant.logins.is_empty() {
         command.arg("--confined");
+    }
+    if !grant.settings.only.is_empty() {
+        command.arg(format!("--fenced-since={}", Timestamp::now()));
     }
     command
         .arg("--")
@@ -65,9 +72,17 @@ pub fn start_watching(home: &Home, grant: &LeaseGrant) -> Result<()> {
 pub fn run(home: &Home, args: Args) -> Result<()> {
     // Whoever waits for one of the command's other pipes to close must not wait for this process.
     tabmux_os::prepare_daemon_process(true);
-    let Some(command) = Process::of(args.pid) else {
-        return Ok(());
-    };
+    if let Some(command) = Process::of(args.pid) {
+        watch(home, command, &args);
+    }
+    match args.fenced_since {
+        Some(start) => block_on(allow::tell_of_blocks(home, &args.session, start)),
+        None => Ok(()),
+    }
+}
+
+/// Returns when the command has exited.
+fn watch(home: &Home, command: Process, args: &Args) {
     let started = Instant::now();
     let mut told = BTreeSet::new();
     let mut interval = INTERVAL;
@@ -76,7 +91,7 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
         for browser in browsers {
             let is_new = !told.contains(&browser.name) && matters(&browser, home, args.confined);
             if is_new && is_started_by(&browser, command) {
-                tell(home, &browser, &args);
+                tell(home, &browser, args);
                 told.insert(browser.name);
             }
         }
@@ -84,7 +99,6 @@ pub fn run(home: &Home, args: Args) -> Result<()> {
             interval = LATER_INTERVAL;
         }
     }
-    Ok(())
 }
 
 /// Whether this is a browser's main process, of a kind that the run's caller would have expected to be tabmux's.

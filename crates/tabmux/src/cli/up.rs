@@ -6,7 +6,6 @@ use tabmux_base::{
     name::DEFAULT_BROWSER,
     problem::Result,
 };
-use tabmux_logins::Site;
 
 use super::{
     lease_args::{self, LeaseArgs},
@@ -91,14 +90,14 @@ fn explain_clients(grant: &LeaseGrant) {
         name += &format!("-{}", grant.browser);
     }
     let name = name.replace('.', "-");
-    let site = grant
-        .settings
-        .only
-        .first()
-        .map_or("example.com", Site::as_str);
+    let address = match grant.settings.only.first() {
+        Some(host) if host.port.is_some_and(|port| port != 443) => format!("http://{host}"),
+        Some(host) => format!("https://{host}"),
+        None => "https://example.com".to_owned(),
+    };
     say("Give the URL to any CDP client:");
     say(format!(
-        "  agent-browser --session {name} --cdp URL open https://{site}"
+        "  agent-browser --session {name} --cdp URL open {address}"
     ));
     say(
         "  chromium.connectOverCDP(URL) in Playwright, puppeteer.connect({ browserWSEndpoint: URL }) in Puppeteer",

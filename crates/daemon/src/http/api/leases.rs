@@ -9,8 +9,8 @@ use axum::{
 use tabmux_api::{
     headers,
     types::{
-        Cleanup, DownRequest, LeaseGrant, LeaseRequest, Listing, LoginsAdded, LoginsRequest,
-        SignInPlan,
+        AllowRequest, Cleanup, DownRequest, FenceView, LeaseGrant, LeaseRequest, Listing,
+        LoginsAdded, LoginsRequest, SignInPlan,
     },
 };
 use tabmux_base::problem::{Problem, Result};
@@ -78,6 +78,14 @@ pub async fn add_logins(
     InBody(request): InBody<LoginsRequest>,
 ) -> Result<Json<LoginsAdded>> {
     Ok(Json(service.add_logins(&caller.principal, request).await?))
+}
+
+pub async fn allow(
+    State(service): Shared,
+    caller: Who,
+    InBody(request): InBody<AllowRequest>,
+) -> Result<Json<FenceView>> {
+    Ok(Json(service.allow(&caller.principal, request).await?))
 }
 
 pub async fn end(

@@ -180,7 +180,7 @@ impl Mux {
                 None => Ok(()),
             };
         }
-        let may_show_files = self.leases.is_local(lease) && self.fence_of(lease).is_none();
+        let may_show_files = self.leases.is_local(lease) && !self.is_fenced_in(lease);
         let is_free = self.has_whole_browser(lease) && !address::is_file_or_web(url);
         if !is_free {
             address::check(url, may_show_files, &self.settings)?;
