@@ -29,6 +29,7 @@ pub mod picking;
 pub mod preferences;
 pub mod problem;
 pub mod program;
+pub mod proxy;
 pub mod random;
 pub mod refusal;
 pub mod sign_in;
