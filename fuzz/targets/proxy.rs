@@ -35,6 +35,8 @@ impl Surroundings for NoRoute {
         };
         rules.objection(host, port)
     }
+
+    fn proxy_failed(&self, _why: &str) {}
 }
 
 static FENCE: LazyLock<(Runtime, Proxy)> = LazyLock::new(|| {

@@ -166,6 +166,10 @@ pub enum Event {
         copied: usize,
         skipped: BTreeMap<Skip, usize>,
     },
+    /// The proxy that a lease's traffic goes through has failed.
+    ProxyFail {
+        reason: String,
+    },
     /// A lease's own port could not be opened again.
     PortLost {
         reason: String,

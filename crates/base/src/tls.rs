@@ -1,5 +1,7 @@
 //! TLS, for both ends.
 
+mod any_certificate;
+
 use std::sync::Arc;
 
 use axum::BoxError;
@@ -8,12 +10,13 @@ use tokio_rustls::{
     TlsAcceptor, TlsConnector,
     client::TlsStream,
     rustls::{
-        ClientConfig, RootCertStore, ServerConfig,
+        self, ClientConfig, RootCertStore, ServerConfig,
         crypto::CryptoProvider,
         pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
     },
 };
 
+use self::any_certificate::AnyCertificate;
 use crate::{
     config::Config,
     problem::{Context, Problem, Result},
@@ -48,15 +51,29 @@ pub fn acceptor(config: &Config) -> Result<Option<TlsAcceptor>> {
 
 /// Trusts the system's certificates, or those in `SSL_CERT_FILE`. Blocks.
 pub async fn connect(host: &str, stream: TcpStream) -> Result<TlsStream<TcpStream>, BoxError> {
+    let name = ServerName::try_from(host.to_owned())?;
+    Ok(connector()?.connect(name, stream).await?)
+}
+
+/// Trusts the system's certificates, or those in `SSL_CERT_FILE`. Blocks.
+pub fn connector() -> Result<TlsConnector, rustls::Error> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     let client = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();
-    let connector = TlsConnector::from(Arc::new(client));
-    let name = ServerName::try_from(host.to_owned())?;
-    Ok(connector.connect(name, stream).await?)
+    Ok(TlsConnector::from(Arc::new(client)))
+}
+
+/// Takes any certificate, as a Chrome with `--ignore-certificate-errors` does.
+pub fn unverifying_connector() -> Result<TlsConnector, rustls::Error> {
+    let client = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(AnyCertificate(provider())))
+        .with_no_client_auth();
+    Ok(TlsConnector::from(Arc::new(client)))
 }
 
 #[allow(deprecated, reason = "its successor, aws-lc, is a much larger C build")]

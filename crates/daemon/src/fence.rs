@@ -1,9 +1,16 @@
-//! The fence: an HTTP proxy for each fenced lease, through which its contexts reach all but their direct hosts. It
-//! decrypts nothing, and decides by the host that Chrome asks for.
+//! The fence: an HTTP proxy for each lease with `--only`, `--expose` or `--proxy`, through which its contexts reach all
+//! but their direct hosts. It decrypts nothing, and decides by the host and port that Chrome asks for.
 
+mod bypass;
+mod desktop;
+mod dialling;
+mod hosts;
 mod noise;
+mod proxy_settings;
+mod relay;
 mod route;
 mod rules;
+mod upstream;
 
 use std::{
     io,
@@ -14,7 +21,7 @@ use std::{
 use axum::{
     BoxError,
     body::Body,
-    http::{HeaderMap, Method, Request, StatusCode, Uri, header},
+    http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri, header},
     response::{IntoResponse, Response},
 };
 use futures_util::future::BoxFuture;
@@ -28,9 +35,17 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::{
+    desktop::desktop_has_proxy,
+    hosts::is_loopback,
     noise::may_be_browsers_own,
-    route::{Route, bypass_list, is_loopback},
+    proxy_settings::takes_loopback,
+    relay::relay_password,
+    route::{Route, allows_unproxied_udp, bypass_list},
     rules::{FenceRules, Widening},
+};
+use self::{
+    route::RouteError,
+    upstream::{Passage, Target, WRONG_PASSWORD},
 };
 
 /// A connection that is on its way to the far side of a link.
@@ -47,6 +62,9 @@ pub trait Surroundings: Send + Sync + 'static {
 
     /// Why this address is refused, if it is.
     fn objection(&self, host: &str, port: u16) -> Option<String>;
+
+    /// The person's own proxy has failed. A page sees only a network error.
+    fn proxy_failed(&self, why: &str);
 }
 
 /// Dropping it closes the port and every connection.
@@ -132,29 +150,78 @@ impl Filter {
             if is_tunnel {
                 return Ok(self.tunnel(request, stream));
             }
-            return self.forward(to_origin_form(request), stream).await;
+            return self.forward_to_site(request, stream).await;
         }
         if let Some(why) = self.surroundings.objection(&host, port) {
             return Ok(refusal(StatusCode::FORBIDDEN, &why));
         }
-        let route = self.surroundings.route()?;
-        if is_tunnel {
-            return Ok(self.tunnel(request, route.tunnel(&host, port).await?));
-        }
-        let (stream, upstream_proxy) = route.connect(&host, port, false).await?;
-        let Some(proxy) = upstream_proxy else {
-            return self
-                .forward(to_origin_form(request), Box::new(stream))
-                .await;
+        let target = Target {
+            host: &host,
+            port,
+            is_tunnel,
+            authorization: request.headers().get(header::PROXY_AUTHORIZATION).cloned(),
         };
-        let mut request = request;
-        strip_hop_headers(request.headers_mut());
-        if let Some(credentials) = proxy.basic_auth() {
-            request
-                .headers_mut()
-                .insert(header::PROXY_AUTHORIZATION, credentials.clone());
+        match self.reach(&target).await? {
+            Passage::ToSite(stream) if is_tunnel => Ok(self.tunnel(request, stream)),
+            Passage::ToSite(stream) => self.forward_to_site(request, stream).await,
+            Passage::ToProxy(stream, own_answer) => {
+                self.forward_to_proxy(request, stream, own_answer).await
+            }
+            Passage::Challenged(mut challenge) => {
+                strip_hop_headers(challenge.headers_mut());
+                Ok(challenge.map(Body::new))
+            }
         }
-        self.forward(request, Box::new(stream)).await
+    }
+
+    async fn reach(&self, target: &Target<'_>) -> Result<Passage, BoxError> {
+        let outcome = self.surroundings.route()?.reach(target).await;
+        // A proxy may well refuse what the browser asks for by itself.
+        if let Err(error @ RouteError::Proxy(..)) = &outcome
+            && !may_be_browsers_own(target.host)
+        {
+            self.surroundings.proxy_failed(&error.to_string());
+        }
+        Ok(outcome?)
+    }
+
+    async fn forward_to_site(
+        &self,
+        mut request: Request<Incoming>,
+        stream: Box<dyn Duplex>,
+    ) -> Result<Response, BoxError> {
+        request.headers_mut().remove(header::PROXY_AUTHORIZATION);
+        *request.uri_mut() = match request.uri().path_and_query() {
+            Some(target) => Uri::from(target.clone()),
+            None => Uri::default(),
+        };
+        let response = self.forward(request, stream).await?;
+        // Chrome would take it for the proxy's, and a site could then ask for that password.
+        if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+            return Err("a site has asked for a proxy's password".into());
+        }
+        Ok(response)
+    }
+
+    /// With no `own_answer`, the proxy's challenge and Chrome's answer to it are passed on.
+    async fn forward_to_proxy(
+        &self,
+        mut request: Request<Incoming>,
+        stream: Box<dyn Duplex>,
+        own_answer: Option<HeaderValue>,
+    ) -> Result<Response, BoxError> {
+        let Some(answer) = own_answer else {
+            return self.forward(request, stream).await;
+        };
+        let headers = request.headers_mut();
+        headers.insert(header::PROXY_AUTHORIZATION, answer);
+        let response = self.forward(request, stream).await?;
+        if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+            let why = format!("the proxy failed: {WRONG_PASSWORD}");
+            self.surroundings.proxy_failed(&why);
+            return Err(why.into());
+        }
+        Ok(response)
     }
 
     /// Gives the reply to a CONNECT, after which bytes are copied both ways.
@@ -170,9 +237,10 @@ impl Filter {
 
     async fn forward(
         &self,
-        request: Request<Incoming>,
+        mut request: Request<Incoming>,
         stream: Box<dyn Duplex>,
     ) -> Result<Response, BoxError> {
+        strip_hop_headers(request.headers_mut());
         let mut client = hyper::client::conn::http1::Builder::new();
         client.preserve_header_case(true);
         let (mut sender, connection) = client.handshake(TokioIo::new(stream)).await?;
@@ -187,24 +255,13 @@ fn refusal(status: StatusCode, why: &str) -> Response {
     (status, format!("tabmux: {why}")).into_response()
 }
 
-/// Turns a request that was written for a proxy into one for the site itself.
-fn to_origin_form(mut request: Request<Incoming>) -> Request<Incoming> {
-    strip_hop_headers(request.headers_mut());
-    *request.uri_mut() = match request.uri().path_and_query() {
-        Some(target) => Uri::from(target.clone()),
-        None => Uri::default(),
-    };
-    request
-}
-
+/// Removes the headers that concern only the connection on which they came.
 fn strip_hop_headers(headers: &mut HeaderMap) {
-    for name in [
-        "connection",
-        "proxy-connection",
-        "keep-alive",
-        "proxy-authorization",
-        "upgrade",
-    ] {
-        headers.remove(name);
+    let mut names = vec!["connection, proxy-connection, keep-alive, te, upgrade".to_owned()];
+    for value in headers.get_all(header::CONNECTION) {
+        names.push(value.to_str().unwrap_or_default().to_owned());
+    }
+    for name in names.join(",").split(',') {
+        headers.remove(name.trim());
     }
 }

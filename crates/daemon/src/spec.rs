@@ -22,6 +22,7 @@ use tabmux_api::types::{LeaseKind, LeaseSettings, LoginReport};
 use tabmux_base::{
     name::Name,
     problem::{Problem, Result},
+    proxy::Upstream,
     units::Minutes,
 };
 use tabmux_logins::{Endpoint, Rules};
@@ -64,6 +65,9 @@ pub struct LeaseSpec {
     pub allowed_origins: Vec<String>,
     #[serde(default)]
     pub widening: Widening,
+    /// The lease's `--proxy`, with its password.
+    #[serde(default)]
+    pub upstream: Option<Upstream>,
     /// This keeps other modules from making a spec that no rule has seen.
     #[serde(skip)]
     _allowed: (),
@@ -88,11 +92,12 @@ impl LeaseSpec {
             origin: _,
             jar: _,
             only,
+            proxy,
             expose,
             expose_all,
             own: _,
         } = &self.settings;
-        !only.is_empty() || !expose.is_empty() || *expose_all
+        !only.is_empty() || proxy.is_some() || !expose.is_empty() || *expose_all
     }
 
     /// The allowed sites for which the proxy has no work of its own, such as leading `localhost` over a link.
@@ -120,6 +125,7 @@ impl LeaseSpec {
         OwnBrowser {
             is_local,
             direct_sites: self.direct_sites(),
+            upstream: self.upstream.clone(),
             // Over a link, that folder is on the far side.
             working_dir: self.working_dir.clone().filter(|_| is_local),
         }
@@ -159,8 +165,9 @@ impl LeaseSpec {
             expose_all: _,
             own: _,
             only,
+            proxy,
         } = &self.settings;
-        !only.is_empty() || !logins.is_empty()
+        !only.is_empty() || proxy.is_some() || !logins.is_empty()
     }
 
     /// What the multiplexer must know of the lease. `fence_port` is that of its proxy, if it has one.
@@ -175,6 +182,7 @@ impl LeaseSpec {
             jar,
             // These are in the fence's details, which `Service::introduce` gives the multiplexer.
             only: _,
+            proxy: _,
             expose: _,
             expose_all: _,
             own,
@@ -216,6 +224,7 @@ impl LeaseSpec {
             origin,
             jar,
             only,
+            proxy,
             expose,
             own,
         } = request.spec.settings.clone();
@@ -240,6 +249,13 @@ impl LeaseSpec {
             };
             return Err(self.conflict(&request.browser, &present));
         }
+        if proxy.is_some() && proxy != settings.proxy {
+            let present = match &settings.proxy {
+                Some(proxy) => format!("with --proxy {proxy}"),
+                None => "with no --proxy".to_owned(),
+            };
+            return Err(self.conflict(&request.browser, &present));
+        }
         if !expose.is_empty() && settings.expose.is_empty() {
             return Err(self.conflict(&request.browser, "with no --expose"));
         }
@@ -250,6 +266,8 @@ impl LeaseSpec {
 
         settings.purpose = purpose.or(settings.purpose.take());
         settings.origin = origin.or(settings.origin.take());
+        // The same proxy may come with a new password.
+        renewed.upstream = request.spec.upstream.clone().or(renewed.upstream);
         renewed.owner = request.spec.owner.or(self.owner);
         renewed.working_dir = request.spec.working_dir.clone().or(renewed.working_dir);
         Ok(renewed)

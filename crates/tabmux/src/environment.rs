@@ -15,10 +15,10 @@ const DESKTOP_VARIABLES: [&str; 6] = [
 
 /// What Chrome reads from its environment that a page could notice.
 #[rustfmt::skip]
-const CHROME_VARIABLES: [&str; 20] = [
+const CHROME_VARIABLES: [&str; 21] = [
     "TZ", "LANG", "LANGUAGE", "LC_ALL", "LC_MESSAGES", "FONTCONFIG_FILE", "FONTCONFIG_PATH", "SSLKEYLOGFILE",
     "LD_LIBRARY_PATH", "CHROME_DEVEL_SANDBOX", "http_proxy", "https_proxy", "all_proxy", "no_proxy", "auto_proxy",
-    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SOCKS_SERVER",
+    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SOCKS_SERVER", "SOCKS_VERSION",
 ];
 
 /// What finds the home or a daemon, tells where the agent runs, or lets npm through a company's network.

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tabmux_base::{
     name::Name,
+    proxy::Upstream,
     units::{Minutes, Seconds},
 };
 use tabmux_chrome::Env;
@@ -102,6 +103,10 @@ pub struct LeaseRequest {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Vec<schemas::Endpoint>")]
     pub only: Vec<Endpoint>,
+    /// The proxy that the lease's tabs use, as `SCHEME://USER:PASSWORD@HOST:PORT`, or `direct` for none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<String>")]
+    pub proxy: Option<Upstream>,
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-internal" = true))]
     pub account: Option<Name>,
@@ -202,6 +207,9 @@ pub struct LeaseSettings {
     #[serde(default)]
     #[schemars(with = "Vec<schemas::Endpoint>")]
     pub only: Vec<Endpoint>,
+    /// Its proxy, without the user and the password.
+    #[serde(default)]
+    pub proxy: Option<String>,
     /// The ports of `localhost` that lead to the far side of the lease's link.
     #[serde(default)]
     pub expose: Vec<u16>,
@@ -226,6 +234,7 @@ impl LeaseSettings {
             origin: _,
             jar: _,
             only,
+            proxy,
             expose,
             expose_all,
             own,
@@ -239,6 +248,11 @@ impl LeaseSettings {
                 "Its tabs reach only {}, and subdomains.",
                 Endpoint::join(only, ",")
             ));
+        }
+        match proxy.as_deref() {
+            None => {}
+            Some("direct") => sentences.push("Its tabs use no proxy.".to_owned()),
+            Some(proxy) => sentences.push(format!("Its tabs go through the proxy {proxy}.")),
         }
         for port in expose {
             sentences.push(format!("In its tabs, localhost:{port} is this side's."));

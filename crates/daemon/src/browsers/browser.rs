@@ -66,6 +66,8 @@ pub struct BrowserRecord {
     pub mine_profile: Option<String>,
     /// The profile folder of a kept browser, or a launcher's own.
     pub profile: Option<PathBuf>,
+    /// The port through which its Chrome reaches a proxy that has a password.
+    pub relay_port: Option<u16>,
 }
 
 #[derive(Clone)]

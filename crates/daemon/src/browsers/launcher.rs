@@ -20,7 +20,7 @@ use tabmux_base::{
     chrome_choice::{self, Chooser, Failure, Symptom},
     config::Config,
     home::Home,
-    problem::Problem,
+    problem::{Context, Problem},
     random::random_hex,
     sync::block_on,
 };
@@ -38,7 +38,7 @@ use crate::{
     config_source::ConfigSource,
     driver::{DriverContext, Holdings, MuxDriver, Shutdown, Upstream},
     events::EventLog,
-    fence::Route,
+    fence::{self, Proxy, Route},
     jars,
 };
 
@@ -68,6 +68,8 @@ pub(super) struct Chrome {
     pub driver: Arc<MuxDriver>,
     /// The system gives the exit status only to the daemon that started it.
     exit: Option<Exit>,
+    /// It gives a proxy the password that is in Chrome's variables, for as long as Chrome runs.
+    relay: Option<Proxy>,
     _watcher: AbortOnDropHandle<()>,
 }
 
@@ -153,8 +155,14 @@ impl Launcher {
         let instance = self.instances.get(id);
         let (pipe, process) = blocking!((block_on(instance.reconnect()), instance.process())).await;
         let process = process.ok_or_else(|| io::Error::other("its process is not known"))?;
+        let record = browser.record();
+        let mut relay = None;
+        if let Some(port) = record.relay_port {
+            relay = fence::relay_password(&mut record.launch.clone(), port)?;
+        }
         let driver = self.drive(browser, id, pipe?, browser.leases(), holdings)?;
-        let chrome = self.watch(id, driver, Some(process), None);
+        let mut chrome = self.watch(id, driver, Some(process), None);
+        chrome.relay = relay;
         match tokio::time::timeout(ADOPTION_PATIENCE, chrome.driver.started()).await {
             Ok(started) => started.map_err(io::Error::other)?,
             Err(late) => {
@@ -216,6 +224,7 @@ impl Launcher {
             process,
             driver,
             exit,
+            relay: None,
             _watcher: AbortOnDropHandle::new(watcher),
         }
     }
@@ -422,7 +431,8 @@ impl Start<'_> {
             .prepare_profile(&record, &self.config, executable, &instance, &profile)
             .await?;
         fence_whole_browser(self.browser, &mut prepared.launch)?;
-        let chrome = match self.spawn(id, prepared.launch, profile).await? {
+        let relay = relay_proxy_password(self.browser, &mut prepared.launch).await?;
+        let mut chrome = match self.spawn(id, prepared.launch, profile).await? {
             Ok(chrome) => chrome,
             Err(symptom) => {
                 let executable = executable.to_owned();
@@ -431,6 +441,7 @@ impl Start<'_> {
                 return Ok(Err(failure));
             }
         };
+        chrome.relay = relay;
         if let Some(mut login) = prepared.login {
             if let Err(problem) = jars::fill(&chrome.driver, None, &mut login).await {
                 chrome.driver.shut(Shutdown::Closed);
@@ -516,14 +527,38 @@ fn fence_whole_browser(browser: &Browser, launch: &mut Launch) -> Result<(), Pro
     }
     let fence = browser.leases().into_values().find_map(|terms| terms.fence);
     let port = fence.ok_or_else(super::browser::browser_closed)?.port;
-    let route = Route::of(launch).map_err(|why| Problem::invalid(why, "Check `chrome_args`."))?;
+    let route = Route::of(launch, own.upstream.as_ref());
+    let route = route.map_err(|why| Problem::invalid(why, "Check `chrome_args`."))?;
+    // Each of these would win over the fence's own flag.
+    let overruling = [
+        "--no-proxy-server",
+        "--proxy-pac-url",
+        "--proxy-auto-detect",
+    ];
     launch
         .flags
-        .retain(|flag| flags::name(flag) != "--no-proxy-server");
+        .retain(|flag| !overruling.contains(&flags::name(flag)));
     launch
         .flags
         .extend(route.flags_for_whole_browser(port, &own.direct_sites));
     Ok(())
+}
+
+/// The relay's port is stored, so that a daemon which adopts this Chrome opens the same one.
+async fn relay_proxy_password(
+    browser: &Browser,
+    launch: &mut Launch,
+) -> Result<Option<Proxy>, Problem> {
+    let relay = fence::relay_password(launch, 0).or_explain(
+        "cannot use the proxy",
+        "Correct that variable, or unset it.",
+    )?;
+    let port = relay.as_ref().map(|relay| relay.port);
+    if port != browser.record().relay_port {
+        let pending = browser.update(|record| record.relay_port = port);
+        pending.stored().await?;
+    }
+    Ok(relay)
 }
 
 async fn symptom_of_early_end(exit: &Exit) -> Symptom {

@@ -50,6 +50,7 @@ pub(super) fn make(
         has_logins: false,
         mine_profile: None,
         profile: None,
+        relay_port: None,
     };
     if name.profile_of_mine().is_some() {
         record.kind = BrowserKind::Mine;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tabmux_logins::{Endpoint, Site};
 
-use super::is_loopback;
+use super::hosts::is_loopback;
 
 #[derive(Clone, Default)]
 pub struct FenceRules {

@@ -307,6 +307,20 @@ impl Lease {
         });
     }
 
+    /// Records a failure of the person's proxy, unless it has failed in that way before.
+    pub fn record_proxy_failure(&self, why: &str) {
+        let mut state = lock(&self.state);
+        if state.logged_refusals.len() >= MOST_REFUSALS_LOGGED
+            || !state.logged_refusals.insert(why.to_owned())
+        {
+            return;
+        }
+        drop(state);
+        self.record_event(Event::ProxyFail {
+            reason: why.to_owned(),
+        });
+    }
+
     /// Records the first time that one of the lease's calls has waited long in a browser with a window.
     pub fn record_stall(&self) {
         if !std::mem::replace(&mut lock(&self.state).has_logged_stall, true) {

@@ -366,6 +366,7 @@ impl Service {
         if is_new {
             // A sign-in that begins from now on sees this lease. This finds one that began before.
             self.refuse_during_sign_in(&allowed.browser).await?;
+            self.refuse_past_desktops_proxy(lease).await?;
         }
         // A request that does not fit a standing lease must leave it as it is, so both conflicts are found first.
         lease.record().spec.renewed(allowed)?;

@@ -8,7 +8,7 @@ use std::{
 
 use tabmux_api::{events::Event, types::LeaseKind};
 use tabmux_base::{
-    frames,
+    blocking, frames,
     net::{self, Duplex},
     problem::{Context, Problem, Result},
 };
@@ -24,6 +24,9 @@ use crate::{
     leases::Lease,
     principal::Principal,
 };
+
+const NAME_A_PROXY: &str =
+    "Give the lease its proxy with --proxy URL, or use --proxy direct for none.";
 
 /// Something for the HTTP layer to serve, other than the daemon's own listeners.
 pub enum Inbound {
@@ -59,7 +62,7 @@ impl Service {
         if !record.spec.is_proxied() {
             return Ok(());
         }
-        require_fenceable(browser)?;
+        require_route(lease, browser)?;
         let surroundings = LeaseSurroundings {
             service: Arc::downgrade(self),
             lease: lease.id,
@@ -68,6 +71,26 @@ impl Service {
         let proxy = proxy.or_explain("cannot open a port for the fence", "Take a new lease.")?;
         // The request that made the lease waits for a later write of the same row.
         lease.set_proxy(proxy).in_background();
+        Ok(())
+    }
+
+    /// A lease that has a proxy of tabmux's would pass by the desktop's, and nobody would know.
+    pub(super) async fn refuse_past_desktops_proxy(&self, lease: &Lease) -> Result<()> {
+        let spec = &lease.record().spec;
+        // A launch has these options from its `tabmux run`, which has been checked.
+        if !spec.is_proxied() || spec.settings.kind == LeaseKind::Launch {
+            return Ok(());
+        }
+        let browser = self.browser_of(lease)?;
+        let desktop = browser.record().options.desktop_or_own();
+        if require_route(lease, &browser)?.is_left_to_desktop()
+            && blocking!(fence::desktop_has_proxy(&desktop)).await
+        {
+            return Err(Problem::invalid(
+                "this desktop's network settings name a proxy, which --only and --expose cannot follow",
+                format!("{NAME_A_PROXY} For every lease, put --proxy-server=URL in `chrome_args`."),
+            ));
+        }
         Ok(())
     }
 
@@ -163,18 +186,22 @@ impl Service {
     }
 }
 
-pub(super) fn require_fenceable(browser: &Browser) -> Result<Route> {
+/// How the lease's proxy reaches sites, unless it cannot do its work in this browser.
+pub(super) fn require_route(lease: &Lease, browser: &Browser) -> Result<Route> {
     let record = browser.record();
-    match Route::of(&record.launch) {
-        Ok(route) => Ok(route),
-        Err(why) => Err(Problem::invalid(
-            format!(
-                "--only and --expose cannot work in browser {}: {why}",
-                record.name
-            ),
+    let spec = &lease.record().spec;
+    let refusal = |why: &str, next: &str| {
+        let name = &record.name;
+        let error = format!("--only and --expose cannot work in browser {name}: {why}");
+        Problem::invalid(error, next)
+    };
+    if !spec.settings.only.is_empty() && fence::allows_unproxied_udp(&record.launch) {
+        return Err(refusal(
+            "its Chrome allows unproxied UDP (allow_unproxied_udp, or a WebRTC flag), which passes any fence",
             "Change that in the config, and use a browser that starts afterwards: --browser NAME.",
-        )),
+        ));
     }
+    Route::of(&record.launch, spec.upstream.as_ref()).map_err(|why| refusal(&why, NAME_A_PROXY))
 }
 
 /// What one lease's proxy may ask of the daemon. Once the lease has ended, the proxy lets nothing through.
@@ -197,7 +224,8 @@ impl Surroundings for LeaseSurroundings {
         let browser = service
             .browser_of(&lease)
             .map_err(|problem| problem.error)?;
-        Route::of(&browser.record().launch)
+        let upstream = &lease.record().spec.upstream;
+        Route::of(&browser.record().launch, upstream.as_ref())
     }
 
     fn detour(&self, host: &str, port: u16) -> Option<Detour> {
@@ -226,5 +254,11 @@ impl Surroundings for LeaseSurroundings {
             lease.record_block(host, port);
         }
         Some(why)
+    }
+
+    fn proxy_failed(&self, why: &str) {
+        if let Some((_, lease)) = self.look_up() {
+            lease.record_proxy_failure(why);
+        }
     }
 }

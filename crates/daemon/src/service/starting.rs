@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use tabmux_base::{config::Config, net::Duplex, problem::Result, units::Seconds};
 use tabmux_mux::FenceDetails;
 
-use super::{Phase, Service, ports::require_fenceable};
+use super::{Phase, Service, ports::require_route};
 use crate::{
     admission::Need,
     browsers::{Browser, Started},
@@ -49,12 +49,15 @@ impl Service {
             driver.add_lease(lease.id, lease.terms());
             return Ok(());
         }
-        let route = require_fenceable(browser)?;
+        let route = require_route(lease, browser)?;
         let direct_hosts = route.direct_hosts(&spec.direct_sites(), spec.settings.own);
         driver.add_lease(lease.id, lease.terms());
         let mut details = FenceDetails {
             bypass_list: fence::bypass_list(&direct_hosts),
             objection: None,
+            upstream: route
+                .sole_proxy()
+                .map(|server| format!("{}:{}", server.host, server.port)),
         };
         let rules = spec.fence_rules();
         if !rules.only.is_empty() {

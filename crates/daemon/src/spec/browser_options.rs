@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use tabmux_api::types::LaunchRequest;
-use tabmux_base::name::Name;
+use tabmux_base::{name::Name, proxy::Upstream};
 use tabmux_chrome::Env;
 use tabmux_logins::Endpoint;
 
@@ -42,6 +42,7 @@ pub struct OwnBrowser {
     pub is_local: bool,
     /// The sites that a fence lets Chrome reach without its proxy, where Chrome has no other proxy.
     pub direct_sites: Vec<Endpoint>,
+    pub upstream: Option<Upstream>,
     pub working_dir: Option<PathBuf>,
 }
 

@@ -42,6 +42,7 @@ pub(super) fn check(request: &LeaseRequest) -> Result<()> {
         launch,
         sites,
         only,
+        proxy,
         expose,
         browser,
         account,
@@ -74,6 +75,7 @@ pub(super) fn check(request: &LeaseRequest) -> Result<()> {
     // Each of these options works only in a browser context of the lease's own.
     let needs_private_jar = first_given([
         ("--only", !only.is_empty()),
+        ("--proxy", proxy.is_some()),
         ("--expose", !expose.is_empty()),
     ]);
     let private_option =

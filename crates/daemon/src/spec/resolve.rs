@@ -10,6 +10,7 @@ use tabmux_base::{
     config::Config,
     name::{DEFAULT_BROWSER, Name},
     problem::{Problem, Result},
+    proxy::Upstream,
     units::{Minutes, Seconds},
 };
 use tabmux_chrome::flags;
@@ -22,7 +23,7 @@ use super::{
     check::check,
 };
 use crate::{
-    fence::{Widening, is_loopback},
+    fence::{Widening, is_loopback, takes_loopback},
     principal::Principal,
 };
 
@@ -89,7 +90,8 @@ pub fn resolve(
     rights: &Rights,
     facts: &Facts<'_>,
 ) -> Result<AllowedRequest> {
-    let notices = restrict(&mut request, rights, facts.browser)?;
+    let mut notices = restrict(&mut request, rights, facts.browser)?;
+    notices.extend(notice_of_proxy(&request));
     let inherited_logins = complete_launch(&mut request, facts.run.as_ref())?;
     check(&request)?;
     if request.own
@@ -116,6 +118,14 @@ pub fn resolve(
         inherited_logins,
         ..allowed
     })
+}
+
+fn notice_of_proxy(request: &LeaseRequest) -> Option<String> {
+    let upstream = request.proxy.as_ref()?;
+    if *upstream == Upstream::Direct || takes_loopback(upstream) {
+        return None;
+    }
+    Some("localhost is reached without the proxy, to which it would mean another machine.".into())
 }
 
 /// Checks a request from another machine against its grant, and takes out what means nothing here. Gives notices.
@@ -158,6 +168,7 @@ fn restrict(
         sites,
         from,
         only,
+        proxy,
         account,
         claim,
     } = request;
@@ -189,6 +200,10 @@ fn restrict(
     }
     if claim.is_some() && !grant.claim {
         return Err(rights.not_granted("--claim"));
+    }
+    // The proxy is a host outside the fence, and would get all that the lease sends.
+    if proxy.is_some() && !grant.only.is_empty() {
+        return Err(rights.not_granted("--proxy"));
     }
     impose_fence(only, *kind, grant, &rights.principal)?;
 
@@ -296,6 +311,8 @@ fn complete_launch(request: &mut LeaseRequest, run: Option<&EnclosingRun>) -> Re
             purpose,
             origin,
             only,
+            // This lacks the password.
+            proxy: _,
             expose,
             // The enclosing run is asked for this when the lease is built.
             expose_all: _,
@@ -308,6 +325,7 @@ fn complete_launch(request: &mut LeaseRequest, run: Option<&EnclosingRun>) -> Re
         request.purpose = purpose;
         request.origin = origin;
         request.only = only;
+        request.proxy = run.spec.upstream.clone();
         request.expose = expose;
         request.resume = run.spec.resume.clone();
         logins = run.logins.clone();
@@ -384,6 +402,7 @@ fn build(
         from,
         no_graft,
         only,
+        proxy,
         account,
         resume,
         claim,
@@ -400,7 +419,8 @@ fn build(
     let is_kept =
         keep || facts.browser.has_profile || facts.browser.planned == Some(BrowserKind::Kept);
     let holds_logins = is_kept || account.is_some();
-    if own || !only.is_empty() || !expose.is_empty() || !sites.is_empty() && !holds_logins {
+    let needs_own_context = !only.is_empty() || proxy.is_some() || !expose.is_empty();
+    if own || needs_own_context || !sites.is_empty() && !holds_logins {
         jar.get_or_insert(Jar::Private);
     }
     // On this machine `localhost` is the agent's already.
@@ -442,6 +462,7 @@ fn build(
         origin,
         jar: chosen_jar,
         only,
+        proxy: proxy.as_ref().map(Upstream::to_string),
         expose,
         expose_all,
         own,
@@ -464,6 +485,7 @@ fn build(
             Some(run) => run.spec.widening.clone(),
             None => Widening::default(),
         },
+        upstream: proxy,
         _allowed: (),
     };
     let run_browser = facts.run.as_ref().map(|run| run.browser.clone());

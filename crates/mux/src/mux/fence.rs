@@ -28,6 +28,8 @@ pub struct FenceDetails {
     pub bypass_list: String,
     /// This takes the place of the fence's own. With none, the lease has the proxy and may reach any host.
     pub objection: Option<PortObjection>,
+    /// The host and port of the person's proxy, if all that passes the fence goes on to one.
+    pub upstream: Option<String>,
 }
 
 #[derive(Default)]
@@ -62,6 +64,29 @@ impl Mux {
 
     pub(crate) fn fence_of(&self, lease: LeaseId) -> Option<&Fence> {
         self.leases.terms(lease)?.fence.as_ref()
+    }
+
+    /// A context has one proxy, which is the fence's. So a client that names another would pass it by, and not know.
+    pub(crate) fn refuse_other_proxy(
+        &self,
+        lease: LeaseId,
+        params: &Object,
+    ) -> Result<(), CdpError> {
+        let Some(details) = self.fences.0.get(&lease) else {
+            return Ok(());
+        };
+        let wanted: String = params.optional("proxyServer")?.unwrap_or_default();
+        let bypass: String = params.optional("proxyBypassList")?.unwrap_or_default();
+        let is_unused = matches!(wanted.as_str(), "" | "direct://")
+            || bypass.split([',', ';']).any(|rule| rule.trim() == "*");
+        let authority = wanted.trim_end_matches('/').rsplit('/').next();
+        if is_unused || authority == details.upstream.as_deref() {
+            return Ok(());
+        }
+        Err(CdpError::refused(
+            "a context cannot have a proxy of its own in a lease with --only, --expose or --proxy; \
+             give the lease this proxy with --proxy URL",
+        ))
     }
 
     /// Puts the fence into the params of `Target.createBrowserContext`, over any proxy of the client's.

@@ -12,6 +12,7 @@ use tabmux_base::{
     host_sandbox,
     name::Name,
     problem::{Problem, Result},
+    proxy::Upstream,
     refusal,
     units::{Minutes, Seconds},
 };
@@ -106,6 +107,10 @@ pub struct LeaseArgs {
     /// Let the lease's tabs reach only these hosts and their subdomains; HOST:PORT is that port alone. Implies --private
     #[arg(long, value_name = "H,H")]
     pub only: Vec<Sites>,
+    /// Send the lease's traffic through this proxy: http, https or socks5://USER:PASSWORD@HOST:PORT, or `direct`. Implies --private
+    // This is parsed later, since clap's error would quote the password.
+    #[arg(long, value_name = "URL")]
+    pub proxy: Option<String>,
     /// With --browser mine, hand over the first of your tabs whose address has this in it [default: $CLAIM_URL]
     #[arg(long, value_name = "URL-PART")]
     pub claim: Option<String>,
@@ -237,6 +242,7 @@ impl LeaseArgs {
             expose: self.expose.clone(),
             working_dir: working_dir(),
             only: Sites::flatten(&self.only),
+            proxy: self.upstream()?,
             resume: caller::resume(&session, account.is_some()),
             claim: self.url_to_claim(),
             account,
@@ -285,8 +291,20 @@ impl LeaseArgs {
             private,
             shared,
             only,
+            proxy,
         } = self;
-        browser.is_some() || *keep || *own || *private || *shared || !only.is_empty()
+        let implies_private_jar = !only.is_empty() || proxy.is_some();
+        browser.is_some() || *keep || *own || *private || *shared || implies_private_jar
+    }
+
+    fn upstream(&self) -> Result<Option<Upstream>> {
+        let parsed = self.proxy.as_deref().map(str::parse).transpose();
+        parsed.map_err(|why| {
+            Problem::invalid(
+                format!("--proxy: {why}"),
+                "Give one like http://proxy.example.com:3128 or socks5://me:secret@127.0.0.1:1080.",
+            )
+        })
     }
 
     fn wants_headless(&self) -> Option<bool> {

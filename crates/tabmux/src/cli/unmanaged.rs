@@ -53,7 +53,8 @@ pub struct Args {
 pub fn start_watching(home: &Home, grant: &LeaseGrant) -> Result<()> {
     let mut command = Command::new(program::lasting_path(home)?);
     command.arg("watch-run");
-    if !grant.settings.only.is_empty() || !grant.logins.is_empty() {
+    let settings = &grant.settings;
+    if !settings.only.is_empty() || settings.proxy.is_some() || !grant.logins.is_empty() {
         command.arg("--confined");
     }
     if !grant.settings.only.is_empty() {

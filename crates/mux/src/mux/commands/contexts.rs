@@ -21,6 +21,7 @@ impl Mux {
     pub(crate) fn create_browser_context(&mut self, call: Call) -> Result<(), CdpError> {
         let Call { caller, mut params } = call;
         self.require_room_for_context(caller.lease)?;
+        self.refuse_other_proxy(caller.lease, &params)?;
         let purpose = if params.flag("disposeOnDetach")? {
             Purpose::UntilDetach(caller.session.clone())
         } else {
