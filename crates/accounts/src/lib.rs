@@ -11,6 +11,8 @@
 pub mod agents_app;
 pub mod badge;
 pub mod keyring;
+mod one_shot_chrome;
 pub mod reports;
+pub mod scratch;
 pub mod sources;
 pub mod templates;

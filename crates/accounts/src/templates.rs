@@ -12,7 +12,6 @@
 pub mod base;
 pub mod identity;
 pub mod import;
-mod one_shot_chrome;
 pub mod pairing;
 mod window;
 
@@ -20,7 +19,6 @@ use std::{
     collections::BTreeMap,
     fs::{self, File},
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use serde_json::Value;
@@ -34,31 +32,19 @@ use tabmux_base::{
     problem::{Context, Problem, Result},
 };
 use tabmux_chrome::{Launch, flags};
-use tabmux_os::Process;
-use tempfile::TempDir;
+
+use crate::{
+    one_shot_chrome::OneShotChrome,
+    scratch::{self, Scratch, WRITABLE, is_open},
+};
 
 /// What an account's browser is called, before the account's name.
 pub const BROWSER_PREFIX: &str = "acct-";
-const WRITABLE: &str = "Check that tabmux's home can be written and the disk has room.";
 
 #[derive(Clone)]
 pub struct Templates {
     pub home: Home,
     pub config: Config,
-}
-
-/// A folder in `.work`, which goes when this is dropped.
-struct Scratch {
-    dir: TempDir,
-    _in_use: File,
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        if let Err(error) = tabmux_chrome::remove_outside_cache(self.dir.path()) {
-            tracing::error!("cannot remove the cache of a scratch profile: {error}");
-        }
-    }
 }
 
 impl Templates {
@@ -168,35 +154,21 @@ impl Templates {
     }
 
     fn scratch(&self) -> Result<Scratch> {
-        self.sweep();
-        let make = || -> std::io::Result<Scratch> {
-            tabmux_os::create_private_dir(&self.dir().join(".work"))?;
-            let dir = TempDir::with_prefix_in("", self.dir().join(".work"))?;
-            let in_use = File::create(dir.path().join("in-use"))?;
-            in_use.lock()?;
-            Ok(Scratch {
-                dir,
-                _in_use: in_use,
-            })
-        };
-        make().or_explain("cannot make a folder to work in", WRITABLE)
+        Scratch::within(&self.dir().join(".work"))
     }
 
     /// Removes what a killed command left in `.work`. Blocks.
     pub fn sweep(&self) {
-        let work = self.dir().join(".work");
-        for name in subfolders(&work) {
-            let dir = work.join(name);
-            if !is_abandoned(&dir) {
-                continue;
-            }
-            if let Err(error) = files::remove_tree(&dir) {
-                tracing::warn!("cannot remove {}: {error}", dir.display());
-            }
-            if let Err(error) = tabmux_chrome::remove_outside_cache(&dir) {
-                tracing::warn!("cannot remove the cache of {}: {error}", dir.display());
-            }
-        }
+        scratch::sweep(&self.dir().join(".work"));
+    }
+
+    /// With the base's extensions off, Claude's cannot pair before the person asks it to.
+    fn start_one_shot_chrome(&self, profile: &Path) -> Result<OneShotChrome> {
+        let mut launch = self.launch()?;
+        launch
+            .flags
+            .retain(|flag| flags::name(flag) != "--load-extension");
+        OneShotChrome::start(launch, self.scratch()?, profile)
     }
 
     /// How to start Chrome on a template.
@@ -218,24 +190,6 @@ impl Templates {
             profile_files: BTreeMap::new(),
         })
     }
-}
-
-/// Whether neither a command nor a Chrome uses this scratch folder.
-fn is_abandoned(dir: &Path) -> bool {
-    let Ok(modified) = dir.metadata().and_then(|metadata| metadata.modified()) else {
-        return false;
-    };
-    // A new folder's maker may not have locked it yet.
-    let is_old = modified
-        .elapsed()
-        .is_ok_and(|age| age > Duration::from_secs(2));
-    let is_locked = File::open(dir.join("in-use")).is_ok_and(|file| file.try_lock().is_err());
-    is_old && !is_locked && !is_open(dir)
-}
-
-/// Whether a Chrome runs on a profile in or at `dir`.
-fn is_open(dir: &Path) -> bool {
-    !Process::all_mentioning(&format!("--user-data-dir={}", dir.display())).is_empty()
 }
 
 fn read_json(file: &Path) -> std::io::Result<Value> {

@@ -18,9 +18,7 @@ use tabmux_base::{
 use tabmux_chrome::Env;
 use tabmux_logins::Sealed;
 
-use super::{
-    Templates, WRITABLE, is_open, one_shot_chrome::OneShotChrome, read_json, window::Window,
-};
+use super::{Templates, WRITABLE, is_open, read_json, window::Window};
 use crate::{
     keyring::Keyring,
     sources,
@@ -220,7 +218,7 @@ impl Templates {
         let login = self.read_login_here(account, Some(profile.clone())).await?;
         let scratch = self.scratch()?;
         let draft = scratch.dir.path().join("identity");
-        OneShotChrome::start(self, &draft)?
+        self.start_one_shot_chrome(&draft)?
             .store_cookies(&login.cookies)
             .await?;
         let session = self.session_in(&draft.join("Default"))?.ok_or_else(|| {
@@ -297,7 +295,7 @@ impl Templates {
                 ..identity
             },
         )?;
-        let mut chrome = OneShotChrome::start(self, &dir)?;
+        let mut chrome = self.start_one_shot_chrome(&dir)?;
         chrome
             .call(
                 "Target.createTarget",

@@ -12,7 +12,7 @@ use tabmux_base::{
     problem::{Code, Context, Problem, Result},
 };
 
-use super::{Templates, WRITABLE, one_shot_chrome::OneShotChrome, window::Window};
+use super::{Templates, WRITABLE, window::Window};
 
 /// The extension may store more after its device id.
 const SETTLING: Duration = Duration::from_secs(3);
@@ -98,7 +98,7 @@ impl Templates {
         let scratch = self.scratch()?;
         let profile = scratch.dir.path().join("profile");
         self.clone_base(&profile)?;
-        OneShotChrome::start(self, &profile)?
+        self.start_one_shot_chrome(&profile)?
             .store_cookies(&login.cookies)
             .await?;
 

@@ -1,4 +1,4 @@
-//! A headless Chrome that does one thing in a template. It exits when the process that started it does.
+//! A headless Chrome that does one thing in a profile. It exits when the process that started it does.
 
 use std::{path::Path, process::Child, time::Duration};
 
@@ -7,15 +7,15 @@ use tabmux_base::{
     cdp::{Cdp, CdpError, Pipe},
     problem::{Code, Problem, Result},
 };
-use tabmux_chrome::{Instance, flags};
+use tabmux_chrome::{Instance, Launch, flags};
 use tabmux_logins::Cookie;
 use tabmux_os::{PipeWriter, WatchedReader};
 
-use super::{Scratch, Templates};
+use crate::scratch::Scratch;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(super) struct OneShotChrome {
+pub(crate) struct OneShotChrome {
     cdp: Cdp<Pipe<WatchedReader, PipeWriter>>,
     /// Dropped after the pipe, whose closing makes Chrome exit.
     chrome: Started,
@@ -28,13 +28,7 @@ struct Started {
 }
 
 impl OneShotChrome {
-    pub(super) fn start(templates: &Templates, profile: &Path) -> Result<Self> {
-        let mut launch = templates.launch()?;
-        let scratch = templates.scratch()?;
-        // With the base's extensions off, Claude's cannot pair before the person asks it to.
-        launch
-            .flags
-            .retain(|flag| flags::name(flag) != "--load-extension");
+    pub(crate) fn start(mut launch: Launch, scratch: Scratch, profile: &Path) -> Result<Self> {
         launch
             .flags
             .extend(["--headless=new", "--disable-extensions"].map(String::from));
@@ -55,7 +49,7 @@ impl OneShotChrome {
     }
 
     /// False if Chrome answers with an error.
-    pub(super) async fn call(&mut self, method: &str, params: Value) -> Result<bool> {
+    pub(crate) async fn call(&mut self, method: &str, params: Value) -> Result<bool> {
         match tokio::time::timeout(PATIENCE, self.cdp.call::<Value>(method, params)).await {
             Ok(Ok(_)) => Ok(true),
             Ok(Err(CdpError::Refused(_))) => Ok(false),
@@ -69,7 +63,7 @@ impl OneShotChrome {
     }
 
     /// Writes the cookies into the profile, less any that Chrome rejects.
-    pub(super) async fn store_cookies(mut self, cookies: &[Cookie]) -> Result<()> {
+    pub(crate) async fn store_cookies(mut self, cookies: &[Cookie]) -> Result<()> {
         for cookie in cookies {
             self.call("Storage.setCookies", json!({"cookies": [cookie]}))
                 .await?;
@@ -78,7 +72,7 @@ impl OneShotChrome {
     }
 
     /// Has Chrome save the profile and exit.
-    pub(super) async fn finish(mut self) -> Result<()> {
+    pub(crate) async fn finish(mut self) -> Result<()> {
         // Chrome may exit before it answers, and the closing of its pipe ends it anyway.
         _ = self.call("Browser.close", json!({})).await;
         tokio::task::spawn_blocking(move || drop(self))
