@@ -6,12 +6,17 @@ use std::{
     time::Duration,
 };
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, Row, types::ValueRef};
+use rusqlite::{
+    Connection, ErrorCode, OpenFlags, Row,
+    types::{FromSql, ValueRef},
+};
 
 use crate::{Cookie, Keys, Skip, cookie::PartitionKey};
 
 /// The version of the file's format in Chrome 130 and later.
 const VERSION: u32 = 24;
+/// A later version is read if it has these columns. Any other has a value that is safe to assume.
+const NEEDED_COLUMNS: &str = "host_key, name, path, encrypted_value, expires_utc, is_secure, is_httponly, top_frame_site_key";
 /// Chrome locks the file only while it writes, so a short wait is enough.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 const SECONDS_FROM_1601_TO_1970: f64 = 11_644_473_600.0;
@@ -27,7 +32,7 @@ pub enum StoreError {
     Locked(PathBuf),
     #[error("{} is corrupt, or no cookie store ({})", .0.display(), .1)]
     Corrupt(PathBuf, rusqlite::Error),
-    #[error("{} is of the unknown version {}; this tabmux reads version {VERSION}", .0.display(), .1)]
+    #[error("{} is of the unknown version {}; this tabmux reads version {VERSION}, and later ones with its columns", .0.display(), .1)]
     UnknownVersion(PathBuf, u32),
     #[error("{} cannot be opened; check its permissions", .0.display())]
     Unreadable(PathBuf),
@@ -88,7 +93,11 @@ impl Store {
     pub fn read(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<Sealed>, StoreError> {
         let connection = open_read_only(&self.file).map_err(|error| self.explain(error))?;
         let version = format_version(&connection).map_err(|error| self.explain(error))?;
-        if version != VERSION {
+        let has_columns = || {
+            let query = format!("SELECT {NEEDED_COLUMNS} FROM cookies");
+            connection.prepare(&query).is_ok()
+        };
+        if version < VERSION || (version > VERSION && !has_columns()) {
             return Err(StoreError::UnknownVersion(self.file.clone(), version));
         }
         select(&connection, wanted).map_err(|error| self.explain(error))
@@ -121,21 +130,23 @@ fn format_version(connection: &Connection) -> rusqlite::Result<u32> {
 }
 
 fn select(connection: &Connection, wanted: impl Fn(&str) -> bool) -> rusqlite::Result<Vec<Sealed>> {
-    let mut statement = connection.prepare(
-        "SELECT host_key, creation_utc, name, path, value, encrypted_value, has_expires, expires_utc, is_secure,
-                is_httponly, samesite, priority, source_scheme, source_port, top_frame_site_key,
-                has_cross_site_ancestor, last_update_utc FROM cookies",
-    )?;
-    let mut rows = statement.query([])?;
+    // The index has every domain, so the rows of other sites are never read.
+    let mut domains = connection.prepare("SELECT host_key, rowid FROM cookies")?;
+    let mut one_cookie = connection.prepare(&format!(
+        "SELECT {NEEDED_COLUMNS}, * FROM cookies WHERE rowid = ?"
+    ))?;
+    let mut rows = domains.query([])?;
     let mut found = Vec::new();
     while let Some(row) = rows.next()? {
-        // This runs for every cookie in the profile, so the column goes by its index. A domain that is not text is no
-        // site's.
+        // A domain that is not text is no site's.
         if let Ok(domain) = row.get_ref(0)?.as_str()
             && wanted(domain)
         {
-            let created: i64 = row.get(1)?;
-            found.push((created, decode(row)?));
+            let id: i64 = row.get(1)?;
+            found.push(one_cookie.query_row([id], |row| {
+                let created: i64 = optional(row, "creation_utc", id)?;
+                Ok((created, decode(row)?))
+            })?);
         }
     }
     found.sort_by_key(|(created, _)| *created);
@@ -156,12 +167,12 @@ fn decode(row: &Row<'_>) -> rusqlite::Result<Sealed> {
         same_site: word_in(row, "samesite", SAME_SITE_WORDS).map(String::from),
         priority: priority.to_owned(),
         source_scheme: source_scheme.to_owned(),
-        source_port: row.get("source_port")?,
+        source_port: optional(row, "source_port", -1)?,
         partition_key: partition_key(row)?,
     };
     Ok(Sealed {
         cookie,
-        updated: row.get("last_update_utc")?,
+        updated: optional(row, "last_update_utc", 0)?,
         plain: bytes_in(row, "value"),
         encrypted: bytes_in(row, "encrypted_value"),
     })
@@ -170,7 +181,7 @@ fn decode(row: &Row<'_>) -> rusqlite::Result<Sealed> {
 /// Chrome counts microseconds since 1601, and CDP seconds since 1970.
 fn expiry(row: &Row<'_>) -> rusqlite::Result<f64> {
     let microseconds: f64 = row.get("expires_utc")?;
-    let has_expiry: bool = row.get("has_expires")?;
+    let has_expiry = optional(row, "has_expires", microseconds > 0.0)?;
     if !has_expiry {
         return Ok(-1.0);
     }
@@ -182,12 +193,20 @@ fn expiry(row: &Row<'_>) -> rusqlite::Result<f64> {
 fn partition_key(row: &Row<'_>) -> rusqlite::Result<Option<PartitionKey>> {
     let key = PartitionKey {
         top_level_site: text_in(row, "top_frame_site_key"),
-        has_cross_site_ancestor: row.get("has_cross_site_ancestor")?,
+        has_cross_site_ancestor: optional(row, "has_cross_site_ancestor", false)?,
     };
     if key.top_level_site.is_empty() {
         return Ok(None);
     }
     Ok(Some(key))
+}
+
+/// Gives `assumed` if the store has no such column.
+fn optional<T: FromSql>(row: &Row<'_>, column: &str, assumed: T) -> rusqlite::Result<T> {
+    match row.get(column) {
+        Err(rusqlite::Error::InvalidColumnName(_)) => Ok(assumed),
+        value => value,
+    }
 }
 
 /// The bytes of a text or a blob. Any other kind of value counts as empty.
