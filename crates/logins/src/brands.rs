@@ -51,7 +51,129 @@ pub const BRANDS: [Brand; 4] = [
     },
 ];
 
+/// These are sources of logins, and are never taken for the main Chrome.
+const OTHER_BRANDS: [Brand; 11] = [
+    Brand {
+        name: "chrome-beta",
+        application: "chrome",
+        keychain: "Chrome",
+        folders: [
+            "google-chrome-beta",
+            "Google/Chrome Beta",
+            "Google/Chrome Beta/User Data",
+        ],
+    },
+    Brand {
+        name: "chrome-dev",
+        application: "chrome",
+        keychain: "Chrome",
+        folders: [
+            "google-chrome-unstable",
+            "Google/Chrome Dev",
+            "Google/Chrome Dev/User Data",
+        ],
+    },
+    Brand {
+        name: "chrome-canary",
+        application: "chrome",
+        keychain: "Chrome",
+        folders: [
+            "google-chrome-canary",
+            "Google/Chrome Canary",
+            "Google/Chrome SxS/User Data",
+        ],
+    },
+    Brand {
+        name: "edge-beta",
+        application: "chromium",
+        keychain: "Microsoft Edge",
+        folders: [
+            "microsoft-edge-beta",
+            "Microsoft Edge Beta",
+            "Microsoft/Edge Beta/User Data",
+        ],
+    },
+    Brand {
+        name: "edge-dev",
+        application: "chromium",
+        keychain: "Microsoft Edge",
+        folders: [
+            "microsoft-edge-dev",
+            "Microsoft Edge Dev",
+            "Microsoft/Edge Dev/User Data",
+        ],
+    },
+    Brand {
+        name: "edge-canary",
+        application: "chromium",
+        keychain: "Microsoft Edge",
+        folders: [
+            "microsoft-edge-canary",
+            "Microsoft Edge Canary",
+            "Microsoft/Edge SxS/User Data",
+        ],
+    },
+    Brand {
+        name: "brave-beta",
+        application: "brave",
+        keychain: "Brave",
+        folders: [
+            "BraveSoftware/Brave-Browser-Beta",
+            "BraveSoftware/Brave-Browser-Beta",
+            "BraveSoftware/Brave-Browser-Beta/User Data",
+        ],
+    },
+    Brand {
+        name: "brave-nightly",
+        application: "brave",
+        keychain: "Brave",
+        folders: [
+            "BraveSoftware/Brave-Browser-Nightly",
+            "BraveSoftware/Brave-Browser-Nightly",
+            "BraveSoftware/Brave-Browser-Nightly/User Data",
+        ],
+    },
+    Brand {
+        name: "arc",
+        application: "chromium",
+        keychain: "Arc",
+        folders: [
+            "Arc/User Data",
+            "Arc/User Data",
+            "Packages/TheBrowserCompany.Arc_ttt1ap7aakyb4/LocalCache/Local/Arc/User Data",
+        ],
+    },
+    Brand {
+        name: "vivaldi",
+        application: "chrome",
+        keychain: "Vivaldi",
+        folders: ["vivaldi", "Vivaldi", "Vivaldi/User Data"],
+    },
+    Brand {
+        name: "opera",
+        application: "chromium",
+        keychain: "Opera",
+        folders: [
+            "opera",
+            "com.operasoftware.Opera",
+            "../Roaming/Opera Software/Opera Stable",
+        ],
+    },
+];
+
+/// Internal to tabmux. [`BRANDS`] come first.
+#[doc(hidden)]
+pub fn all_brands() -> impl Iterator<Item = &'static Brand> {
+    BRANDS.iter().chain(&OTHER_BRANDS)
+}
+
 impl Brand {
+    /// The brand whose user data folder this is. Internal to tabmux.
+    #[doc(hidden)]
+    pub fn of_folder(dir: &Path, os: Os) -> Option<&'static Self> {
+        all_brands().find(|brand| dir.ends_with(brand.folder(os)))
+    }
+
     pub fn folder(&self, os: Os) -> &'static Path {
         self.folders[os as usize].as_ref()
     }

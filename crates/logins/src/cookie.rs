@@ -32,6 +32,25 @@ pub struct PartitionKey {
 }
 
 impl Cookie {
+    /// A session cookie with no attribute set. Internal to tabmux.
+    #[doc(hidden)]
+    pub fn plain(domain: &str, path: &str, name: &str, value: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            value: value.to_owned(),
+            domain: domain.to_ascii_lowercase(),
+            path: path.to_owned(),
+            expires: -1.0,
+            secure: false,
+            http_only: false,
+            same_site: None,
+            priority: "Medium".to_owned(),
+            source_scheme: "Unset".to_owned(),
+            source_port: -1,
+            partition_key: None,
+        }
+    }
+
     /// What makes two cookies the same one in a jar.
     pub fn identity(&self) -> (&str, &str, &str, Option<&PartitionKey>) {
         (

@@ -14,7 +14,11 @@ mod rules;
 mod site;
 mod store;
 
+#[doc(hidden)]
+pub use brands::all_brands;
 pub use brands::{BRANDS, Brand};
+#[doc(hidden)]
+pub use cookie::PartitionKey;
 pub use cookie::{Cookie, Skip};
 #[doc(hidden)]
 pub use endpoint::Endpoint;

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tabmux_os::Os;
 
-use crate::{BRANDS, Store};
+use crate::{Brand, Store};
 
 /// Chrome makes these for its own use. Nobody signs in there.
 const BUILT_IN_PROFILES: [&str; 2] = ["System Profile", "Guest Profile"];
@@ -38,6 +38,8 @@ pub struct Scan {
     pub profiles: Vec<Profile>,
     /// The files and folders that the system did not let us read. Each may hide a profile, or its name.
     pub refused: Vec<PathBuf>,
+    /// The folder of the profile that the person used last, if the browser has noted that.
+    pub last_used: Option<String>,
 }
 
 impl Scan {
@@ -52,7 +54,12 @@ impl Scan {
             }
         };
         let local_state = scan.read_local_state(dir);
-        let brand = BRANDS.iter().find(|brand| dir.ends_with(brand.folder(os)));
+        let brand = Brand::of_folder(dir, os);
+        let state = &local_state["profile"];
+        let last_used = state["last_used"].as_str();
+        scan.last_used = last_used
+            .or(state["last_active_profiles"][0].as_str())
+            .map(String::from);
 
         // An entry that cannot be listed, or whose name is not UTF-8, is none that Chrome made.
         for entry in entries.flatten() {
@@ -70,6 +77,15 @@ impl Scan {
                 folder,
                 name,
                 path,
+            });
+        }
+        // Opera has long kept its one profile in the user data folder itself.
+        if scan.profiles.is_empty() && Store::of(dir).is_some() {
+            scan.profiles.push(Profile {
+                browser: brand.map(|brand| brand.name),
+                folder: "Default".to_owned(),
+                name: "Default".to_owned(),
+                path: dir.to_owned(),
             });
         }
         scan.profiles.sort_by(|a, b| a.folder.cmp(&b.folder));
