@@ -23,7 +23,7 @@ mod version;
 mod windows;
 
 pub use data_protection::unprotect;
-pub use keyring::browser_password;
+pub use keyring::{browser_password, has_keyring, store_password};
 pub use memory::free_memory;
 pub use peer::is_own_connection;
 pub use process::{Process, ProcessInfo, ancestors, ancestors_of, processes_named};
