@@ -67,6 +67,14 @@ pub(crate) fn web_host(address: &str) -> Option<String> {
     }
 }
 
+pub(crate) fn web_origin(address: &str) -> Option<String> {
+    let url = Url::parse(address).ok()?;
+    match url.scheme() {
+        "http" | "https" => Some(url.origin().ascii_serialization()),
+        _ => None,
+    }
+}
+
 pub(crate) fn web_host_and_port(address: &str) -> Option<(String, u16)> {
     let port = Url::parse(address).ok()?.port_or_known_default()?;
     Some((web_host(address)?, port))

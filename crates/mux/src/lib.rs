@@ -33,7 +33,7 @@ pub use extension::ExtensionMethod;
 pub use ids::{ConnectionId, LeaseId, Ticket};
 pub use mux::{Entry, Mux};
 #[doc(hidden)]
-pub use mux::{FenceDetails, Usage};
+pub use mux::{FenceDetails, OriginScript, Place, Seed, Usage, Visit};
 pub use settings::{Settings, Way};
 pub use terms::{Fence, Jar, LeaseTerms, Objection};
 pub use wire::request::{BadRequest, MAX_REQUEST_BYTES, Request};

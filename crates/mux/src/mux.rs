@@ -20,12 +20,14 @@ mod host_calls;
 mod jars;
 mod leases;
 mod lifecycle;
+mod logins;
 mod mine;
 mod notices;
 mod ownership;
 mod pacing;
 mod permissions;
 mod printing;
+mod script_pages;
 mod session_limits;
 mod sessions;
 mod spares;
@@ -69,7 +71,13 @@ use self::{
     viewers::Viewers,
     wake::Wakefulness,
 };
-pub use self::{connections::Entry, fence::FenceDetails, usage::Usage};
+pub use self::{
+    connections::Entry,
+    fence::FenceDetails,
+    logins::{Place, Seed, Visit},
+    script_pages::OriginScript,
+    usage::Usage,
+};
 use crate::{
     action::{Action, Holding},
     capabilities::Capabilities,
@@ -125,11 +133,13 @@ pub struct Mux {
     host_calls: HostCalls,
     interception: Interception,
     jars: Jars,
+    logins: logins::Logins,
     ownership: Ownership,
     pending_attaches: PendingAttaches,
     pacing: Pacing,
     closing: Closing,
     permissions: Permissions,
+    script_pages: script_pages::ScriptPages,
     spares: Spares,
     streams: Streams,
     tab_links: TabLinks,
@@ -181,11 +191,13 @@ impl Mux {
             host_calls: HostCalls::default(),
             interception: Interception::default(),
             jars: Jars::default(),
+            logins: logins::Logins::default(),
             ownership: Ownership::default(),
             pending_attaches: PendingAttaches::default(),
             pacing: Pacing::default(),
             closing: Closing::default(),
             permissions: Permissions::default(),
+            script_pages: script_pages::ScriptPages::default(),
             spares: Spares::default(),
             streams: Streams::default(),
             tab_links: TabLinks::default(),
@@ -269,10 +281,12 @@ impl Mux {
             ("holds", self.holds.len()),
             ("interception", self.interception.len()),
             ("jars", self.jars.len()),
+            ("logins", self.logins.len()),
             ("pending_attaches", self.pending_attaches.len()),
             ("pacing", self.pacing.len()),
             ("closing", self.closing.len()),
             ("permissions", self.permissions.len()),
+            ("script_pages", self.script_pages.len()),
             ("spares", self.spares.count_fenced()),
             ("streams", self.streams.len()),
             ("tab_links", self.tab_links.len()),

@@ -116,6 +116,7 @@ impl Mux {
         match role {
             Role::Watch => self.on_watch_event(&target, message),
             Role::Holder | Role::Rejected => {}
+            Role::Script => self.on_script_page_event(id, message),
             Role::Link => self.on_link_event(id, &target, message),
             Role::Intercept(client) => self.on_interceptor_event(id, &client, message),
         }

@@ -120,7 +120,7 @@ impl Mux {
         ticket
     }
 
-    fn get_or_set_cookies(
+    pub(crate) fn get_or_set_cookies(
         &mut self,
         ticket: Ticket,
         context: Option<ContextId>,

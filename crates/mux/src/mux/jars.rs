@@ -4,13 +4,11 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::value::RawValue;
-
 use super::{Mux, call::Call, leases::SPARES, upstream::Then};
 use crate::{
     action::{Action, Holding, HoldingKind},
     grouped::Grouped,
-    ids::{CdpSessionId, ContextId, JobId, LeaseId, Ticket},
+    ids::{CdpSessionId, ContextId, JobId, LeaseId},
     limits,
     terms::Jar,
     wire::{
@@ -26,8 +24,6 @@ pub(crate) struct Jars {
     making: BTreeMap<LeaseId, JobId>,
     /// Every context that is on its way, since those count toward the limit.
     making_contexts: Grouped<LeaseId, JobId>,
-    /// Lists of cookies that each context made by a lease's clients starts with.
-    initial_cookies: BTreeMap<LeaseId, Vec<Box<RawValue>>>,
 }
 
 /// What a context is for, which decides how long it lasts.
@@ -43,7 +39,6 @@ pub(crate) enum Purpose {
 impl Jars {
     pub(crate) fn forget(&mut self, lease: LeaseId) {
         self.private.remove(&lease);
-        self.initial_cookies.remove(&lease);
     }
 
     pub(crate) fn count_making(&self) -> usize {
@@ -51,56 +46,11 @@ impl Jars {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.private.len()
-            + self.making.len()
-            + self.making_contexts.len()
-            + self.initial_cookies.len()
+        self.private.len() + self.making.len() + self.making_contexts.len()
     }
 }
 
 impl Mux {
-    /// Has every context that the lease's clients make from now on start with these cookies too.
-    pub fn seed_contexts(&mut self, lease: LeaseId, cookies: Box<RawValue>) {
-        if self.leases.contains(lease) {
-            self.jars
-                .initial_cookies
-                .entry(lease)
-                .or_default()
-                .push(cookies);
-        }
-    }
-
-    /// Sets these cookies in every context that the lease's clients have made. Internal to tabmux.
-    #[doc(hidden)]
-    pub fn fill_contexts(&mut self, lease: LeaseId, cookies: Box<RawValue>) -> Ticket {
-        let ticket = self.new_ticket();
-        let mut jobs = Vec::new();
-        for context in self.contexts.of(lease) {
-            if Some(&context) != self.jar_id(lease) {
-                let params = object! {"cookies": cookies, "browserContextId": context};
-                jobs.push(self.call_and_forget(None, "Storage.setCookies", params));
-            }
-        }
-        self.after(jobs, move |mux| {
-            mux.answer_host(ticket, Ok(Object::default()))
-        });
-        ticket
-    }
-
-    pub(crate) fn set_initial_cookies(
-        &mut self,
-        lease: LeaseId,
-        context: &ContextId,
-    ) -> Vec<JobId> {
-        let lists = self.jars.initial_cookies.get(&lease).cloned();
-        let mut jobs = Vec::new();
-        for cookies in lists.unwrap_or_default() {
-            let params = object! {"cookies": cookies, "browserContextId": context};
-            jobs.push(self.call_and_forget(None, "Storage.setCookies", params));
-        }
-        jobs
-    }
-
     /// The id under which the lease's clients know its jar, once there is one.
     pub(crate) fn jar_id(&self, lease: LeaseId) -> Option<&ContextId> {
         match self.leases.terms(lease)?.jar {

@@ -33,6 +33,7 @@ impl Mux {
         self.auto_attach_given_target(lease, id);
         self.invalidate_trace_unless(lease);
         self.share_service_workers(id);
+        self.note_visit(id);
     }
 
     /// The target has a new address.
@@ -44,6 +45,7 @@ impl Mux {
         self.offer_for_adoption(id);
         self.invalidate_trace_if_others_show();
         self.share_service_workers(id);
+        self.note_visit(id);
     }
 
     /// The target's leases are about to lose it, because it is gone or because the person takes it back.
@@ -101,6 +103,7 @@ impl Mux {
     pub(crate) fn on_context_gone(&mut self, id: &ContextId, lease: LeaseId) {
         self.download_preferences.forget_context(lease, id);
         self.permissions.forget_context(lease, id);
+        self.logins.forget_context(id);
         self.give_up_downloads_in(id);
         self.plan_spares_for_crowd();
         self.forget_lease_if_cleared(lease);
@@ -128,6 +131,7 @@ impl Mux {
 
         self.fences.forget(lease);
         self.jars.forget(lease);
+        self.logins.forget_lease(lease);
         self.windows.forget_lease(lease);
         self.forget_unseen_downloads_of(lease);
     }
@@ -149,6 +153,7 @@ impl Mux {
             Timer::StopAwaitingTrace => self.refuse_traces_that_waited_long(),
             Timer::PassClipboard => self.pass_clipboard(),
             Timer::GiveUpClipboardSwap => self.give_up_clipboard_swap(),
+            Timer::GiveUpScript(run) => self.end_script_run(run),
             Timer::RefillSpare(kind) => self.refill_spare_when_quiet(kind),
             Timer::ExpireSpare(kind) => self.expire_spare(kind),
         }

@@ -11,7 +11,7 @@
 //! | a service worker in the shared jar | every lease with a page or frame of its origin |
 //! | a shared worker in the shared jar | the one lease with pages of its origin, if nobody else has any |
 //!
-//! What is left is the person's or Chrome's, and no lease hears of it.
+//! What is left is the person's, Chrome's or our own, and no lease hears of it.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -92,6 +92,7 @@ impl Mux {
             Kind::Tab if capabilities.auto_attaches_root => self.link_tab(id),
             // It is linked once its page is a lease's.
             Kind::Tab => {}
+            Kind::Other if self.script_pages.may_be_opening(target) => {}
             Kind::ServiceWorker | Kind::SharedWorker if capabilities.confines_leases => {}
             // Whether one lease alone has its origin open is known only once Chrome has reported every page.
             Kind::SharedWorker if !self.root.has_started() => {}

@@ -24,6 +24,8 @@ pub(crate) enum Role {
     Link,
     /// Intercepts a target's requests for this browser session of a client.
     Intercept(CdpSessionId),
+    /// Runs scripts of the host's in a page of our own.
+    Script,
     /// It is no longer a client's, or would have been one but for a limit, and is about to be detached.
     Rejected,
 }

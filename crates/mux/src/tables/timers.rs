@@ -26,6 +26,8 @@ pub(crate) enum Timer {
     PassClipboard,
     /// The page that swaps clipboards has not answered.
     GiveUpClipboardSwap,
+    /// The page that runs this script of the host's has not answered.
+    GiveUpScript(u64),
     /// A spare that was given away is replaced.
     RefillSpare(SpareKind),
     /// A spare that nobody has wanted is closed.

@@ -33,8 +33,8 @@ impl Mux {
         }
         self.make_context(caller.lease, params, purpose, move |mux, made| match made {
             Ok(id) => {
-                let setting_cookies = mux.set_initial_cookies(caller.lease, &id);
-                mux.after(setting_cookies, move |mux| {
+                let planting = mux.plant_seeds(caller.lease, &id);
+                mux.after(planting, move |mux| {
                     mux.reply(&caller, Ok(object! {"browserContextId": id}))
                 });
             }
