@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use tabmux_chrome::Env;
 use tabmux_os::Os;
 
 /// How long the person gets to answer the keyring's question.
@@ -67,7 +68,7 @@ impl Keyring {
             "keyring"
         };
         Some(format!(
-            "waiting for the {keyring}, which may be asking you to allow tabmux the browser's Safe Storage key…"
+            "waiting for the {keyring}, which may be asking you to allow tabmux a Safe Storage key…"
         ))
     }
 
@@ -83,6 +84,15 @@ impl Keyring {
         }
         answers.retain(|_, (_, needed)| needed.elapsed() < MEMORY);
     }
+}
+
+/// The address of the session bus of the desktop that `env` leads to.
+pub(crate) fn session_bus(env: &Env) -> Option<String> {
+    if let Some(address) = env.get("DBUS_SESSION_BUS_ADDRESS") {
+        return Some(address.clone());
+    }
+    let runtime_dir = env.get("XDG_RUNTIME_DIR")?;
+    Some(format!("unix:path={runtime_dir}/bus"))
 }
 
 #[cfg(test)]

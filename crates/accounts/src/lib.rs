@@ -11,8 +11,12 @@
 pub mod agents_app;
 pub mod badge;
 pub mod keyring;
+pub mod login_data;
 mod one_shot_chrome;
+pub mod reader;
 pub mod reports;
+pub mod saved;
 pub mod scratch;
 pub mod sources;
+pub mod storage;
 pub mod templates;

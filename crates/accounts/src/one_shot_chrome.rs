@@ -9,9 +9,10 @@ use tabmux_base::{
 };
 use tabmux_chrome::{Instance, Launch, flags};
 use tabmux_logins::Cookie;
+use tabmux_mux::OriginScript;
 use tabmux_os::{PipeWriter, WatchedReader};
 
-use crate::scratch::Scratch;
+use crate::{scratch::Scratch, storage::Evaluated};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -24,6 +25,8 @@ pub(crate) struct OneShotChrome {
 struct Started {
     child: Child,
     instance: Instance,
+    /// How long Chrome gets to exit by itself.
+    grace: Duration,
     _scratch: Scratch,
 }
 
@@ -39,6 +42,7 @@ impl OneShotChrome {
         let chrome = Started {
             child,
             instance,
+            grace: Duration::from_secs(10),
             _scratch: scratch,
         };
         let reader = WatchedReader::new(pipe.reader).map_err(failed)?;
@@ -62,6 +66,41 @@ impl OneShotChrome {
         }
     }
 
+    /// Runs the script in an empty page at its origin, which no server is asked for. Gives the result of `Runtime.evaluate`.
+    pub(crate) async fn run_at_origin(&mut self, script: &OriginScript) -> Result<Evaluated> {
+        match tokio::time::timeout(PATIENCE, self.try_at_origin(script)).await {
+            Ok(outcome) => outcome.map_err(failed),
+            Err(_) => Err(failed("it did not answer")),
+        }
+    }
+
+    async fn try_at_origin(&mut self, script: &OriginScript) -> Result<Evaluated, CdpError> {
+        let cdp = &mut self.cdp;
+        let page = cdp.open_tab("about:blank").await?;
+        let session = cdp.attach(&page).await?;
+        for method in ["Page.enable", "Fetch.enable"] {
+            cdp.call_in::<Value>(&session, method, json!({})).await?;
+        }
+        let params = json!({"url": script.origin});
+        cdp.send(Some(&session), "Page.navigate", params).await?;
+        let paused: Value = cdp.event("Fetch.requestPaused").await?;
+        let headers = json!([{"name": "content-type", "value": "text/html"}]);
+        let params = json!({"requestId": paused["requestId"], "responseCode": 200, "responseHeaders": headers, "body": ""});
+        cdp.send(Some(&session), "Fetch.fulfillRequest", params)
+            .await?;
+        cdp.event::<Value>("Page.frameNavigated").await?;
+        let params = json!({"expression": *script.expression, "awaitPromise": true});
+        let evaluated = cdp.call_in(&session, "Runtime.evaluate", params).await?;
+        cdp.send(None, "Target.closeTarget", json!({"targetId": page}))
+            .await?;
+        Ok(evaluated)
+    }
+
+    /// Ends Chrome without letting it save the profile. Blocks.
+    pub(crate) fn discard(mut self) {
+        self.chrome.grace = Duration::ZERO;
+    }
+
     /// Writes the cookies into the profile, less any that Chrome rejects.
     pub(crate) async fn store_cookies(mut self, cookies: &[Cookie]) -> Result<()> {
         for cookie in cookies {
@@ -83,7 +122,7 @@ impl OneShotChrome {
 
 impl Drop for Started {
     fn drop(&mut self) {
-        if let Err(error) = self.instance.remove(Duration::from_secs(10)) {
+        if let Err(error) = self.instance.remove(self.grace) {
             tracing::warn!("cannot remove the folder of a one-shot Chrome: {error}");
         }
         // This only reaps the process, whose status is of no use.

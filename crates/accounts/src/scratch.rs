@@ -12,6 +12,9 @@ use tempfile::TempDir;
 
 pub(crate) const WRITABLE: &str = "Check that tabmux's home can be written and the disk has room.";
 
+/// A folder is not swept until it is this old, since its maker may not have locked it yet.
+pub const MAKERS_GRACE: Duration = Duration::from_secs(2);
+
 /// The folder goes when this is dropped.
 pub(crate) struct Scratch {
     pub dir: TempDir,
@@ -64,10 +67,7 @@ fn is_abandoned(dir: &Path) -> bool {
     let Ok(modified) = dir.metadata().and_then(|metadata| metadata.modified()) else {
         return false;
     };
-    // A new folder's maker may not have locked it yet.
-    let is_old = modified
-        .elapsed()
-        .is_ok_and(|age| age > Duration::from_secs(2));
+    let is_old = modified.elapsed().is_ok_and(|age| age > MAKERS_GRACE);
     let is_locked = File::open(dir.join("in-use")).is_ok_and(|file| file.try_lock().is_err());
     is_old && !is_locked && !is_open(dir)
 }

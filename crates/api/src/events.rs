@@ -163,8 +163,24 @@ pub enum Event {
     },
     Login {
         site: Site,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        port: Option<u16>,
+        source: String,
         copied: usize,
+        local_storage: usize,
+        indexed_db: usize,
         skipped: BTreeMap<Skip, usize>,
+    },
+    /// A lease lacks some or all of a login that it was told it has.
+    LoginFail {
+        reason: String,
+    },
+    LoginSave {
+        name: Name,
+        sites: Vec<Endpoint>,
+    },
+    LoginForget {
+        name: Name,
     },
     /// The proxy that a lease's traffic goes through has failed.
     ProxyFail {

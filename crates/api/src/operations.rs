@@ -24,6 +24,7 @@ pub enum OperationId {
     AwaitAnswer,
     Answer,
     AddLogins,
+    SaveLogin,
     Allow,
     Down,
     ListTokens,
@@ -131,6 +132,11 @@ pub fn all() -> Vec<Operation> {
             .repeatable()
             .body::<types::LoginsRequest>()
             .reply::<types::LoginsAdded>(),
+        post(Id::SaveLogin, "/api/v1/logins/save")
+            .public("Keep a lease's login under a name")
+            .repeatable()
+            .body::<types::SaveLoginRequest>()
+            .reply::<types::LoginSaved>(),
         post(Id::Allow, "/api/v1/allow")
             .public("Widen a lease's fence")
             .repeatable()

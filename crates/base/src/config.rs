@@ -153,7 +153,7 @@ impl Default for Config {
             origin_command: None,
             downloads_dir: None,
             main_chrome_dir: None,
-            site_cookie_source: "Default".to_owned(),
+            site_cookie_source: "last-used".to_owned(),
             allowed_sites: None,
             denied_sites: Vec::new(),
             doubtful_site_rule: None,

@@ -168,6 +168,16 @@ impl Home {
         self.dir.join("apps.noindex")
     }
 
+    /// Holds the saved logins.
+    pub fn logins_dir(&self) -> PathBuf {
+        self.dir.join("logins")
+    }
+
+    /// Holds copies of sites' databases for the moment that a Chrome takes to read them.
+    pub fn scratch_dir(&self) -> PathBuf {
+        self.dir.join("scratch")
+    }
+
     /// Holds the profiles of kept browsers.
     pub fn profiles_dir(&self) -> PathBuf {
         self.dir.join("profiles")

@@ -8,20 +8,14 @@ use tabmux_base::{
     sync::in_background,
 };
 use tabmux_chrome::Env;
-use tabmux_logins::{BRANDS, Cookie, Keys, Sealed, Skip, Store, StoreError};
+use tabmux_logins::{Brand, Keys, Sealed, Skip, Store, StoreError, all_brands};
 use tabmux_os::Os;
 
 use super::SIGN_IN_THERE;
-use crate::keyring::Keyring;
-
-/// Cookies that were read, and for each that was not, its domain and why.
-#[derive(Default)]
-pub struct CopiedCookies {
-    pub cookies: Vec<Cookie>,
-    pub skipped: Vec<(String, Skip)>,
-    /// Why the keyring gave no password, if one was needed.
-    pub keyring_trouble: Option<String>,
-}
+use crate::{
+    keyring::{Keyring, session_bus},
+    login_data::CopiedCookies,
+};
 
 impl CopiedCookies {
     /// Reads a profile on disk. The keyring is asked only if a wanted cookie needs it. `env` is the caller's desktop.
@@ -52,28 +46,16 @@ impl CopiedCookies {
         Ok(copied)
     }
 
-    pub fn skip(&mut self, why: Skip, unwanted: impl Fn(&Cookie) -> bool) {
-        for cookie in self.cookies.extract_if(.., |cookie| unwanted(cookie)) {
-            self.skipped.push((cookie.domain, why));
-        }
-    }
-
-    /// Among the domains that `counted` picks: how many cookies there are, and how many were skipped for each reason.
-    pub fn count(&self, counted: impl Fn(&str) -> bool) -> (usize, BTreeMap<Skip, usize>) {
-        let mut skipped = BTreeMap::new();
-        for (_, why) in self.skipped.iter().filter(|(domain, _)| counted(domain)) {
-            *skipped.entry(*why).or_default() += 1;
-        }
-        let copied = self.cookies.iter().filter(|cookie| counted(&cookie.domain));
-        (copied.count(), skipped)
-    }
-
     /// What to do if cookies could not be decrypted.
     pub fn advice(&self, skipped: &BTreeMap<Skip, usize>) -> Option<String> {
         if skipped.contains_key(&Skip::AppBound) {
-            return Some(format!(
-                "They are app-bound: only that browser can decrypt them. Instead, {SIGN_IN_THERE}."
-            ));
+            let why = match Os::CURRENT {
+                Os::Linux => {
+                    "Their key is the desktop's secret portal's, which gives it to that browser alone"
+                }
+                Os::MacOs | Os::Windows => "They are app-bound: only that browser can decrypt them",
+            };
+            return Some(format!("{why}. Instead, {SIGN_IN_THERE}."));
         }
         if !skipped.contains_key(&Skip::Undecryptable) {
             return None;
@@ -147,20 +129,16 @@ async fn add_password(
         return Ok(());
     }
     if Os::CURRENT == Os::Windows {
-        let file = profile.with_file_name("Local State");
+        let mut file = profile.join("Local State");
+        if !file.exists() {
+            file = profile.with_file_name("Local State");
+        }
         let state = tokio::fs::read(&file)
             .await
             .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
         return keys.add_from_local_state(&state, tabmux_os::unprotect);
     }
-    let in_runtime_dir = || {
-        env.get("XDG_RUNTIME_DIR")
-            .map(|dir| format!("unix:path={dir}/bus"))
-    };
-    let bus = env
-        .get("DBUS_SESSION_BUS_ADDRESS")
-        .cloned()
-        .or_else(in_runtime_dir);
+    let bus = session_bus(env);
     for name in keyring_names(Os::CURRENT, profile) {
         if let Some(password) = keyring.password(name, bus.as_deref()).await? {
             keys.add(&password);
@@ -175,17 +153,14 @@ async fn add_password(
 
 /// The keyring items that may hold a profile's password, likeliest first.
 fn keyring_names(os: Os, profile: &Path) -> Vec<&'static str> {
-    let own = BRANDS.iter().find(|brand| {
-        profile
-            .parent()
-            .is_some_and(|dir| dir.ends_with(brand.folder(os)))
-    });
+    let data_dirs = profile.ancestors().take(2);
+    let own = data_dirs.filter_map(|dir| Brand::of_folder(dir, os)).last();
     let mut names = Vec::from_iter(own.map(|brand| brand.keyring_name(os)));
     // The Keychain asks the person about each item, so there no other browser's is tried on the off chance.
     if os == Os::MacOs && own.is_some() {
         return names;
     }
-    for brand in &BRANDS {
+    for brand in all_brands() {
         if !names.contains(&brand.keyring_name(os)) {
             names.push(brand.keyring_name(os));
         }
@@ -204,8 +179,24 @@ mod tests {
             ["Microsoft Edge"]
         );
         assert_eq!(
-            keyring_names(Os::MacOs, "/u/tabmux/profiles/work/Default".as_ref()).len(),
-            BRANDS.len()
+            keyring_names(Os::MacOs, "/u/Arc/User Data/Default".as_ref()),
+            ["Arc"]
+        );
+        assert_eq!(
+            keyring_names(Os::MacOs, "/u/com.operasoftware.Opera".as_ref()),
+            ["Opera"]
+        );
+        assert_eq!(
+            keyring_names(Os::MacOs, "/u/tabmux/profiles/work/Default".as_ref()),
+            [
+                "Chrome",
+                "Chromium",
+                "Microsoft Edge",
+                "Brave",
+                "Arc",
+                "Vivaldi",
+                "Opera"
+            ]
         );
         assert_eq!(
             keyring_names(Os::Linux, "/u/microsoft-edge/Default".as_ref()),

@@ -19,11 +19,7 @@ use tabmux_chrome::Env;
 use tabmux_logins::Sealed;
 
 use super::{Templates, WRITABLE, is_open, read_json, window::Window};
-use crate::{
-    keyring::Keyring,
-    sources,
-    sources::{CopiedCookies, Source},
-};
+use crate::{keyring::Keyring, login_data::CopiedCookies, sources, sources::Source};
 
 pub(super) const SESSION_COOKIE: &str = "sessionKey";
 
@@ -86,6 +82,12 @@ impl Templates {
             return Ok(None);
         };
         let source = Source::find(&name, &self.home, &self.config)?;
+        if !matches!(source, Source::Profile(_) | Source::Browser(_)) {
+            return Err(Problem::invalid(
+                format!("the profile of account {account} is {name:?}, which is none of Chrome's"),
+                "Name a profile of Chrome or of its kin in the config.",
+            ));
+        }
         Ok(Some(source.profile(&self.home)))
     }
 

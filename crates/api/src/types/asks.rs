@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tabmux_base::units::Seconds;
+use tabmux_base::{name::Name, units::Seconds};
 
 use super::is_default;
 use crate::schemas;
@@ -43,6 +43,9 @@ pub struct Answer {
     /// The message that this answers. If the lease is asking something else by now, the answer is refused.
     #[serde(default, skip_serializing_if = "is_default")]
     pub question: Option<String>,
+    /// With `done`, the login of the lease's open tabs is saved under this name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keep: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -88,11 +88,11 @@ pub struct LeaseRequest {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-internal" = true))]
     pub launch: Option<LaunchRequest>,
-    /// The sites whose cookies the lease gets.
+    /// The sites whose cookies and storage the lease gets.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(with = "Vec<schemas::Site>")]
-    pub sites: Vec<Site>,
-    /// Where those cookies are copied from.
+    #[schemars(with = "Vec<schemas::Endpoint>")]
+    pub sites: Vec<Endpoint>,
+    /// Where those are copied from. With `saved:NAME` and no `sites`, the lease gets all of that login.
     #[serde(default, skip_serializing_if = "is_default")]
     pub from: Option<String>,
     /// Says that an account's lease wants no sites on purpose.
@@ -318,7 +318,7 @@ pub struct LeaseView {
     pub owner_pid: Option<u32>,
     /// This is null if it has no owner.
     pub owner_alive: Option<bool>,
-    /// The sites whose logins it was given.
+    /// The sites whose logins have been copied into its jar, by it or by a lease that shares the jar.
     #[schemars(with = "Vec<schemas::Site>")]
     pub sites: Vec<Site>,
     /// The hosts that its pages have tried, and that its fence keeps them from.

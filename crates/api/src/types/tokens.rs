@@ -7,7 +7,7 @@ use tabmux_base::{
     name::Name,
     problem::{Problem, Result},
 };
-use tabmux_logins::{Endpoint, Site};
+use tabmux_logins::Endpoint;
 
 use crate::schemas;
 
@@ -18,8 +18,11 @@ pub struct Grant {
     /// The browsers that it may use, with their shared jars. A `*` at the end stands for any ending.
     pub browsers: Vec<String>,
     /// The sites whose logins it may copy.
-    #[schemars(with = "Vec<schemas::Site>")]
-    pub sites: Vec<Site>,
+    #[schemars(with = "Vec<schemas::Endpoint>")]
+    pub sites: Vec<Endpoint>,
+    /// The saved logins that it may use, and save again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub saved: Vec<Name>,
     /// Whether it may use the everyday Chrome.
     pub mine: bool,
     /// Whether it may use the everyday Chrome, and claim the person's tabs there.
