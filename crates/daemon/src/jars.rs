@@ -1,18 +1,21 @@
-//! Reading and setting the cookies of a running Chrome.
+//! Reading and setting the cookies and storage of a running Chrome.
 
 use std::collections::HashSet;
 
 use futures_util::future::join_all;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
-use tabmux_accounts::sources::CopiedCookies;
+use tabmux_accounts::{
+    login_data::CopiedCookies,
+    storage::{Evaluated, OriginStorage},
+};
 use tabmux_base::{
     cdp,
     problem::{Context, Result},
     sync::in_background,
 };
 use tabmux_logins::{Cookie, Site, Skip};
-use tabmux_mux::LeaseId;
+use tabmux_mux::{LeaseId, OriginScript, Place};
 
 use crate::driver::MuxDriver;
 
@@ -23,6 +26,10 @@ pub async fn cookies_about(driver: &MuxDriver, sites: &[Site]) -> Result<Vec<Coo
     decode(reply).await
 }
 
+pub async fn cookies_in(driver: &MuxDriver, place: &Place) -> Result<Vec<Cookie>> {
+    decode(driver.call(|mux| mux.cookies_in(place)).await).await
+}
+
 /// Sets the cookies in a lease's jar, or with no lease in the shared jar. Those that the jar does not hold afterwards
 /// are counted as rejected.
 pub async fn fill(
@@ -30,6 +37,9 @@ pub async fn fill(
     lease: Option<LeaseId>,
     copied: &mut CopiedCookies,
 ) -> Result<()> {
+    if copied.cookies.is_empty() {
+        return Ok(());
+    }
     // One bad cookie fails them all, and Chrome does not say which.
     if !set(driver, lease, &copied.cookies).await {
         let singly = copied.cookies.chunks(1).map(|one| set(driver, lease, one));
@@ -47,14 +57,41 @@ pub async fn fill(
     Ok(())
 }
 
-/// Gives these cookies to every context that the lease's clients have made, and to each that they make from now on.
-pub async fn fill_contexts(driver: &MuxDriver, lease: LeaseId, cookies: &[Cookie]) {
-    let cookies = to_json(cookies);
-    driver.with(|mux| mux.seed_contexts(lease, cookies.clone()));
-    let filled = driver.call(|mux| mux.fill_contexts(lease, cookies)).await;
-    if let Err(why) = filled {
-        tracing::debug!("cannot set the cookies of a lease's contexts: {why}");
+pub async fn read_storage(
+    driver: &MuxDriver,
+    place: &Place,
+    origins: &[String],
+) -> Result<Vec<OriginStorage>> {
+    let scripts = origins.iter().map(|it| OriginStorage::script_to_read(it));
+    run_scripts(driver, place, scripts.collect()).await
+}
+
+/// Gives, for each script's origin, what it has read or has failed to write.
+pub async fn run_scripts(
+    driver: &MuxDriver,
+    place: &Place,
+    scripts: Vec<OriginScript>,
+) -> Result<Vec<OriginStorage>> {
+    #[derive(Deserialize)]
+    struct Reply {
+        results: Vec<Evaluated>,
     }
+    if scripts.is_empty() {
+        return Ok(Vec::new());
+    }
+    let origins: Vec<_> = scripts.iter().map(|script| script.origin.clone()).collect();
+    let reply = driver.call(|mux| mux.run_scripts(place, scripts)).await;
+    let reply = reply.or_explain("cannot reach the jar's storage", "Try again.")?;
+    in_background(move || {
+        let reply: Reply =
+            cdp::decode(&reply).or_explain("cannot reach the jar's storage", "Update tabmux.")?;
+        let mut outcomes = Vec::new();
+        for (origin, result) in origins.iter().zip(reply.results) {
+            outcomes.push(OriginStorage::from_result(origin, result));
+        }
+        Ok(outcomes)
+    })
+    .await
 }
 
 /// Gives whether Chrome accepted the call.
@@ -66,7 +103,7 @@ async fn set(driver: &MuxDriver, lease: Option<LeaseId>, cookies: &[Cookie]) -> 
         .is_ok()
 }
 
-fn to_json(cookies: &[Cookie]) -> Box<RawValue> {
+pub fn to_json(cookies: &[Cookie]) -> Box<RawValue> {
     to_raw_value(cookies).expect("cookies are plain data")
 }
 

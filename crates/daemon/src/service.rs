@@ -33,7 +33,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use tabmux_accounts::keyring::Keyring;
+use tabmux_accounts::{keyring::Keyring, reader::Reader};
 use tabmux_base::{
     config::{Config, Overrides},
     home::Home,
@@ -105,7 +105,8 @@ pub struct Service {
     writer: Writer,
     events: EventLog,
     keyring: Arc<Keyring>,
-    /// Gives turns at reading cookie files.
+    login_reader: Reader,
+    /// Gives turns at reading and saving logins.
     login_readers: Semaphore,
     notifier: Notifier,
     /// What arrives other than on the daemon's own listeners goes to the HTTP layer through this.

@@ -73,11 +73,14 @@ pub struct LeaseSpec {
     _allowed: (),
 }
 
-/// One site's login in a lease. It says where the cookies came from, and never holds them.
+/// One site's login in a lease. It says where the cookies and storage came from, and never holds them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Login {
     pub source: Source,
     pub report: LoginReport,
+    /// The origins whose storage came with it.
+    #[serde(default)]
+    pub origins: Vec<String>,
 }
 
 impl LeaseSpec {
@@ -180,7 +183,7 @@ impl LeaseSpec {
             purpose,
             origin: _,
             jar,
-            // These are in the fence's details, which `Service::introduce` gives the multiplexer.
+            // These are in `fence_rules` and `is_proxied`.
             only: _,
             proxy: _,
             expose: _,
@@ -197,9 +200,10 @@ impl LeaseSpec {
         let title = purpose.clone().unwrap_or(session.to_string());
         terms.title = title.chars().take(LONGEST_TITLE).collect();
         if self.is_proxied() {
+            let rules = self.fence_rules();
             terms.fence = Some(Fence {
                 port: fence_port,
-                objection: Arc::new(|_| None),
+                objection: Arc::new(move |host| rules.objection_to_host(host)),
             });
         }
         if let Some(rules) = self.rules.clone() {
@@ -245,9 +249,13 @@ impl LeaseSpec {
         if !only.is_empty() && !self.has_fence(&only) {
             let present = match Endpoint::join(&settings.only, ",") {
                 sites if sites.is_empty() => "with no fence".to_owned(),
-                sites => format!("with the fence --only {sites}, which `tabmux allow` widens"),
+                sites => format!("with the fence --only {sites}"),
             };
-            return Err(self.conflict(&request.browser, &present));
+            let mut problem = self.conflict(&request.browser, &present);
+            if !self.settings.only.is_empty() {
+                problem.next += " To add a host to its fence: tabmux allow HOST";
+            }
+            return Err(problem);
         }
         if proxy.is_some() && proxy != settings.proxy {
             let present = match &settings.proxy {

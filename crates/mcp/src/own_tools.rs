@@ -18,7 +18,7 @@ use tabmux_base::{
     problem::{Code, Problem, Result},
     units::Seconds,
 };
-use tabmux_logins::Site;
+use tabmux_logins::Endpoint;
 use tabmux_mux::Jar;
 
 use crate::{
@@ -160,15 +160,28 @@ impl OwnCall<'_> {
         }
         let mut lines = Vec::new();
         for login in added.logins {
-            lines.push(format!("{}: cookies copied: {}.", login.site, login.copied));
+            lines.push(format!(
+                "{}: cookies copied: {}. localStorage items: {}. IndexedDB records: {}. Source: {}.",
+                login.endpoint(),
+                login.copied,
+                login.local_storage,
+                login.indexed_db,
+                login.source
+            ));
+            for what in login.left_out {
+                lines.push(format!("Left out: {what}."));
+            }
             lines.extend(login.warning);
+        }
+        for notice in added.notices {
+            lines.push(format!("Note: {notice}"));
         }
         lines.push("Load the page again to use the login.".to_owned());
         Ok(lines.join("\n"))
     }
 
     /// Fails if the person refuses.
-    async fn ask_in_host(&self, sites: &[Site], jar: Jar) -> Result<Consent> {
+    async fn ask_in_host(&self, sites: &[Endpoint], jar: Jar) -> Result<Consent> {
         let who = match self.caller.subagent() {
             Some(subagent) => format!("subagent {}", subagent.id),
             None => "the agent".to_owned(),
@@ -239,7 +252,12 @@ impl OwnCall<'_> {
             note => format!(", with the note: {note}"),
         };
         let why = match answer.outcome {
-            Outcome::Done => return Ok(format!("Done{note}")),
+            Outcome::Done => {
+                let kept = answer
+                    .keep
+                    .map(|name| format!("\nThe user has kept the login, as saved:{name}."));
+                return Ok(format!("Done{note}{}", kept.unwrap_or_default()));
+            }
             Outcome::Declined => format!("the user declined{note}"),
             Outcome::Timeout => {
                 "nobody answered in `tabmux dashboard` before the timeout".to_owned()
@@ -304,7 +322,7 @@ fn is_agreement(answer: &ElicitResult) -> bool {
 }
 
 /// Models also give one text, with commas, and whole addresses.
-fn parse_sites(given: &Value) -> Result<Vec<Site>> {
+fn parse_sites(given: &Value) -> Result<Vec<Endpoint>> {
     const NEXT: &str = r#"Give a list of hosts, such as ["github.com"]."#;
     let items = match given {
         Value::Array(items) => items.as_slice(),
@@ -370,8 +388,8 @@ fn describe_lease(browser: &str, lease: &LeaseView) -> Vec<String> {
     lines
 }
 
-fn joined(sites: &[Site]) -> String {
-    let names: Vec<_> = sites.iter().map(Site::as_str).collect();
+fn joined(sites: &[impl ToString]) -> String {
+    let names: Vec<_> = sites.iter().map(ToString::to_string).collect();
     names.join(", ")
 }
 

@@ -101,7 +101,7 @@ enum Command {
     /// Sets cachedGrowthBookFeatures.tengu_copper_bridge to false in ~/.claude.json. Claude Code from about 2.1.80 is
     /// reported to ignore that flag and to use its cloud bridge, which needs no socket.
     ClaudeChrome(claude_chrome::Args),
-    /// Copy logins into a live lease, or list where they can come from
+    /// Copy logins into a live lease, save a lease's, or list where they can come from
     #[command(subcommand)]
     Logins(logins::Args),
     /// Widen a live lease's fence, or see which hosts it has blocked

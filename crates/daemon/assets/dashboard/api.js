@@ -5,6 +5,7 @@
  * @typedef {{ id: number, principal: string, session: string, label: string | null, purpose: string | null,
  *   origin: string | null, owner_pid: number | null, jar: string, sites: string[], only: string[], expose: number[],
  *   tabs: number, connections: number, idle_seconds: number, controlled: boolean, expose_all: boolean,
+ *   blocked: string[], proxy: string | null,
  *   ask: { message: string, is_consent: boolean } | null }} Lease
  * @typedef {{ name: string, kind: string, pid: number | null, headless: boolean, leases: Lease[] }} Browser
  * @typedef {{ targetId: string, type: string, title: string, url: string }} Tab

@@ -124,12 +124,17 @@ class LiveView {
     const onsubmit = (/** @type {SubmitEvent} */ event) => {
       event.preventDefault();
       const { value, form } = /** @type {HTMLButtonElement} */ (event.submitter);
-      call("POST", `v1/leases/${this.lease.id}/answer`, { outcome: value, question, note: new FormData(form ?? undefined).get("note") })
+      const fields = new FormData(form ?? undefined);
+      const name = String(fields.get("keep") ?? "").trim();
+      const keep = value === "done" && name ? name : undefined;
+      call("POST", `v1/leases/${this.lease.id}/answer`, { outcome: value, question, note: fields.get("note"), keep })
         .then(() => byId("live").close("answered"), (error) => this.change({ problem: error.message }));
     };
     return h("form.notice.row", { onsubmit },
       h("p.grow", {}, h("strong", {}, `${this.lease.session} asks: `), this.lease.ask?.message),
       h("input", { name: "note", placeholder: "A note for the agent", "aria-label": "A note for the agent", autocomplete: "off", maxlength: 2000 }),
+      !this.lease.ask?.is_consent && h("input", { name: "keep", placeholder: "Keep the login as…", "aria-label": "Keep the login as", autocomplete: "off",
+        title: "Give a name, and later leases can have the login of the open tabs with --from saved:NAME" }),
       h("button.primary", { value: "done" }, this.lease.ask?.is_consent ? "Allow" : "Done"),
       h("button", { value: "declined" }, this.lease.ask?.is_consent ? "Refuse" : "Decline"));
   }

@@ -44,6 +44,8 @@ function leaseView(lease) {
     Jar: lease.jar,
     Logins: lease.sites.join(", "),
     Fence: lease.only.join(", "),
+    Blocked: lease.blocked.join(", "),
+    Proxy: lease.proxy,
     Exposes: lease.expose_all ? "every port" : lease.expose.join(", "),
     Connections: String(lease.connections),
     "Last active": ago(lease.idle_seconds),

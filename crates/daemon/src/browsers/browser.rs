@@ -1,7 +1,7 @@
 //! One named browser: what is stored of it, which leases are in it, and what state its Chrome is in.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::PathBuf,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
@@ -20,6 +20,7 @@ use tabmux_base::{
     units::Seconds,
 };
 use tabmux_chrome::{Instance, Launch};
+use tabmux_logins::Site;
 use tabmux_mux::{LeaseId, LeaseTerms};
 use tabmux_os::Process;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -61,6 +62,9 @@ pub struct BrowserRecord {
     /// Whether a login has been copied into its shared jar.
     #[serde(default)]
     pub has_logins: bool,
+    /// The sites of those logins.
+    #[serde(default)]
+    pub shared_sites: BTreeSet<Site>,
     /// For `mine`, the id of the profile that the name has come to mean.
     #[serde(rename = "door")]
     pub mine_profile: Option<String>,

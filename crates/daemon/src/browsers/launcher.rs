@@ -400,7 +400,12 @@ impl Start<'_> {
         let id = random_hex::<6>();
         // This is stored first, so that the next daemon knows whose the Chrome is, whenever this one dies.
         self.browser
-            .update(|record| record.instance = Some(id.clone()))
+            .update(|record| {
+                record.instance = Some(id.clone());
+                if kept_profile.is_none() {
+                    record.shared_sites.clear();
+                }
+            })
             .stored()
             .await?;
         self.launcher.instances.claim(&id);

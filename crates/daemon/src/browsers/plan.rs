@@ -1,6 +1,6 @@
 //! Deciding how a browser's Chrome is started, and whether an existing browser will do for a request.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -48,6 +48,7 @@ pub(super) fn make(
         options: options.clone(),
         device_id: None,
         has_logins: false,
+        shared_sites: BTreeSet::new(),
         mine_profile: None,
         profile: None,
         relay_port: None,

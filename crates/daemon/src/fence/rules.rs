@@ -36,6 +36,15 @@ impl FenceRules {
         ))
     }
 
+    /// Like [`Self::objection`], for where the port is not known. It objects only if it would at every port.
+    pub fn objection_to_host(&self, host: &str) -> Option<String> {
+        let is_at_some_port = self.only.iter().any(|allowed| allowed.site.covers(host));
+        if is_at_some_port || is_loopback(host) {
+            return None;
+        }
+        self.objection(host, 443)
+    }
+
     fn covers(&self, host: &str, port: u16) -> bool {
         let is_denied = self.widening.denied.iter().any(|site| site.covers(host));
         self.only.iter().any(|allowed| {

@@ -86,6 +86,7 @@ fn handler_of(operation: &Operation) -> MethodRouter<Arc<Service>> {
         OperationId::Progress => on(method, leases::progress),
         OperationId::OpenPipe => on(method, leases::open_pipe),
         OperationId::AddLogins => on(method, leases::add_logins),
+        OperationId::SaveLogin => on(method, leases::save_login),
         OperationId::Allow => on(method, leases::allow),
         OperationId::EndLease => on(method, leases::end),
         OperationId::AwaitEnd => on(method, leases::await_end),

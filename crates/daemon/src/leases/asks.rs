@@ -94,16 +94,18 @@ impl Ask {
         self.answer.borrow().is_none()
     }
 
-    /// Takes the person's answer.
-    pub(super) fn answer(
-        &self,
-        Answer {
+    /// Refuses an answer that is not the person's to give to this ask.
+    pub fn check(&self, answer: &Answer) -> Result<()> {
+        let Answer {
             outcome,
             note,
             question,
-        }: Answer,
-    ) -> Result<()> {
-        if question.is_some_and(|question| question != self.message) {
+            keep,
+        } = answer;
+        if question
+            .as_ref()
+            .is_some_and(|question| *question != self.message)
+        {
             return Err(Problem::conflict(
                 "the lease is asking something else now",
                 "Read that, and answer again.",
@@ -115,18 +117,36 @@ impl Ask {
                 "Give one of those.",
             ));
         }
-        require_short("the note", &note)?;
-        self.settle(outcome, note);
+        if keep.is_some() && (self.is_consent || *outcome != Outcome::Done) {
+            return Err(Problem::invalid(
+                "a login is kept only with the answer done, to an agent's own ask",
+                "Leave out `keep`.",
+            ));
+        }
+        require_short("the note", note)
+    }
+
+    /// Takes the person's answer.
+    pub fn answer(&self, answer: Answer) -> Result<()> {
+        self.check(&answer)?;
+        if !self.is_open() {
+            return Err(Self::none_open());
+        }
+        self.answer.send_replace(Some(Answer {
+            question: None,
+            ..answer
+        }));
         Ok(())
     }
 
     /// Only the first outcome counts.
-    pub(super) fn settle(&self, outcome: Outcome, note: String) {
+    pub(super) fn settle(&self, outcome: Outcome) {
         if self.is_open() {
             self.answer.send_replace(Some(Answer {
                 outcome,
-                note,
+                note: String::new(),
                 question: None,
+                keep: None,
             }));
         }
     }
@@ -137,7 +157,7 @@ impl Ask {
             .await
             .is_err()
         {
-            self.settle(Outcome::Timeout, String::new());
+            self.settle(Outcome::Timeout);
         }
         self.settled().await.outcome
     }
@@ -147,7 +167,7 @@ impl Ask {
         struct WithdrawOnDrop<'a>(&'a Ask);
         impl Drop for WithdrawOnDrop<'_> {
             fn drop(&mut self) {
-                self.0.settle(Outcome::Withdrawn, String::new());
+                self.0.settle(Outcome::Withdrawn);
             }
         }
         let _guard = WithdrawOnDrop(self);

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tabmux_api::{
     events::{Event, LeaseIdentity},
-    types::{Answer, AskView, Outcome},
+    types::{AskView, Outcome},
 };
 use tabmux_base::{
     name::Name,
@@ -110,7 +110,7 @@ pub struct Lease {
     /// Held while the lease's port is opened.
     port_turn: tokio::sync::Mutex<()>,
     /// Held while its logins are copied into a Chrome.
-    login_turn: tokio::sync::Mutex<()>,
+    login_turn: Arc<tokio::sync::Mutex<()>>,
     transfers: Semaphore,
     ended: CancellationToken,
     writer: Writer,
@@ -167,7 +167,7 @@ impl Lease {
             span,
             state: Mutex::new(state),
             port_turn: tokio::sync::Mutex::new(()),
-            login_turn: tokio::sync::Mutex::new(()),
+            login_turn: Arc::default(),
             transfers: Semaphore::new(MOST_TRANSFERS_AT_ONCE),
             ended: CancellationToken::new(),
             writer,
@@ -197,7 +197,7 @@ impl Lease {
             .delete(Table::Leases, self.id.0.to_string())
             .in_background();
         if let Some(ask) = self.open_ask() {
-            ask.settle(Outcome::Withdrawn, String::new());
+            ask.settle(Outcome::Withdrawn);
         }
         self.ended.cancel();
         let mut state = lock(&self.state);
@@ -372,8 +372,8 @@ impl Lease {
         self.port_turn.lock().await
     }
 
-    pub async fn login_turn(&self) -> impl Sized + '_ {
-        self.login_turn.lock().await
+    pub async fn login_turn(&self) -> impl Send + use<> {
+        self.login_turn.clone().lock_owned().await
     }
 
     pub async fn transfer_turn(&self) -> SemaphorePermit<'_> {
@@ -427,7 +427,7 @@ impl Lease {
         Some(self.open_ask()?.view())
     }
 
-    pub fn answer_ask(&self, answer: Answer) -> Result<()> {
-        self.open_ask().ok_or_else(Ask::none_open)?.answer(answer)
+    pub fn require_open_ask(&self) -> Result<Arc<Ask>> {
+        self.open_ask().ok_or_else(Ask::none_open)
     }
 }

@@ -180,8 +180,10 @@ impl Service {
             let waiting = "waiting for the person to agree to the login, in `tabmux dashboard`…";
             return Ok(Some(waiting.to_owned()));
         }
-        let may_need_keyring =
-            !request.sites.is_empty() || request.account.is_some() || request.launch.is_some();
+        let may_need_keyring = !request.sites.is_empty()
+            || request.from.is_some()
+            || request.account.is_some()
+            || request.launch.is_some();
         if may_need_keyring && let Some(waiting) = self.keyring.progress() {
             return Ok(Some(waiting));
         }

@@ -117,10 +117,17 @@ impl Service {
     }
 
     /// Takes the person's answer.
-    pub fn answer(&self, principal: &Principal, id: i64, answer: Answer) -> Result<()> {
+    pub async fn answer(&self, principal: &Principal, id: i64, answer: Answer) -> Result<()> {
         if !matches!(principal, Principal::Helper(_)) {
             principal.require_person()?;
         }
-        self.lease_for(principal, id)?.answer_ask(answer)
+        let lease = self.lease_for(principal, id)?;
+        let ask = lease.require_open_ask()?;
+        // The agent may end its lease as soon as it has the answer. If saving fails, the ask stays open.
+        if let Some(name) = answer.keep.clone() {
+            ask.check(&answer)?;
+            self.keep_login(principal, &lease, name).await?;
+        }
+        ask.answer(answer)
     }
 }

@@ -7,7 +7,7 @@ use tabmux_base::{
     name::Name,
     problem::{Code, Problem, Result},
 };
-use tabmux_logins::Site;
+use tabmux_logins::Endpoint;
 use tabmux_mux::Jar;
 
 use super::Service;
@@ -30,19 +30,16 @@ impl Service {
     pub(super) async fn confirm_logins(
         self: &Arc<Self>,
         lease: &Arc<Lease>,
-        sites: &[Site],
-        from: Option<&str>,
+        sites: &[Endpoint],
+        source: &str,
     ) -> Result<()> {
-        let names: Vec<_> = sites.iter().map(Site::as_str).collect();
-        let names = names.join(", ");
+        let names = Endpoint::join(sites, ", ");
         let mut question =
             format!("May it act as you on {names}? This copies your login into its browser.");
         if lease.record().spec.settings.jar == Jar::Shared {
             question += " Every agent in that browser shares it.";
         }
-        if let Some(source) = from {
-            question += &format!(" The source is {source:?}.");
-        }
+        question += &format!(" The source is {source:?}.");
         // A command that was cut short while it waited is run again, and goes on waiting for the same answer.
         let ask = match lease.open_ask() {
             Some(open) if open.view().is_consent && open.view().message == question => open,

@@ -197,7 +197,7 @@ impl Service {
         lease.touch();
         let browser = self.browser_of(lease)?;
         if let Some(driver) = browser.driver()
-            && !lease.record().lacks_logins_in(driver.upstream_id())
+            && self.has_its_logins(lease, &driver).await
         {
             self.introduce(lease, &browser, &driver)?;
             return Ok(driver);

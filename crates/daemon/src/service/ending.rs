@@ -327,6 +327,7 @@ impl Service {
     }
 
     pub(super) async fn remove_leftovers(&self) -> usize {
+        self.sweep_scratch().await;
         let leftovers = self.browsers.remove_leftovers().await;
         if leftovers > 0 {
             self.events.record(Event::Gc { leftovers });

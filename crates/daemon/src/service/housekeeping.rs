@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use tabmux_accounts::templates::Templates;
+use tabmux_accounts::{scratch, templates::Templates};
 use tabmux_base::{blocking, problem::Result, sync::block_on};
 
 use super::{Mode, Phase, Service};
@@ -36,6 +36,7 @@ impl Service {
             self.sweep_leases().await;
             self.sweep_browsers();
             self.keyring.forget_unneeded(self.has_copied_logins());
+            self.login_reader.forget_unused();
             if self.is_needed() {
                 last_needed = Instant::now();
             } else if last_needed.elapsed() >= self.config.daemon_idle_seconds.duration() {
@@ -91,6 +92,9 @@ impl Service {
     }
 
     async fn collect_now_and_then(&self) {
+        // What a daemon left as it died a moment ago was too new for the sweep at the start.
+        tokio::time::sleep(scratch::MAKERS_GRACE).await;
+        self.sweep_scratch().await;
         loop {
             tokio::time::sleep(GC_INTERVAL).await;
             self.remove_leftovers().await;
@@ -98,6 +102,12 @@ impl Service {
                 tracing::error!("cannot refresh an identity: {problem}");
             }
         }
+    }
+
+    /// Removes the copies of sites' databases that a daemon was reading when it died.
+    pub(super) async fn sweep_scratch(&self) {
+        let folder = self.home.scratch_dir();
+        blocking!(scratch::sweep(&folder)).await;
     }
 
     /// Refreshes the identity that is most overdue, if any is.

@@ -14,6 +14,7 @@ use tabmux_base::{
     name::Name,
     problem::{Code, Problem, Result},
 };
+use tabmux_logins::Site;
 use tabmux_mux::Entry;
 use tabmux_os::Process;
 use tracing::Instrument;
@@ -33,6 +34,13 @@ use crate::{
 pub(super) struct Granted {
     pub lease: Arc<Lease>,
     created: bool,
+    launched: bool,
+    notices: Vec<String>,
+}
+
+#[derive(Default)]
+struct Prepared {
+    /// Whether the request has started Chrome.
     launched: bool,
     notices: Vec<String>,
 }
@@ -112,7 +120,8 @@ impl Service {
         key: Option<String>,
     ) -> Result<Granted> {
         self.require_before(Phase::Draining)?;
-        let mut application = self.investigate(principal, request, key).await?;
+        let request = self.with_saved_sites(principal, request).await?;
+        let mut application = self.investigate(principal, &request, key).await?;
         let allowed = self.resolve(&application)?;
         self.require_room_for_profile(&allowed, application.browser_facts)
             .await?;
@@ -137,13 +146,23 @@ impl Service {
             self.end_and_wait(vec![lease.clone()], EndReason::Refused)
                 .await;
         }
-        let start_notices = outcome?;
+        let prepared = outcome?;
         lease.touch();
         self.update_card(&lease.record().browser);
 
-        let launched = start_notices.is_some();
         let mut notices = allowed.notices;
-        notices.extend(start_notices.unwrap_or_default());
+        notices.extend(prepared.notices);
+        let record = lease.record();
+        let mut others_sites = self.sites_in_jar(&lease);
+        others_sites.retain(|site| record.logins.iter().all(|login| login.report.site != *site));
+        if created && !others_sites.is_empty() {
+            let names: Vec<_> = others_sites.iter().map(Site::as_str).collect();
+            notices.push(format!(
+                "this lease is signed in to {}, since another has copied that into the shared jar. With --private it \
+                 starts signed out.",
+                names.join(",")
+            ));
+        }
         let blocked = self.blocked_for(&lease).join(",");
         if !blocked.is_empty() {
             notices.push(format!(
@@ -153,7 +172,7 @@ impl Service {
         Ok(Granted {
             lease,
             created,
-            launched,
+            launched: prepared.launched,
             notices,
         })
     }
@@ -350,7 +369,7 @@ impl Service {
         }
     }
 
-    /// Does what the request asks of a new or a standing lease. If that started Chrome, it gives the notices about that.
+    /// Does what the request asks of a new or a standing lease.
     async fn prepare(
         self: &Arc<Self>,
         lease: &Arc<Lease>,
@@ -358,7 +377,7 @@ impl Service {
         creation: Option<Pending>,
         logins: NewLogins,
         config: &Config,
-    ) -> Result<Option<Vec<String>>> {
+    ) -> Result<Prepared> {
         let is_new = creation.is_some();
         if let Some(creation) = creation {
             creation.stored().await?;
@@ -379,10 +398,11 @@ impl Service {
             .await?;
 
         // A command under `tabmux run` may never need a browser, so that starts with its first client.
-        let mut start_notices = None;
+        let mut prepared = Prepared::default();
         if allowed.spec.settings.kind != LeaseKind::Run || allowed.claim.is_some() {
             let started = self.ensure_running(lease, allowed.wait).await?;
-            start_notices = started.notices;
+            prepared.launched = started.notices.is_some();
+            prepared.notices = started.notices.unwrap_or_default();
             // An account's agents never connect, so a Chrome that has started again gets their logins here.
             self.restore_logins(lease, &started.driver).await?;
             expect_client(&started.driver, lease, allowed);
@@ -390,14 +410,13 @@ impl Service {
                 claim_tab(&started.driver, lease, part.trim()).await?;
             }
         }
-        if let Some(logins) = logins {
-            self.give_logins(lease, logins, config).await?;
-        }
+        let (_, notices) = self.give_logins(lease, logins, config).await?;
+        prepared.notices.extend(notices);
         if let Some(launch) = &allowed.browser_options.launch {
             self.open_first_tabs(lease, &launch.urls).await?;
         }
         lease.require_live()?;
-        Ok(start_notices)
+        Ok(prepared)
     }
 
     fn renew(&self, lease: &Lease, allowed: &AllowedRequest) -> Result<Pending> {

@@ -1,35 +1,30 @@
-//! Copying logins into a lease's jar.
+//! Deciding which logins a request adds to a lease, and from where.
 //!
-//! A lease stores which sites it has and from where, and never the cookies. So a Chrome that starts later, for a `run`
+//! A lease stores which sites it has and from where, and never their data. So a Chrome that starts later, for a `run`
 //! or after a crash, gets them afresh.
 
-use std::{fs, sync::Arc};
+mod giving;
+mod reading;
+mod saving;
+
+use std::sync::Arc;
 
 use tabmux_accounts::{
-    reports,
-    sources::{CopiedCookies, Source},
+    saved,
+    sources::{Source, saved_login_named_by},
 };
-use tabmux_api::{
-    events::Event,
-    types::{BrowserKind, LeaseKind, LoginReport, LoginsAdded, LoginsRequest},
-};
+use tabmux_api::types::{BrowserKind, LeaseKind, LeaseRequest, LoginsAdded, LoginsRequest};
 use tabmux_base::{
     blocking,
     config::Config,
     picking::the_lease,
-    problem::{Context, Problem, Result},
-    sign_in::HAS_LOGINS,
-    sync::block_on,
+    problem::{Problem, Result},
 };
-use tabmux_chrome::Env;
-use tabmux_logins::{Site, Skip};
-use tabmux_mux::Jar;
+use tabmux_logins::Endpoint;
 
+pub(super) use self::reading::{LoginBatch, MOST_READERS};
 use super::Service;
 use crate::{
-    browsers::Browser,
-    driver::MuxDriver,
-    jars,
     leases::Lease,
     principal::Principal,
     spec::{
@@ -38,22 +33,17 @@ use crate::{
     },
 };
 
-/// A reader may hold its thread for minutes while the keyring asks the person, and all other work needs threads too.
-pub(super) const MOST_READERS: usize = 16;
-
-/// Some sites' cookies, read and ready to be set.
-pub(super) struct LoginBatch {
-    sites: Vec<Site>,
+/// Some sites, and where their logins are to come from.
+pub(super) struct Order {
     source: Source,
-    copied: CopiedCookies,
+    sites: Vec<Endpoint>,
 }
 
 /// The logins that a request for a lease adds to it.
 pub(super) enum NewLogins {
-    None,
-    Read(LoginBatch),
+    Read(Vec<LoginBatch>),
     /// These are not read until the person has agreed, and they can be asked only about a lease that exists.
-    ToConfirm(Vec<Site>),
+    ToConfirm(Vec<Order>),
 }
 
 impl Service {
@@ -63,8 +53,6 @@ impl Service {
         principal: &Principal,
         mut request: LoginsRequest,
     ) -> Result<LoginsAdded> {
-        self.rights_of(principal)?
-            .require_logins(&request.sites, request.from.as_deref())?;
         spec::require_few(request.sites.len())?;
         if *principal != Principal::Local {
             request.config_file = None;
@@ -72,33 +60,36 @@ impl Service {
         }
         let _counted = self.admission.open_request(principal)?;
         self.sweep_leases().await;
-        let lease = self.lease_for_logins(principal, &request)?;
+        let lease = self.lease_for_logins(principal, &request);
+        let held = match &lease {
+            Ok(lease) => lease.record().logins.clone(),
+            Err(_) => Vec::new(),
+        };
+        let from = request.from.as_deref();
+        let sites = self.granted_sites(principal, &request.sites, from, &held)?;
+        let lease = lease?;
         let config = self.config_source.load(request.config_file).await?;
-        require_allowed(&request.sites, &config)?;
-        match question_for(config.confirm_logins, request.consent, principal) {
-            Question::None => {}
-            Question::InHost => {
-                return Ok(LoginsAdded {
-                    needs_consent: true,
-                    jar: lease.record().spec.settings.jar,
-                    logins: Vec::new(),
-                });
-            }
-            Question::InDashboard => {
-                self.confirm_logins(&lease, &request.sites, request.from.as_deref())
-                    .await?;
-                // The grant may have changed while the person was away.
-                self.rights_of(principal)?
-                    .require_logins(&request.sites, request.from.as_deref())?;
-            }
+        require_allowed(&sites, &config)?;
+        let question = question_for(config.confirm_logins, request.consent, principal);
+        if question == Question::InHost {
+            return Ok(LoginsAdded {
+                needs_consent: true,
+                jar: lease.record().spec.settings.jar,
+                logins: Vec::new(),
+                notices: Vec::new(),
+            });
+        }
+        let orders = self.order_logins(sites, from, &held, &config).await?;
+        if question == Question::InDashboard {
+            self.confirm_orders(&lease, &orders).await?;
+            // The grant may have changed while the person was away.
+            self.granted_sites(principal, &request.sites, from, &held)?;
         }
         let principal = principal.clone();
         self.run_to_end(|service| async move {
             let _counted = service.admission.open_request(&principal)?;
-            let batch = service
-                .read_logins(request.sites, request.from, &config, &request.env)
-                .await?;
-            let logins = service.give_logins(&lease, batch, &config).await?;
+            let batches = service.read_orders(orders, &config, &request.env).await?;
+            let (logins, notices) = service.give_logins(&lease, batches, &config).await?;
             lease.touch();
             let record = lease.record();
             service.update_card(&record.browser);
@@ -106,9 +97,26 @@ impl Service {
                 needs_consent: false,
                 jar: record.spec.settings.jar,
                 logins,
+                notices,
             })
         })
         .await
+    }
+
+    /// The sites as far as the grant has them. That of a saved login also covers its renewal.
+    fn granted_sites(
+        &self,
+        principal: &Principal,
+        sites: &[Endpoint],
+        from: Option<&str>,
+        held: &[Login],
+    ) -> Result<Vec<Endpoint>> {
+        let rights = self.rights_of(principal)?;
+        let is_from_saved = |site| matches!(source_for(site, held), Some(Source::Saved(name)) if rights.require_saved(name).is_ok());
+        if from.is_none() && sites.iter().all(is_from_saved) {
+            return Ok(sites.to_vec());
+        }
+        rights.granted_logins(sites, from)
     }
 
     fn lease_for_logins(
@@ -116,17 +124,13 @@ impl Service {
         principal: &Principal,
         request: &LoginsRequest,
     ) -> Result<Arc<Lease>> {
-        let mut candidates = self.leases.matching(|lease| {
-            let settings = &lease.spec.settings;
-            lease.spec.principal == *principal
-                && settings.session == request.session
-                && settings.label == request.label
-                && settings.kind != LeaseKind::Launch
-                && request
-                    .browser
-                    .as_ref()
-                    .is_none_or(|name| *name == lease.browser)
-        });
+        let mut candidates = self.leases_of(
+            principal,
+            &request.session,
+            request.label.as_ref(),
+            request.browser.as_ref(),
+        );
+        candidates.retain(|lease| lease.record().spec.settings.kind != LeaseKind::Launch);
         candidates.retain(|lease| request.id.is_none_or(|id| id == lease.id.0));
         // An MCP server's lease is often in the same session as the agent's own.
         let is_agents_own = |lease: &Arc<Lease>| lease.record().spec.settings.kind == LeaseKind::Up;
@@ -140,27 +144,80 @@ impl Service {
         Ok(lease)
     }
 
-    /// A site that the `standing` lease has is not copied again, since the site may have renewed its cookies there.
+    /// A request that names a saved login and no site means all of that login's sites.
+    pub(super) async fn with_saved_sites(
+        &self,
+        principal: &Principal,
+        request: &LeaseRequest,
+    ) -> Result<LeaseRequest> {
+        let mut request = request.clone();
+        if request.sites.is_empty()
+            && let Some(name) = request.from.as_deref().and_then(saved_login_named_by)
+        {
+            self.rights_of(principal)?.require_saved(&name)?;
+            let home = self.home.clone();
+            request.sites = blocking!(saved::header_of(&home, &name)).await?.sites;
+        }
+        Ok(request)
+    }
+
+    /// A site that the `standing` lease has from the same source is not copied again, since the site may have renewed
+    /// its cookies there.
     pub(super) async fn plan_new_logins(
         &self,
         request: &AllowedRequest,
         standing: Option<&Lease>,
         config: &Config,
     ) -> Result<NewLogins> {
-        let mut sites = request.sites.clone();
-        if let Some(standing) = standing {
-            let record = standing.record();
-            sites.retain(|site| record.logins.iter().all(|login| login.report.site != *site));
+        if request.sites.is_empty() {
+            return Ok(NewLogins::Read(Vec::new()));
         }
-        if sites.is_empty() {
-            return Ok(NewLogins::None);
+        let held = standing.map(|lease| lease.record().logins.clone());
+        let held = held.unwrap_or_default();
+        let is_held = |site: &Endpoint| held.iter().any(|login| login.report.endpoint() == *site);
+        let mut new_sites = request.sites.clone();
+        new_sites.retain(|site| !is_held(site));
+        require_allowed(&new_sites, config)?;
+
+        let from = request.from.as_deref();
+        let mut orders = self
+            .order_logins(request.sites.clone(), from, &held, config)
+            .await?;
+        for Order { source, sites } in &mut orders {
+            sites.retain(|site| !is_held(site) || source_for(site, &held) != Some(source));
+            require_allowed(sites, config)?;
         }
-        if question_for(config.confirm_logins, None, &request.spec.principal) == Question::None {
-            let batch = self.read_requested(sites, request, config).await?;
-            return Ok(NewLogins::Read(batch));
+        orders.retain(|order| !order.sites.is_empty());
+        if question_for(config.confirm_logins, None, &request.spec.principal) != Question::None {
+            return Ok(NewLogins::ToConfirm(orders));
         }
-        require_allowed(&sites, config)?;
-        Ok(NewLogins::ToConfirm(sites))
+        Ok(NewLogins::Read(
+            self.read_requested(orders, request, config).await?,
+        ))
+    }
+
+    /// With no `from`, a lease stays with the source that it has, so that its agent never becomes another user unasked.
+    async fn order_logins(
+        &self,
+        sites: Vec<Endpoint>,
+        from: Option<&str>,
+        held: &[Login],
+        config: &Config,
+    ) -> Result<Vec<Order>> {
+        if from.is_some() || held.is_empty() {
+            let from = from.unwrap_or(&config.site_cookie_source).to_owned();
+            let home = self.home.clone();
+            let config = config.clone();
+            let source = blocking!(Source::find(&from, &home, &config)).await?;
+            return Ok(vec![Order { source, sites }]);
+        }
+        let mut orders = Vec::new();
+        for site in sites {
+            if let Some(source) = source_for(&site, held) {
+                add_to_orders(&mut orders, source, site);
+            }
+        }
+        Ok(orders)
     }
 
     pub(super) async fn obtain_new_logins(
@@ -169,273 +226,61 @@ impl Service {
         planned: NewLogins,
         request: &AllowedRequest,
         config: &Config,
-    ) -> Result<Option<LoginBatch>> {
+    ) -> Result<Vec<LoginBatch>> {
         match planned {
-            NewLogins::None => Ok(None),
-            NewLogins::Read(batch) => Ok(Some(batch)),
-            NewLogins::ToConfirm(sites) => {
-                self.confirm_logins(lease, &sites, request.from.as_deref())
-                    .await?;
-                Ok(Some(self.read_requested(sites, request, config).await?))
+            NewLogins::Read(batches) => Ok(batches),
+            NewLogins::ToConfirm(orders) => {
+                self.confirm_orders(lease, &orders).await?;
+                self.read_requested(orders, request, config).await
             }
         }
+    }
+
+    async fn confirm_orders(self: &Arc<Self>, lease: &Arc<Lease>, orders: &[Order]) -> Result<()> {
+        for order in orders {
+            self.confirm_logins(lease, &order.sites, &order.source.name())
+                .await?;
+        }
+        Ok(())
     }
 
     async fn read_requested(
         &self,
-        sites: Vec<Site>,
+        orders: Vec<Order>,
         request: &AllowedRequest,
         config: &Config,
-    ) -> Result<LoginBatch> {
+    ) -> Result<Vec<LoginBatch>> {
         let _counted = self.admission.open_request(&request.spec.principal)?;
         let desktop = &request.browser_options.desktop;
-        self.read_logins(sites, request.from.clone(), config, desktop)
-            .await
-    }
-
-    /// Reads the sites' cookies, and fails unless each site is allowed and has some.
-    async fn read_logins(
-        &self,
-        sites: Vec<Site>,
-        from: Option<String>,
-        config: &Config,
-        desktop: &Env,
-    ) -> Result<LoginBatch> {
-        require_allowed(&sites, config)?;
-        let from = from.unwrap_or(config.site_cookie_source.clone());
-        let home = self.home.clone();
-        let own_config = config.clone();
-        let source = blocking!(Source::find(&from, &home, &own_config)).await?;
-        let batch = self.read_batch(sites, source, config, desktop).await?;
-        self.require_cookies_for_each(batch, config).await
-    }
-
-    async fn read_batch(
-        &self,
-        sites: Vec<Site>,
-        source: Source,
-        config: &Config,
-        desktop: &Env,
-    ) -> Result<LoginBatch> {
-        let rules = config.rules()?;
-        // The rules may have changed since the lease was given a site.
-        let mut allowed_sites = sites.clone();
-        allowed_sites.retain(|site| rules.objection(site).is_none());
-        let is_wanted = move |domain: &str| allowed_sites.iter().any(|site| site.brings(domain));
-
-        let mut copied = CopiedCookies::default();
-        // What a running Chrome has on disk may be half a minute old, so it is asked instead.
-        if let Some(driver) = self.running_source(&source, config).await? {
-            copied.cookies = jars::cookies_about(&driver, &sites).await?;
-            copied.cookies.retain(|cookie| is_wanted(&cookie.domain));
-        } else {
-            let mut env = tabmux_chrome::own_env();
-            env.extend(desktop.clone());
-            let home = self.home.clone();
-            let keyring = self.keyring.clone();
-            let source = source.clone();
-            let _turn = self.login_readers.acquire().await;
-            copied = blocking!(block_on(CopiedCookies::read(
-                &source.profile(&home),
-                is_wanted,
-                &keyring,
-                &env
-            )))
-            .await?;
-        }
-        copied.skip(Skip::Denied, |cookie| {
-            let embedder = cookie
-                .partition_key
-                .as_ref()
-                .and_then(|key| key.top_level_site.rsplit('/').next());
-            rules.withholds(&cookie.domain) || embedder.is_some_and(|host| rules.withholds(host))
-        });
-        Ok(LoginBatch {
-            sites,
-            source,
-            copied,
-        })
-    }
-
-    async fn running_source(
-        &self,
-        source: &Source,
-        config: &Config,
-    ) -> Result<Option<Arc<MuxDriver>>> {
-        let Source::Browser(name) = source else {
-            return Ok(None);
-        };
-        if let Some(profile) = name.profile_of_mine() {
-            let patience = config.launch_timeout_seconds.duration();
-            return Ok(Some(
-                self.mine.wait_for(profile, None, config, patience).await?,
-            ));
-        }
-        Ok(self.browsers.get(name).and_then(|browser| browser.driver()))
-    }
-
-    /// Gives the batch back unless one of its sites has no cookie.
-    async fn require_cookies_for_each(
-        &self,
-        batch: LoginBatch,
-        config: &Config,
-    ) -> Result<LoginBatch> {
-        let Some(site) = batch
-            .sites
-            .iter()
-            .find(|site| reports::report(&batch.copied, site).copied == 0)
-        else {
-            return Ok(batch);
-        };
-        let site = site.clone();
-        let home = self.home.clone();
-        let config = config.clone();
-        let _turn = self.login_readers.acquire().await;
-        Err(blocking!(reports::no_cookies(
-            &batch.copied,
-            &site,
-            &batch.source,
-            &home,
-            &config
-        ))
-        .await)
-    }
-
-    /// Gives the lease the batch: now if its Chrome runs, and otherwise when that starts.
-    pub(super) async fn give_logins(
-        &self,
-        lease: &Lease,
-        mut batch: LoginBatch,
-        config: &Config,
-    ) -> Result<Vec<LoginReport>> {
-        let _turn = lease.login_turn().await;
-        let record = lease.record();
-        let other_logins = record
-            .logins
-            .iter()
-            .filter(|login| !batch.sites.contains(&login.report.site));
-        spec::require_few(other_logins.count() + batch.sites.len())?;
-
-        let driver = self.driver_of(lease);
-        if let Some(driver) = &driver {
-            self.copy_missing_logins(lease, driver).await?;
-            self.set_cookies(lease, driver, &mut batch.copied).await?;
-            batch = self.require_cookies_for_each(batch, config).await?;
-        }
-        let reports: Vec<_> = batch
-            .sites
-            .iter()
-            .map(|site| reports::report(&batch.copied, site))
-            .collect();
-        let pending = lease.update(|record| {
-            record
-                .logins
-                .retain(|login| !batch.sites.contains(&login.report.site));
-            for report in &reports {
-                record.logins.push(Login {
-                    source: batch.source.clone(),
-                    report: report.clone(),
-                });
-            }
-            record.logins_are_in = driver.map(|driver| driver.upstream_id().to_owned());
-        });
-        pending.stored().await?;
-        for report in reports.clone() {
-            lease.record_event(Event::Login {
-                site: report.site,
-                copied: report.copied,
-                skipped: report.skipped,
-            });
-        }
-        Ok(reports)
-    }
-
-    /// Sees to it that this Chrome has been given the lease's logins.
-    pub(super) async fn restore_logins(&self, lease: &Lease, driver: &MuxDriver) -> Result<()> {
-        let _turn = lease.login_turn().await;
-        self.copy_missing_logins(lease, driver).await
-    }
-
-    /// The caller holds the lease's turn for logins.
-    async fn copy_missing_logins(&self, lease: &Lease, driver: &MuxDriver) -> Result<()> {
-        let record = lease.record();
-        if !record.lacks_logins_in(driver.upstream_id()) {
-            return Ok(());
-        }
-        let config = self
-            .config_source
-            .load(record.spec.config_file.clone())
-            .await?;
-        let desktop = self.browser_of(lease)?.record().options.desktop.clone();
-        for Login { source, report } in record.logins.clone() {
-            let mut batch = self
-                .read_batch(vec![report.site], source, &config, &desktop)
-                .await?;
-            self.set_cookies(lease, driver, &mut batch.copied).await?;
-        }
-        let upstream = driver.upstream_id().to_owned();
-        lease
-            .update(|record| record.logins_are_in = Some(upstream))
-            .stored()
-            .await
-    }
-
-    async fn set_cookies(
-        &self,
-        lease: &Lease,
-        driver: &MuxDriver,
-        copied: &mut CopiedCookies,
-    ) -> Result<()> {
-        let browser = self.browser_of(lease)?;
-        let settings = lease.record().spec.settings.clone();
-        if settings.jar == Jar::Shared {
-            self.mark_shared_jar_as_signed_in(&browser).await?;
-        }
-        // A copied login leaves with its lease, and a launcher's profile stays.
-        if settings.own && browser.record().profile.is_some() {
-            for cookie in &mut copied.cookies {
-                cookie.expires = -1.0;
-            }
-        }
-        self.introduce(lease, &browser, driver)?;
-        jars::fill(driver, Some(lease.id), copied).await?;
-        // A launcher's pages are mostly in contexts of its own making, and with some flags so are an MCP server's.
-        if matches!(settings.kind, LeaseKind::Launch | LeaseKind::Mcp) {
-            jars::fill_contexts(driver, lease.id, &copied.cookies).await;
-        }
-        Ok(())
-    }
-
-    /// From now on the browser does not linger, and is closed to callers with no token.
-    async fn mark_shared_jar_as_signed_in(&self, browser: &Browser) -> Result<()> {
-        if self
-            .leases_in(browser)
-            .iter()
-            .any(|lease| lease.record().spec.principal == Principal::Open)
-        {
-            return Err(Problem::conflict(
-                "a caller with no token is using this browser, and would get the login",
-                "Use --private, or another browser.",
-            ));
-        }
-        browser
-            .update(|record| record.has_logins = true)
-            .stored()
-            .await?;
-        if let Some(profile) = self.browsers.kept_profile(&browser.record()).await {
-            let written = blocking!(fs::write(profile.join(HAS_LOGINS), "")).await;
-            written.or_explain(
-                "cannot write to the profile",
-                "Check that the disk has room.",
-            )?;
-        }
-        Ok(())
+        self.read_orders(orders, config, desktop).await
     }
 }
 
-fn require_allowed(sites: &[Site], config: &Config) -> Result<()> {
+/// Where the lease has this site from, or a site that covers it, or else its latest login.
+fn source_for<'a>(site: &Endpoint, held: &'a [Login]) -> Option<&'a Source> {
+    let same = held.iter().find(|login| login.report.endpoint() == *site);
+    let related = held
+        .iter()
+        .rfind(|login| login.report.site.covers(site.site.as_str()));
+    Some(&same.or(related).or(held.last())?.source)
+}
+
+fn add_to_orders(orders: &mut Vec<Order>, source: &Source, site: Endpoint) {
+    match orders.iter_mut().find(|order| order.source == *source) {
+        Some(order) => order.sites.push(site),
+        None => orders.push(Order {
+            source: source.clone(),
+            sites: vec![site],
+        }),
+    }
+}
+
+fn require_allowed(sites: &[Endpoint], config: &Config) -> Result<()> {
+    if sites.is_empty() {
+        return Ok(());
+    }
     let rules = config.rules()?;
-    match sites.iter().find_map(|site| rules.objection(site)) {
+    match sites.iter().find_map(|named| rules.objection(&named.site)) {
         Some(why) => Err(Problem::forbidden(
             why,
             "Leave it out. `tabmux config` shows the rules, which are the person's to change.",

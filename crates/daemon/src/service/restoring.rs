@@ -7,7 +7,7 @@ use std::{
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
-use tabmux_accounts::keyring::Keyring;
+use tabmux_accounts::{keyring::Keyring, reader::Reader};
 use tabmux_api::{
     events::Event,
     types::{EndReason, LeaseKind},
@@ -112,6 +112,7 @@ impl Service {
             mine,
             admission: Admission::default(),
             credentials: Credentials::new(&admin_token, stored.tokens, writer.clone()),
+            login_reader: Reader::new(home.clone(), keyring.clone()),
             links: Links::new(config.link_grace_seconds.duration()),
             home,
             config,

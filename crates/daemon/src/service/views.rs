@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tabmux_api::types::{BrowserView, LeaseView, Listing, Status};
 use tabmux_base::{VERSION, blocking, name::Name, problem::Result};
-use tabmux_logins::Endpoint;
+use tabmux_logins::{Endpoint, Site};
+use tabmux_mux::Jar;
 
 use super::{Caller, Mode, Service};
 use crate::{
@@ -138,11 +139,7 @@ impl Service {
             owner_pid: spec.owner.map(|owner| owner.pid),
             // A sweep ends every lease whose owner has exited, and a listing comes right after one.
             owner_alive: spec.owner.map(|_| true),
-            sites: record
-                .logins
-                .iter()
-                .map(|login| login.report.site.clone())
-                .collect(),
+            sites: self.sites_in_jar(lease),
             blocked: self.blocked_for(lease),
             tabs: self.tab_count(lease),
             connections: self.connection_count(lease),
@@ -151,6 +148,24 @@ impl Service {
             idle_seconds: self.idle_time(lease).as_secs(),
             held_until: record.held_until.filter(|until| *until > Timestamp::now()),
         }
+    }
+
+    /// The sites whose logins have been copied into the lease's jar, by whichever lease.
+    pub(super) fn sites_in_jar(&self, lease: &Lease) -> Vec<Site> {
+        let record = lease.record();
+        let mut all: Vec<_> = record
+            .logins
+            .iter()
+            .map(|login| login.report.site.clone())
+            .collect();
+        if record.spec.settings.jar == Jar::Shared
+            && let Ok(browser) = self.browser_of(lease)
+        {
+            all.extend(browser.record().shared_sites.clone());
+        }
+        let mut seen = BTreeSet::new();
+        all.retain(|site| seen.insert(site.clone()));
+        all
     }
 
     pub(super) fn tab_count(&self, lease: &Lease) -> usize {
@@ -195,7 +210,7 @@ impl Service {
             let entries: Vec<_> = self
                 .leases_in(&browser)
                 .iter()
-                .map(|lease| card_entry(lease))
+                .map(|lease| card_entry(lease, &self.sites_in_jar(lease)))
                 .collect();
             browser.set_card(&entries);
         }
@@ -236,14 +251,10 @@ fn may_see(principal: &Principal, event: &Value) -> bool {
     principal.is_person() || event["principal"] == principal.to_string()
 }
 
-fn card_entry(lease: &Lease) -> CardEntry {
+fn card_entry(lease: &Lease, sites: &[Site]) -> CardEntry {
     let record = lease.record();
     let settings = &record.spec.settings;
-    let logins: Vec<_> = record
-        .logins
-        .iter()
-        .map(|login| login.report.site.as_str())
-        .collect();
+    let logins: Vec<_> = sites.iter().map(Site::as_str).collect();
     let mut facts = Vec::new();
     if let Some(ask) = lease.ask_view() {
         facts.push((

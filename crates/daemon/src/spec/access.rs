@@ -1,12 +1,12 @@
 //! What each principal may have, apart from the options of a lease.
 
-use tabmux_accounts::templates::BROWSER_PREFIX;
+use tabmux_accounts::{sources::saved_login_named_by, templates::BROWSER_PREFIX};
 use tabmux_api::types::{BrowserKind, Grant};
 use tabmux_base::{
     name::{DEFAULT_BROWSER, Name},
     problem::{Problem, Result},
 };
-use tabmux_logins::{Endpoint, Site};
+use tabmux_logins::Endpoint;
 
 use super::LAUNCH_PREFIX;
 use crate::principal::Principal;
@@ -71,25 +71,49 @@ impl Rights {
         self.require_browser(name, facts)
     }
 
-    /// Checks the right to copy these sites' logins from this source.
-    pub fn require_logins(&self, sites: &[Site], from: Option<&str>) -> Result<()> {
+    /// Checks the right to copy these sites' logins from this source. A site that is granted only at some ports is
+    /// given back with those.
+    pub fn granted_logins(&self, sites: &[Endpoint], from: Option<&str>) -> Result<Vec<Endpoint>> {
         let Some(grant) = &self.grant else {
-            return Ok(());
+            return Ok(sites.to_vec());
         };
-        for site in sites {
-            if !grant.sites.iter().any(|own| own.covers(site.as_str())) {
-                return Err(self.not_granted(&format!("the login of {site}")));
+        if let Some(name) = from.and_then(saved_login_named_by) {
+            self.require_saved(&name)?;
+            return Ok(sites.to_vec());
+        }
+        let mut granted = Vec::new();
+        for named in sites {
+            if is_within(named, &grant.sites) {
+                granted.push(named.clone());
+                continue;
+            }
+            let mut at_ports = grant.sites.clone();
+            at_ports.retain(|own| named.port.is_none() && own.site == named.site);
+            if at_ports.is_empty() {
+                return Err(self.not_granted(&format!("the login of {named}")));
+            }
+            granted.extend(at_ports);
+        }
+        match from.map(browser_named_by) {
+            None => {}
+            Some(Some(browser)) => self.require_granted(&browser)?,
+            Some(None) => {
+                return Err(Problem::forbidden(
+                    "a remote caller cannot choose a profile or a file to copy from",
+                    "Leave out --from, and the desktop's `site_cookie_source` is used. Or name a saved login that is granted.",
+                ));
             }
         }
-        let Some(from) = from else {
-            return Ok(());
-        };
-        match browser_named_by(from) {
-            Some(browser) => self.require_granted(&browser),
-            None => Err(Problem::forbidden(
-                "a remote caller cannot choose a profile to copy from",
-                "Leave out --from; the desktop's `site_cookie_source` is used.",
-            )),
+        Ok(granted)
+    }
+
+    /// Checks the right to use a saved login, and to save it again.
+    pub fn require_saved(&self, name: &Name) -> Result<()> {
+        match &self.grant {
+            Some(grant) if !grant.saved.contains(name) => {
+                Err(self.not_granted(&format!("the saved login {name}")))
+            }
+            _ => Ok(()),
         }
     }
 

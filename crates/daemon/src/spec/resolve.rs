@@ -14,7 +14,7 @@ use tabmux_base::{
     units::{Minutes, Seconds},
 };
 use tabmux_chrome::flags;
-use tabmux_logins::{Endpoint, Site};
+use tabmux_logins::Endpoint;
 use tabmux_mux::Jar;
 
 use super::{
@@ -56,7 +56,7 @@ pub struct AllowedRequest {
     pub browser: Name,
     pub browser_options: BrowserOptions,
     /// The sites whose logins are to be copied, and where from.
-    pub sites: Vec<Site>,
+    pub sites: Vec<Endpoint>,
     pub from: Option<String>,
     /// Whether a new lease may do without any site's login.
     pub(super) may_have_no_sites: bool,
@@ -112,12 +112,37 @@ pub fn resolve(
             "It has exited, or runs in a sandbox with pids of its own. Run tabmux outside of that.",
         ));
     }
+    let names_jar = request.jar.is_some();
     let allowed = build(request, &rights.principal, facts)?;
+    if !names_jar && is_kept(allowed.browser_options.keep, facts.browser) {
+        notices.extend(notice_of_lost_logins(&allowed));
+    }
     Ok(AllowedRequest {
         notices,
         inherited_logins,
         ..allowed
     })
+}
+
+fn is_kept(asks_to_keep: bool, facts: BrowserFacts) -> bool {
+    asks_to_keep || facts.has_profile || facts.planned == Some(BrowserKind::Kept)
+}
+
+/// Whoever names a kept browser has mostly come for its logins, which a private jar lacks.
+fn notice_of_lost_logins(allowed: &AllowedRequest) -> Option<String> {
+    let settings = &allowed.spec.settings;
+    if settings.jar != Jar::Private || !allowed.sites.is_empty() {
+        return None;
+    }
+    let browser = &allowed.browser;
+    let sites = match Endpoint::join(&settings.only, ",") {
+        fence if fence.is_empty() => "H,H".to_owned(),
+        fence => fence,
+    };
+    Some(format!(
+        "this lease has a private jar, as --only, --proxy and --expose need, and so none of browser {browser}'s logins. \
+         To copy them, add: --sites {sites} --from browser:{browser}"
+    ))
 }
 
 fn notice_of_proxy(request: &LeaseRequest) -> Option<String> {
@@ -194,7 +219,7 @@ fn restrict(
     let Some(grant) = &rights.grant else {
         return Ok(notices);
     };
-    rights.require_logins(sites, from.as_deref())?;
+    *sites = rights.granted_logins(sites, from.as_deref())?;
     if account.is_some() {
         return Err(rights.not_granted("--account"));
     }
@@ -416,9 +441,7 @@ fn build(
         None => browser.unwrap_or_else(Name::default_browser),
     };
     // A copied login leaves with its lease, unless the browser is one that exists to hold logins.
-    let is_kept =
-        keep || facts.browser.has_profile || facts.browser.planned == Some(BrowserKind::Kept);
-    let holds_logins = is_kept || account.is_some();
+    let holds_logins = is_kept(keep, facts.browser) || account.is_some();
     let needs_own_context = !only.is_empty() || proxy.is_some() || !expose.is_empty();
     if own || needs_own_context || !sites.is_empty() && !holds_logins {
         jar.get_or_insert(Jar::Private);

@@ -113,6 +113,11 @@ fn present(answer: &Answer, json: bool) -> Result<()> {
         output::json(answer);
     } else if answer.outcome == Outcome::Done {
         say(format!("Done{note}"));
+        if let Some(name) = &answer.keep {
+            say(format!(
+                "The person has kept the login. A later lease gets it with: tabmux up --from saved:{name}"
+            ));
+        }
     }
     let why = match answer.outcome {
         Outcome::Done => return Ok(()),

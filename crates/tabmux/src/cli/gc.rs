@@ -35,6 +35,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         config: load_config(home)?,
     };
     templates.sweep();
+    tabmux_accounts::scratch::sweep(&home.scratch_dir());
     if let Some(account) = templates.due()? {
         output::note(format!(
             "refreshing the identity of {account}, for {} seconds…",

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use tabmux_accounts::sources::saved_login_named_by;
 use tabmux_api::{
     client::{Client, Start, answered},
     types::{LeaseGrant, LeaseKind, LeaseRequest},
@@ -17,7 +18,7 @@ use tabmux_base::{
     units::{Minutes, Seconds},
 };
 
-use tabmux_logins::{BadSite, Endpoint, Site};
+use tabmux_logins::{BadSite, Endpoint};
 use tabmux_mux::Jar;
 use tabmux_os::Process;
 
@@ -95,14 +96,14 @@ pub struct LeaseArgs {
     /// Use this Claude account's browser, signed in and paired [default: $TABMUX_ACCOUNT, or account_detector]
     #[arg(long, value_name = "A")]
     pub account: Option<Name>,
-    /// Copy these sites' cookies into the lease. Implies --private, but not in a kept browser or an account's
+    /// Copy these sites' cookies and storage into the lease. Implies --private, but not in a kept browser or an account's
     #[arg(long, value_name = "H,H")]
     pub sites: Vec<Sites>,
-    /// Where to copy them from; see `tabmux logins sources` [default: site_cookie_source]
-    #[arg(long, value_name = "SOURCE", requires = "sites")]
+    /// Where to copy them from: one of `tabmux logins sources`, or a file. saved:NAME needs no --sites [default: site_cookie_source]
+    #[arg(long, value_name = "SOURCE")]
     pub from: Option<String>,
-    /// With an account, copy no site's cookies
-    #[arg(long, conflicts_with = "sites")]
+    /// With an account, copy no site's login
+    #[arg(long, conflicts_with_all = ["sites", "from"])]
     pub no_graft: bool,
     /// Let the lease's tabs reach only these hosts and their subdomains; HOST:PORT is that port alone. Implies --private
     #[arg(long, value_name = "H,H")]
@@ -130,16 +131,6 @@ pub struct LeaseArgs {
 pub struct Sites(Vec<Endpoint>);
 
 impl Sites {
-    pub fn hosts(lists: &[Self]) -> Vec<Site> {
-        let mut hosts = Vec::new();
-        for Endpoint { site, .. } in Self::flatten(lists) {
-            if !hosts.contains(&site) {
-                hosts.push(site);
-            }
-        }
-        hosts
-    }
-
     /// Each site once, in the order given.
     pub fn flatten(lists: &[Self]) -> Vec<Endpoint> {
         let mut sites = Vec::new();
@@ -171,13 +162,26 @@ impl FromStr for Sites {
 /// A `--from` as the daemon, which works in another folder, must get it.
 pub fn source_from_here(text: &str) -> String {
     let trimmed = text.trim();
-    let looks_like_path =
-        trimmed.starts_with('.') || trimmed.contains('/') && !trimmed.starts_with('~');
-    if looks_like_path && let Ok(path) = std::path::absolute(trimmed) {
-        // A folder that tabmux may not look at goes as a path too, so that the daemon reports the refusal.
-        if path.is_dir() || refusal::exists(&path).is_err() {
-            return path.to_string_lossy().into_owned();
-        }
+    if let Ok(url) = url::Url::parse(trimmed)
+        && url.scheme() == "file"
+        && let Ok(path) = url.to_file_path()
+    {
+        return path.to_string_lossy().into_owned();
+    }
+    let Ok(path) = std::path::absolute(trimmed) else {
+        return text.to_owned();
+    };
+    let lower_case = trimmed.to_lowercase();
+    // Such a name is a path whether or not anything is there, so that the error says which file is missing.
+    let is_named_as_path = ["./", "../"].iter().any(|start| trimmed.starts_with(start))
+        || (!trimmed.contains(':')
+            && (lower_case.ends_with(".json") || lower_case.ends_with(".txt")));
+    // A folder that tabmux may not look at goes as a path too, so that the daemon reports the refusal.
+    let may_be_folder = (trimmed.starts_with('.') || trimmed.contains('/'))
+        && (path.is_dir() || refusal::exists(&path).is_err());
+    let is_file = path.is_file() && trimmed.contains(['.', '/']);
+    if !trimmed.starts_with('~') && (is_named_as_path || may_be_folder || is_file) {
+        return path.to_string_lossy().into_owned();
     }
     text.to_owned()
 }
@@ -204,6 +208,15 @@ impl LeaseArgs {
         kind: LeaseKind,
         lineage: &Lineage,
     ) -> Result<LeaseRequest> {
+        if let Some(from) = &self.from
+            && self.sites.is_empty()
+            && saved_login_named_by(from).is_none()
+        {
+            return Err(Problem::invalid(
+                "--from needs --sites, since a lease gets only the logins that it names",
+                "Add --sites H,H.",
+            ));
+        }
         let agent = self.agent(config, lineage)?;
         let identity = Identity::find(self.session.clone(), agent, lineage)?;
         let label = identity.label(self.label.clone());
@@ -236,7 +249,7 @@ impl LeaseArgs {
             launch: None,
             chrome_env: environment::chrome_variables(),
             env: environment::desktop(),
-            sites: Sites::hosts(&self.sites),
+            sites: Sites::flatten(&self.sites),
             from: self.from.as_deref().map(source_from_here),
             no_graft: self.no_graft,
             expose: self.expose.clone(),

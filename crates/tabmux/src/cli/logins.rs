@@ -1,19 +1,26 @@
 //! `tabmux logins`
 
+use jiff::Timestamp;
 use tabmux_accounts::{
-    sources,
-    sources::{SIGN_IN_THERE, describe_skips},
+    saved,
+    sources::{self, Listed, SIGN_IN_THERE, Source, describe_skips, saved_login_named_by},
 };
 use tabmux_api::{
     client::{Client, Start},
-    types::{LeaseKind, LeaseRequest, LoginReport, LoginsAdded, LoginsRequest},
+    events::{self, Event, Row},
+    types::{
+        KeyPlace, LeaseKind, LeaseRequest, LoginReport, LoginSaved, LoginsAdded, LoginsRequest,
+        SaveLoginRequest,
+    },
 };
 use tabmux_base::{
     config::Config,
     home::Home,
+    name::{BadName, Name},
     problem::{Problem, Result},
     refusal,
 };
+use tabmux_logins::Endpoint;
 use tabmux_mux::Jar;
 
 use super::{
@@ -21,11 +28,11 @@ use super::{
     load_config,
     output::{self, count, printable, say},
 };
-use crate::{agent_process::Lineage, environment::desktop, identity::Identity};
+use crate::environment::desktop;
 
 #[derive(clap::Subcommand)]
 pub enum Args {
-    /// Copy more sites' cookies into a live lease, or copy a site's again
+    /// Copy more sites' logins into a live lease, or copy a site's again
     #[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
     Add {
         /// The sites
@@ -34,7 +41,7 @@ pub enum Args {
         /// The same, as `up` spells it
         #[arg(long, value_name = "H,H", group = "which")]
         sites: Vec<Sites>,
-        /// Where to copy from; see `tabmux logins sources` [default: site_cookie_source]
+        /// Where to copy from: one of `tabmux logins sources`, or a file [default: the lease's source, or site_cookie_source]
         #[arg(long, value_name = "SOURCE")]
         from: Option<String>,
         #[command(flatten)]
@@ -43,12 +50,43 @@ pub enum Args {
         #[arg(long)]
         json: bool,
     },
-    /// List the profiles and kept browsers that --from takes
+    /// Keep a live lease's login, for later leases to get with --from saved:NAME
+    Save {
+        /// What to call it. A saved login of that name is replaced
+        #[arg(value_parser = saved_name)]
+        name: Name,
+        /// The sites to keep [default: those that the lease was given, and those of its open tabs]
+        #[arg(long, value_name = "H,H")]
+        sites: Vec<Sites>,
+        #[command(flatten)]
+        lease: WhichLease,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Delete a saved login. Live leases keep their copies
+    Forget {
+        /// Its name
+        #[arg(value_parser = saved_name)]
+        name: Name,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the profiles, kept browsers and saved logins that --from takes
     Sources {
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
+}
+
+/// Takes the name as `logins sources` prints it too.
+pub fn saved_name(text: &str) -> Result<Name, BadName> {
+    match saved_login_named_by(text) {
+        Some(name) => Ok(name),
+        None => text.parse(),
+    }
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
@@ -65,21 +103,38 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
             lease,
             json,
         } => {
-            let lineage = Lineage::of_this_process();
-            let identity = Identity::find(lease.session, lineage.agent(&config), &lineage)?;
+            let (session, label) = lease.holder(&config)?;
             let request = LoginsRequest {
-                label: identity.label(lease.label),
-                session: identity.session,
+                session,
+                label,
                 id: None,
                 consent: None,
                 browser: lease.browser,
-                sites: Sites::hosts(&[named, sites].concat()),
+                sites: Sites::flatten(&[named, sites].concat()),
                 from: from.as_deref().map(source_from_here),
                 config_file: home.named_config(),
                 env: desktop(),
             };
             add(home, &request, json).await
         }
+        Args::Save {
+            name,
+            sites,
+            lease,
+            json,
+        } => {
+            let (session, label) = lease.holder(&config)?;
+            let request = SaveLoginRequest {
+                name,
+                session,
+                label,
+                browser: lease.browser,
+                sites: Sites::flatten(&sites),
+                env: desktop(),
+            };
+            save(home, &request, json).await
+        }
+        Args::Forget { name, json } => forget(home, name, json),
     }
 }
 
@@ -88,31 +143,30 @@ pub fn warn(logins: &[LoginReport]) {
         if let Some(warning) = &login.warning {
             output::warn(format!("cookies of {}: {warning}", login.site));
         }
+        for what in &login.left_out {
+            output::note(format!(
+                "left out of {}: {}",
+                login.endpoint(),
+                printable(what)
+            ));
+        }
     }
 }
 
 pub fn explain(logins: &[LoginReport], jar: Jar) {
-    for LoginReport {
-        site,
-        copied,
-        skipped,
-        ..
-    } in logins
-    {
-        let skipped = if skipped.is_empty() {
-            String::new()
-        } else {
-            format!("; skipped {}", describe_skips(skipped))
-        };
-        let shared = if jar == Jar::Shared {
-            " into the jar that this browser's leases share"
-        } else {
-            ""
-        };
-        say(format!(
-            "{site}: copied {}{shared}{skipped}",
-            count(*copied, "cookie")
-        ));
+    for login in logins {
+        let mut line = format!("{}: copied {}", login.endpoint(), login.amounts());
+        if jar == Jar::Shared {
+            line += " into the jar that this browser's leases share";
+        }
+        // A daemon of an earlier release does not tell.
+        if !login.source.is_empty() {
+            line += &format!(", from {}", printable(&login.source));
+        }
+        if !login.skipped.is_empty() {
+            line += &format!("; skipped {}", describe_skips(&login.skipped));
+        }
+        say(line);
     }
 }
 
@@ -122,8 +176,11 @@ fn list_sources(home: &Home, config: &Config, json: bool) {
     for path in &refused {
         output::warn(refusal::of_profile(path));
     }
+    // If the default names nothing, `up` says so when it is needed.
+    let default = Source::find(&config.site_cookie_source, home, config).ok();
     if json {
-        output::json(&serde_json::json!({"sources": all, "refused": refused}));
+        let default = default.as_ref().map(Source::name);
+        output::json(&serde_json::json!({"sources": all, "refused": refused, "default": default}));
     } else if all.is_empty() && !refused.is_empty() {
         say("No profile could be read.");
     } else if all.is_empty() {
@@ -132,38 +189,127 @@ fn list_sources(home: &Home, config: &Config, json: bool) {
         ));
     } else {
         let mut rows = vec![["--from", "NAME", "FOLDER"].map(String::from)];
-        for source in all {
-            let folder = source.profile.path.display().to_string();
-            rows.push([source.from, printable(&source.profile.name), folder]);
+        for listed in &all {
+            let mut name = printable(&listed.profile.name);
+            if default.as_ref() == Some(&listed.source) {
+                name += " (the default)";
+            }
+            rows.push([printable(&listed.from), name, describe_place(listed)]);
         }
         output::table("", &rows);
     }
 }
 
+fn describe_place(listed: &Listed) -> String {
+    match (&listed.source, listed.saved) {
+        (_, Some(time)) => format!(
+            "saved {} ago, for {}",
+            age_of(time),
+            Endpoint::join(&listed.sites, ",")
+        ),
+        (Source::Saved(_), None) => "damaged, or saved by a newer tabmux".to_owned(),
+        _ => printable(&listed.profile.path.display().to_string()),
+    }
+}
+
+fn age_of(time: Timestamp) -> String {
+    let seconds = Timestamp::now().duration_since(time).as_secs();
+    let seconds = usize::try_from(seconds).unwrap_or(0);
+    match seconds {
+        ..120 => count(seconds, "second"),
+        120..7200 => count(seconds / 60, "minute"),
+        7200..172_800 => count(seconds / 3600, "hour"),
+        _ => count(seconds / 86_400, "day"),
+    }
+}
+
 async fn add(home: &Home, request: &LoginsRequest, json: bool) -> Result<()> {
-    // The daemon tells progress only of a request for a lease, and one with these sites waits for the same things.
-    let similar = LeaseRequest {
-        sites: request.sites.clone(),
-        ..LeaseRequest::new(LeaseKind::Up, request.session.clone())
-    };
-    let client = Client {
-        home,
-        start: Start::ToAdopt,
-    };
-    let adding = client.post("logins", request);
-    let added: Option<LoginsAdded> =
-        output::with_progress(adding, async || progress(home, &similar).await).await?;
-    let Some(added) = added else {
+    let Some(added): Option<LoginsAdded> = post(home, "logins", request, &request.session).await?
+    else {
         return Err(Problem::invalid(
             "there is no lease to add logins to",
             "`tabmux up --sites` takes one.",
         ));
     };
+    for notice in &added.notices {
+        output::note(notice);
+    }
     warn(&added.logins);
     if json {
         output::json(&added);
     } else {
         explain(&added.logins, added.jar);
     }
+    Ok(())
+}
+
+async fn save(home: &Home, request: &SaveLoginRequest, json: bool) -> Result<()> {
+    let Some(saved): Option<LoginSaved> =
+        post(home, "logins/save", request, &request.session).await?
+    else {
+        return Err(Problem::invalid(
+            "there is no lease whose login could be saved",
+            "Take one with `tabmux up --private`, and sign in within it.",
+        ));
+    };
+    for notice in &saved.notices {
+        output::note(notice);
+    }
+    warn(&saved.logins);
+    if json {
+        output::json(&saved);
+        return Ok(());
+    }
+    for login in &saved.logins {
+        say(format!("{}: saved {}", login.endpoint(), login.amounts()));
+    }
+    let name = &saved.name;
+    if saved.replaced {
+        say(format!("This replaces the earlier saved:{name}."));
+    }
+    if saved.key == KeyPlace::Keyring {
+        say("It is encrypted, with a key from your keyring.");
+    }
+    say(format!(
+        "A later lease gets it with: tabmux up --from saved:{name}"
+    ));
+    Ok(())
+}
+
+/// Says what the daemon is waiting for meanwhile, such as the keyring.
+async fn post<T: serde::de::DeserializeOwned>(
+    home: &Home,
+    route: &str,
+    body: &impl serde::Serialize,
+    session: &Name,
+) -> Result<Option<T>> {
+    // The daemon tells progress only of a request for a lease, and one with a source waits for the same things.
+    let similar = LeaseRequest {
+        from: Some(String::new()),
+        ..LeaseRequest::new(LeaseKind::Up, session.clone())
+    };
+    let client = Client {
+        home,
+        start: Start::ToAdopt,
+    };
+    output::with_progress(client.post(route, body), async || {
+        progress(home, &similar).await
+    })
+    .await
+}
+
+fn forget(home: &Home, name: Name, json: bool) -> Result<()> {
+    saved::forget(home, &name)?;
+    if json {
+        output::json(&serde_json::json!({"forgotten": name}));
+    } else {
+        say(format!(
+            "saved:{name} is deleted. The site itself has not been signed out of."
+        ));
+    }
+    events::append(
+        &home.events_file(),
+        &Row::now(Event::LoginForget { name }, None),
+    );
     Ok(())
 }

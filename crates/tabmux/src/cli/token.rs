@@ -55,6 +55,9 @@ pub struct GrantArgs {
     /// Grant copies of these sites' logins
     #[arg(long, value_name = "H,H")]
     sites: Vec<Sites>,
+    /// Grant these saved logins, to use and to save again
+    #[arg(long, value_name = "NAME,NAME", value_delimiter = ',', value_parser = super::logins::saved_name)]
+    saved: Vec<Name>,
     /// Grant your everyday Chrome
     #[arg(long)]
     mine: bool,
@@ -97,7 +100,8 @@ impl GrantArgs {
         }
         Grant {
             browsers,
-            sites: Sites::hosts(&self.sites),
+            sites: Sites::flatten(&self.sites),
+            saved: self.saved.clone(),
             mine,
             claim: self.claim,
             only: Sites::flatten(&self.only),
@@ -110,6 +114,7 @@ pub fn describe(grant: &Grant) -> String {
     let lists = [
         ("browsers", grant.browsers.join(",")),
         ("sites", output::sites(&grant.sites)),
+        ("saved", output::sites(&grant.saved)),
         ("only", output::sites(&grant.only)),
     ];
     let flags = [

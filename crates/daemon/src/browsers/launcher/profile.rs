@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use tabmux_accounts::{badge::Badge, sources::CopiedCookies, templates::Templates};
+use tabmux_accounts::{badge::Badge, login_data::CopiedCookies, templates::Templates};
 use tabmux_api::types::BrowserKind;
 use tabmux_base::{
     blocking,

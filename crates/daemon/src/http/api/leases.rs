@@ -10,7 +10,7 @@ use tabmux_api::{
     headers,
     types::{
         AllowRequest, Cleanup, DownRequest, FenceView, LeaseGrant, LeaseRequest, Listing,
-        LoginsAdded, LoginsRequest, SignInPlan,
+        LoginSaved, LoginsAdded, LoginsRequest, SaveLoginRequest, SignInPlan,
     },
 };
 use tabmux_base::problem::{Problem, Result};
@@ -78,6 +78,14 @@ pub async fn add_logins(
     InBody(request): InBody<LoginsRequest>,
 ) -> Result<Json<LoginsAdded>> {
     Ok(Json(service.add_logins(&caller.principal, request).await?))
+}
+
+pub async fn save_login(
+    State(service): Shared,
+    caller: Who,
+    InBody(request): InBody<SaveLoginRequest>,
+) -> Result<Json<LoginSaved>> {
+    Ok(Json(service.save_login(&caller.principal, request).await?))
 }
 
 pub async fn allow(

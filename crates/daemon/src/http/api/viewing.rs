@@ -132,6 +132,8 @@ pub async fn answer(
     InPath(id): InPath<i64>,
     InBody(answer): InBody<Answer>,
 ) -> Result<Json<Answer>> {
-    service.answer(&caller.principal, id, answer.clone())?;
+    service
+        .answer(&caller.principal, id, answer.clone())
+        .await?;
     Ok(Json(answer))
 }
