@@ -61,7 +61,7 @@ test("no route leads out of the fence, and every route within it works", async (
   assert.deepEqual([reached("sw.shop.test"), reached("notshop.test")], [["/service"], []]);
 
   const blocked = (await box.events()).filter(({ event }) => event === "blocked").map(({ host }) => host);
-  assert.deepEqual(blocked.filter((host) => /test$|^127|^local/.test(host)).toSorted(), ["127.0.0.1", "localhost", "notshop.test", "shop.test.evil.test"]);
+  assert.deepEqual(blocked.toSorted(), ["127.0.0.1", "localhost", "notshop.test", "shop.test.evil.test"]);
 });
 
 test("WebRTC sends no UDP", async (t) => {
@@ -134,12 +134,11 @@ test("the fence holds across a restart of the daemon, and a lease whose port was
 test("allowed traffic goes through the upstream proxy, and blocked traffic never gets there", async (t) => {
   const box = sandbox(t);
   const [web, asked] = [await Web.start(box), []];
-  const secure = Number(/:443 127.0.0.1:(\d+)/.exec(web.flags.join())[1]);
   const proxy = http.createServer((request, response) => asked.push(request.url) && response.setHeader("content-type", "text/html").end("<title>proxied</title>"));
   proxy.on("connect", (request, socket) => {
     asked.push(request.url);
     socket.on("error", () => {}).write("HTTP/1.1 200 OK\r\n\r\n");
-    socket.pipe(net.connect(secure, "127.0.0.1").on("error", () => {})).pipe(socket);
+    socket.pipe(net.connect(web.securePort, "127.0.0.1").on("error", () => {})).pipe(socket);
   });
   box.configure({ chrome_args: [...web.flags, `--proxy-server=127.0.0.1:${await listen(box, proxy)}`] });
   const cdp = await Cdp.connect(box, (await box.up("agent", "--only", "shop.test")).cdp_ws);

@@ -9,6 +9,7 @@ import { DatabaseSync } from "node:sqlite";
 import { test } from "node:test";
 import { Cdp } from "./support/cdp.js";
 import { everydayDir, fingerprint, signIn, startEveryday } from "./support/everyday.js";
+import { startKeyring } from "./support/keyring.js";
 import { REPO, TABMUX, sandbox, until } from "./support/sandbox.js";
 import { Web, setting } from "./support/web.js";
 
@@ -48,7 +49,7 @@ test("every attribute survives into a running browser, the source is untouched, 
 
   const lease = await box.up("agent", "--sites", "shop.test");
   assert.deepEqual([lease.launched, lease.jar], [false, "private"]);
-  assert.deepEqual(lease.logins, [{ site: "shop.test", copied: 11, skipped: {} }]);
+  assert.deepEqual(lease.logins, [{ site: "shop.test", source: "chromium:Default", copied: 11, local_storage: 0, indexed_db: 0, skipped: {} }]);
   const tidy = (cookies) => cookies.map((cookie) => JSON.stringify({ ...cookie, expires: Math.round(cookie.expires) })).toSorted();
   assert.deepEqual(tidy(await jarOf(box, lease)), tidy(all.filter(({ domain }) => domain !== "notshop.test")));
   assert.match(await sent(box, lease, "https://shop.test/"), /twin=hush-host; twin=hush-domain; session=hush; __Host-a=hush/);
@@ -66,7 +67,7 @@ test("logins are added to a live lease while the source runs, and copied again w
   await startEveryday(box, ["--headless=new", ...web.flags]);
   const lease = await box.up("agent", "--sites", "shop.test");
   assert.equal(await sent(box, lease, "https://bank.test/"), "");
-  assert.match(await box.ok("logins", "add", "bank.test", "--session", "agent"), /bank.test: copied 1 cookie\n/);
+  assert.match(await box.ok("logins", "add", "bank.test", "--session", "agent"), /bank.test: copied 1 cookie, from chromium:Default\n/);
   assert.equal(await sent(box, lease, "https://bank.test/"), "sid=hush-bank");
   assert.deepEqual((await box.leases())[0].sites, ["shop.test", "bank.test"]);
 
@@ -90,7 +91,7 @@ test("site rules: parents, denied subdomains, the allow list, and sites as peopl
   );
   const names = async (lease) => (await jarOf(box, lease)).map(({ name }) => name).toSorted();
   const whole = await box.up("whole", "--sites", " HTTPS://Shop.test:443/cart?x=1 ,");
-  assert.deepEqual(whole.logins, [{ site: "shop.test", copied: 3, skipped: { denied: 1 } }]);
+  assert.partialDeepStrictEqual(whole.logins, [{ site: "shop.test", port: 443, copied: 3, skipped: { denied: 1 } }]);
   assert.deepEqual(await names(whole), ["app", "host", "parent"]);
   assert.deepEqual(await names(await box.up("part", "--sites", "app.shop.test,BÜCHER.test")), ["app", "book", "parent"]);
 
@@ -117,23 +118,26 @@ test("a site with no cookies needs a person, says where to look, and leaves no l
   fs.writeFileSync(stateFile, JSON.stringify(state));
   new DatabaseSync(store).exec("UPDATE cookies SET expires_utc = 13000000000000000 WHERE host_key = 'old.test'");
 
-  await box.refuses(2, /no cookies for bank.test.*\n.*--from "Profile 2" \(Büro\)/, "up", "--sites", "shop.test,bank.test");
-  await box.refuses(2, /skipped: 1 expired.*\n.*Sign in to old.test/, "up", "--sites", "old.test");
+  await box.refuses(2, /no cookies for shop.test.*Profile 2.*\n.*--from "Default"/, "up", "--sites", "shop.test");
+  await box.refuses(2, /no cookies for bank.test.*\n.*--from "Profile 2" \(Büro\)/, "up", "--sites", "shop.test,bank.test", "--from", "Default");
+  await box.refuses(2, /skipped: 1 expired.*\n.*Sign in to old.test/, "up", "--sites", "old.test", "--from", "Default");
   await box.refuses(1, /no profile "Nobody".*\n.*logins sources/, "up", "--sites", "shop.test", "--from", "Nobody");
   assert.deepEqual([await box.browsers(), box.leftovers()], [[], []]);
 
-  assert.match(await box.ok("logins", "sources"), /^Profile 2 +Büro +\//m);
-  for (const [index, from] of [" büro ", "chromium:profile 2", "home/.config/chromium/Profile 2"].entries()) {
+  assert.match(await box.ok("logins", "sources"), /^Profile 2 +Büro \(the default\) +\//m);
+  for (const [index, from] of [" büro ", "chromium:profile 2", "Chromium", "last-used", "home/.config/chromium/Profile 2"].entries()) {
     assert.equal((await box.up(`s${index}`, "--sites", "bank.test", "--from", from)).logins[0].copied, 1, from);
   }
 });
 
-test("a cookie file that is locked, of an unknown version or corrupt is named as such", async (t) => {
+test("a newer cookie file is read, and one that is locked, lacks a needed column or is corrupt is named as such", async (t) => {
   const { box, store } = await setUp(t, [SHOP]);
   const database = new DatabaseSync(store);
   database.exec("BEGIN EXCLUSIVE");
   await box.refuses(1, /Cookies is locked/, "up", "--sites", "shop.test");
-  database.exec("UPDATE meta SET value = 99 WHERE key = 'version'; COMMIT");
+  database.exec("UPDATE meta SET value = 99 WHERE key = 'version'; ALTER TABLE cookies ADD more; ALTER TABLE cookies DROP priority; COMMIT");
+  assert.equal(await sent(box, await box.up("newer", "--sites", "shop.test"), "https://shop.test/"), "sid=hush-shop");
+  database.exec("ALTER TABLE cookies RENAME encrypted_value TO sealed");
   await box.refuses(1, /unknown version 99/, "up", "--sites", "shop.test");
   fs.writeFileSync(store, "not a database ".repeat(99));
   await box.refuses(1, /Cookies is corrupt/, "up", "--sites", "shop.test");
@@ -142,15 +146,7 @@ test("a cookie file that is locked, of an unknown version or corrupt is named as
 test("cookies under the Secret Service are read through a real gnome-keyring", async (t) => {
   const box = sandbox(t);
   const web = await Web.start(box);
-  // A bus with no service files, which starts nothing by itself.
-  const policy = `<policy context="default"><allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/></policy>`;
-  const config = box.file("bus.xml", `<busconfig><listen>unix:path=${box.dir}/bus</listen>${policy}</busconfig>`);
-  const address = String(await once(box.spawn("dbus-daemon", [`--config-file=${config}`, "--print-address"]).stdout, "data")).trim();
-  Object.assign(box.env, { DBUS_SESSION_BUS_ADDRESS: address, XDG_RUNTIME_DIR: box.folder("run") });
-  const keyring = box.spawn("gnome-keyring-daemon", ["--foreground", "--unlock", "--components=secrets"]);
-  keyring.stdin.end("password");
-  const ask = ["--session", "--print-reply", "--dest=org.freedesktop.secrets", "/", "org.freedesktop.DBus.Peer.Ping"];
-  await until("the keyring answers", async () => (await box.spawn("dbus-send", ask).done).code === 0);
+  const keyring = await startKeyring(box);
   await signIn(box, [...web.flags, "--password-store=gnome-libsecret"], [SHOP]);
   assert.ok(fs.readFileSync(path.join(everydayDir(box), "Default/Cookies")).includes("v11"));
 
@@ -220,4 +216,51 @@ test("a profile that tabmux may not read is reported as that, and no other brows
     }
   }
   assert.match(await box.ok("doctor"), /ok +profiles: 2 found/);
+});
+
+test("other browsers, snaps and Flatpaks are sources, and stand in for a main Chrome that is not there", async (t) => {
+  const { box } = await setUp(t, [SHOP]);
+  const places = {
+    vivaldi: ".config/vivaldi",
+    "chrome-beta": ".config/google-chrome-beta",
+    "chromium-snap": "snap/chromium/common/chromium",
+    "brave-flatpak": ".var/app/com.brave.Browser/config/BraveSoftware/Brave-Browser",
+  };
+  for (const folder of Object.values(places)) fs.cpSync(everydayDir(box), path.join(box.env.HOME, folder), { recursive: true });
+  fs.cpSync(path.join(everydayDir(box), "Default"), path.join(box.env.HOME, ".config/opera"), { recursive: true });
+  const sourceOf = async (...flags) => (await box.up("agent", "--sites", "shop.test", ...flags)).logins[0].source;
+  for (const name of Object.keys(places)) assert.equal(await sourceOf("--from", name), `${name}:Default`);
+  assert.match(await sourceOf("--from", "Opera"), /opera$/);
+  assert.equal(await sourceOf("--from", "brave:default"), "brave-flatpak:Default");
+  assert.equal(await sourceOf("--from", "chromium"), "chromium:Default");
+
+  await box.ok("down", "--all");
+  fs.rmSync(everydayDir(box), { recursive: true });
+  fs.writeFileSync(path.join(box.env.HOME, places["chromium-snap"], "Default/just-used"), "");
+  assert.equal(await sourceOf(), "chromium-snap:Default");
+});
+
+test("a lease stays with its source, and is told what a shared or a private jar means", async (t) => {
+  const { box } = await setUp(t, [SHOP, BANK]);
+  const work = await box.up("person", "--browser", "work", "--keep");
+  await sent(box, work, setting("https://shop.test", `sid=work; ${DAY}`));
+  const lease = await box.up("agent", "--sites", "shop.test", "--from", "browser:work");
+  await sent(box, work, setting("https://shop.test", `sid=renewed; ${DAY}`));
+  assert.match(await box.ok("logins", "add", "shop.test", "--session", "agent"), /from browser:work\n/);
+  assert.equal(await sent(box, lease, "https://shop.test/"), "sid=renewed");
+  await box.refuses(2, /no cookies for bank.test.*work.*\n.*--from "Default"/, "logins", "add", "bank.test", "--session", "agent");
+  const copies = (await box.events()).filter(({ event }) => event === "login");
+  assert.deepEqual(copies.map(({ source }) => source), ["browser:work", "browser:work"]);
+
+  const fenced = await box.up("fenced", "--browser", "work", "--only", "shop.test");
+  assert.match(fenced.notices.join(), /--sites shop.test --from browser:work/);
+
+  await box.up("first");
+  const added = await box.tabmux(["logins", "add", "bank.test", "--session", "first"]);
+  assert.match(added.stderr, /every lease in that jar .* is signed in too/);
+  assert.match(added.stderr, /you may be signed out too.*logins save/);
+  assert.match((await box.up("later")).notices.join(), /signed in to bank.test/);
+  await box.ok("down", "--session", "first");
+  const sites = Object.fromEntries((await box.leases()).map((it) => [it.session, it.sites]));
+  assert.deepEqual(sites, { agent: ["shop.test"], fenced: [], later: ["bank.test"], person: [] });
 });

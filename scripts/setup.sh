@@ -71,6 +71,20 @@ need_tools() {
   cp e2e/tools/package-lock.json e2e/tools/node_modules/.installed-lock
 }
 
+# The tests sign in to these. Python's are in the checkout's build folder, which the tests' user can reach.
+need_apps() {
+  if ! cmp -s e2e/apps/package-lock.json e2e/apps/node_modules/.installed-lock; then
+    say "Installing Node-RED into e2e/apps/node_modules"
+    npm ci --prefix e2e/apps --ignore-scripts --no-audit --no-fund --loglevel=error >&2
+    cp e2e/apps/package-lock.json e2e/apps/node_modules/.installed-lock
+  fi
+  [ ! -x target/apps/bin/django-admin ] || [ ! -x target/apps/bin/jupyter-server ] || return 0
+  say "Installing Django and Jupyter into target/apps"
+  need_venv
+  /usr/bin/python3 -m venv target/apps
+  target/apps/bin/pip install --quiet django==5.2.20 jupyter-server==2.21.3 >&2
+}
+
 # Uses the browser that tabmux finds. With none, it installs Debian's, or without root downloads Playwright's.
 need_chrome() {
   need_debian ps:procps

@@ -49,3 +49,30 @@ export function fingerprint(dir) {
   const paths = files.map((entry) => path.join(entry.parentPath, entry.name));
   return Object.fromEntries(paths.map((file) => [file, createHash("sha1").update(fs.readFileSync(file)).digest("hex")]));
 }
+
+/**
+ * The person's Firefox, on a profile that is listed as Firefox lists its own. Gives the browser and the profile.
+ * @param {import("./sandbox.js").Sandbox} box
+ */
+export async function startFirefox(box) {
+  const profile = box.folder("home/.mozilla/firefox/a1b2c3d4.default-release");
+  const list = "[Profile0]\nName=default-release\nIsRelative=1\nPath=a1b2c3d4.default-release\n";
+  fs.writeFileSync(path.join(profile, "../profiles.ini"), list);
+  const executablePath = (await box.output("sh", ["-c", "command -v firefox-esr || command -v firefox"])).trim();
+  // A person would wait the 15 seconds after which Firefox writes its session.
+  const extraPrefsFirefox = { "browser.sessionstore.interval": 500, "browser.sessionstore.interval.idle": 500 };
+  const browser = await puppeteer.launch({ browser: "firefox", executablePath, userDataDir: profile, env: box.env, extraPrefsFirefox, timeout: 90_000 });
+  box.defer(() => browser.close());
+  return { browser, profile };
+}
+
+/**
+ * The first tab of a lease, through Puppeteer.
+ * @param {import("./sandbox.js").Sandbox} box
+ * @param {{ cdp_ws: string }} lease
+ */
+export async function pageOf(box, lease) {
+  const browser = await puppeteer.connect({ browserWSEndpoint: lease.cdp_ws });
+  box.defer(() => browser.disconnect());
+  return (await browser.pages())[0] ?? browser.newPage();
+}

@@ -46,6 +46,7 @@ export class Web {
    */
   flags = [];
   port = 0;
+  securePort = 0;
 
   /** @param {import("./sandbox.js").Sandbox} box */
   static async start(box) {
@@ -59,6 +60,7 @@ export class Web {
     const rules = `MAP *:80 127.0.0.1:${plain}, MAP *:443 127.0.0.1:${secure}, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost`;
     web.flags = [...OFFLINE_FLAGS.slice(0, -1), `--host-resolver-rules=${rules}`, "--ignore-certificate-errors"];
     web.port = plain;
+    web.securePort = secure;
     box.configure({ ...box.config, chrome_args: web.flags });
     return web;
   }
