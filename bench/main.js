@@ -9,11 +9,12 @@ import { mcp } from "./mcp.js";
 import { daemon, memory, scale } from "./memory.js";
 import { mine } from "./mine.js";
 import { Rig } from "./rig.js";
+import { largeProfile, sources } from "./sources.js";
 import { calls, crowd, up } from "./speed.js";
 import { stalls } from "./stalls.js";
 import { teardown } from "./teardown.js";
 
-const all = Object.entries({ busy, busyCold, busyMemory, up, calls, crowd, logins, hooks, mine, link, mcp, memory, daemon, scale, stalls, teardown });
+const all = Object.entries({ busy, busyCold, busyMemory, up, calls, crowd, logins, sources, largeProfile, hooks, mine, link, mcp, memory, daemon, scale, stalls, teardown });
 const named = process.argv.slice(2);
 const unknown = named.find((name) => all.every(([known]) => known !== name));
 if (unknown) throw new Error(`there is no benchmark ${unknown}; choose from ${all.map(([name]) => name).join(", ")}`);
