@@ -71,6 +71,9 @@ test("with no keyring", async (t) => {
     assert.equal((await granted("POST /api/v1/logins", { session: "s", sites: ["shop.test"] })).body.logins[0].source, "saved:bot");
     assert.equal((await granted("POST /api/v1/logins/save", { session: "s", name: "bot" })).body.replaced, true);
     assert.equal((await granted("POST /api/v1/logins/save", { session: "s", name: "other" })).status, 403);
+    await box.ok("logins", "save", "persons", "--sites", "sso.test", "--session", "agent");
+    const prying = await granted("POST /api/v1/leases", { session: "t", from: "saved:bot", sites: ["sso.test"] });
+    assert.deepEqual([prying.status, /persons/.test(prying.body.next)], [424, false]);
 
     // The token has the link of its own ask.
     const { link } = (await granted(`POST /api/v1/leases/${lease.id}/ask`, { message: "Sign in" })).body;

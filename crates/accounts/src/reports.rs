@@ -123,13 +123,14 @@ fn notice_of_ports(report: &LoginReport, fence: &[Endpoint]) -> Option<String> {
     ))
 }
 
-/// The error for a site of which nothing was copied. It looks for a login in every other source. Blocks.
+/// The error for a site of which nothing was copied. If it `may_hint`, it looks for a login in every other source. Blocks.
 pub fn no_login(
     data: &LoginData,
     report: &LoginReport,
     source: &Source,
     home: &Home,
     config: &Config,
+    may_hint: bool,
 ) -> Problem {
     let site = report.endpoint();
     let place = match source {
@@ -152,7 +153,7 @@ pub fn no_login(
     for listed in sources::list(home, config) {
         if listed.source == *source {
             own_sites = listed.sites;
-        } else if has_login(&listed, &site) {
+        } else if may_hint && has_login(&listed, &site) {
             elsewhere.push(format!(
                 "--from {:?} ({})",
                 listed.from, listed.profile.name

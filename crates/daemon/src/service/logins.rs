@@ -88,7 +88,9 @@ impl Service {
         let principal = principal.clone();
         self.run_to_end(|service| async move {
             let _counted = service.admission.open_request(&principal)?;
-            let batches = service.read_orders(orders, &config, &request.env).await?;
+            let batches = service
+                .read_orders(&principal, orders, &config, &request.env)
+                .await?;
             let (logins, notices) = service.give_logins(&lease, batches, &config).await?;
             lease.touch();
             let record = lease.record();
@@ -252,7 +254,8 @@ impl Service {
     ) -> Result<Vec<LoginBatch>> {
         let _counted = self.admission.open_request(&request.spec.principal)?;
         let desktop = &request.browser_options.desktop;
-        self.read_orders(orders, config, desktop).await
+        self.read_orders(&request.spec.principal, orders, config, desktop)
+            .await
     }
 }
 

@@ -94,12 +94,16 @@ impl Service {
         };
         self.copy_missing_logins(lease, &driver).await?;
         self.set_cookies(lease, &driver, &mut batch).await?;
-        batch = self.require_login_for_each(batch, config).await?;
+        batch = self
+            .require_login_for_each(&record.spec.principal, batch, config)
+            .await?;
         let (mut batch, scripts) = seed_contexts(lease, &driver, batch).await;
         let upstream = driver.upstream_id().to_owned();
         if scripts.is_empty() || !self.may_write_later(lease, &batch) {
             write_storage(lease, &driver, &mut batch.data, scripts).await?;
-            batch = self.require_login_for_each(batch, config).await?;
+            batch = self
+                .require_login_for_each(&record.spec.principal, batch, config)
+                .await?;
             note_logins(lease, &batch, Some(upstream)).await?;
             return Ok(batch);
         }

@@ -14,7 +14,7 @@ use tabmux_logins::Endpoint;
 use tabmux_mux::Place;
 
 use super::{Order, Service};
-use crate::{driver::MuxDriver, jars};
+use crate::{driver::MuxDriver, jars, principal::Principal};
 
 /// A reader may hold two threads for minutes while the keyring asks the person, and all other work needs threads too.
 pub(in crate::service) const MOST_READERS: usize = 8;
@@ -40,6 +40,7 @@ impl Service {
     /// Fails unless each site has something.
     pub(super) async fn read_orders(
         &self,
+        principal: &Principal,
         orders: Vec<Order>,
         config: &Config,
         desktop: &Env,
@@ -47,7 +48,10 @@ impl Service {
         let mut batches = Vec::new();
         for order in orders {
             let batch = self.read_order(order, config, desktop).await?;
-            batches.push(self.require_login_for_each(batch, config).await?);
+            batches.push(
+                self.require_login_for_each(principal, batch, config)
+                    .await?,
+            );
         }
         Ok(batches)
     }
@@ -128,6 +132,7 @@ impl Service {
     /// Gives the batch back unless one of its sites has nothing.
     pub(super) async fn require_login_for_each(
         &self,
+        principal: &Principal,
         batch: LoginBatch,
         config: &Config,
     ) -> Result<LoginBatch> {
@@ -136,13 +141,12 @@ impl Service {
         };
         let home = self.home.clone();
         let config = config.clone();
+        // Where else the person is signed in is no business of a caller from another machine.
+        let may_hint = principal.is_person();
         let _turn = self.login_readers.acquire().await;
+        let LoginBatch { data, source, .. } = batch;
         Err(blocking!(reports::no_login(
-            &batch.data,
-            &report,
-            &batch.source,
-            &home,
-            &config
+            &data, &report, &source, &home, &config, may_hint
         ))
         .await)
     }
