@@ -252,6 +252,13 @@ test("a lease stays with its source, and is told what a shared or a private jar 
   const copies = (await box.events()).filter(({ event }) => event === "login");
   assert.deepEqual(copies.map(({ source }) => source), ["browser:work", "browser:work"]);
 
+  const nested = await box.up("nested", "--sites", "shop.test:443", "--from", "Default");
+  await box.ok("logins", "add", "shop.test", "--from", "browser:work", "--session", "nested");
+  const cdp = await Cdp.connect(box, nested.cdp_ws);
+  const inNewContext = await cdp.send("Storage.getCookies", await cdp.send("Target.createBrowserContext"));
+  assert.deepEqual(inNewContext.cookies.map(({ value }) => value), ["renewed"]);
+  await box.ok("down", "--session", "nested");
+
   const fenced = await box.up("fenced", "--browser", "work", "--only", "shop.test");
   assert.match(fenced.notices.join(), /--sites shop.test --from browser:work/);
 

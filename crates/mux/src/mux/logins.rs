@@ -48,8 +48,8 @@ pub struct Visit {
 
 #[derive(Default)]
 pub(crate) struct Logins {
-    /// For each lease, the logins by their sites.
-    seeds: BTreeMap<LeaseId, BTreeMap<String, Seed>>,
+    /// For each lease, the logins with their names. Two sites may share a cookie, so the latest comes last and wins.
+    seeds: BTreeMap<LeaseId, Vec<(String, Seed)>>,
     /// Chrome does not tell which origins have storage. These may, the latest last, each with a serial for its time.
     visits: BTreeMap<Option<ContextId>, VecDeque<(u64, String)>>,
 }
@@ -72,7 +72,7 @@ impl Logins {
 impl Mux {
     /// Has every context that the lease's clients make from now on start with these cookies too.
     pub fn seed_contexts(&mut self, lease: LeaseId, cookies: Box<RawValue>) {
-        let name = format!("{:020}", self.next_serial());
+        let name = self.next_serial().to_string();
         let scripts = Vec::new();
         self.set_seed(lease, name, Seed { cookies, scripts });
     }
@@ -81,11 +81,9 @@ impl Mux {
     #[doc(hidden)]
     pub fn set_seed(&mut self, lease: LeaseId, name: String, seed: Seed) {
         if self.leases.contains(lease) {
-            self.logins
-                .seeds
-                .entry(lease)
-                .or_default()
-                .insert(name, seed);
+            let seeds = self.logins.seeds.entry(lease).or_default();
+            seeds.retain(|(known, _)| *known != name);
+            seeds.push((name, seed));
         }
     }
 
@@ -113,10 +111,9 @@ impl Mux {
 
     /// Gives a new context the lease's logins. It is ready when the jobs have ended.
     pub(crate) fn plant_seeds(&mut self, lease: LeaseId, context: &ContextId) -> Vec<JobId> {
-        match self.logins.seeds.get(&lease) {
-            Some(seeds) => self.plant(seeds.values().cloned().collect(), context),
-            None => Vec::new(),
-        }
+        let named = self.logins.seeds.get(&lease).into_iter().flatten();
+        let seeds = named.map(|(_, seed)| seed.clone()).collect();
+        self.plant(seeds, context)
     }
 
     fn plant(&mut self, seeds: Vec<Seed>, context: &ContextId) -> Vec<JobId> {
