@@ -36,6 +36,9 @@ const SPECIAL_VALUES = { undefined, null: null, NaN, Infinity, "-Infinity": -Inf
 /** How many records are read at once. A database that is too large is given up after a batch. */
 const BATCH_SIZE = 200;
 
+/** A blob that is larger is not even read. No database may be as large. */
+const LARGEST_BLOB = 32 << 20;
+
 /** A value that no script can take out of its browser. */
 class NotPortable extends Error {}
 
@@ -43,9 +46,10 @@ class NotPortable extends Error {}
  * Gives the origin's storage as JSON.
  * @param {string} origin
  * @param {number} limit how many bytes of JSON one database may come to
+ * @param {number} totalLimit the same for all of them. The largest are left out.
  */
 // oxlint-disable-next-line no-unused-vars -- tabmux appends the call.
-async function readStorage(origin, limit) {
+async function readStorage(origin, limit, totalLimit) {
   /** @type {SavedOrigin} */
   const saved = { origin, localStorage: [], indexedDB: [], leftOut: [] };
   // A site that has asked for HTTPS alone has no storage at its plain address.
@@ -54,28 +58,36 @@ async function readStorage(origin, limit) {
     const name = String(Storage.prototype.key.call(localStorage, index));
     saved.localStorage.push({ name, value: String(Storage.prototype.getItem.call(localStorage, name)) });
   }
+  /** @type {{ database: SavedDatabase, bytes: number }[]} */
+  const kept = [];
   for (const { name = "" } of await indexedDB.databases()) {
     try {
-      saved.indexedDB.push(await readDatabase(name, limit, saved.leftOut));
+      const room = { bytes: limit };
+      kept.push({ database: await readDatabase(name, room, saved.leftOut), bytes: limit - room.bytes });
     } catch (error) {
       const why = error instanceof RangeError ? `is over ${limit >> 20} MB` : `could not be read (${Object(error).name})`;
       saved.leftOut.push(`the database ${JSON.stringify(name)} ${why}`);
     }
+    kept.sort((a, b) => a.bytes - b.bytes);
+    if (kept.reduce((sum, { bytes }) => sum + bytes, 0) > totalLimit) {
+      const largest = JSON.stringify(kept.pop()?.database.name);
+      saved.leftOut.push(`the database ${largest}, since it is past the ${totalLimit >> 20} MB that are copied at once`);
+    }
   }
+  saved.indexedDB = kept.map(({ database }) => database);
   return JSON.stringify(saved);
 }
 
 /**
  * @param {string} name
- * @param {number} limit
+ * @param {{ bytes: number }} room is made smaller by what is read
  * @param {string[]} leftOut
  * @returns {Promise<SavedDatabase>}
  */
-async function readDatabase(name, limit, leftOut) {
+async function readDatabase(name, room, leftOut) {
   /** @type {IDBDatabase} */
   const database = await resultOf(indexedDB.open(name));
   try {
-    const room = { bytes: limit };
     const stores = [];
     for (const storeName of database.objectStoreNames) {
       const schema = describeStore(database.transaction(storeName).objectStore(storeName));
@@ -183,6 +195,7 @@ async function encodeLeaf(value) {
     return { ta: { k: kind, b: toBase64(new Uint8Array(value.buffer, value.byteOffset, value.byteLength)) } };
   }
   if (value instanceof Blob) {
+    if (value.size > LARGEST_BLOB) throw new RangeError();
     const { type, name, lastModified } = Object(value);
     return { blob: { type, name, lastModified, b: toBase64(new Uint8Array(await value.arrayBuffer())) } };
   }

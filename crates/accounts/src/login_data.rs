@@ -171,7 +171,7 @@ fn merge(parts: Vec<OriginStorage>) -> BTreeMap<String, OriginStorage> {
 }
 
 /// A login is small and a cache is large. So localStorage comes first, and then the databases from the smallest up.
-pub(crate) fn fit_into_limit(origins: &mut [OriginStorage]) {
+pub fn fit_into_limit(origins: &mut [OriginStorage]) {
     let over_limit = format!(
         "it is past the {} MB that are copied at once",
         MOST_BYTES >> 20

@@ -121,7 +121,10 @@ impl OriginStorage {
     }
 
     pub fn script_to_read(origin: &str) -> OriginScript {
-        let call = format!("readStorage({}, {MOST_BYTES_OF_A_DATABASE})", json!(origin));
+        let call = format!(
+            "readStorage({}, {MOST_BYTES_OF_A_DATABASE}, {MOST_BYTES})",
+            json!(origin)
+        );
         script(origin, &call)
     }
 

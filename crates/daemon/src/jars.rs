@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tabmux_accounts::{
-    login_data::CopiedCookies,
+    login_data::{CopiedCookies, fit_into_limit},
     storage::{Evaluated, OriginStorage},
 };
 use tabmux_base::{
@@ -62,8 +62,14 @@ pub async fn read_storage(
     place: &Place,
     origins: &[String],
 ) -> Result<Vec<OriginStorage>> {
-    let scripts = origins.iter().map(|it| OriginStorage::script_to_read(it));
-    run_scripts(driver, place, scripts.collect()).await
+    // They are read one by one, so that no more than twice the limit is ever held.
+    let mut found = Vec::new();
+    for origin in origins {
+        let script = OriginStorage::script_to_read(origin);
+        found.extend(run_scripts(driver, place, vec![script]).await?);
+        fit_into_limit(&mut found);
+    }
+    Ok(found)
 }
 
 /// Gives, for each script's origin, what it has read or has failed to write.
