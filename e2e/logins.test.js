@@ -270,4 +270,9 @@ test("a lease stays with its source, and is told what a shared or a private jar 
   await box.ok("down", "--session", "first");
   const sites = Object.fromEntries((await box.leases()).map((it) => [it.session, it.sites]));
   assert.deepEqual(sites, { agent: ["shop.test"], fenced: [], later: ["bank.test"], person: [] });
+
+  await box.ok("logins", "add", "bank.test", "--session", "person");
+  await box.ok("stop");
+  await box.up("tomorrow", "--browser", "work");
+  assert.deepEqual((await box.leases())[0].sites, ["bank.test"]);
 });

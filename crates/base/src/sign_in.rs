@@ -1,6 +1,7 @@
 //! What the `sign-in` command and the daemon share: who has a kept browser, and how its session cookies last.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File, TryLockError},
     io,
     path::{Path, PathBuf},
@@ -9,6 +10,7 @@ use std::{
 
 use serde_json::json;
 use tabmux_chrome::Launch;
+use tabmux_logins::Site;
 use tabmux_os::Os;
 
 use crate::{
@@ -82,4 +84,17 @@ fn lock_file(home: &Home, browser: &Name) -> PathBuf {
         .join("sign-in")
         .join(browser.folded())
         .with_added_extension("lock")
+}
+
+/// Marks the profile as one with logins, and writes down the sites of those that were copied, one a line. Blocks.
+pub fn note_copied_sites(profile: &Path, sites: &BTreeSet<Site>) -> io::Result<()> {
+    let lines: Vec<_> = sites.iter().map(Site::as_str).collect();
+    files::write_whole(&profile.join(HAS_LOGINS), lines.join("\n"))
+}
+
+/// Blocks.
+pub fn copied_sites(profile: &Path) -> BTreeSet<Site> {
+    // A profile that has never had one lacks the file.
+    let text = fs::read_to_string(profile.join(HAS_LOGINS)).unwrap_or_default();
+    text.lines().filter_map(|line| line.parse().ok()).collect()
 }

@@ -74,6 +74,7 @@ pub(super) fn make(
         if !profile.is_dir() && (options.named || options.open) {
             profile = home.data_root.join(name.folded());
         }
+        record.shared_sites = tabmux_base::sign_in::copied_sites(&profile);
         record.profile = Some(profile);
     }
 

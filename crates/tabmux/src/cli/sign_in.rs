@@ -25,7 +25,7 @@ use tabmux_base::{
     name::Name,
     problem::{Code, Context, Problem, Result},
     sign_in,
-    sign_in::HAS_LOGINS,
+    sign_in::{copied_sites, note_copied_sites},
 };
 use tabmux_chrome::{Exit, Launch};
 use tabmux_os::{Os, Process};
@@ -214,7 +214,7 @@ fn prepare(plan: &SignInPlan, executable: &Path, badge: &Badge) -> io::Result<La
         output::note(notice);
     }
     badge.mark_profile(&mut launch, &plan.profile);
-    files::write_whole(&plan.profile.join(HAS_LOGINS), "")?;
+    note_copied_sites(&plan.profile, &copied_sites(&plan.profile))?;
     sign_in::mark(&plan.profile)?;
     sign_in::keep_session_cookies(&mut launch, &plan.profile)?;
     Ok(launch)

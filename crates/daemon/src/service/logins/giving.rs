@@ -1,6 +1,6 @@
 //! Putting logins into a lease's jar, and into every context that its clients make.
 
-use std::{fs, sync::Arc};
+use std::sync::Arc;
 
 use tabmux_accounts::{
     login_data::{LoginData, Wanted},
@@ -13,7 +13,7 @@ use tabmux_base::{
     blocking,
     config::Config,
     problem::{Code, Context, Problem, Result},
-    sign_in::HAS_LOGINS,
+    sign_in,
     sync::in_background,
 };
 use tabmux_logins::{Endpoint, Rules};
@@ -246,7 +246,8 @@ impl Service {
         });
         pending.stored().await?;
         if let Some(profile) = self.browsers.kept_profile(&browser.record()).await {
-            let written = blocking!(fs::write(profile.join(HAS_LOGINS), "")).await;
+            let sites = browser.record().shared_sites.clone();
+            let written = blocking!(sign_in::note_copied_sites(&profile, &sites)).await;
             written.or_explain(
                 "cannot write to the profile",
                 "Check that the disk has room.",
