@@ -82,6 +82,8 @@ test("a script can widen its run's fence, and is told at the end what was blocke
     await page.goto("https://cdn.test/");
     await browser.close();`,
   );
-  const { code, stderr } = await box.tabmux(["run", "--only", "shop.test", "--", "node", script]);
+  await box.up("agent", "--only", "shop.test");
+  const { code, stderr } = await box.tabmux(["run", "--session", "agent", "--only", "shop.test", "--", "node", script]);
   assert.deepEqual([code, stderr], [0, "tabmux: the fence blocked bank.test. Add those that the task needs to --only.\n"]);
+  assert.deepEqual((await box.leases()).map(({ only }) => only), [["shop.test"]]);
 });

@@ -68,6 +68,9 @@ pub struct LeaseSpec {
     /// The lease's `--proxy`, with its password.
     #[serde(default)]
     pub upstream: Option<Upstream>,
+    /// For a launch, the id of the lease whose options it has.
+    #[serde(default)]
+    pub enclosing: Option<i64>,
     /// This keeps other modules from making a spec that no rule has seen.
     #[serde(skip)]
     _allowed: (),

@@ -255,8 +255,10 @@ impl Service {
         for above in &launch.below {
             found = found.or_else(|| own.iter().find(|lease| is_run_of(lease, above)));
         }
-        let run = found?.record();
+        let lease = found?;
+        let run = lease.record();
         Some(EnclosingRun {
+            id: lease.id.0,
             spec: run.spec.clone(),
             logins: run.logins.clone(),
             browser: run.named_browser().clone(),

@@ -24,6 +24,11 @@ impl Service {
             request.browser.as_ref(),
         );
         candidates.retain(|lease| lease.record().spec.settings.kind != LeaseKind::Launch);
+        // Of a session's several leases, the one that has been kept from a host is the likeliest to be meant.
+        let was_blocked = |lease: &Arc<Lease>| !self.blocked_for(lease).is_empty();
+        if candidates.iter().any(was_blocked) {
+            candidates.retain(was_blocked);
+        }
         let has_fence = |lease: &Arc<Lease>| !lease.record().spec.settings.only.is_empty();
         let is_agents_own = |lease: &Arc<Lease>| lease.record().spec.settings.kind == LeaseKind::Up;
         let lease = the_lease(&request.session, candidates, &[has_fence, is_agents_own])?;
@@ -81,16 +86,10 @@ impl Service {
         Vec::from_iter(hosts)
     }
 
-    /// The lease, and those that were launched below it, which have its session, label and fence.
     fn with_its_launches(&self, lease: &Arc<Lease>) -> Vec<Arc<Lease>> {
-        let spec = &lease.record().spec;
-        let own = &spec.settings;
-        let mut members = self.leases_of(&spec.principal, &own.session, own.label.as_ref(), None);
-        members.retain(|member| {
-            let settings = &member.record().spec.settings;
-            let is_launch = settings.kind == LeaseKind::Launch && own.kind != LeaseKind::Launch;
-            is_launch && settings.only == own.only
-        });
+        let mut members = self
+            .leases
+            .matching(|other| other.spec.enclosing == Some(lease.id.0));
         members.push(lease.clone());
         members
     }

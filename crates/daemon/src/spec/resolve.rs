@@ -40,6 +40,7 @@ pub struct Facts<'a> {
 
 #[derive(Clone)]
 pub struct EnclosingRun {
+    pub id: i64,
     pub spec: LeaseSpec,
     pub logins: Vec<Login>,
     /// The browser that it has named.
@@ -509,6 +510,7 @@ fn build(
             None => Widening::default(),
         },
         upstream: proxy,
+        enclosing: facts.run.as_ref().map(|run| run.id),
         _allowed: (),
     };
     let run_browser = facts.run.as_ref().map(|run| run.browser.clone());

@@ -493,6 +493,7 @@ fn a_launch_has_the_fence_of_its_run_and_cannot_map_its_way_out() {
     let spec = allowed(json!({"kind": "run", "label": "tests", "only": ["a.test"]})).spec;
     assert!(spec.is_confined(&[]));
     let run = EnclosingRun {
+        id: 1,
         browser: Name::default_browser(),
         spec,
         logins: Vec::new(),
