@@ -71,6 +71,8 @@ test("with no keyring", async (t) => {
     assert.equal((await granted("POST /api/v1/logins", { session: "s", sites: ["shop.test"] })).body.logins[0].source, "saved:bot");
     assert.equal((await granted("POST /api/v1/logins/save", { session: "s", name: "bot" })).body.replaced, true);
     assert.equal((await granted("POST /api/v1/logins/save", { session: "s", name: "other" })).status, 403);
+    await signIn(await pageOf(box, lease), "more.test");
+    assert.equal((await granted("POST /api/v1/logins/save", { session: "s", name: "bot" })).status, 403);
     await box.ok("logins", "save", "persons", "--sites", "sso.test", "--session", "agent");
     const prying = await granted("POST /api/v1/leases", { session: "t", from: "saved:bot", sites: ["sso.test"] });
     assert.deepEqual([prying.status, /persons/.test(prying.body.next)], [424, false]);
@@ -96,6 +98,7 @@ test("with no keyring", async (t) => {
     if (process.env.SHOTS) await view.screenshot({ path: `${process.env.SHOTS}/keep.png` });
     await view.getByLabel("Keep the login as").fill("wiki");
     await view.getByRole("button", { name: "Done" }).click();
+    await view.getByText("there is no keyring here").waitFor();
     assert.match((await asking.done).stdout, /--from saved:wiki/);
     assert.equal(await loginIn(box, await box.up("tomorrow", "--from", "saved:wiki"), "wiki.test"), "sid=hush-wiki.test,hush");
   });

@@ -15,6 +15,7 @@ pub const MOST_BYTES_OF_A_DATABASE: usize = 8 << 20;
 /// Each origin costs a page load whenever a context gets the login.
 pub const MOST_ORIGINS: usize = 50;
 
+const UNREAD: &str = "Chrome gave no access to its storage";
 const SCRIPT: &str = include_str!("../assets/storage.js");
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -108,6 +109,11 @@ impl OriginStorage {
         !self.local_storage.is_empty() || !self.indexed_db.is_empty()
     }
 
+    /// Whether the script has failed as a whole.
+    pub fn is_unread(&self) -> bool {
+        self.left_out == [UNREAD]
+    }
+
     pub fn local_storage_bytes(&self) -> usize {
         let items = self.local_storage.iter();
         items
@@ -138,7 +144,7 @@ impl OriginStorage {
         let text = evaluated.result.value.unwrap_or_default();
         match serde_json::from_str::<Self>(&text) {
             Ok(storage) if storage.origin == origin => storage,
-            _ => Self::lacking(origin, "Chrome gave no access to its storage"),
+            _ => Self::lacking(origin, UNREAD),
         }
     }
 }

@@ -253,10 +253,12 @@ impl OwnCall<'_> {
         };
         let why = match answer.outcome {
             Outcome::Done => {
-                let kept = answer
-                    .keep
-                    .map(|name| format!("\nThe user has kept the login, as saved:{name}."));
-                return Ok(format!("Done{note}{}", kept.unwrap_or_default()));
+                let mut lines = vec![format!("Done{note}")];
+                if let Some(name) = answer.keep {
+                    lines.push(format!("The user has kept the login, as saved:{name}."));
+                }
+                lines.extend(answer.notices);
+                return Ok(lines.join("\n"));
             }
             Outcome::Declined => format!("the user declined{note}"),
             Outcome::Timeout => {

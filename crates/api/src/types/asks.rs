@@ -46,6 +46,10 @@ pub struct Answer {
     /// With `done`, the login of the lease's open tabs is saved under this name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keep: Option<Name>,
+    /// What there is to know of the login that was kept.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("readOnly" = true))]
+    pub notices: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,6 +1,6 @@
 // The live view of one lease, in which the person can take control and answer an ask.
 import { call, isHelper, viewUrl } from "./api.js";
-import { byId, h, show } from "./dom.js";
+import { byId, h, show, toast } from "./dom.js";
 import { passKeys, passPointer } from "./input.js";
 
 /** @typedef {import("./api.js").Lease} Lease */
@@ -128,7 +128,10 @@ class LiveView {
       const name = String(fields.get("keep") ?? "").trim();
       const keep = value === "done" && name ? name : undefined;
       call("POST", `v1/leases/${this.lease.id}/answer`, { outcome: value, question, note: fields.get("note"), keep })
-        .then(() => byId("live").close("answered"), (error) => this.change({ problem: error.message }));
+        .then(({ notices = [] }) => {
+          byId("live").close("answered");
+          if (keep) toast([`Kept as saved:${keep}.`, ...notices.map((/** @type {string} */ notice) => `Note: ${notice}`)].join(" "));
+        }, (error) => this.change({ problem: error.message }));
     };
     return h("form.notice.row", { onsubmit },
       h("p.grow", {}, h("strong", {}, `${this.lease.session} asks: `), this.lease.ask?.message),

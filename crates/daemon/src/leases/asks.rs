@@ -101,6 +101,7 @@ impl Ask {
             note,
             question,
             keep,
+            notices: _,
         } = answer;
         if question
             .as_ref()
@@ -147,6 +148,7 @@ impl Ask {
                 note: String::new(),
                 question: None,
                 keep: None,
+                notices: Vec::new(),
             }));
         }
     }

@@ -116,18 +116,25 @@ impl Service {
         Ok(lease.latest_ask()?.wait_for_answer().await)
     }
 
-    /// Takes the person's answer.
-    pub async fn answer(&self, principal: &Principal, id: i64, answer: Answer) -> Result<()> {
+    /// Takes the person's answer, and gives it back with any notices.
+    pub async fn answer(
+        &self,
+        principal: &Principal,
+        id: i64,
+        mut answer: Answer,
+    ) -> Result<Answer> {
         if !matches!(principal, Principal::Helper(_)) {
             principal.require_person()?;
         }
         let lease = self.lease_for(principal, id)?;
         let ask = lease.require_open_ask()?;
+        answer.notices.clear();
         // The agent may end its lease as soon as it has the answer. If saving fails, the ask stays open.
         if let Some(name) = answer.keep.clone() {
             ask.check(&answer)?;
-            self.keep_login(principal, &lease, name).await?;
+            answer.notices = self.keep_login(principal, &lease, name).await?;
         }
-        ask.answer(answer)
+        ask.answer(answer.clone())?;
+        Ok(answer)
     }
 }

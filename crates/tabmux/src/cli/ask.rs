@@ -109,6 +109,9 @@ fn present(answer: &Answer, json: bool) -> Result<()> {
     } else {
         format!(": {}", printable(&answer.note))
     };
+    for notice in &answer.notices {
+        output::note(printable(notice));
+    }
     if json {
         output::json(answer);
     } else if answer.outcome == Outcome::Done {

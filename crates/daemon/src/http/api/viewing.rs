@@ -132,8 +132,5 @@ pub async fn answer(
     InPath(id): InPath<i64>,
     InBody(answer): InBody<Answer>,
 ) -> Result<Json<Answer>> {
-    service
-        .answer(&caller.principal, id, answer.clone())
-        .await?;
-    Ok(Json(answer))
+    Ok(Json(service.answer(&caller.principal, id, answer).await?))
 }

@@ -67,19 +67,23 @@ impl Service {
                 .capture(&lease, sites, request.sites.is_empty(), &request.name)
                 .await?;
             service
+                .require_renewal(&lease, &request.name, &captured)
+                .await?;
+            service
                 .store_login(&lease, request.name, captured, &request.env)
                 .await
         })
         .await
     }
 
-    /// Saves the login of the lease's open tabs, as the person has chosen with their answer to an ask.
+    /// Saves the login of the lease's open tabs, as the person has chosen with their answer to an ask. Gives
+    /// notices.
     pub(in crate::service) async fn keep_login(
         &self,
         principal: &Principal,
         lease: &Lease,
         name: Name,
-    ) -> Result<()> {
+    ) -> Result<Vec<String>> {
         // The one who asked has the ask's link too, so the link can do no more than they can.
         if !principal.is_person() {
             let rights = self.rights_of(&lease.record().spec.principal)?;
@@ -89,24 +93,64 @@ impl Service {
             })?;
         }
         let captured = self.capture(lease, Vec::new(), true, &name).await?;
-        let home = self.home.clone();
-        let own_name = name.clone();
         let is_captured = |site: &Endpoint| {
-            captured
-                .reports
-                .iter()
-                .any(|report| report.endpoint().includes(site))
+            let mut reports = captured.reports.iter();
+            reports.any(|report| report.endpoint().includes(site))
         };
-        if let Ok(older) = blocking!(saved::header_of(&home, &own_name)).await
-            && !older.sites.iter().all(is_captured)
+        if let Some(older) = self.saved_sites(&name).await
+            && !older.iter().all(is_captured)
         {
             return Err(Problem::conflict(
                 format!("there is a saved login {name} already, for other sites"),
                 "Choose another name.",
             ));
         }
+        if !principal.is_person() {
+            self.require_renewal(lease, &name, &captured).await?;
+        }
         let desktop = self.browser_of(lease)?.record().options.desktop.clone();
-        self.store_login(lease, name, captured, &desktop).await?;
+        let saved = self.store_login(lease, name, captured, &desktop).await?;
+        let mut notices = saved.notices;
+        for what in saved.logins.into_iter().flat_map(|login| login.left_out) {
+            notices.push(format!("left out: {what}"));
+        }
+        Ok(notices)
+    }
+
+    async fn saved_sites(&self, name: &Name) -> Option<Vec<Endpoint>> {
+        let home = self.home.clone();
+        let name = name.clone();
+        let header = blocking!(saved::header_of(&home, &name)).await.ok()?;
+        Some(header.sites)
+    }
+
+    /// Others may have a grant for the same name. So a caller from another machine cannot put more sites under it, nor
+    /// the person's own session.
+    async fn require_renewal(&self, lease: &Lease, name: &Name, captured: &Captured) -> Result<()> {
+        let record = lease.record();
+        if record.spec.principal.is_person() {
+            return Ok(());
+        }
+        let older = self.saved_sites(name).await;
+        for site in captured.reports.iter().map(LoginReport::endpoint) {
+            let is_new = older
+                .as_ref()
+                .is_some_and(|older| !older.iter().any(|own| own.includes(&site)));
+            let is_borrowed = record.logins.iter().any(|login| {
+                let is_related = login.report.site.covers(site.site.as_str())
+                    || site.site.covers(login.report.site.as_str());
+                is_related && login.source != Source::Saved(name.clone())
+            });
+            if is_new || is_borrowed {
+                return Err(Problem::forbidden(
+                    format!(
+                        "{} may save under {name} only that login's sites, and none that was copied from elsewhere, such as {site}",
+                        record.spec.principal
+                    ),
+                    "Name its sites with --sites, or have the person save it in `tabmux dashboard`.",
+                ));
+            }
+        }
         Ok(())
     }
 
@@ -264,6 +308,17 @@ async fn read_lease(
     }
     let (origins, beyond) = wanted.choose_origins(origins);
     let mut storage = jars::read_storage(driver, &place, &origins).await?;
+    // Half a login must not take the place of a whole one.
+    if let Some(unread) = storage.iter().find(|storage| storage.is_unread()) {
+        return Err(Problem::new(
+            Code::ChromeFailed,
+            format!(
+                "the storage of {} could not be read, so nothing was saved",
+                unread.origin
+            ),
+            "Close any dialog in the lease's tabs, and try again.",
+        ));
+    }
     storage.extend(beyond);
     let cookies = jars::cookies_in(driver, &place).await?;
     Ok(LoginData::new(cookies, storage).narrowed_to(&wanted))
