@@ -66,6 +66,11 @@ impl BypassRules {
         is_implied
     }
 
+    pub(super) fn names_no_host(&self) -> bool {
+        let mut rules = self.0.iter();
+        rules.all(|rule| matches!(rule.hosts, Hosts::NotLoopback))
+    }
+
     pub(super) fn may_proxy_loopback(&self) -> bool {
         let mut rules = self.0.iter();
         rules.any(|rule| matches!(rule.hosts, Hosts::NotLoopback))

@@ -15,7 +15,7 @@ pub(super) struct ProxySettings {
     /// This is for a scheme whose own list is empty.
     others: Vec<Upstream>,
     bypass: BypassRules,
-    /// Whether anything has said which proxy to use, if only that none is. Otherwise Chrome asks the desktop.
+    /// Whether these leave nothing to the desktop's settings, which Chrome may follow in place of variables.
     pub is_given: bool,
 }
 
@@ -101,8 +101,8 @@ impl ProxySettings {
             };
             settings.others = parse("SOCKS_SERVER", protocol)?;
         }
-        let has_any = settings.all().next().is_some();
-        settings.is_given = has_any;
+        let has_both = !settings.http.is_empty() && !settings.https.is_empty();
+        settings.is_given = has_both || !settings.others.is_empty();
         Ok(settings)
     }
 
@@ -110,7 +110,7 @@ impl ProxySettings {
         self.http.iter().chain(&self.https).chain(&self.others)
     }
 
-    pub(super) fn servers(&self) -> Vec<&ProxyServer> {
+    fn servers(&self) -> Vec<&ProxyServer> {
         let mut servers = Vec::new();
         for upstream in self.all() {
             if let Upstream::Proxy(server) = upstream {
@@ -118,6 +118,16 @@ impl ProxySettings {
             }
         }
         servers
+    }
+
+    /// The proxy that takes every scheme and every host but loopback, if one does.
+    pub(super) fn sole_server(&self) -> Option<&ProxyServer> {
+        let is_for_all =
+            self.http.is_empty() && self.https.is_empty() && self.bypass.names_no_host();
+        match &self.others[..] {
+            [Upstream::Proxy(server)] if is_for_all => Some(server),
+            _ => None,
+        }
     }
 
     /// Whether no proxy leads to this host, or to any below it, whatever the scheme and the port.
@@ -295,6 +305,28 @@ pub(super) mod tests {
             assert_eq!(
                 [ways(80, false), ways(443, true)],
                 [to_http, to_https],
+                "{words}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_proxy_for_some_traffic_is_neither_the_sole_one_nor_all_that_chrome_would_use() {
+        for (words, is_sole, is_given) in [
+            (
+                "--proxy-server=p|--proxy-bypass-list=<-loopback>",
+                true,
+                true,
+            ),
+            ("--proxy-server=p|--proxy-bypass-list=a.test", false, true),
+            ("--proxy-server=p,direct://", false, true),
+            ("https_proxy=p", false, false),
+            ("https_proxy=p|http_proxy=q", false, true),
+        ] {
+            let settings = ProxySettings::of_chrome(&launch(words)).unwrap();
+            assert_eq!(
+                (settings.sole_server().is_some(), settings.is_given),
+                (is_sole, is_given),
                 "{words}"
             );
         }

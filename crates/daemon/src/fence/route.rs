@@ -53,11 +53,8 @@ impl Route {
     }
 
     /// The proxy that all of it goes through, if there is just one.
-    pub fn sole_proxy(&self) -> Option<ProxyServer> {
-        match self.proxies.servers()[..] {
-            [server] => Some(server.clone()),
-            _ => None,
-        }
+    pub fn sole_proxy(&self) -> Option<&ProxyServer> {
+        self.proxies.sole_server()
     }
 
     /// Patterns for the hosts of those sites that no proxy of the person's leads to. Chrome reaches these by itself, so
