@@ -176,11 +176,11 @@ impl Filter {
 
     async fn reach(&self, target: &Target<'_>) -> Result<Passage, BoxError> {
         let outcome = self.surroundings.route()?.reach(target).await;
-        // A proxy may well refuse what the browser asks for by itself.
-        if let Err(error @ RouteError::Proxy(..)) = &outcome
-            && !may_be_browsers_own(target.host)
-        {
-            self.surroundings.proxy_failed(&error.to_string());
+        match &outcome {
+            Ok(_) | Err(RouteError::Site(_)) => {}
+            // A proxy may well refuse what the browser asks for by itself.
+            Err(RouteError::Refused(..)) if may_be_browsers_own(target.host) => {}
+            Err(error) => self.surroundings.proxy_failed(&error.to_string()),
         }
         Ok(outcome?)
     }

@@ -10,7 +10,7 @@ use super::{
     dialling::Dialler,
     hosts::{split_port, unbracketed},
     proxy_settings::ProxySettings,
-    upstream::{Passage, ProxyConnection, Target},
+    upstream::{Passage, ProxyConnection, Target, WRONG_PASSWORD},
 };
 
 /// How long a proxy gets to accept a connection, before the next of its list is tried.
@@ -29,6 +29,9 @@ pub(super) enum RouteError {
     Site(std::io::Error),
     #[error("the proxy {0} failed: {1}")]
     Proxy(String, String),
+    /// The proxy works, and has not passed on the request for this one host.
+    #[error("the proxy {0} refused a host: {1}")]
+    Refused(String, String),
 }
 
 impl Route {
@@ -123,7 +126,10 @@ impl Route {
             match tokio::time::timeout(PROXY_PATIENCE, opening).await {
                 Ok(Ok(connection)) => {
                     let passage = connection.ask_for(target, &self.dialler).await;
-                    return passage.map_err(|error| failure(error.to_string()));
+                    return passage.map_err(|error| match error.to_string() {
+                        why if why == WRONG_PASSWORD => failure(why),
+                        why => RouteError::Refused(server.to_string(), why),
+                    });
                 }
                 Ok(Err(error)) => last_error = Some(failure(error.to_string())),
                 Err(_) => last_error = Some(failure("it does not answer".to_owned())),

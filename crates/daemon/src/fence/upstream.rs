@@ -67,11 +67,13 @@ impl<'a> ProxyConnection<'a> {
             }
             (Protocol::Socks5, Some(Credentials { user, password })) => {
                 Socks5Stream::connect_with_password_and_socket(stream, by_name, user, password)
-                    .await?
+                    .await
+                    .map_err(explain_socks)?
                     .into_inner()
             }
             (Protocol::Socks5, None) => Socks5Stream::connect_with_socket(stream, by_name)
-                .await?
+                .await
+                .map_err(explain_socks)?
                 .into_inner(),
             (Protocol::Socks4, _) => {
                 let addresses = dialler.addresses_of(target.host, target.port).await?;
@@ -140,6 +142,16 @@ async fn connect(
 }
 
 pub(super) const WRONG_PASSWORD: &str = "it does not accept the user and password";
+
+fn explain_socks(error: tokio_socks::Error) -> BoxError {
+    use tokio_socks::Error::{AuthorizationRequired, NoAcceptableAuthMethods, PasswordAuthFailure};
+    match error {
+        PasswordAuthFailure(_) | NoAcceptableAuthMethods | AuthorizationRequired => {
+            WRONG_PASSWORD.into()
+        }
+        other => other.into(),
+    }
+}
 
 fn basic_authorization(Credentials { user, password }: &Credentials) -> HeaderValue {
     let encoded = BASE64_STANDARD.encode(format!("{user}:{password}"));
