@@ -117,9 +117,9 @@ test("storage from a profile", async (t) => {
 
   await t.test("that Chrome refuses is reported, and not counted", async () => {
     const refused = { name: "bad", version: 1, stores: [{ name: "s", records: [{ value: "hush, with no key" }] }] };
-    box.file("bad.json", JSON.stringify({ origins: [{ origin: origins[0], localStorage: [{ name: "a", value: "b" }], indexedDB: [refused] }] }));
+    box.file("bad.json", JSON.stringify({ cookies: [{ name: "__Host-id", value: "insecure", domain: "shop.test" }], origins: [{ origin: origins[0], localStorage: [{ name: "a", value: "b" }], indexedDB: [refused] }] }));
     const [login] = (await box.up("bad", "--sites", "shop.test", "--from", "bad.json")).logins;
-    assert.deepEqual([login.local_storage, login.indexed_db], [1, 0]);
+    assert.deepEqual([login.copied, login.skipped, login.local_storage, login.indexed_db], [0, { rejected: 1 }, 1, 0]);
     assert.deepEqual(login.left_out, ['at https://shop.test, Chrome did not take the database "bad" (DataError)']);
   });
 });

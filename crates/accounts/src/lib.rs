@@ -8,6 +8,7 @@
 )]
 #![doc(hidden)]
 
+pub mod acceptance;
 pub mod agents_app;
 pub mod badge;
 pub mod keyring;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use tabmux_accounts::{
+    acceptance::is_sure_to_be_taken,
     login_data::{LoginData, Wanted},
     reports,
     sources::Source,
-    storage::OriginStorage,
 };
 use tabmux_api::{events::Event, types::LoginReport};
 use tabmux_base::{
@@ -29,9 +29,6 @@ use crate::{
     spec::{self, Login},
 };
 
-/// Chrome takes at least so much localStorage for one origin.
-const SURE_QUOTA_BYTES: usize = 5_000_000;
-
 impl Service {
     /// Gives the lease these logins: now if its Chrome runs, and otherwise when that starts. Also gives notices.
     pub(in crate::service) async fn give_logins(
@@ -43,15 +40,8 @@ impl Service {
         let mut all_reports = Vec::new();
         let mut notices = Vec::new();
         for batch in batches {
-            let batch = self.give_batch(lease, batch, config).await?;
-            let reports = batch.reports();
-            let fence = &lease.record().spec.settings.only;
-            notices.extend(reports::notices(
-                &batch.data,
-                &reports,
-                &batch.source,
-                fence,
-            ));
+            let (reports, own_notices) = self.give_batch(lease, batch, config).await?;
+            notices.extend(own_notices);
             for report in reports.clone() {
                 lease.record_event(Event::Login {
                     site: report.site,
@@ -76,64 +66,100 @@ impl Service {
         Ok((all_reports, notices))
     }
 
-    /// Gives the batch back, less what Chrome has refused.
     async fn give_batch(
         self: &Arc<Self>,
         lease: &Arc<Lease>,
         mut batch: LoginBatch,
         config: &Config,
-    ) -> Result<LoginBatch> {
+    ) -> Result<(Vec<LoginReport>, Vec<String>)> {
         let turn = lease.login_turn().await;
         let record = lease.record();
         let is_other = |login: &&Login| !batch.sites.contains(&login.report.endpoint());
         spec::require_few(record.logins.iter().filter(is_other).count() + batch.sites.len())?;
+        let describe = |batch: &LoginBatch| {
+            let reports = batch.reports();
+            let fence = &record.spec.settings.only;
+            let notices = reports::notices(&batch.data, &reports, &batch.source, fence);
+            (reports, notices)
+        };
 
         let Some(driver) = self.driver_of(lease) else {
             note_logins(lease, &batch, None).await?;
-            return Ok(batch);
+            return Ok(describe(&batch));
         };
         self.copy_missing_logins(lease, &driver).await?;
-        self.set_cookies(lease, &driver, &mut batch).await?;
-        batch = self
-            .require_login_for_each(&record.spec.principal, batch, config)
-            .await?;
-        let (mut batch, scripts) = seed_contexts(lease, &driver, batch).await;
-        let upstream = driver.upstream_id().to_owned();
-        if scripts.is_empty() || !self.may_write_later(lease, &batch) {
-            write_storage(lease, &driver, &mut batch.data, scripts).await?;
+        let upstream = Some(driver.upstream_id().to_owned());
+        if !self.may_put_later(lease, &batch) {
+            batch = self.put(lease, &driver, batch).await?;
             batch = self
                 .require_login_for_each(&record.spec.principal, batch, config)
                 .await?;
-            note_logins(lease, &batch, Some(upstream)).await?;
-            return Ok(batch);
+            note_logins(lease, &batch, upstream).await?;
+            return Ok(describe(&batch));
         }
 
-        // Writing takes a page load, which can pass while the agent starts its client. That client waits for the turn.
+        // Storage takes a page load, which can pass while the agent starts its client. That client waits for the turn.
         note_logins(lease, &batch, None).await?;
+        let description = describe(&batch);
+        let service = self.clone();
         let lease = lease.clone();
         self.tasks.spawn(async move {
-            let place = Place::JarOf(lease.id);
-            if let Ok(outcomes) = jars::run_scripts(&driver, &place, scripts).await {
-                record_failures(&lease, &outcomes);
-                let pending = lease.update(|record| record.logins_are_in = Some(upstream));
-                pending.in_background();
+            let finishing = async {
+                let batch = service.put_unannounced(&lease, &driver, batch).await?;
+                note_logins(&lease, &batch, upstream).await
+            };
+            if let Err(problem) = finishing.await {
+                tracing::debug!(
+                    "the lease's next client has its logins copied again: {}",
+                    problem.error
+                );
             }
             drop(turn);
         });
-        Ok(batch)
+        Ok(description)
     }
 
-    /// Whether nobody can see the jar before its storage is there, and Chrome has no reason to refuse any of that.
-    fn may_write_later(&self, lease: &Lease, batch: &LoginBatch) -> bool {
-        let is_chromes_own = !matches!(batch.source, Source::File(_) | Source::Firefox(_));
-        let is_sure = |storage: &OriginStorage| {
-            storage.local_storage_bytes() <= SURE_QUOTA_BYTES
-                && (is_chromes_own || storage.indexed_db.is_empty())
-        };
+    /// Whether nobody can see the jar before the login is there, and Chrome has no reason to refuse any of it.
+    fn may_put_later(&self, lease: &Lease, batch: &LoginBatch) -> bool {
         lease.record().spec.settings.jar == Jar::Private
             && self.connection_count(lease) == 0
             && self.tab_count(lease) == 0
-            && batch.data.storage.iter().all(is_sure)
+            && is_sure_to_be_taken(&batch.data, &batch.source)
+    }
+
+    /// Gives the batch back, less what Chrome has refused.
+    async fn put(
+        &self,
+        lease: &Lease,
+        driver: &MuxDriver,
+        mut batch: LoginBatch,
+    ) -> Result<LoginBatch> {
+        self.set_cookies(lease, driver, &mut batch).await?;
+        let (mut batch, scripts) = seed_contexts(lease, driver, batch).await;
+        write_storage(lease, driver, &mut batch.data, scripts).await?;
+        Ok(batch)
+    }
+
+    /// Like [`Self::put`], where no reply can tell of what Chrome refuses.
+    async fn put_unannounced(
+        &self,
+        lease: &Lease,
+        driver: &MuxDriver,
+        batch: LoginBatch,
+    ) -> Result<LoginBatch> {
+        let before = batch.reports();
+        let batch = self.put(lease, driver, batch).await?;
+        for (told, report) in before.iter().zip(batch.reports()) {
+            let is_less = report.copied < told.copied || report.left_out != told.left_out;
+            if is_less && lease.is_live() {
+                let reason = format!(
+                    "Chrome did not take all of the login of {}",
+                    told.endpoint()
+                );
+                lease.record_event(Event::LoginFail { reason });
+            }
+        }
+        Ok(batch)
     }
 
     /// Whether a client can connect at once, with nothing left to do for the lease's logins.
@@ -180,11 +206,8 @@ impl Service {
             let may_do_without = record.logins_are_in.is_some()
                 && matches!(source, Source::File(_) | Source::Saved(_));
             match self.read_order(order, &config, &desktop).await {
-                Ok(mut batch) => {
-                    self.set_cookies(lease, driver, &mut batch).await?;
-                    let (mut batch, scripts) = seed_contexts(lease, driver, batch).await;
-                    let failures = write_storage(lease, driver, &mut batch.data, scripts).await?;
-                    record_failures(lease, &failures);
+                Ok(batch) => {
+                    self.put_unannounced(lease, driver, batch).await?;
                 }
                 Err(problem) if may_do_without && problem.code == Code::Invalid => {
                     let pending =
@@ -351,13 +374,13 @@ async fn seed_from_jar(lease: &Lease, driver: &MuxDriver) -> Result<()> {
     Ok(())
 }
 
-/// Gives the outcome for each origin at which something failed. `data` then has what that origin really holds.
+/// For an origin at which something fails, `data` afterwards has what that origin really holds.
 async fn write_storage(
     lease: &Lease,
     driver: &MuxDriver,
     data: &mut LoginData,
     scripts: Vec<OriginScript>,
-) -> Result<Vec<OriginStorage>> {
+) -> Result<()> {
     let place = Place::JarOf(lease.id);
     let mut failures = jars::run_scripts(driver, &place, scripts).await?;
     failures.retain(|outcome| !outcome.left_out.is_empty());
@@ -370,18 +393,5 @@ async fn write_storage(
             storage.left_out.extend(failure.left_out.clone());
         }
     }
-    Ok(failures)
-}
-
-/// For failures that no reply can tell of. The event log holds nothing of a page's, such as a database's name.
-fn record_failures(lease: &Lease, outcomes: &[OriginStorage]) {
-    for outcome in outcomes {
-        if !outcome.left_out.is_empty() && lease.is_live() {
-            let reason = format!(
-                "Chrome did not take all of the storage of {}",
-                outcome.origin
-            );
-            lease.record_event(Event::LoginFail { reason });
-        }
-    }
+    Ok(())
 }
