@@ -155,7 +155,15 @@ export async function sources(rig) {
     row("A site with IndexedDB too, against cookies alone", withIndexed, withCookies, 3),
     row("The same, when the site's database has changed", indexedAnew, cookiesAnew, 3),
     await fiveAgents(rig, state),
+    await withNothingRunning(box),
   ];
+}
+
+/** @param {Sandbox} box */
+async function withNothingRunning(box) {
+  const [ours, theirs] = ["indexed", "cookies"].map((name) => taking(box, "--sites", `${name}.test`));
+  const timed = await compare({ ours, theirs, before: () => box.ok("stop"), rounds: 7, pause: 500 });
+  return { measure: "A site with IndexedDB against cookies alone, with no daemon and no Chrome", limit: 3, ...timed };
 }
 
 /**
