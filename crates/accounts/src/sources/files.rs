@@ -131,6 +131,7 @@ mod tests {
             text.replace('\n', "\r"),
             text.replace('\n', " \n\n  "),
             text.replace('\t', "    "),
+            text.replace("\"value\": \"", "\"value\": \" "),
             trimmed.join("\n"),
             format!("\u{feff}\n{text}"),
         ];

@@ -137,7 +137,7 @@ class LiveView {
       h("p.grow", {}, h("strong", {}, `${this.lease.session} asks: `), this.lease.ask?.message),
       h("input", { name: "note", placeholder: "A note for the agent", "aria-label": "A note for the agent", autocomplete: "off", maxlength: 2000 }),
       !this.lease.ask?.is_consent && h("input", { name: "keep", placeholder: "Keep the login as…", "aria-label": "Keep the login as", autocomplete: "off",
-        title: "Give a name, and later leases can have the login of the open tabs with --from saved:NAME" }),
+        pattern: " *[\\w.\\-]* *", title: "Give a name of letters, digits and dashes, and later leases can have the login of the open tabs with --from saved:NAME" }),
       h("button.primary", { value: "done" }, this.lease.ask?.is_consent ? "Allow" : "Done"),
       h("button", { value: "declined" }, this.lease.ask?.is_consent ? "Refuse" : "Decline"));
   }

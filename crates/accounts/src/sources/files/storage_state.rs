@@ -97,7 +97,10 @@ impl TryFrom<Fields> for StateCookie {
             .or(host)
             .ok_or("missing field `domain`")?;
         let path = fields.path.as_deref().unwrap_or("/");
-        let mut cookie = Cookie::plain(domain.trim(), path, &fields.name, &fields.value);
+        // No cookie has spaces around these, and a value that was pasted may.
+        let name = fields.name.trim();
+        let value = fields.value.trim();
+        let mut cookie = Cookie::plain(domain.trim(), path.trim(), name, value);
         if let Some(expires) = fields.expires
             && expires > 0.0
         {
