@@ -3,6 +3,7 @@
 
 import assert from "node:assert/strict";
 import fs from "node:fs";
+import http from "node:http";
 import path from "node:path";
 import { test } from "node:test";
 import { chromium } from "playwright-core";
@@ -10,7 +11,7 @@ import { Cdp } from "./support/cdp.js";
 import { everydayDir, fingerprint, pageOf, startEveryday } from "./support/everyday.js";
 import { sandbox, until } from "./support/sandbox.js";
 import { dumpStorage, fillStorage } from "./support/storage.js";
-import { Web } from "./support/web.js";
+import { Web, listen } from "./support/web.js";
 
 /** Runs in a page. It stores what only Chrome itself can read back. */
 async function storeBlobsAndKeys() {
@@ -113,6 +114,15 @@ test("storage from a profile", async (t) => {
     assert.deepEqual(await dumpAt(await pageOf(box, await box.up("own", "--own", ...flags)), origins[0]), written);
     box.configure({ ...box.config, chrome: "chromium-headless-shell" });
     assert.deepEqual(await dumpAt(await pageOf(box, await box.up("shell", "--browser", "shell", ...flags)), origins[0]), written);
+  });
+
+  await t.test("is put in with not even a connection to the site", async () => {
+    let connections = 0;
+    const origin = `http://localhost:${await listen(box, http.createServer().on("connection", () => connections++))}`;
+    box.file("local.json", JSON.stringify({ origins: [{ origin, localStorage: [{ name: "a", value: "b" }] }] }));
+    await pageOf(box, await box.up("quiet", "--sites", "localhost", "--from", "local.json"));
+    assert.equal((await box.json("logins", "save", "quiet", "--session", "quiet")).logins[0].local_storage, 1);
+    assert.equal(connections, 0);
   });
 
   await t.test("that Chrome refuses is reported, and not counted", async () => {

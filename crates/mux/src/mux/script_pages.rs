@@ -28,6 +28,10 @@ use crate::{
 /// A script may wait for a database that another page of the origin does not let go of.
 const LONGEST_SCRIPT: Duration = Duration::from_secs(20);
 
+/// Chrome connects to the address that a navigation starts at, whoever answers it, but not to one that it is redirected
+/// to. So each starts here, with the origin for a path. Chrome never dials port 1.
+const FIRST_STOP: &str = "//localhost:1/";
+
 /// Internal to tabmux.
 #[doc(hidden)]
 #[derive(Clone)]
@@ -171,7 +175,7 @@ impl Mux {
         };
         self.timers.cancel(&Timer::GiveUpScript(id));
         self.set_timer(Timer::GiveUpScript(id), LONGEST_SCRIPT);
-        let params = object! {"url": script.origin};
+        let params = object! {"url": format!("http:{FIRST_STOP}{}", script.origin)};
         self.call(
             Some(&session.clone()),
             "Page.navigate",
@@ -224,9 +228,17 @@ impl Mux {
         if message.method() != "Fetch.requestPaused" {
             return;
         }
-        let request: Option<String> = message.params().get("requestId");
-        let headers = [object! {"name": "content-type", "value": "text/html"}];
-        let params = object! {"requestId": request, "responseCode": 200, "responseHeaders": headers, "body": ""};
+        let paused = message.params();
+        let request: Object = paused.get("request").unwrap_or_default();
+        let url: String = request.get("url").unwrap_or_default();
+        let (status, header) = match url.split_once(FIRST_STOP) {
+            Some((_, origin)) if !origin.is_empty() => {
+                (302, object! {"name": "location", "value": origin})
+            }
+            _ => (200, object! {"name": "content-type", "value": "text/html"}),
+        };
+        let id: Option<String> = paused.get("requestId");
+        let params = object! {"requestId": id, "responseCode": status, "responseHeaders": [header], "body": ""};
         self.call_and_forget(Some(session), "Fetch.fulfillRequest", params);
     }
 }
