@@ -122,7 +122,10 @@ impl Mux {
                 return;
             };
             mux.open_hidden_page(context, move |mux, page| {
-                mux.call_and_forget(None, "Target.closeTarget", object! {"targetId": card});
+                // A window would only flash up, and come again with the lease's first tab, which has a card before it.
+                if !mux.settings.headed || mux.usage.serves_launches {
+                    mux.call_and_forget(None, "Target.closeTarget", object! {"targetId": card});
+                }
                 match page {
                     Ok(page) => mux.attach_script_page(id, page),
                     Err(_) => mux.end_script_run(id),
