@@ -48,6 +48,10 @@ impl FromStr for Endpoint {
     type Err = BadSite;
 
     fn from_str(text: &str) -> Result<Self, BadSite> {
+        // A URL parser takes a number for an IP address, and whoever types one means a port.
+        if text.trim().parse::<u32>().is_ok() {
+            return Err(BadSite::NoHost(text.trim().to_owned()));
+        }
         let site = text.parse()?;
         let Some(digits) = typed_port(text) else {
             return Ok(Self { site, port: None });
@@ -120,7 +124,13 @@ mod tests {
         ] {
             assert_eq!(endpoint(text).to_string(), expected, "{text}");
         }
-        for text in ["localhost:", "localhost:0", "localhost:65536", "a.test:*"] {
+        for text in [
+            "localhost:",
+            "localhost:0",
+            "localhost:65536",
+            "a.test:*",
+            "8001",
+        ] {
             assert!(text.parse::<Endpoint>().is_err(), "{text}");
         }
     }

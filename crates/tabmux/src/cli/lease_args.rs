@@ -144,18 +144,23 @@ impl Sites {
 }
 
 impl FromStr for Sites {
-    type Err = BadSite;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, BadSite> {
-        let words = text
-            .split(|c: char| c == ',' || c.is_whitespace())
-            .filter(|word| !word.is_empty());
-        let sites = words.map(str::parse).collect::<Result<Vec<_>, _>>()?;
-        if sites.is_empty() {
-            Err(BadSite::NoHost(text.to_owned()))
-        } else {
-            Ok(Self(sites))
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut sites = Vec::new();
+        for word in text.replace(',', " ").split_whitespace() {
+            if word.trim_start_matches(':').parse::<u16>().is_ok() {
+                let port = word.trim_start_matches(':');
+                return Err(format!(
+                    "{word} is a port with no host. Write localhost:{port}"
+                ));
+            }
+            sites.push(word.parse().map_err(|why: BadSite| why.to_string())?);
         }
+        if sites.is_empty() {
+            return Err(BadSite::NoHost(text.to_owned()).to_string());
+        }
+        Ok(Self(sites))
     }
 }
 
