@@ -37,6 +37,7 @@ test("a fence", async (t) => {
     assert.equal((await page.goto("https://cdn.test/")).status(), 200);
     assert.equal((await box.up("agent", "--only", "shop.test")).cdp_ws, lease.cdp_ws);
     assert.deepEqual((await box.events()).filter(({ event }) => event === "allow").map(({ hosts }) => hosts), [["cdn.test"]]);
+    await box.refuses(1, /Write localhost:8001/, "allow", "localhost:8000,8001", "--session", "agent");
     await box.up("free");
     await box.refuses(1, /has no fence/, "allow", "cdn.test", "--session", "free");
   });

@@ -88,6 +88,19 @@ pub fn notices(
         ));
     }
     for report in reports {
+        let named = report.endpoint();
+        let is_reachable = |entry: &Endpoint| {
+            let shares_port =
+                entry.port.is_none() || named.port.is_none() || entry.port == named.port;
+            shares_port
+                && (entry.site.covers(named.site.as_str())
+                    || named.site.covers(entry.site.as_str()))
+        };
+        if !fence.is_empty() && !fence.iter().any(is_reachable) {
+            notices.push(format!(
+                "{named} is outside the lease's fence. To use its login: tabmux allow {named}"
+            ));
+        }
         notices.extend(notice_of_ports(report, fence));
     }
     if source.is_persons_own() {

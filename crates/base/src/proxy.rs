@@ -121,6 +121,10 @@ fn parse_credentials(text: &str, protocol: Protocol) -> Result<Credentials, BadP
         Err(_) => Err(BadProxy::Form),
     };
     let (user, password) = text.split_once(':').unwrap_or((text, ""));
+    // This is a scheme with a slip in it, as in `http//me`.
+    if user.contains('/') || password.starts_with('/') && Protocol::named(user).is_ok() {
+        return Err(BadProxy::Form);
+    }
     let user = decode(user)?;
     let password = decode(password)?;
     let fits_socks = |part: &str| (1..=LONGEST_SOCKS_CREDENTIAL).contains(&part.len());
@@ -230,6 +234,8 @@ mod tests {
         }
         for (text, expected) in [
             ("", BadProxy::Form),
+            ("http//me:secret@p.test", BadProxy::Form),
+            ("http:/me:secret@p.test", BadProxy::Form),
             ("quic://p.test", BadProxy::Scheme),
             ("p.test:1:me:secret", BadProxy::Form),
             ("http://p.test/proxy.pac", BadProxy::Form),

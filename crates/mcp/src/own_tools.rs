@@ -368,10 +368,7 @@ fn describe_lease(browser: &str, lease: &LeaseView) -> Vec<String> {
     if lease.sites.is_empty() {
         lines.push("No login has been copied into it.".to_owned());
     } else {
-        lines.push(format!(
-            "It has the user's login for {}.",
-            joined(&lease.sites)
-        ));
+        lines.push(format!("It has a login for {}.", joined(&lease.sites)));
     }
     lines.extend(settings.explain());
     if !lease.blocked.is_empty() {

@@ -65,7 +65,7 @@ fn parse(bytes: &[u8]) -> Result<LoginData, Fault> {
         return Err(fault_at_start("the file is empty"));
     } else if is_list {
         return Err(fault_at_start(
-            "it is a JSON list, and not an object with \"cookies\" and \"origins\"",
+            "it is a JSON list, as some extensions export cookies; have yours export them in the Netscape format",
         ));
     } else if start.starts_with('{') {
         storage_state::parse(&text)?

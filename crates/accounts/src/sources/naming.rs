@@ -203,7 +203,9 @@ fn no_such_profile(code: Code, text: &str, config: &Config) -> Problem {
     Problem::new(
         code,
         error,
-        format!("{SEE_SOURCES} With none, {SIGN_IN_THERE}."),
+        format!(
+            "{SEE_SOURCES} A file goes as ./NAME, and a saved login as saved:NAME. With none, {SIGN_IN_THERE}."
+        ),
     )
 }
 

@@ -110,9 +110,15 @@ impl Rights {
     /// Checks the right to use a saved login, and to save it again.
     pub fn require_saved(&self, name: &Name) -> Result<()> {
         match &self.grant {
-            Some(grant) if !grant.saved.contains(name) => {
-                Err(self.not_granted(&format!("the saved login {name}")))
-            }
+            Some(grant) if !grant.saved.contains(name) => Err(Problem::forbidden(
+                format!(
+                    "the saved login {name} is not granted to {}",
+                    self.principal
+                ),
+                format!(
+                    "On the desktop, give --saved {name} to `tabmux token create` or `tabmux link exec`."
+                ),
+            )),
             _ => Ok(()),
         }
     }

@@ -219,7 +219,7 @@ impl LeaseArgs {
         {
             return Err(Problem::invalid(
                 "--from needs --sites, since a lease gets only the logins that it names",
-                "Add --sites H,H.",
+                "Add --sites H,H. Only --from saved:NAME does without.",
             ));
         }
         let agent = self.agent(config, lineage)?;
@@ -316,6 +316,15 @@ impl LeaseArgs {
     }
 
     fn upstream(&self) -> Result<Option<Upstream>> {
+        let is_refusal = |text: &str| {
+            ["none", "no", "off", "false"].contains(&text.trim().to_lowercase().as_str())
+        };
+        if self.proxy.as_deref().is_some_and(is_refusal) {
+            return Err(Problem::invalid(
+                "--proxy takes the address of a proxy",
+                "For none, use --proxy direct.",
+            ));
+        }
         let parsed = self.proxy.as_deref().map(str::parse).transpose();
         parsed.map_err(|why| {
             Problem::invalid(

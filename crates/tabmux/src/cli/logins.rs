@@ -15,7 +15,8 @@ use tabmux_api::{
 };
 use tabmux_base::{
     config::Config,
-    home::Home,
+    home::{Home, variable},
+    link_memory,
     name::{BadName, Name},
     problem::{Problem, Result},
     refusal,
@@ -91,6 +92,12 @@ pub fn saved_name(text: &str) -> Result<Name, BadName> {
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
     let config = load_config(home)?;
+    let is_about_files = matches!(args, Args::Sources { .. } | Args::Forget { .. });
+    if is_about_files && (variable("TABMUX_URL").is_some() || link_memory::is_expected(home)) {
+        output::note(
+            "this is about this machine's files. The logins that a lease can get here are on the desktop, so run it there.",
+        );
+    }
     match args {
         Args::Sources { json } => {
             list_sources(home, &config, json);
@@ -188,7 +195,7 @@ fn list_sources(home: &Home, config: &Config, json: bool) {
             "No profile was found. Set `main_chrome_dir` to your browser's user data folder, or {SIGN_IN_THERE}."
         ));
     } else {
-        let mut rows = vec![["--from", "NAME", "FOLDER"].map(String::from)];
+        let mut rows = vec![["--from", "NAME", "WHERE"].map(String::from)];
         for listed in &all {
             let mut name = printable(&listed.profile.name);
             if default.as_ref() == Some(&listed.source) {

@@ -203,7 +203,7 @@ impl Service {
         let Some(driver) = browser.driver() else {
             return Err(Problem::conflict(
                 "the lease's browser is not running, so it has no login to save",
-                "Sign in within the lease first.",
+                "Sign in within the lease, and save while that page is open. A script's login is gone once it closes its browser.",
             ));
         };
         self.introduce(lease, &browser, &driver)?;
@@ -337,6 +337,6 @@ fn nothing_to_save(lacking: &[Endpoint]) -> Problem {
             "the lease has no cookie and no storage for {}, so nothing was saved",
             Endpoint::join(lacking, ",")
         ),
-        "Sign in within the lease first. `tabmux ask` has the person do that.",
+        "Sign in within the lease first; `tabmux ask` has the person do that. A script must save before it closes its browser.",
     )
 }
