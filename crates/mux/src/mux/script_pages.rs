@@ -11,7 +11,7 @@ use std::{
 
 use super::{Mux, upstream::Then};
 use crate::{
-    address::BLANK,
+    address::{self, BLANK},
     ids::{CdpSessionId, ContextId, TargetId},
     tables::{
         helpers::{Helper, Parent, Role},
@@ -29,8 +29,8 @@ use crate::{
 const LONGEST_SCRIPT: Duration = Duration::from_secs(20);
 
 /// Chrome connects to the address that a navigation starts at, whoever answers it, but not to one that it is redirected
-/// to. So each starts here, with the origin for a path. Chrome never dials port 1.
-const FIRST_STOP: &str = "//localhost:1/";
+/// to. So each starts at this port of its host, which Chrome never dials. Another host would cost another renderer.
+const FIRST_STOP: &str = ":1/to/";
 
 /// Internal to tabmux.
 #[doc(hidden)]
@@ -178,7 +178,7 @@ impl Mux {
         };
         self.timers.cancel(&Timer::GiveUpScript(id));
         self.set_timer(Timer::GiveUpScript(id), LONGEST_SCRIPT);
-        let params = object! {"url": format!("http:{FIRST_STOP}{}", script.origin)};
+        let params = object! {"url": first_stop(&script.origin)};
         self.call(
             Some(&session.clone()),
             "Page.navigate",
@@ -235,13 +235,18 @@ impl Mux {
         let request: Object = paused.get("request").unwrap_or_default();
         let url: String = request.get("url").unwrap_or_default();
         let (status, header) = match url.split_once(FIRST_STOP) {
-            Some((_, origin)) if !origin.is_empty() => {
-                (302, object! {"name": "location", "value": origin})
-            }
-            _ => (200, object! {"name": "content-type", "value": "text/html"}),
+            Some((_, origin)) => (302, object! {"name": "location", "value": origin}),
+            None => (200, object! {"name": "content-type", "value": "text/html"}),
         };
         let id: Option<String> = paused.get("requestId");
         let params = object! {"requestId": id, "responseCode": status, "responseHeaders": [header], "body": ""};
         self.call_and_forget(Some(session), "Fetch.fulfillRequest", params);
     }
+}
+
+/// The address that redirects to the origin.
+fn first_stop(origin: &str) -> String {
+    let (scheme, _) = origin.split_once(':').unwrap_or_default();
+    let host = address::web_host(origin).unwrap_or_default();
+    format!("{scheme}://{host}{FIRST_STOP}{origin}")
 }
