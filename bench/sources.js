@@ -3,6 +3,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import { DatabaseSync } from "node:sqlite";
+import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
 import { Cdp } from "../e2e/support/cdp.js";
 import { everydayDir, startEveryday } from "../e2e/support/everyday.js";
@@ -53,6 +54,8 @@ async function writeProfile(box, otherSites, app) {
   const cookie = { value: "x".repeat(60), path: "/", expires: Date.now() / 1000 + 86_400 };
   const cookies = domains.flatMap((domain) => Array.from({ length: 25 }, (_, index) => ({ ...cookie, name: `c${index}`, domain })));
   await (await browser.target().createCDPSession()).send("Storage.setCookies", { cookies });
+  // No person writes so much at once. Chrome takes a moment to merge it.
+  await sleep(8000);
   await browser.close();
 
   // Chrome keeps only about 3,300 cookies, so the other sites' are copies of rows that it wrote.
