@@ -106,7 +106,9 @@ class LiveView {
   async control(wanted) {
     const { error } = await this.send(wanted ? "Tabmux.takeControl" : "Tabmux.giveBack");
     this.change({ hasControl: wanted && !error, problem: error?.message ?? "" });
-    if (this.hasControl && matchMedia("(hover)").matches) this.keyboard.focus();
+    // Control may come after the person has begun to type an answer, whose rest must not go into the tab.
+    const isTyping = document.activeElement instanceof HTMLInputElement;
+    if (this.hasControl && !isTyping && matchMedia("(hover)").matches) this.keyboard.focus();
   }
 
   /** @param {Partial<Pick<LiveView, "tab" | "session" | "question" | "hasControl" | "problem" | "lease">>} state */
