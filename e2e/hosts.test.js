@@ -26,6 +26,8 @@ async function setUp(t, kind, name, config) {
 }
 
 const nothingIsLeft = (box) => until("nothing is left", () => box.descendants().length === 0 && box.leftovers().length === 0);
+/** A host gives a command's stderr with its stdout, and a slow `up` says there what it waits for. */
+const jsonIn = (result) => JSON.parse(/\{.*/.exec(result)[0]);
 const wasTold = (transcript) => JSON.stringify(transcript.request).split("This machine shares one Chrome").length - 1;
 
 /** Gives a function that returns once `count` agents have called it. */
@@ -93,7 +95,7 @@ test("Claude Code: a subagent's up and down are its own, and the person's rules 
   const bob = [up, after(() => allUp().then(oneDown), up)];
   const flags = [...CLAUDE_MAY, "--disallowedTools", "Bash(tabmux up --private)"];
   const transcripts = await host.run({ main: [up, ...host.subagents("ada", "bob"), up], ada, bob }, flags);
-  const lease = (role, index) => JSON.parse(transcripts[role].results.at(index));
+  const lease = (role, index) => jsonIn(transcripts[role].results.at(index));
   assert.equal(new Set(["main", "ada", "bob"].map((role) => lease(role, 0).cdp_ws)).size, 3);
   assert.equal(lease("bob", -1).cdp_ws, lease("bob", 0).cdp_ws);
   assert.equal(lease("main", -1).cdp_ws, lease("main", 0).cdp_ws);
@@ -170,8 +172,8 @@ test("Codex below Claude Code has a session of its own", async (t) => {
   const nested = `CLAUDE_ENV_FILE=${profile} ${[...codex.command, "--sandbox danger-full-access", ...TRUSTING].join(" ")} </dev/null`;
   const main = [claude.shell("tabmux up --json"), claude.shell(nested), claude.shell("tabmux up --json")];
   const { results } = (await claude.run({ main }, ["--allowedTools", "Bash"])).main;
-  const [before, later] = [JSON.parse(results[0]), JSON.parse(results[2])];
-  const inner = JSON.parse(/\{.*/.exec(codex.model.transcripts.main.results[0])[0]);
+  const [before, later] = [jsonIn(results[0]), jsonIn(results[2])];
+  const inner = jsonIn(codex.model.transcripts.main.results[0]);
   assert.notEqual(inner.session, before.session);
   assert.notEqual(inner.owner_pid, before.owner_pid);
   assert.equal(later.cdp_ws, before.cdp_ws);
