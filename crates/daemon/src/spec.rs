@@ -30,7 +30,7 @@ use tabmux_mux::{Fence, Jar, LeaseTerms};
 use tabmux_os::Process;
 
 pub use self::{
-    browser_options::{BrowserOptions, LAUNCH_PREFIX, OwnBrowser},
+    browser_options::{BrowserOptions, LAUNCH_PREFIX, OwnBrowser, with_own_env},
     resolve::{AllowedRequest, EnclosingRun, Facts, resolve},
 };
 use crate::{

@@ -46,6 +46,13 @@ pub struct OwnBrowser {
     pub working_dir: Option<PathBuf>,
 }
 
+/// The daemon's own variables fill the gaps in a caller's.
+pub fn with_own_env(desktop: &Env) -> Env {
+    let mut env = tabmux_chrome::own_env();
+    env.extend(desktop.clone());
+    env
+}
+
 impl BrowserOptions {
     /// Whether the Chrome is started for one launcher, just as that would have started it.
     pub fn is_launchers_own(&self) -> bool {
@@ -54,9 +61,7 @@ impl BrowserOptions {
 
     /// An agent host may strip the display from an MCP server's environment, so the daemon's own fills the gaps.
     pub fn desktop_or_own(&self) -> Env {
-        let mut env = tabmux_chrome::own_env();
-        env.extend(self.desktop.clone());
-        env
+        with_own_env(&self.desktop)
     }
 
     /// These options, with those of a later request.

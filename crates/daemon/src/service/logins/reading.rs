@@ -67,7 +67,7 @@ impl Service {
         let data = if let Some(driver) = self.running_source(&source, config).await? {
             self.read_running(&driver, &source, &wanted).await?
         } else {
-            let env = with_own_env(desktop);
+            let env = crate::spec::with_own_env(desktop);
             let reader = self.login_reader.clone();
             let source = source.clone();
             let config = config.clone();
@@ -150,11 +150,4 @@ impl Service {
         ))
         .await)
     }
-}
-
-/// The daemon's own variables fill the gaps in a caller's.
-pub(super) fn with_own_env(desktop: &Env) -> Env {
-    let mut env = tabmux_chrome::own_env();
-    env.extend(desktop.clone());
-    env
 }

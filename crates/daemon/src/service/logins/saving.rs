@@ -22,7 +22,7 @@ use tabmux_chrome::Env;
 use tabmux_logins::{Endpoint, Rules};
 use tabmux_mux::{Place, Visit};
 
-use super::{Service, reading::with_own_env, require_allowed};
+use super::{Service, require_allowed};
 use crate::{driver::MuxDriver, jars, leases::Lease, principal::Principal, spec};
 
 /// What a lease has of some sites, ready to be saved.
@@ -222,7 +222,7 @@ impl Service {
         let sites: Vec<_> = reports.iter().map(LoginReport::endpoint).collect();
         let home = self.home.clone();
         let keyring = self.keyring.clone();
-        let env = with_own_env(desktop);
+        let env = spec::with_own_env(desktop);
         let own_name = name.clone();
         let own_sites = sites.clone();
         let _turn = self.login_readers.acquire().await;
