@@ -285,15 +285,17 @@ impl Lease {
         names
     }
 
+    /// Notes a kind of refusal. Gives whether it is the first of its kind, and within the limit on those logged.
+    fn is_new_refusal(&self, kind: &str) -> bool {
+        let logged = &mut lock(&self.state).logged_refusals;
+        logged.len() < MOST_REFUSALS_LOGGED && logged.insert(kind.to_owned())
+    }
+
     /// Records that a call was refused, unless one of that method was before.
     pub fn record_refusal(&self, method: &str, why: &str) {
-        let mut state = lock(&self.state);
-        if state.logged_refusals.len() >= MOST_REFUSALS_LOGGED
-            || !state.logged_refusals.insert(method.to_owned())
-        {
+        if !self.is_new_refusal(method) {
             return;
         }
-        drop(state);
         let reason = if why.contains(method) {
             why.to_owned()
         } else {
@@ -309,13 +311,9 @@ impl Lease {
 
     /// Records a failure of the person's proxy, unless it has failed in that way before.
     pub fn record_proxy_failure(&self, why: &str) {
-        let mut state = lock(&self.state);
-        if state.logged_refusals.len() >= MOST_REFUSALS_LOGGED
-            || !state.logged_refusals.insert(why.to_owned())
-        {
+        if !self.is_new_refusal(why) {
             return;
         }
-        drop(state);
         self.record_event(Event::ProxyFail {
             reason: why.to_owned(),
         });
