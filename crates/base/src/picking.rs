@@ -9,7 +9,7 @@ use crate::{
 pub fn the_lease<L>(
     session: &Name,
     mut leases: Vec<L>,
-    preferences: &[fn(&L) -> bool],
+    preferences: &[&dyn Fn(&L) -> bool],
 ) -> Result<L> {
     for is_likelier in preferences {
         if leases.iter().any(is_likelier) {

@@ -34,6 +34,7 @@ use std::{
 
 use jiff::Timestamp;
 use tabmux_accounts::{keyring::Keyring, reader::Reader};
+use tabmux_api::types::LeaseKind;
 use tabmux_base::{
     config::{Config, Overrides},
     home::Home,
@@ -212,4 +213,9 @@ impl Service {
             .filter_map(|id| self.leases.get(id))
             .collect()
     }
+}
+
+/// Whether `tabmux up` took the lease. An MCP server's is often in the same session, and is less often meant.
+fn is_agents_own(lease: &Arc<Lease>) -> bool {
+    lease.record().spec.settings.kind == LeaseKind::Up
 }

@@ -23,7 +23,7 @@ use tabmux_base::{
 use tabmux_logins::Endpoint;
 
 pub(super) use self::reading::{LoginBatch, MOST_READERS};
-use super::Service;
+use super::{Service, is_agents_own};
 use crate::{
     leases::Lease,
     principal::Principal,
@@ -134,9 +134,7 @@ impl Service {
         );
         candidates.retain(|lease| lease.record().spec.settings.kind != LeaseKind::Launch);
         candidates.retain(|lease| request.id.is_none_or(|id| id == lease.id.0));
-        // An MCP server's lease is often in the same session as the agent's own.
-        let is_agents_own = |lease: &Arc<Lease>| lease.record().spec.settings.kind == LeaseKind::Up;
-        let lease = the_lease(&request.session, candidates, &[is_agents_own])?;
+        let lease = the_lease(&request.session, candidates, &[&is_agents_own])?;
         if self.browser_of(&lease)?.record().kind == BrowserKind::Mine {
             return Err(Problem::invalid(
                 "nothing is copied into `mine`, which has your logins already",

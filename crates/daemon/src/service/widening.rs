@@ -8,7 +8,7 @@ use tabmux_api::{
 };
 use tabmux_base::{picking::the_lease, problem::Result};
 
-use super::Service;
+use super::{Service, is_agents_own};
 use crate::{leases::Lease, principal::Principal, spec};
 
 impl Service {
@@ -26,12 +26,12 @@ impl Service {
         candidates.retain(|lease| lease.record().spec.settings.kind != LeaseKind::Launch);
         // Of a session's several leases, the one that has been kept from a host is the likeliest to be meant.
         let was_blocked = |lease: &Arc<Lease>| !self.blocked_for(lease).is_empty();
-        if candidates.iter().any(was_blocked) {
-            candidates.retain(was_blocked);
-        }
         let has_fence = |lease: &Arc<Lease>| !lease.record().spec.settings.only.is_empty();
-        let is_agents_own = |lease: &Arc<Lease>| lease.record().spec.settings.kind == LeaseKind::Up;
-        let lease = the_lease(&request.session, candidates, &[has_fence, is_agents_own])?;
+        let lease = the_lease(
+            &request.session,
+            candidates,
+            &[&was_blocked, &has_fence, &is_agents_own],
+        )?;
 
         // The rules are those of the lease's config, whichever file this caller has.
         let config_file = lease.record().spec.config_file.clone();

@@ -89,7 +89,7 @@ async fn find_lease(home: &Home, which: WhichLease) -> Result<LeaseView> {
     // A session often has an MCP server's lease, or a run's, that it is not using.
     let has_tabs = |lease: &LeaseView| lease.tabs > 0;
     let is_no_run = |lease: &LeaseView| !lease.settings.kind.encloses_launches();
-    the_lease(&session, own, &[has_tabs, is_no_run])
+    the_lease(&session, own, &[&has_tabs, &is_no_run])
 }
 
 fn is_of_a_server_below(agent: Process, lease: &LeaseView) -> bool {

@@ -10,7 +10,7 @@ use tabmux_accounts::{
 };
 use tabmux_api::{
     events::Event,
-    types::{BrowserKind, KeyPlace, LeaseKind, LoginReport, LoginSaved, SaveLoginRequest},
+    types::{BrowserKind, KeyPlace, LoginReport, LoginSaved, SaveLoginRequest},
 };
 use tabmux_base::{
     blocking,
@@ -22,7 +22,7 @@ use tabmux_chrome::Env;
 use tabmux_logins::{Endpoint, Rules};
 use tabmux_mux::{Place, Visit};
 
-use super::{Service, require_allowed};
+use super::{Service, is_agents_own, require_allowed};
 use crate::{driver::MuxDriver, jars, leases::Lease, principal::Principal, spec};
 
 /// What a lease has of some sites, ready to be saved.
@@ -45,18 +45,15 @@ impl Service {
         }
         let _counted = self.admission.open_request(principal)?;
         self.sweep_leases().await;
-        let mut candidates = self.leases_of(
+        let candidates = self.leases_of(
             principal,
             &request.session,
             request.label.as_ref(),
             request.browser.as_ref(),
         );
         // The pages of a `run` are mostly in the leases of its launches.
-        if candidates.iter().any(|lease| self.tab_count(lease) > 0) {
-            candidates.retain(|lease| self.tab_count(lease) > 0);
-        }
-        let is_agents_own = |lease: &Arc<Lease>| lease.record().spec.settings.kind == LeaseKind::Up;
-        let lease = the_lease(&request.session, candidates, &[is_agents_own])?;
+        let has_tabs = |lease: &Arc<Lease>| self.tab_count(lease) > 0;
+        let lease = the_lease(&request.session, candidates, &[&has_tabs, &is_agents_own])?;
         self.run_to_end(|service| async move {
             let mut sites = request.sites.clone();
             if sites.is_empty() {
