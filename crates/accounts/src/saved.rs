@@ -16,6 +16,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tabmux_api::types::KeyPlace;
 use tabmux_base::{
+    files::write_lasting,
     home::Home,
     name::Name,
     problem::{Context, Problem, Result},
@@ -156,7 +157,7 @@ pub fn save(
     let second_line = BASE64_STANDARD.encode([&nonce[..], &encrypted].concat());
     write_lasting(
         &file_of(home, name),
-        &format!("{first_line}\n{second_line}\n"),
+        format!("{first_line}\n{second_line}\n"),
     )
     .or_explain(what, WRITABLE)?;
     Ok(place)
@@ -168,17 +169,6 @@ pub fn forget(home: &Home, name: &Name) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Err(unreadable(name, &error)),
         removed => removed.or_explain(format!("cannot remove the saved login {name}"), WRITABLE),
     }
-}
-
-/// The person may have made this login by hand, so it is on the disk before it takes an older one's place.
-fn write_lasting(file: &std::path::Path, text: &str) -> io::Result<()> {
-    let dir = file.parent().unwrap_or(file);
-    tabmux_os::create_private_dir(dir)?;
-    let mut draft = tempfile::NamedTempFile::new_in(dir)?;
-    io::Write::write_all(&mut draft, text.as_bytes())?;
-    draft.as_file().sync_all()?;
-    draft.persist(file)?;
-    Ok(())
 }
 
 /// With the name in this, a file cannot be passed off as another login, for which a token has a grant.

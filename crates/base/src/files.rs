@@ -69,12 +69,24 @@ pub fn recover(place: &Path) -> io::Result<()> {
 
 /// Writes a private file that readers see whole or not at all. Blocks.
 pub fn write_whole(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    draft_of(path, content.as_ref())?.persist(path)?;
+    Ok(())
+}
+
+/// Like [`write_whole`], for what a power cut must not lose, such as a login that the person made by hand. Blocks.
+pub fn write_lasting(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    let draft = draft_of(path, content.as_ref())?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    Ok(())
+}
+
+fn draft_of(path: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
     let dir = path.parent().unwrap_or(path);
     tabmux_os::create_private_dir(dir)?;
     let mut draft = tempfile::NamedTempFile::new_in(dir)?;
-    draft.write_all(content.as_ref())?;
-    draft.persist(path)?;
-    Ok(())
+    draft.write_all(content)?;
+    Ok(draft)
 }
 
 fn displaced(place: &Path) -> PathBuf {

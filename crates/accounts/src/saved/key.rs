@@ -74,8 +74,10 @@ pub(super) fn fetch_or_make(
                 Err(_) => return Err(keyring_failed("nobody answered its question")),
             }
         }
-        KeyPlace::File => super::write_lasting(&home.logins_dir().join(KEY_FILE), &password)
-            .or_explain("cannot write the key of the saved logins", WRITABLE)?,
+        KeyPlace::File => {
+            tabmux_base::files::write_lasting(&home.logins_dir().join(KEY_FILE), &password)
+                .or_explain("cannot write the key of the saved logins", WRITABLE)?
+        }
     }
     // This is read back, so that nothing is saved under a key that cannot be found again.
     Ok((place, fetch(place, home, keyring, env)?))
