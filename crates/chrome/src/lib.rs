@@ -30,6 +30,8 @@ pub use frames::FrameReader;
 pub use instance::{Instance, Pipe};
 pub use launch::{Launch, PROFILE_FILES};
 pub use policy::{bundle_id, has_policies_by_bundle_id};
+#[doc(hidden)]
+pub use profile_lock::process_in_lock;
 pub use profile_lock::profile_holder;
 pub use remote_flags::vet_remote_flags;
 pub use stderr::last_lines;

@@ -12,8 +12,10 @@ const LOCK_FILES: [&str; 3] = ["SingletonLock", "SingletonSocket", "SingletonCoo
 /// container's restart.
 pub fn profile_holder(profile: &Path) -> Option<Process> {
     // A profile that is not in use has no such link.
-    let lock = fs::read_link(profile.join("SingletonLock")).ok()?;
-    let process = process_named_by(&lock);
+    if !profile.join("SingletonLock").is_symlink() {
+        return None;
+    }
+    let process = process_in_lock(profile);
 
     // A Chrome binds this socket for as long as it has the profile.
     if let Ok(socket) = fs::read_link(profile.join("SingletonSocket"))
@@ -34,8 +36,10 @@ pub fn profile_holder(profile: &Path) -> Option<Process> {
     None
 }
 
-/// The lock is a link to `HOST-PID`.
-fn process_named_by(lock: &Path) -> Option<Process> {
+/// Internal to tabmux. The live process that the profile's lock names, which is a link to `HOST-PID`. Blocks.
+#[doc(hidden)]
+pub fn process_in_lock(profile: &Path) -> Option<Process> {
+    let lock = fs::read_link(profile.join("SingletonLock")).ok()?;
     let text = lock.to_string_lossy();
     let pid = text.rsplit('-').next()?.parse().ok()?;
     Process::of(pid)

@@ -4,9 +4,10 @@ pub(crate) mod indexed_db;
 mod leveldb;
 pub(crate) mod local_storage;
 
-use std::{fs, path::Path};
-
-use tabmux_os::Process;
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use super::sqlite;
 use crate::storage::host_and_port;
@@ -14,16 +15,8 @@ use crate::storage::host_and_port;
 /// Whether a browser has this profile open. Nothing is removed, not even a stale lock.
 pub(crate) fn is_running(profile: &Path) -> bool {
     profile.ancestors().take(2).any(|data_dir| {
-        // On Windows this file is there for as long as Chrome runs. Elsewhere the lock is a link to `HOST-PID`.
-        if data_dir.join("lockfile").exists() {
-            return true;
-        }
-        let Ok(lock) = fs::read_link(data_dir.join("SingletonLock")) else {
-            return false;
-        };
-        let lock = lock.to_string_lossy();
-        let pid = lock.rsplit('-').next().and_then(|pid| pid.parse().ok());
-        pid.and_then(Process::of).is_some()
+        // On Windows this file is there for as long as Chrome runs.
+        data_dir.join("lockfile").exists() || tabmux_chrome::process_in_lock(data_dir).is_some()
     })
 }
 
@@ -46,4 +39,9 @@ pub(crate) fn device_bound_sites(profile: &Path) -> Vec<String> {
         }
     }
     hosts
+}
+
+fn file_names(folder: &Path) -> std::io::Result<BTreeSet<PathBuf>> {
+    let entries = folder.read_dir()?;
+    entries.map(|entry| Ok(entry?.path())).collect()
 }

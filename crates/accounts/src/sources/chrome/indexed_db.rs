@@ -16,6 +16,7 @@ use tabmux_base::{
 };
 use tabmux_chrome::{Env, Launch, flags};
 
+use super::file_names;
 use crate::{
     login_data::{Wanted, fit_into_limit},
     one_shot_chrome::OneShotChrome,
@@ -120,17 +121,13 @@ pub(crate) fn read(
 /// was there at one time.
 fn copy_whole(folder: &Path, parent: &Path) -> io::Result<()> {
     let copy = parent.join(folder.file_name().unwrap_or_default());
-    let names = || -> io::Result<Vec<PathBuf>> {
-        let entries = folder.read_dir()?;
-        entries.map(|entry| Ok(entry?.path())).collect()
-    };
     // Windows does not let a locked file be read, and a link could lead to another site's data.
     let is_left_out = |path: &Path| path.ends_with("LOCK") || path.is_symlink();
     for _ in 0..COPY_ATTEMPTS {
-        let before = names()?;
+        let before = file_names(folder)?;
         files::remove_tree(&copy)?;
         match files::clone_tree(folder, &copy, &is_left_out) {
-            Ok(()) if names()? == before => return Ok(()),
+            Ok(()) if file_names(folder)? == before => return Ok(()),
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => {}
         }

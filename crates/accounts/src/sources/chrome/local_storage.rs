@@ -1,7 +1,6 @@
 //! A profile's localStorage. Chrome keeps that of all sites in one database: LevelDB, or in newer profiles SQLite.
 
 use std::{
-    collections::BTreeSet,
     error::Error,
     io::Read,
     panic::{AssertUnwindSafe, catch_unwind},
@@ -11,7 +10,7 @@ use std::{
 use rusqlite::Connection;
 use rusty_leveldb::{DBIterator, LdbIterator};
 
-use super::leveldb;
+use super::{file_names, leveldb};
 use crate::{
     login_data::{Wanted, fit_into_limit},
     sources::sqlite,
@@ -51,11 +50,6 @@ pub(crate) fn read(profile: &Path, wanted: &Wanted) -> Result<Vec<OriginStorage>
         }
     }
     Err("it is damaged, or keeps changing".into())
-}
-
-fn file_names(folder: &Path) -> std::io::Result<BTreeSet<PathBuf>> {
-    let entries = folder.read_dir()?;
-    entries.map(|entry| Ok(entry?.path())).collect()
 }
 
 /// Each origin has a key `META:ORIGIN`, and each of its items one of `_ORIGIN`, a NUL and the item's name.
