@@ -150,7 +150,8 @@ node_from_its_makers() {
 isolated() {
   local scratch status=0
   scratch=$(mktemp -d)
-  env -i PATH="$PATH" HOME="$scratch" TABMUX_HOME="$scratch/tabmux" TERM="${TERM:-dumb}" TEST_CHROME="${TEST_CHROME:-}" "$@" || status=$?
+  env -i PATH="$PATH" HOME="$scratch" TABMUX_HOME="$scratch/tabmux" TERM="${TERM:-dumb}" TEST_CHROME="${TEST_CHROME:-}" \
+    NODE_COMPILE_CACHE="$scratch/compiled" "$@" || status=$?
   rm -rf "$scratch"
   return $status
 }

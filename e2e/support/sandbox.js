@@ -65,6 +65,8 @@ export class Sandbox {
       TABMUX_HOME: this.home,
       // Windows cannot start or find programs without these.
       ...Object.fromEntries(Object.entries(process.env).filter(([name]) => /^(systemroot|programfiles.*)$/i.test(name))),
+      // Node.js then compiles each stock client once, and not in every test that starts it.
+      NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE,
       CHROME_DEVTOOLS_MCP_NO_USAGE_STATISTICS: "1",
       CHROME_DEVTOOLS_MCP_NO_UPDATE_CHECKS: "1",
       AGENT_BROWSER_NO_VERSION_CHECK: "1",
