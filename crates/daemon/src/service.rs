@@ -207,6 +207,19 @@ impl Service {
         })
     }
 
+    /// Like [`Self::leases_of`], for a command that changes a lease. A launch has its options from its `run`.
+    fn leases_of_without_launches(
+        &self,
+        principal: &Principal,
+        session: &Name,
+        label: Option<&Name>,
+        browser: Option<&Name>,
+    ) -> Vec<Arc<Lease>> {
+        let mut leases = self.leases_of(principal, session, label, browser);
+        leases.retain(|lease| lease.record().spec.settings.kind != LeaseKind::Launch);
+        leases
+    }
+
     fn leases_in(&self, browser: &Browser) -> Vec<Arc<Lease>> {
         let ids = browser.lease_ids();
         ids.into_iter()

@@ -13,7 +13,7 @@ use tabmux_accounts::{
     saved,
     sources::{Source, saved_login_named_by},
 };
-use tabmux_api::types::{BrowserKind, LeaseKind, LeaseRequest, LoginsAdded, LoginsRequest};
+use tabmux_api::types::{BrowserKind, LeaseRequest, LoginsAdded, LoginsRequest};
 use tabmux_base::{
     blocking,
     config::Config,
@@ -126,13 +126,12 @@ impl Service {
         principal: &Principal,
         request: &LoginsRequest,
     ) -> Result<Arc<Lease>> {
-        let mut candidates = self.leases_of(
+        let mut candidates = self.leases_of_without_launches(
             principal,
             &request.session,
             request.label.as_ref(),
             request.browser.as_ref(),
         );
-        candidates.retain(|lease| lease.record().spec.settings.kind != LeaseKind::Launch);
         candidates.retain(|lease| request.id.is_none_or(|id| id == lease.id.0));
         let lease = the_lease(&request.session, candidates, &[&is_agents_own])?;
         if self.browser_of(&lease)?.record().kind == BrowserKind::Mine {

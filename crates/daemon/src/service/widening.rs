@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use tabmux_api::{
     events::Event,
-    types::{AllowRequest, FenceView, LeaseKind},
+    types::{AllowRequest, FenceView},
 };
 use tabmux_base::{picking::the_lease, problem::Result};
 
@@ -17,13 +17,12 @@ impl Service {
         self.rights_of(principal)?;
         spec::require_few(request.hosts.len())?;
         self.sweep_leases().await;
-        let mut candidates = self.leases_of(
+        let candidates = self.leases_of_without_launches(
             principal,
             &request.session,
             request.label.as_ref(),
             request.browser.as_ref(),
         );
-        candidates.retain(|lease| lease.record().spec.settings.kind != LeaseKind::Launch);
         // Of a session's several leases, the one that has been kept from a host is the likeliest to be meant.
         let was_blocked = |lease: &Arc<Lease>| !self.blocked_for(lease).is_empty();
         let has_fence = |lease: &Arc<Lease>| !lease.record().spec.settings.only.is_empty();
