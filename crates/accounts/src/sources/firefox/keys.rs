@@ -1,8 +1,6 @@
 //! A key of IndexedDB as Firefox stores it: in bytes that sort as the keys do, with the zeros at their end left off.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-
-use super::structured_clone::{date_json, number_json};
+use super::structured_clone::{buffer_json, date_json, number_json};
 use crate::storage::JsText;
 
 const END: u8 = 0;
@@ -45,10 +43,7 @@ impl Reader<'_> {
             STRING => Some(JsText::from_utf16(self.units()).json().to_owned()),
             BINARY => {
                 let bytes: Vec<u8> = self.units().iter().map(|unit| *unit as u8).collect();
-                Some(format!(
-                    r#"{{"ab":{{"b":"{}"}}}}"#,
-                    BASE64_STANDARD.encode(bytes)
-                ))
+                Some(buffer_json(&bytes))
             }
             _ => None,
         }

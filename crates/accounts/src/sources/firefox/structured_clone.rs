@@ -274,7 +274,7 @@ pub(super) fn date_json(milliseconds: f64) -> String {
     format!(r#"{{"d":{}}}"#, serde_json::json!(milliseconds))
 }
 
-fn buffer_json(bytes: &[u8]) -> String {
+pub(super) fn buffer_json(bytes: &[u8]) -> String {
     format!(r#"{{"ab":{{"b":"{}"}}}}"#, BASE64_STANDARD.encode(bytes))
 }
 
