@@ -54,6 +54,13 @@ impl Wanted {
         self.sites.iter().any(|named| named.site.brings(domain))
     }
 
+    /// Whether the text has a site's name in it. This look is far quicker than parsing each of a profile's origins.
+    pub(crate) fn is_mentioned_in(&self, text: &str) -> bool {
+        self.sites
+            .iter()
+            .any(|named| text.contains(named.site.as_str()))
+    }
+
     pub fn has_origin(&self, origin: &str) -> bool {
         let Some((host, port)) = host_and_port(origin) else {
             return false;
@@ -99,6 +106,13 @@ impl CopiedCookies {
         for cookie in self.cookies.extract_if(.., |cookie| unwanted(cookie)) {
             self.skipped.push((cookie.domain, why));
         }
+    }
+
+    /// Skips the cookies whose bytes were not text, as their decoding has marked them.
+    pub(crate) fn skip_garbled(&mut self) {
+        self.skip(Skip::NotText, |cookie| {
+            cookie.value.contains(char::REPLACEMENT_CHARACTER)
+        });
     }
 
     /// Among the domains that `counted` picks: how many cookies there are, and how many were skipped for each reason.

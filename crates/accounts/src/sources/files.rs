@@ -9,7 +9,6 @@ use tabmux_base::{
     problem::{Problem, Result},
     refusal,
 };
-use tabmux_logins::Skip;
 
 use crate::login_data::LoginData;
 
@@ -72,9 +71,7 @@ fn parse(bytes: &[u8]) -> Result<LoginData, Fault> {
     } else {
         LoginData::new(cookies_txt::parse(&text)?, Vec::new())
     };
-    data.cookies.skip(Skip::NotText, |cookie| {
-        cookie.value.contains(char::REPLACEMENT_CHARACTER)
-    });
+    data.cookies.skip_garbled();
     Ok(data)
 }
 

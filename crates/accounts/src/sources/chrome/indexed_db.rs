@@ -34,12 +34,8 @@ pub(crate) fn folders_of(profile: &Path, wanted: &Wanted) -> BTreeMap<String, Ve
     let parent = profile.join("IndexedDB");
     let mut folders: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for name in subfolders(&parent) {
-        // This runs for every origin in the profile, and parsing one takes far longer than this look.
-        let may_be_wanted = name.contains('[')
-            || wanted
-                .sites()
-                .iter()
-                .any(|named| name.contains(named.site.as_str()));
+        // An IPv6 address is spelt differently in a folder's name.
+        let may_be_wanted = name.contains('[') || wanted.is_mentioned_in(&name);
         if may_be_wanted
             && let Some(origin) = origin_named_by(&name)
             && wanted.has_origin(&origin)

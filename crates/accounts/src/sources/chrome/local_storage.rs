@@ -137,12 +137,7 @@ fn decompress(compression: u8, bytes: Vec<u8>) -> Option<Vec<u8>> {
 /// A key with a caret is that of a frame within another site, whose storage is apart from the origin's own.
 fn wanted_origin(storage_key: &[u8], wanted: &Wanted) -> Option<String> {
     let key = str::from_utf8(storage_key).ok()?;
-    // This runs for every origin in the profile, and parsing one takes far longer than this look.
-    let may_be_wanted = wanted
-        .sites()
-        .iter()
-        .any(|named| key.contains(named.site.as_str()));
-    if !may_be_wanted || key.contains('^') {
+    if !wanted.is_mentioned_in(key) || key.contains('^') {
         return None;
     }
     origin_of(key)

@@ -9,7 +9,7 @@ use tabmux_base::{
     problem::{Problem, Result},
     refusal,
 };
-use tabmux_logins::{Cookie, PartitionKey, Skip};
+use tabmux_logins::{Cookie, PartitionKey};
 
 use crate::{
     login_data::{LoginData, Wanted},
@@ -67,8 +67,7 @@ pub(crate) fn read(profile: &Path, wanted: &Wanted) -> Result<LoginData> {
             .push("what is in Firefox's containers".to_owned());
     }
     data.cookies.cookies = stored.into_iter().filter_map(convert).collect();
-    let is_garbled = |cookie: &Cookie| cookie.value.contains(char::REPLACEMENT_CHARACTER);
-    data.cookies.skip(Skip::NotText, is_garbled);
+    data.cookies.skip_garbled();
     Ok(data)
 }
 
