@@ -10,6 +10,7 @@ mod closing;
 mod commands;
 mod connections;
 mod crashes;
+mod dialogs;
 mod dispatch;
 mod downloads;
 mod events;
@@ -124,6 +125,7 @@ pub struct Mux {
     certificates: Certificates,
     clipboards: clipboards::Clipboards,
     crashes: Crashes,
+    dialogs: dialogs::Dialogs,
     discoverers: Discoverers,
     download_preferences: DownloadPreferences,
     downloads: Downloads,
@@ -182,6 +184,7 @@ impl Mux {
             certificates: Certificates::default(),
             clipboards: clipboards::Clipboards::default(),
             crashes: Crashes::default(),
+            dialogs: dialogs::Dialogs::default(),
             discoverers: Discoverers::default(),
             download_preferences: DownloadPreferences::default(),
             downloads: Downloads::default(),
@@ -273,6 +276,7 @@ impl Mux {
             ("clipboards", self.clipboards.len()),
             ("clues", self.ownership.len()),
             ("crashes", self.crashes.len()),
+            ("dialogs", self.dialogs.len()),
             ("discoverers", self.discoverers.len()),
             ("download_preferences", self.download_preferences.len()),
             ("downloads", self.downloads.len()),

@@ -55,7 +55,7 @@ impl Mux {
         self.forget_wakefulness(id);
         self.cancel_target_timer(id, TargetTimer::CloseExtraTab);
         self.bounds.forget(id);
-        self.viewers.forget_dialog(id);
+        self.dialogs.forget(id);
         self.windows.forget_page(id);
     }
 

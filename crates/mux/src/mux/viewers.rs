@@ -1,25 +1,18 @@
 //! The person's hand in a lease: watching its tabs, taking control of them, and being asked for help.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{
     Mux,
     call::{Call, Caller},
+    dialogs::ANSWER_DIALOG,
 };
 use crate::{
     action::Action,
-    ids::{CdpSessionId, ConnectionId, LeaseId, TargetId},
+    ids::{ConnectionId, LeaseId},
     limits,
-    wire::{
-        CdpError,
-        message::Message,
-        object::{Object, object},
-        request::Request,
-    },
+    wire::{CdpError, object::object, request::Request},
 };
-
-const DIALOG_OPENS: &str = "Page.javascriptDialogOpening";
-const ANSWER_DIALOG: &str = "Page.handleJavaScriptDialog";
 
 /// What any viewer may call.
 const WATCHING: [&str; 7] = [
@@ -43,10 +36,6 @@ const CONTROLLING: [&str; 3] = [
 #[derive(Default)]
 pub(crate) struct Viewers {
     controls: BTreeMap<LeaseId, Control>,
-    /// For each page, the params of the `Page.javascriptDialogOpening` that is still unanswered.
-    dialogs: BTreeMap<TargetId, Object>,
-    /// Those of the pages whose dialog an agent's client has heard of.
-    heard: BTreeSet<TargetId>,
 }
 
 struct Control {
@@ -57,13 +46,8 @@ struct Control {
 }
 
 impl Viewers {
-    pub(crate) fn forget_dialog(&mut self, page: &TargetId) {
-        self.dialogs.remove(page);
-        self.heard.remove(page);
-    }
-
     pub(crate) fn len(&self) -> usize {
-        self.controls.len() + self.dialogs.len() + self.heard.len()
+        self.controls.len()
     }
 
     fn has_control(&self, lease: LeaseId, viewer: ConnectionId) -> bool {
@@ -122,27 +106,6 @@ impl Mux {
         Ok(())
     }
 
-    /// Only a session that was listening when a dialog opened can answer it, so the page's watch does.
-    fn answer_dialog(&mut self, caller: Caller, request: &Request) -> Result<(), CdpError> {
-        let page = self
-            .page_of_session(&caller.session)
-            .ok_or_else(CdpError::no_target)?;
-        let watch = self
-            .helpers
-            .watch_of(&page)
-            .ok_or_else(CdpError::no_target)?;
-        self.relay(caller, Some(&watch), ANSWER_DIALOG, &request.params);
-        Ok(())
-    }
-
-    fn show_open_dialog(&mut self, caller: &Caller) {
-        if let Some(page) = self.page_of_session(&caller.session)
-            && let Some(dialog) = self.viewers.dialogs.get(&page).cloned()
-        {
-            self.emit(&caller.session, DIALOG_OPENS, &dialog);
-        }
-    }
-
     /// An agent's calls pass this before the policy, so that its input waits while the person has control.
     pub(crate) fn serve_agent(&mut self, caller: Caller, request: Request) -> Result<(), CdpError> {
         match self.viewers.controls.get_mut(&caller.lease) {
@@ -171,52 +134,6 @@ impl Mux {
         for (caller, request) in control.held {
             self.serve(caller, request);
         }
-    }
-
-    /// A viewer may not enable `Page`, so it hears of dialogs from the page's watch.
-    pub(crate) fn on_dialog_event(&mut self, page: &TargetId, message: &Message) {
-        let params = message.params();
-        let is_open = message.method() == DIALOG_OPENS;
-        let opening = if is_open {
-            self.viewers.dialogs.insert(page.clone(), params.clone());
-            Some(params.clone())
-        } else {
-            self.viewers.heard.remove(page);
-            self.viewers.dialogs.remove(page)
-        };
-        let kind = opening.and_then(|opening| opening.get::<String>("type"));
-        if kind.as_deref() == Some("beforeunload") {
-            self.put_asking_tab_behind(page, !is_open);
-        }
-        if params.get("hasBrowserHandler") == Some(false) {
-            self.dismiss_unless_heard(page.clone(), kind.as_deref() == Some("beforeunload"));
-        }
-        for id in self.sessions.on_target(page) {
-            let session = self.sessions.get(&id);
-            if session.is_some_and(|session| self.connections.is_viewer(session.connection)) {
-                self.emit(&id, message.method(), &params);
-            }
-        }
-    }
-
-    /// Call when a client's session is told that a dialog has opened.
-    pub(crate) fn note_dialog_as_heard(&mut self, session: &CdpSessionId) {
-        self.viewers.heard.extend(self.page_of_session(session));
-    }
-
-    /// The headless shell answers a dialog by itself unless some session listens, and the watch always does.
-    fn dismiss_unless_heard(&mut self, page: TargetId, accept: bool) {
-        // Chrome has told every session by the time that it answers this.
-        self.call(None, "Browser.getVersion", object! {}, move |mux, _| {
-            let is_controlled = mux
-                .targets
-                .owner(&page)
-                .is_some_and(|lease| mux.is_controlled(lease));
-            let is_open = mux.viewers.dialogs.contains_key(&page);
-            if is_open && !is_controlled && !mux.viewers.heard.contains(&page) {
-                mux.call_on_watch(&page, ANSWER_DIALOG, object! {"accept": accept});
-            }
-        });
     }
 
     pub(crate) fn ask_person(&mut self, call: Call) -> Result<(), CdpError> {
