@@ -78,7 +78,7 @@ limits! {
     CLICKS = 256, "ctrl-clicks in a lease whose tab has not appeared", "wait for the tabs";
     HOST_CALLS = 64, "asks and uploads over a link under way in a lease", "wait for some";
     UNANSWERED_CALLS = 10_000, "unanswered calls on a connection", "wait for some";
-    HELD_INPUT_BYTES = 1 << 20, "bytes of input while the person has control",
+    HELD_CALL_BYTES = 16 << 20, "bytes of calls that wait while a person has control",
         "try again when they give it back";
     /// For the calls whose params the multiplexer keeps.
     SETTING_BYTES = 16 << 10, "bytes in a filter, path, permission, window or context", "send less";

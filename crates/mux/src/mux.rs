@@ -16,6 +16,7 @@ mod downloads;
 mod events;
 mod fence;
 mod focus;
+mod handover;
 mod holds;
 mod host_calls;
 mod jars;
@@ -131,6 +132,7 @@ pub struct Mux {
     downloads: Downloads,
     fences: fence::Fences,
     focus: Focus,
+    handovers: handover::Handovers,
     holds: Holds,
     host_calls: HostCalls,
     interception: Interception,
@@ -190,6 +192,7 @@ impl Mux {
             downloads: Downloads::default(),
             fences: fence::Fences::default(),
             focus: Focus::default(),
+            handovers: handover::Handovers::default(),
             holds: Holds::default(),
             host_calls: HostCalls::default(),
             interception: Interception::default(),
@@ -282,6 +285,7 @@ impl Mux {
             ("downloads", self.downloads.len()),
             ("fences", self.fences.len()),
             ("focus", self.focus.len()),
+            ("handovers", self.handovers.len()),
             ("holds", self.holds.len()),
             ("interception", self.interception.len()),
             ("jars", self.jars.len()),

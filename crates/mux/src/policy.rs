@@ -4,6 +4,7 @@
 //! is refused, so a method that a newer Chrome adds to a browser-wide domain stays shut until it has been looked at.
 
 mod confined;
+pub(crate) mod effects;
 mod forwarded;
 #[cfg(test)]
 mod tests;

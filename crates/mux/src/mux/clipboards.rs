@@ -188,6 +188,9 @@ impl Mux {
                 self.clipboards.waiting.push_back((caller, request));
             } else if !self.sessions.contains(&caller.session) {
                 self.reply(&caller, Err(CdpError::no_session()));
+            } else if self.is_controlled(caller.lease) {
+                // The person has taken control while the call waited here.
+                self.serve(caller, request);
             } else if let Err(error) = self.serve_holder(caller.clone(), &request) {
                 self.reply(&caller, Err(error));
             }

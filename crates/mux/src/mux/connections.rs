@@ -152,7 +152,7 @@ impl Mux {
         if let Some(root) = &connection.root {
             self.end_session(root);
         }
-        self.give_back_control(connection.lease, id);
+        self.on_connection_gone(id, connection.lease);
     }
 
     /// Chrome is lost. Fails the calls that wait for it, and closes every connection.
@@ -250,6 +250,7 @@ impl Mux {
     fn count_as_answered<'a>(&mut self, caller: &'a Caller, failed: bool) -> Option<Route<'a>> {
         let connection = self.connections.0.get_mut(&caller.connection)?;
         connection.unanswered -= 1;
+        self.handovers.note_answer(caller.connection, self.now);
         let took = self.now.saturating_sub(caller.called_at);
         log::reply(
             Direction::MuxToClient,

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Mux, call::Caller};
 use crate::{
-    ids::{CdpSessionId, TargetId},
+    ids::{CdpSessionId, LeaseId, TargetId},
+    limits,
     wire::{
         CdpError,
         message::Message,
@@ -22,16 +23,19 @@ pub(crate) struct Dialogs {
     open: BTreeMap<TargetId, Object>,
     /// Those of the pages whose dialog an agent's client has heard of.
     heard: BTreeSet<TargetId>,
+    /// The answers that agents have given while the person had control.
+    deferred: BTreeMap<TargetId, Object>,
 }
 
 impl Dialogs {
     pub(crate) fn forget(&mut self, page: &TargetId) {
         self.open.remove(page);
         self.heard.remove(page);
+        self.deferred.remove(page);
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.open.len() + self.heard.len()
+        self.open.len() + self.heard.len() + self.deferred.len()
     }
 }
 
@@ -53,6 +57,42 @@ impl Mux {
         Ok(())
     }
 
+    /// Clients dismiss dialogs by themselves, and while the person has control a dialog is theirs.
+    pub(crate) fn defer_answer_to_dialog(
+        &mut self,
+        caller: &Caller,
+        request: &Request,
+    ) -> Result<(), CdpError> {
+        limits::SETTING_BYTES.check(request.params.len())?;
+        if let Some(page) = self.page_of_session(&caller.session)
+            && self.dialogs.open.contains_key(&page)
+        {
+            self.dialogs.deferred.insert(page, request.object()?);
+        }
+        self.reply(caller, Ok(object! {}));
+        Ok(())
+    }
+
+    /// Call when the person gives control back. A dialog that no client is going to answer would stall its tab.
+    pub(crate) fn settle_open_dialogs(&mut self, lease: LeaseId, person_has_acted: bool) {
+        let dismissal = object! {"accept": false};
+        let pages = self
+            .targets
+            .select_of(lease, |page| self.dialogs.open.contains_key(page.info.id()));
+        for page in pages {
+            let answer = match self.dialogs.deferred.remove(&page) {
+                // An agent that accepts every dialog must not confirm what the person began and left.
+                Some(_) if person_has_acted => dismissal.clone(),
+                Some(agents_answer) => agents_answer,
+                None if person_has_acted && !self.dialogs.heard.contains(&page) => {
+                    dismissal.clone()
+                }
+                None => continue,
+            };
+            self.call_on_watch(&page, ANSWER_DIALOG, answer);
+        }
+    }
+
     pub(crate) fn show_open_dialog(&mut self, caller: &Caller) {
         if let Some(page) = self.page_of_session(&caller.session)
             && let Some(dialog) = self.dialogs.open.get(&page).cloned()
@@ -70,6 +110,7 @@ impl Mux {
             Some(params.clone())
         } else {
             self.dialogs.heard.remove(page);
+            self.dialogs.deferred.remove(page);
             self.dialogs.open.remove(page)
         };
         let kind = opening.and_then(|opening| opening.get::<String>("type"));

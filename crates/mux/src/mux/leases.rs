@@ -168,6 +168,7 @@ impl Mux {
             return;
         }
         lease.ending = true;
+        self.fail_held_calls(id, "the lease has ended");
         for connection in self.connections.of(id) {
             self.close(connection, CloseReason::LeaseEnded);
         }

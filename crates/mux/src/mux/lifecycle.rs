@@ -4,7 +4,7 @@
 
 use super::Mux;
 use crate::{
-    ids::{CdpSessionId, ContextId, LeaseId, TargetId},
+    ids::{CdpSessionId, ConnectionId, ContextId, LeaseId, TargetId},
     tables::{
         sessions::CdpSession,
         timers::{SpareKind, TargetTimer, Timer},
@@ -109,6 +109,17 @@ impl Mux {
         self.forget_lease_if_cleared(lease);
     }
 
+    /// A connection has left the table, and its sessions have ended.
+    pub(crate) fn on_connection_gone(&mut self, id: ConnectionId, lease: LeaseId) {
+        self.viewers.forget_connection(id);
+        self.forget_connection_in_handover(lease, id);
+    }
+
+    /// The person has taken control of the lease, moved it to another view, or given it back.
+    pub(crate) fn on_control_changed(&mut self, lease: LeaseId) {
+        self.announce_control(lease);
+    }
+
     /// A lease has been added, or has been cleared.
     pub(crate) fn on_leases_changed(&mut self) {
         self.follow_use_of_shared_jar();
@@ -130,6 +141,7 @@ impl Mux {
         self.targets.forget_lease(lease);
 
         self.fences.forget(lease);
+        self.handovers.forget_lease(lease);
         self.jars.forget(lease);
         self.logins.forget_lease(lease);
         self.windows.forget_lease(lease);
@@ -148,6 +160,9 @@ impl Mux {
             Timer::Target(id, TargetTimer::LookAtPreview) => self.look_at_print_preview(id),
             Timer::Target(id, TargetTimer::Reattach) => self.upstream.reattach_if_lost(&id),
             Timer::ClearLease(lease) => self.clear_until_empty(lease),
+            Timer::Control(lease) => self.end_control_if_silent(lease),
+            Timer::FailHeldCalls(lease) => self.fail_calls_that_waited_long(lease),
+            Timer::LateReply(number) => self.send_late_reply(number),
             Timer::ForgetClicks => self.forget_old_clicks(),
             Timer::ForgetDownload(guid) => self.downloads.forget(&guid),
             Timer::StopAwaitingTrace => self.refuse_traces_that_waited_long(),

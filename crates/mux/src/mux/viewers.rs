@@ -1,6 +1,6 @@
-//! The person's hand in a lease: watching its tabs, taking control of them, and being asked for help.
+//! What the person's live view may call, and asking the person for help.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     Mux,
@@ -9,10 +9,16 @@ use super::{
 };
 use crate::{
     action::Action,
-    ids::{ConnectionId, LeaseId},
-    limits,
-    wire::{CdpError, object::object, request::Request},
+    ids::{CdpSessionId, ConnectionId, LeaseId},
+    tables::timers::Timer,
+    wire::{
+        CdpError,
+        object::{Object, object},
+        request::Request,
+    },
 };
+
+const ONLY_WATCHING: &str = "a live view may only watch, and give input while it has control";
 
 /// What any viewer may call.
 const WATCHING: [&str; 7] = [
@@ -25,43 +31,34 @@ const WATCHING: [&str; 7] = [
     "Page.screencastFrameAck",
 ];
 
-/// What the viewer that has control may call too. Navigation and drags are left out, since those would have the
-/// lease's right to files.
-const CONTROLLING: [&str; 3] = [
+/// What the viewer that has control may call too. Navigation to an address and drags are left out, since those would
+/// have the lease's right to files.
+const CONTROLLING: [&str; 4] = [
     "Input.dispatchMouseEvent",
     "Input.dispatchKeyEvent",
+    "Input.imeSetComposition",
     "Input.insertText",
 ];
 
 #[derive(Default)]
 pub(crate) struct Viewers {
-    controls: BTreeMap<LeaseId, Control>,
-}
-
-struct Control {
-    viewer: ConnectionId,
-    /// The agent's input, which is sent on when the person lets go.
-    held: Vec<(Caller, Request)>,
-    held_bytes: usize,
+    /// The calls that are answered with a success when their timer fires.
+    late_replies: BTreeMap<u64, Caller>,
+    /// For each connection, the session on which it last called `Tabmux.ask`.
+    asking_sessions: BTreeMap<ConnectionId, CdpSessionId>,
 }
 
 impl Viewers {
-    pub(crate) fn len(&self) -> usize {
-        self.controls.len()
+    pub(crate) fn forget_connection(&mut self, connection: ConnectionId) {
+        self.asking_sessions.remove(&connection);
     }
 
-    fn has_control(&self, lease: LeaseId, viewer: ConnectionId) -> bool {
-        self.controls
-            .get(&lease)
-            .is_some_and(|control| control.viewer == viewer)
+    pub(crate) fn len(&self) -> usize {
+        self.late_replies.len() + self.asking_sessions.len()
     }
 }
 
 impl Mux {
-    pub fn is_controlled(&self, lease: LeaseId) -> bool {
-        self.viewers.controls.contains_key(&lease)
-    }
-
     /// A viewer's calls pass this before the policy. With no script and no cookies, a link to a view gives no more than
     /// a look over the agent's shoulder and a turn at its keyboard.
     pub(crate) fn serve_viewer(
@@ -69,80 +66,80 @@ impl Mux {
         caller: Caller,
         request: &Request,
     ) -> Result<(), CdpError> {
-        let has_control = self.viewers.has_control(caller.lease, caller.connection);
+        let has_control = self.handovers.controller(caller.lease) == Some(caller.connection);
+        if has_control {
+            self.handovers
+                .note_viewer(caller.lease, is_act(request), self.now);
+        }
         match &*request.method {
-            "Tabmux.takeControl" => self.take_control(&caller),
+            "Tabmux.takeControl" => {
+                self.take_control(caller);
+                Ok(())
+            }
             "Tabmux.giveBack" => {
                 self.give_back_control(caller.lease, caller.connection);
                 self.reply(&caller, Ok(object! {}));
                 Ok(())
             }
-            ANSWER_DIALOG if has_control => self.answer_dialog(caller, request),
+            "Tabmux.getControl" => {
+                let control = self.control_as_seen_by(caller.lease, caller.connection);
+                self.reply(&caller, Ok(control));
+                Ok(())
+            }
             "Page.startScreencast" => {
                 self.show_open_dialog(&caller);
                 self.apply_policy(caller, request)
             }
             method if WATCHING.contains(&method) => self.apply_policy(caller, request),
-            method if has_control && CONTROLLING.contains(&method) => {
-                self.apply_policy(caller, request)
-            }
-            _ => Err(CdpError::refused(
-                "a live view may only watch, and give input while it has control",
-            )),
+            _ if !has_control => Err(CdpError::refused(ONLY_WATCHING)),
+            ANSWER_DIALOG => self.answer_dialog(caller, request),
+            method if CONTROLLING.contains(&method) => self.apply_policy(caller, request),
+            _ => Err(CdpError::refused(ONLY_WATCHING)),
         }
     }
 
-    fn take_control(&mut self, caller: &Caller) -> Result<(), CdpError> {
-        let new = Control {
-            viewer: caller.connection,
-            held: Vec::new(),
-            held_bytes: 0,
+    pub(crate) fn reply_after(&mut self, caller: Caller, delay: Duration) {
+        let number = self.next_serial();
+        self.viewers.late_replies.insert(number, caller);
+        self.set_timer(Timer::LateReply(number), delay);
+    }
+
+    pub(crate) fn send_late_reply(&mut self, number: u64) {
+        if let Some(caller) = self.viewers.late_replies.remove(&number) {
+            self.reply(&caller, Ok(object! {}));
+        }
+    }
+
+    /// Tells each of the lease's views who has control.
+    pub(crate) fn announce_control(&mut self, lease: LeaseId) {
+        for connection in self.connections.of(lease) {
+            if self.connections.is_viewer(connection)
+                && let Some(root) = self.connections.root(connection)
+            {
+                let control = self.control_as_seen_by(lease, connection);
+                self.emit(&root, "Tabmux.controlChanged", &control);
+            }
+        }
+    }
+
+    fn control_as_seen_by(&self, lease: LeaseId, viewer: ConnectionId) -> Object {
+        let holder = match self.handovers.controller(lease) {
+            None => "agent",
+            Some(holder) if holder == viewer => "this view",
+            Some(_) => "another view",
         };
-        let control = self.viewers.controls.entry(caller.lease).or_insert(new);
-        if control.viewer != caller.connection {
-            return Err(CdpError::refused("another view has control"));
-        }
-        self.reply(caller, Ok(object! {}));
-        Ok(())
-    }
-
-    /// An agent's calls pass this before the policy, so that its input waits while the person has control.
-    pub(crate) fn serve_agent(&mut self, caller: Caller, request: Request) -> Result<(), CdpError> {
-        match self.viewers.controls.get_mut(&caller.lease) {
-            // Clients dismiss dialogs by themselves, and this one is the person's.
-            Some(_) if &*request.method == ANSWER_DIALOG => {
-                self.reply(&caller, Ok(object! {}));
-                Ok(())
-            }
-            Some(control) if is_input(&request.method) => {
-                limits::HELD_INPUT_BYTES.check(control.held_bytes + request.params.len())?;
-                control.held_bytes += request.params.len() + size_of::<(Caller, Request)>();
-                control.held.push((caller, request));
-                Ok(())
-            }
-            _ => self.serve_with_own_clipboard(caller, request),
-        }
-    }
-
-    pub(crate) fn give_back_control(&mut self, lease: LeaseId, viewer: ConnectionId) {
-        if !self.viewers.has_control(lease, viewer) {
-            return;
-        }
-        let Some(control) = self.viewers.controls.remove(&lease) else {
-            return;
-        };
-        for (caller, request) in control.held {
-            self.serve(caller, request);
-        }
+        object! {"holder": holder}
     }
 
     pub(crate) fn ask_person(&mut self, call: Call) -> Result<(), CdpError> {
         let Caller {
             connection, lease, ..
         } = call.caller;
+        let session = call.caller.session.clone();
         let params = call.params.to_vec();
         let ticket =
             self.await_host(lease, move |mux, outcome| mux.reply(&call.caller, outcome))?;
+        self.viewers.asking_sessions.insert(connection, session);
         self.actions.push_back(Action::Ask {
             ticket,
             connection,
@@ -154,16 +151,39 @@ impl Mux {
 
     /// Tells the client that asked where the person can answer.
     pub fn announce_ask(&mut self, connection: ConnectionId, link: &str) {
-        if let Some(root) = self.connections.root(connection) {
-            self.emit(&root, "Tabmux.asked", &object! {"link": link});
+        self.announce_ask_with_notice(connection, link, None);
+    }
+
+    /// Internal to tabmux. The `notice` is for an agent that must itself tell the person.
+    #[doc(hidden)]
+    pub fn announce_ask_with_notice(
+        &mut self,
+        connection: ConnectionId,
+        link: &str,
+        notice: Option<&str>,
+    ) {
+        let Some(root) = self.connections.root(connection) else {
+            return;
+        };
+        let params = object! {"link": link, "notice": notice};
+        // Playwright and Puppeteer show their users only the events of a session that those have opened.
+        if let Some(session) = self.viewers.asking_sessions.remove(&connection)
+            && session != root
+        {
+            self.emit(&session, "Tabmux.asked", &params);
         }
+        self.emit(&root, "Tabmux.asked", &params);
     }
 }
 
-fn is_input(method: &str) -> bool {
-    method.starts_with("Input.")
-        || matches!(
-            method,
-            "Page.navigate" | "Page.reload" | "Page.navigateToHistoryEntry"
-        )
+/// Whether the call of a viewer that has control may change a page. A pointer that only passes over it does not.
+fn is_act(request: &Request) -> bool {
+    match &*request.method {
+        "Input.dispatchMouseEvent" => {
+            let kind: Option<String> = Object::parse_or_empty(&request.params).get("type");
+            kind.as_deref() != Some("mouseMoved")
+        }
+        "Tabmux.takeControl" | "Tabmux.giveBack" | "Tabmux.getControl" | "Tabmux.describe" => false,
+        method => !WATCHING.contains(&method),
+    }
 }

@@ -16,6 +16,12 @@ pub(crate) enum Timer {
     Target(TargetId, TargetTimer),
     /// An ending lease asks Chrome again to close what it still has.
     ClearLease(LeaseId),
+    /// The view that has control of this lease may have gone silent.
+    Control(LeaseId),
+    /// The oldest call that waits for the person gets an error.
+    FailHeldCalls(LeaseId),
+    /// The call with this number is answered.
+    LateReply(u64),
     /// The oldest ctrl-click can no longer explain a new tab.
     ForgetClicks,
     /// No more events are expected of the download with this guid.

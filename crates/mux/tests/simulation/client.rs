@@ -28,6 +28,7 @@ pub struct Client {
     /// What the latest `Target.getTargets` named.
     pub listed: BTreeSet<String>,
     pub last_reply: Value,
+    pub replies: BTreeMap<i64, Value>,
     /// The sessions that it has now.
     pub sessions: BTreeMap<String, Session>,
     /// Every session that it has had, oldest first.
@@ -71,6 +72,7 @@ impl Client {
             if method == "Target.getTargets" {
                 self.listed = named.into_iter().collect();
             }
+            self.replies.insert(id, message.clone());
             self.last_reply = message;
             return;
         }

@@ -11,6 +11,7 @@ mod checks;
 mod chrome;
 mod client;
 mod extension;
+mod handover;
 mod names;
 mod referee;
 mod scenarios;

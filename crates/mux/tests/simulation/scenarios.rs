@@ -10,25 +10,25 @@ const SHARED: Usage = Usage {
     has_one_lease: false,
     copies_window_bounds: true,
 };
-const PIPE: Setup = Setup {
+pub const PIPE: Setup = Setup {
     mine: None,
     headed: false,
     usage: SHARED,
 };
-const EXTENSION: Setup = Setup {
+pub const EXTENSION: Setup = Setup {
     mine: Some(Way::Extension),
     headed: true,
     usage: SHARED,
 };
 
-struct Scene {
-    world: World,
-    lease: i64,
-    client: ConnectionId,
+pub struct Scene {
+    pub world: World,
+    pub lease: i64,
+    pub client: ConnectionId,
 }
 
 impl Scene {
-    fn new(setup: Setup) -> Self {
+    pub fn new(setup: Setup) -> Self {
         let mut world = World::new(setup, 0);
         let lease = world.add_lease(|_| LeaseTerms {
             local: true,
@@ -43,7 +43,7 @@ impl Scene {
         }
     }
 
-    fn call(&mut self, method: &'static str, params: Value, session: Option<&str>) -> Value {
+    pub fn call(&mut self, method: &'static str, params: Value, session: Option<&str>) -> Value {
         self.world.call(self.client, method, params, session)
     }
 
@@ -56,12 +56,12 @@ impl Scene {
             .to_owned()
     }
 
-    fn open_page(&mut self) -> String {
+    pub fn open_page(&mut self) -> String {
         let url = format!("http://site.test/{}/", self.lease);
         self.get("targetId", "Target.createTarget", json!({"url": url}))
     }
 
-    fn attach(&mut self, page: &str) -> String {
+    pub fn attach(&mut self, page: &str) -> String {
         self.get(
             "sessionId",
             "Target.attachToTarget",

@@ -20,6 +20,9 @@ use crate::{
     referee::Referee,
 };
 
+/// Those of the calls that clients make at random which only the one who has control may send to a page.
+const DISTURBING: [&str; 3] = ["Input.insertText", "Page.navigate", "Runtime.evaluate"];
+
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
     pub mine: Option<Way>,
@@ -171,13 +174,15 @@ impl World {
             return;
         }
         let params = &command["params"];
-        if command["method"] == "Input.insertText" {
-            let is_controlled = self
-                .mux
-                .is_controlled(LeaseId(params["by"].as_i64().unwrap()));
+        if let Some(lease) = params["by"].as_i64()
+            && command["method"]
+                .as_str()
+                .is_some_and(|method| DISTURBING.contains(&method))
+        {
             assert_eq!(
-                params["viewer"], is_controlled,
-                "input came from whoever had no control"
+                params["viewer"],
+                self.mux.is_controlled(LeaseId(lease)),
+                "{command} came from whoever had no control"
             );
         }
         self.chrome.inbox.push_back(command);

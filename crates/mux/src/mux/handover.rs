@@ -1,0 +1,350 @@
+//! Passing a lease's tabs from its agent to the person, and back.
+//!
+//! While the person has control, each of the agent's calls that has an [`Effect`] waits. When control comes back:
+//!
+//! | The call | The person has not acted | The person has acted |
+//! |---|---|---|
+//! | A distraction or a resize | is sent | is sent |
+//! | A script | is sent | fails |
+//! | Input, a navigation or another action | fails | fails |
+//!
+//! An action is never sent late, since CDP has no way for a client to say that it has given up on a call. A library's
+//! click begins with a script that only looks, so that one goes on if its client still wants it.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
+
+use super::{Mux, call::Caller, dialogs::ANSWER_DIALOG};
+use crate::{
+    ids::{ConnectionId, LeaseId},
+    limits,
+    policy::effects::{self, Effect, KnownScript},
+    tables::timers::Timer,
+    wire::{CdpError, object::object, request::Request},
+};
+
+/// This is less than the 30 seconds after which most clients give up, so that the agent learns the reason.
+const LONGEST_WAIT: Duration = Duration::from_millis(19_500);
+/// A library that has been answered makes the next call of the same action within this time.
+const NEXT_STEP_WITHIN: Duration = Duration::from_millis(300);
+/// A click is several calls, which a client sends together.
+const BURST: Duration = Duration::from_millis(200);
+/// A view whose network has gone may never be seen to close. A phone lets a hidden page speak once a minute.
+const LONGEST_SILENCE: Duration = Duration::from_secs(300);
+
+const HAS_CONTROL: &str = "a person has control of this browser, so the call was not sent. \
+    Wait for them to finish, look at the page again, and then retry";
+const HAD_CONTROL: &str = "a person has had control of this browser, so the call was not sent. \
+    They have given it back: look at the page again, and then retry";
+
+#[derive(Default)]
+pub(crate) struct Handovers {
+    controls: BTreeMap<LeaseId, Control>,
+    /// The clients whose latest script was a step of one of Playwright's actions.
+    actions: BTreeMap<ConnectionId, ActionUnderWay>,
+    /// The leases whose pages the person has changed, and whose agent has not looked since. Each has the time at which
+    /// the agent was told so, if it has been.
+    unseen: BTreeMap<LeaseId, Option<Duration>>,
+}
+
+struct Control {
+    viewer: ConnectionId,
+    began: Duration,
+    last_heard: Duration,
+    person_has_acted: bool,
+    /// Whether the agent has had an error that says that a person has control.
+    agent_knows: bool,
+    /// The oldest comes first.
+    held: VecDeque<HeldCall>,
+    held_bytes: usize,
+}
+
+struct HeldCall {
+    caller: Caller,
+    request: Request,
+    effect: Effect,
+}
+
+struct ActionUnderWay {
+    has_guard: bool,
+    last_answered: Duration,
+}
+
+impl HeldCall {
+    fn size(&self) -> usize {
+        self.request.params.len() + size_of::<Self>()
+    }
+}
+
+impl Handovers {
+    pub(crate) fn controller(&self, lease: LeaseId) -> Option<ConnectionId> {
+        Some(self.controls.get(&lease)?.viewer)
+    }
+
+    pub(crate) fn note_answer(&mut self, connection: ConnectionId, now: Duration) {
+        if let Some(action) = self.actions.get_mut(&connection) {
+            action.last_answered = now;
+        }
+    }
+
+    /// Call for each call of the viewer that has control.
+    pub(crate) fn note_viewer(&mut self, lease: LeaseId, has_acted: bool, now: Duration) {
+        if let Some(control) = self.controls.get_mut(&lease) {
+            control.last_heard = now;
+            control.person_has_acted |= has_acted;
+        }
+    }
+
+    pub(crate) fn forget_lease(&mut self, lease: LeaseId) {
+        self.unseen.remove(&lease);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.controls.len() + self.actions.len() + self.unseen.len()
+    }
+
+    fn is_halfway(&self, connection: ConnectionId, now: Duration) -> bool {
+        self.actions
+            .get(&connection)
+            .is_some_and(|action| action.has_guard || now < action.last_answered + NEXT_STEP_WITHIN)
+    }
+}
+
+impl Mux {
+    pub fn is_controlled(&self, lease: LeaseId) -> bool {
+        self.handovers.controls.contains_key(&lease)
+    }
+
+    /// A view takes control from the agent, or from another view.
+    pub(crate) fn take_control(&mut self, caller: Caller) {
+        let lease = caller.lease;
+        let new = Control {
+            viewer: caller.connection,
+            began: self.now,
+            last_heard: self.now,
+            person_has_acted: false,
+            agent_knows: false,
+            held: VecDeque::new(),
+            held_bytes: 0,
+        };
+        let control = self.handovers.controls.entry(lease).or_insert(new);
+        control.viewer = caller.connection;
+        control.last_heard = self.now;
+        self.set_timer(Timer::Control(lease), LONGEST_SILENCE);
+        self.on_control_changed(lease);
+        let connections = self.connections.of(lease);
+        let is_halfway = |id: &ConnectionId| self.handovers.is_halfway(*id, self.now);
+        if connections.iter().any(is_halfway) {
+            // The action's client has this long to take its guard out of the page.
+            self.reply_after(caller, NEXT_STEP_WITHIN);
+        } else {
+            self.reply(&caller, Ok(object! {}));
+        }
+    }
+
+    /// An agent's calls pass this before the policy.
+    pub(crate) fn serve_agent(&mut self, caller: Caller, request: Request) -> Result<(), CdpError> {
+        if !self.is_controlled(caller.lease) {
+            self.require_look_before_input(&caller)?;
+            return self.pass_agents_call(caller, request);
+        }
+        if &*request.method == ANSWER_DIALOG {
+            return self.defer_answer_to_dialog(&caller, &request);
+        }
+        let effect = effects::effect_of(&request.method, &request.params);
+        if self.may_pass_under_control(&caller, effect) {
+            return self.pass_agents_call(caller, request);
+        }
+        // Playwright takes its guard away when a step fails, and begins the action again. That then waits.
+        let is_later_step = &*request.method == "DOM.scrollIntoViewIfNeeded"
+            || self.handovers.is_halfway(caller.connection, self.now);
+        if is_later_step && matches!(effect, Effect::Action | Effect::Release) {
+            return Err(CdpError::refused(HAS_CONTROL));
+        }
+        self.hold_call(HeldCall {
+            caller,
+            request,
+            effect,
+        })
+    }
+
+    fn pass_agents_call(&mut self, caller: Caller, request: Request) -> Result<(), CdpError> {
+        if effects::is_script(&request.method) {
+            let script = effects::known_script(&request.method, &request.params);
+            self.follow_action(caller.connection, script);
+        }
+        self.serve_with_own_clipboard(caller, request)
+    }
+
+    fn follow_action(&mut self, connection: ConnectionId, script: Option<KnownScript>) {
+        let has_guard = match script {
+            Some(KnownScript::BeginGuard) => true,
+            Some(KnownScript::Step | KnownScript::Upload) => false,
+            Some(KnownScript::Library) => return,
+            Some(KnownScript::EndGuard) | None => {
+                self.handovers.actions.remove(&connection);
+                return;
+            }
+        };
+        let action = ActionUnderWay {
+            has_guard,
+            last_answered: self.now,
+        };
+        self.handovers.actions.insert(connection, action);
+    }
+
+    fn may_pass_under_control(&self, caller: &Caller, effect: Effect) -> bool {
+        let Some(control) = self.handovers.controls.get(&caller.lease) else {
+            return true;
+        };
+        match effect {
+            Effect::None => true,
+            // A popup that the person opens must be set up, or its client would never be able to use it.
+            Effect::Resize => self
+                .page_of_session(&caller.session)
+                .and_then(|page| self.targets.get(&page))
+                .is_some_and(|page| page.appeared > control.began),
+            // What was pressed before the person came must not stay down.
+            Effect::Release => !control.person_has_acted && control.held.is_empty(),
+            Effect::Distraction | Effect::Script | Effect::Action => false,
+        }
+    }
+
+    /// An agent that has not heard of the person's turn may have chosen where to click from an old picture.
+    fn require_look_before_input(&mut self, caller: &Caller) -> Result<(), CdpError> {
+        let Some(told_at) = self.handovers.unseen.get_mut(&caller.lease) else {
+            return Ok(());
+        };
+        let is_input = caller.method.starts_with("Input.");
+        if is_input && self.now < *told_at.get_or_insert(self.now) + BURST {
+            return Err(CdpError::refused(HAD_CONTROL));
+        }
+        if is_input || effects::is_look(&caller.method) {
+            self.handovers.unseen.remove(&caller.lease);
+        }
+        Ok(())
+    }
+
+    fn hold_call(&mut self, call: HeldCall) -> Result<(), CdpError> {
+        let lease = call.caller.lease;
+        let Some(control) = self.handovers.controls.get_mut(&lease) else {
+            return Err(CdpError::refused(HAD_CONTROL));
+        };
+        limits::HELD_CALL_BYTES.check(control.held_bytes + call.size())?;
+        control.held_bytes += call.size();
+        control.held.push_back(call);
+        self.set_timer(Timer::FailHeldCalls(lease), LONGEST_WAIT);
+        Ok(())
+    }
+
+    pub(crate) fn fail_calls_that_waited_long(&mut self, lease: LeaseId) {
+        while let Some(control) = self.handovers.controls.get_mut(&lease)
+            && let Some(oldest) = control.held.pop_front()
+        {
+            let left = (oldest.caller.called_at + LONGEST_WAIT).saturating_sub(self.now);
+            if !left.is_zero() {
+                control.held.push_front(oldest);
+                self.set_timer(Timer::FailHeldCalls(lease), left);
+                return;
+            }
+            control.held_bytes -= oldest.size();
+            control.agent_knows = true;
+            self.fail_plainly(&oldest.caller, HAS_CONTROL);
+        }
+    }
+
+    /// Playwright takes any protocol error of a script for a navigation, and tries again. An exception reaches its user.
+    fn fail_plainly(&mut self, caller: &Caller, why: &str) {
+        let error = CdpError::refused(why);
+        if !effects::is_script(&caller.method) {
+            self.reply(caller, Err(error));
+            return;
+        }
+        let exception = object! {
+            "type": "object",
+            "subtype": "error",
+            "className": "Error",
+            "description": format!("Error: {}", error.message),
+        };
+        let details = object! {
+            "exceptionId": 0,
+            "text": error.message,
+            "lineNumber": 0,
+            "columnNumber": 0,
+            "exception": exception,
+        };
+        let result = object! {"result": exception, "exceptionDetails": details};
+        self.reply(caller, Ok(result));
+    }
+
+    pub(crate) fn end_control_if_silent(&mut self, lease: LeaseId) {
+        let Some(control) = self.handovers.controls.get(&lease) else {
+            return;
+        };
+        let left = (control.last_heard + LONGEST_SILENCE).saturating_sub(self.now);
+        if left.is_zero() {
+            self.end_control(lease);
+        } else {
+            self.set_timer(Timer::Control(lease), left);
+        }
+    }
+
+    /// Call when a connection has gone, an agent's or a view's.
+    pub(crate) fn forget_connection_in_handover(&mut self, lease: LeaseId, id: ConnectionId) {
+        self.handovers.actions.remove(&id);
+        self.give_back_control(lease, id);
+    }
+
+    pub(crate) fn give_back_control(&mut self, lease: LeaseId, viewer: ConnectionId) {
+        if self.handovers.controller(lease) == Some(viewer) {
+            self.end_control(lease);
+        }
+    }
+
+    /// Internal to tabmux. Call when an agent's ask ends. It has its tabs back, and expects them to have changed.
+    #[doc(hidden)]
+    pub fn end_help(&mut self, lease: LeaseId) {
+        self.end_control(lease);
+        self.handovers.unseen.remove(&lease);
+    }
+
+    fn end_control(&mut self, lease: LeaseId) {
+        let Some(control) = self.handovers.controls.remove(&lease) else {
+            return;
+        };
+        self.timers.cancel(&Timer::Control(lease));
+        self.timers.cancel(&Timer::FailHeldCalls(lease));
+        self.on_control_changed(lease);
+        self.settle_open_dialogs(lease, control.person_has_acted);
+        let mut agent_knows = control.agent_knows;
+        for call in control.held {
+            let is_still_good = match call.effect {
+                Effect::None | Effect::Distraction | Effect::Resize => true,
+                Effect::Script => !control.person_has_acted,
+                Effect::Release | Effect::Action => false,
+            };
+            if is_still_good {
+                self.serve(call.caller, call.request);
+            } else {
+                agent_knows = true;
+                self.fail_plainly(&call.caller, HAD_CONTROL);
+            }
+        }
+        if control.person_has_acted && !agent_knows && self.leases.is_live(lease) {
+            self.handovers.unseen.insert(lease, None);
+        }
+    }
+
+    /// Fails every call that waits for the person. Call before the lease's connections are closed.
+    pub(crate) fn fail_held_calls(&mut self, lease: LeaseId, why: &str) {
+        let Some(control) = self.handovers.controls.get_mut(&lease) else {
+            return;
+        };
+        control.held_bytes = 0;
+        for call in std::mem::take(&mut control.held) {
+            self.fail_plainly(&call.caller, why);
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! What becomes of an agent's calls while the person has control, and after.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tabmux_mux::{ConnectionId, Entry, LeaseId};
+
+use crate::scenarios::{EXTENSION, PIPE, Scene};
+use crate::world::Setup;
+
+/// An agent and a live view on one page.
+struct Pair {
+    scene: Scene,
+    agents_session: String,
+    viewer: ConnectionId,
+    viewers_session: String,
+}
+
+impl Pair {
+    fn new(setup: Setup) -> Self {
+        let mut scene = Scene::new(setup);
+        let page = scene.open_page();
+        let agents_session = scene.attach(&page);
+        let agent = scene.client;
+        let viewer = scene.world.connect(scene.lease, Entry::Viewer);
+        scene.client = viewer;
+        let viewers_session = scene.attach(&page);
+        scene.client = agent;
+        Self {
+            scene,
+            agents_session,
+            viewer,
+            viewers_session,
+        }
+    }
+
+    fn view(&mut self, method: &'static str) {
+        self.scene.world.call(self.viewer, method, json!({}), None);
+    }
+
+    fn person_types(&mut self) {
+        let session = Some(self.viewers_session.as_str());
+        self.scene
+            .world
+            .call(self.viewer, "Input.insertText", json!({}), session);
+    }
+
+    /// Gives the id of the agent's call.
+    fn begin(&mut self, method: &'static str, params: Value) -> i64 {
+        let world = &mut self.scene.world;
+        let call = world
+            .client(self.scene.client)
+            .call(method, params, Some(&self.agents_session));
+        world.send(self.scene.client, &call);
+        world.drain();
+        call["id"].as_i64().unwrap()
+    }
+
+    fn fate(&mut self, id: i64) -> &'static str {
+        match self.scene.world.client(self.scene.client).replies.get(&id) {
+            None => "waits",
+            Some(reply) if reply.to_string().contains("a person has") => "fails",
+            Some(reply) if reply["error"].is_null() => "sent",
+            Some(reply) => panic!("{reply}"),
+        }
+    }
+
+    fn fate_of_new(&mut self, method: &'static str, params: Value) -> &'static str {
+        let id = self.begin(method, params);
+        self.fate(id)
+    }
+
+    fn wait(&mut self, milliseconds: u64) {
+        self.scene.world.wait(Duration::from_millis(milliseconds));
+        self.scene.world.drain();
+    }
+}
+
+#[test]
+fn a_call_that_has_waited_is_sent_only_if_it_still_means_the_same() {
+    let cases = [
+        ("Page.enable", "sent", "sent", "sent"),
+        ("Page.captureScreenshot", "waits", "sent", "sent"),
+        ("Runtime.evaluate", "waits", "sent", "fails"),
+        ("Input.insertText", "waits", "fails", "fails"),
+        ("Page.reload", "waits", "fails", "fails"),
+        ("DOM.focus", "waits", "fails", "fails"),
+    ];
+    for setup in [PIPE, EXTENSION] {
+        for (method, meanwhile, if_untouched, if_touched) in cases {
+            for (acts, expected) in [(false, if_untouched), (true, if_touched)] {
+                let mut pair = Pair::new(setup);
+                pair.view("Tabmux.takeControl");
+                let id = pair.begin(method, json!({}));
+                if acts {
+                    pair.person_types();
+                }
+                assert_eq!(pair.fate(id), meanwhile, "{method}");
+                pair.view("Tabmux.giveBack");
+                assert_eq!(pair.fate(id), expected, "{method} {acts}");
+                pair.scene.world.check_end();
+            }
+        }
+    }
+}
+
+#[test]
+fn each_call_waits_for_twenty_seconds_at_most() {
+    let mut pair = Pair::new(PIPE);
+    pair.view("Tabmux.takeControl");
+    let first = pair.begin("Runtime.evaluate", json!({}));
+    pair.wait(15_000);
+    let second = pair.begin("Input.insertText", json!({}));
+    pair.wait(5_000);
+    assert_eq!([pair.fate(first), pair.fate(second)], ["fails", "waits"]);
+    pair.wait(15_000);
+    assert_eq!(pair.fate(second), "fails");
+    pair.scene.world.check_end();
+}
+
+#[test]
+fn an_action_that_is_halfway_fails_at_once_and_may_take_its_guard_away() {
+    let mut pair = Pair::new(PIPE);
+    let script = |text: &str| json!({"functionDeclaration": text});
+    pair.begin(
+        "Runtime.callFunctionOn",
+        script("injected.setupHitTargetInterceptor()"),
+    );
+    pair.wait(5_000);
+    pair.view("Tabmux.takeControl");
+    let press = json!({"type": "mousePressed"});
+    assert_eq!(
+        pair.fate_of_new("Input.dispatchMouseEvent", press.clone()),
+        "fails"
+    );
+    assert_eq!(
+        pair.fate_of_new("Runtime.callFunctionOn", script("(h) => h.stop()")),
+        "sent"
+    );
+    assert_eq!(pair.fate_of_new("Input.dispatchMouseEvent", press), "waits");
+    pair.scene.world.check_end();
+}
+
+#[test]
+fn after_the_person_has_acted_an_agent_must_look_or_be_told_before_it_gives_input() {
+    for looks in [true, false] {
+        let mut pair = Pair::new(PIPE);
+        pair.view("Tabmux.takeControl");
+        pair.person_types();
+        pair.view("Tabmux.giveBack");
+        pair.wait(60_000);
+        if looks {
+            pair.begin("Page.captureScreenshot", json!({}));
+        } else {
+            for _ in 0..3 {
+                assert_eq!(pair.fate_of_new("Input.insertText", json!({})), "fails");
+            }
+            pair.wait(1_000);
+        }
+        assert_eq!(pair.fate_of_new("Input.insertText", json!({})), "sent");
+        pair.scene.world.check_end();
+    }
+}
+
+#[test]
+fn a_view_that_has_gone_silent_loses_control() {
+    let mut pair = Pair::new(PIPE);
+    let lease = LeaseId(pair.scene.lease);
+    pair.view("Tabmux.takeControl");
+    pair.wait(200_000);
+    pair.view("Tabmux.getControl");
+    pair.wait(200_000);
+    assert!(pair.scene.world.mux.is_controlled(lease));
+    pair.wait(200_000);
+    assert!(!pair.scene.world.mux.is_controlled(lease));
+    pair.scene.world.check_end();
+}
