@@ -80,6 +80,7 @@ limits! {
     UNANSWERED_CALLS = 10_000, "unanswered calls on a connection", "wait for some";
     HELD_CALL_BYTES = 16 << 20, "bytes of calls that wait while a person has control",
         "try again when they give it back";
+    GIVEN_FILE_BYTES = 32 << 20, "bytes of encoded files from a live view", "choose smaller files";
     /// For the calls whose params the multiplexer keeps.
     SETTING_BYTES = 16 << 10, "bytes in a filter, path, permission, window or context", "send less";
     LARGE_SETTING_BYTES = 1 << 20, "bytes in an ask or in a browser session's Fetch patterns",

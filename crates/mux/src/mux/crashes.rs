@@ -17,6 +17,10 @@ impl Crashes {
         self.0.remove(id);
     }
 
+    pub(crate) fn contains(&self, id: &TargetId) -> bool {
+        self.0.contains(id)
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.0.len()
     }

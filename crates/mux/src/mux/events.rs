@@ -135,6 +135,9 @@ impl Mux {
                 }
                 self.explain_if_blocked(target, &frame);
             }
+            "Page.fileChooserOpened" => self.on_file_chooser(target, &message.params()),
+            "Fetch.requestPaused" => self.continue_paused_request(target, &message.params()),
+            "Fetch.authRequired" => self.on_challenge(target, &message.params()),
             "Log.entryAdded" => self.on_log_entry(target, &message.params()),
             "Page.loadEventFired" => self.refill_spares_after_load(target),
             "Inspector.targetCrashed" => self.note_crash(target),

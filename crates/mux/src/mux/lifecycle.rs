@@ -117,6 +117,7 @@ impl Mux {
 
     /// The person has taken control of the lease, moved it to another view, or given it back.
     pub(crate) fn on_control_changed(&mut self, lease: LeaseId) {
+        self.redirect_prompts_of(lease);
         self.announce_control(lease);
     }
 

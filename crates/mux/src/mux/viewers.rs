@@ -1,5 +1,8 @@
 //! What the person's live view may call, and asking the person for help.
 
+mod passwords;
+mod scripts;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
@@ -9,8 +12,8 @@ use super::{
 };
 use crate::{
     action::Action,
-    ids::{CdpSessionId, ConnectionId, LeaseId},
-    tables::timers::Timer,
+    ids::{CdpSessionId, ConnectionId, LeaseId, TargetId},
+    tables::{targets::Target, timers::Timer},
     wire::{
         CdpError,
         object::{Object, object},
@@ -46,6 +49,8 @@ pub(crate) struct Viewers {
     late_replies: BTreeMap<u64, Caller>,
     /// For each connection, the session on which it last called `Tabmux.ask`.
     asking_sessions: BTreeMap<ConnectionId, CdpSessionId>,
+    file_choosers: scripts::FileChoosers,
+    challenges: passwords::Challenges,
 }
 
 impl Viewers {
@@ -54,7 +59,10 @@ impl Viewers {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.late_replies.len() + self.asking_sessions.len()
+        self.late_replies.len()
+            + self.asking_sessions.len()
+            + self.file_choosers.len()
+            + self.challenges.len()
     }
 }
 
@@ -93,8 +101,83 @@ impl Mux {
             method if WATCHING.contains(&method) => self.apply_policy(caller, request),
             _ if !has_control => Err(CdpError::refused(ONLY_WATCHING)),
             ANSWER_DIALOG => self.answer_dialog(caller, request),
+            "Tabmux.describe" => self.help_in_page(caller, "describe", request),
+            "Tabmux.choose" => self.help_in_page(caller, "choose", request),
+            "Tabmux.paste" => self.paste(caller, request),
+            "Tabmux.giveFiles" => self.give_files(caller, request),
+            "Tabmux.givePassword" => self.give_password(&caller, request),
+            "Tabmux.goBack" => self.go_through_history(caller, -1),
+            "Tabmux.goForward" => self.go_through_history(caller, 1),
+            // `Page.reload` itself can carry a script.
+            "Tabmux.reload" => {
+                self.page_in_bounds(&caller)?;
+                self.forward_raw(caller, "Page.reload", b"{}");
+                Ok(())
+            }
             method if CONTROLLING.contains(&method) => self.apply_policy(caller, request),
             _ => Err(CdpError::refused(ONLY_WATCHING)),
+        }
+    }
+
+    fn go_through_history(&mut self, caller: Caller, step: isize) -> Result<(), CdpError> {
+        let page = self.page_in_bounds(&caller)?;
+        let watch = self
+            .helpers
+            .watch_of(&page)
+            .ok_or_else(CdpError::no_target)?;
+        self.call(
+            Some(&watch),
+            "Page.getNavigationHistory",
+            object! {},
+            move |mux, outcome| {
+                let history = outcome.unwrap_or_default();
+                let entries: Vec<Object> = history.get("entries").unwrap_or_default();
+                let current: usize = history.get("currentIndex").unwrap_or_default();
+                match current
+                    .checked_add_signed(step)
+                    .and_then(|index| entries.get(index))
+                {
+                    Some(entry) if mux.sessions.contains(&caller.session) => {
+                        let params = object! {"entryId": entry.raw("id")};
+                        mux.forward_raw(caller, "Page.navigateToHistoryEntry", &params.to_vec());
+                    }
+                    _ => mux.reply(&caller, Err(CdpError::refused("there is no page to go to"))),
+                }
+            },
+        );
+        Ok(())
+    }
+
+    /// Call when control has changed. Chrome's own prompts go to the view for as long as the person has it.
+    pub(crate) fn redirect_prompts_of(&mut self, lease: LeaseId) {
+        if !self.is_controlled(lease) {
+            self.viewers.file_choosers.forget(lease);
+            self.viewers.challenges.forget(lease);
+        }
+        for id in self.targets.select_of(lease, Target::shows_document) {
+            self.redirect_prompts_in(&id);
+        }
+    }
+
+    pub(crate) fn redirect_prompts_in(&mut self, id: &TargetId) {
+        self.update_file_pickers(id);
+        if self.targets.get(id).is_some_and(Target::is_page) {
+            self.intercept_challenges(id, self.is_in_persons_hands(id));
+        }
+    }
+
+    /// Whether the person has control of the target's lease.
+    pub(crate) fn is_in_persons_hands(&self, id: &TargetId) -> bool {
+        self.targets
+            .owner(id)
+            .is_some_and(|lease| self.is_controlled(lease))
+    }
+
+    fn emit_to_controller(&mut self, lease: LeaseId, method: &str, params: &Object) {
+        if let Some(viewer) = self.handovers.controller(lease)
+            && let Some(root) = self.connections.root(viewer)
+        {
+            self.emit(&root, method, params);
         }
     }
 

@@ -113,7 +113,9 @@ impl Mux {
     fn make_frames(&mut self, page: &TargetId) {
         if self.wakefulness.is_awake(page) && self.wakefulness.responsive.contains(page) {
             self.emulate_focus(page, true);
-            self.intercept_file_pickers(page, true);
+            if self.settings.headed {
+                self.update_file_pickers(page);
+            }
             self.film_if_coverable(page);
         }
     }
@@ -165,15 +167,11 @@ impl Mux {
     }
 
     /// An agent's click on a file input must not open a picker on the person's screen. Its client, if it listens
-    /// for pickers, still hears of it.
-    fn intercept_file_pickers(&mut self, page: &TargetId, enabled: bool) {
-        if self.settings.headed {
-            self.call_on_watch(
-                page,
-                "Page.setInterceptFileChooserDialog",
-                object! {"enabled": enabled},
-            );
-        }
+    /// for pickers, still hears of it. A click in a live view must open a picker in that view.
+    pub(crate) fn update_file_pickers(&mut self, id: &TargetId) {
+        let is_agent_at_work = self.settings.headed && self.wakefulness.is_awake(id);
+        let params = object! {"enabled": is_agent_at_work || self.is_in_persons_hands(id)};
+        self.call_on_watch(id, "Page.setInterceptFileChooserDialog", params);
     }
 
     /// The frames are never acknowledged, so Chrome stops sending them after three.
@@ -227,7 +225,9 @@ impl Mux {
         if self.wakefulness.filmed.remove(page) {
             self.call_on_watch(page, "Page.stopScreencast", object! {});
         }
-        self.intercept_file_pickers(page, false);
+        if self.settings.headed {
+            self.update_file_pickers(page);
+        }
         self.emulate_focus(page, false);
     }
 

@@ -64,7 +64,10 @@ impl Mux {
         }
         let id = id.clone();
         self.call(Some(&watch), "Page.enable", object! {}, move |mux, _| {
-            mux.on_responsive(&id)
+            mux.on_responsive(&id);
+            if mux.is_in_persons_hands(&id) {
+                mux.redirect_prompts_in(&id);
+            }
         });
     }
 
