@@ -82,6 +82,42 @@ pub enum Notice {
         method: Arc<str>,
         reason: String,
     },
+    /// Something has happened in a lease's tabs that belongs in its history.
+    Step {
+        lease: LeaseId,
+        step: Step,
+        /// Whether the person had control.
+        by_person: bool,
+    },
+}
+
+/// Internal to tabmux. An address here has no user, password, query or fragment.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    Page {
+        url: String,
+    },
+    /// A request that can change something. It has no status if it got no response.
+    Request {
+        method: String,
+        url: String,
+        status: Option<u16>,
+    },
+    Download {
+        url: String,
+        name: String,
+    },
+    /// `url` is the page's.
+    Upload {
+        url: String,
+        name: String,
+    },
+    /// A picture of the page at `url`, as a JPEG in base64.
+    Picture {
+        url: String,
+        data: String,
+    },
 }
 
 /// Why the multiplexer ended a connection.

@@ -1,10 +1,11 @@
 //! Which addresses a lease may send a tab to.
 
-use url::{Host, Url};
+use url::{Host, Position, Url};
 
 use crate::{settings::Settings, wire::CdpError};
 
 pub(crate) const BLANK: &str = "about:blank";
+const LONGEST_KEPT_ADDRESS: usize = 500;
 
 /// The `chrome:` pages that show nobody's activity. Lighthouse goes to `terms` to test the back/forward cache.
 const QUIET_CHROME_PAGES: [&str; 5] = ["version", "gpu", "sandbox", "terms", "credits"];
@@ -56,6 +57,31 @@ pub(crate) fn is_file_or_web(address: &str) -> bool {
 /// Chrome reports an empty address for a tab that has not loaded anything yet.
 pub(crate) fn is_blank(address: &str) -> bool {
     address.is_empty() || address == BLANK
+}
+
+/// The address without the parts that often hold a secret or typed text. One that is its own content is cut to its
+/// scheme.
+pub(crate) fn without_secrets(address: &str) -> String {
+    let Ok(url) = Url::parse(address) else {
+        return String::new();
+    };
+    if is_blank(address) {
+        return address.to_owned();
+    }
+    if url.cannot_be_a_base() {
+        return format!("{}:", url.scheme());
+    }
+    let mut plain = format!(
+        "{}://{}",
+        url.scheme(),
+        &url[Position::BeforeHost..Position::AfterPort]
+    );
+    // Some servers put a session's id into the path, after a semicolon.
+    for segment in url.path().split('/').skip(1) {
+        plain.push('/');
+        plain.push_str(segment.split(';').next().unwrap_or_default());
+    }
+    plain.chars().take(LONGEST_KEPT_ADDRESS).collect()
 }
 
 /// The host of an http(s) address.
@@ -121,6 +147,9 @@ pub(crate) fn origin(address: &str) -> Option<url::Origin> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::ProptestConfig, test_runner::RngSeed};
+
+    use super::without_secrets;
     use crate::settings::Settings;
 
     fn is_allowed(address: &str, local: bool) -> bool {
@@ -162,6 +191,39 @@ mod tests {
         ] {
             assert_eq!(is_allowed(address, true), local, "local: {address}");
             assert_eq!(is_allowed(address, false), remote, "remote: {address}");
+        }
+    }
+
+    #[test]
+    fn a_kept_address_has_no_secret() {
+        for (address, expected) in [
+            (
+                "https://me:secret@a.test:8443/b/c?q=secret#secret",
+                "https://a.test:8443/b/c",
+            ),
+            (
+                "http://a.test/b;jsessionid=secret/c?secret",
+                "http://a.test/b/c",
+            ),
+            ("http://[::1]", "http://[::1]/"),
+            ("file:///tmp/a.html#secret", "file:///tmp/a.html"),
+            ("data:text/html,secret", "data:"),
+            ("blob:https://a.test/secret", "blob:"),
+            ("view-source:https://a.test/?secret", "view-source:"),
+            ("about:blank", "about:blank"),
+            ("secret", ""),
+        ] {
+            assert_eq!(without_secrets(address), expected);
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_query_or_fragment_is_kept(start in "(https?|file|data|x):/{0,3}\\PC{0,20}", mark in "[?#]") {
+            let kept = without_secrets(&format!("{start}{mark}the-secret"));
+            proptest::prop_assert!(!kept.contains("the-secret"), "{kept}");
         }
     }
 }

@@ -25,15 +25,17 @@ mod terms;
 mod test_support;
 mod wire;
 
-#[doc(hidden)]
-pub use action::Notice;
 pub use action::{Action, CloseReason, Delivery, Holding, HoldingKind};
+#[doc(hidden)]
+pub use action::{Notice, Step};
 #[doc(hidden)]
 pub use extension::ExtensionMethod;
 pub use ids::{ConnectionId, LeaseId, Ticket};
 pub use mux::{Entry, Mux};
 #[doc(hidden)]
-pub use mux::{FenceDetails, OriginScript, Place, Seed, Usage, Visit};
+pub use mux::{
+    FenceDetails, OriginScript, Overview, PageState, PageSummary, Place, Seed, Usage, Visit,
+};
 pub use settings::{Settings, Way};
 pub use terms::{Fence, Jar, LeaseTerms, Objection};
 pub use wire::request::{BadRequest, MAX_REQUEST_BYTES, Request};

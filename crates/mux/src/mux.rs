@@ -25,15 +25,18 @@ mod lifecycle;
 mod logins;
 mod mine;
 mod notices;
+mod overview;
 mod ownership;
 mod pacing;
 mod permissions;
 mod printing;
+mod recording;
 mod script_pages;
 mod session_limits;
 mod sessions;
 mod spares;
 mod startup;
+mod steps;
 mod tab_links;
 mod tabs;
 mod targets;
@@ -77,6 +80,7 @@ pub use self::{
     connections::Entry,
     fence::FenceDetails,
     logins::{Place, Seed, Visit},
+    overview::{Overview, PageState, PageSummary},
     script_pages::OriginScript,
     usage::Usage,
 };
@@ -140,9 +144,11 @@ pub struct Mux {
     logins: logins::Logins,
     ownership: Ownership,
     pending_attaches: PendingAttaches,
+    overviews: overview::Overviews,
     pacing: Pacing,
     closing: Closing,
     permissions: Permissions,
+    recordings: recording::Recordings,
     script_pages: script_pages::ScriptPages,
     spares: Spares,
     streams: Streams,
@@ -200,9 +206,11 @@ impl Mux {
             logins: logins::Logins::default(),
             ownership: Ownership::default(),
             pending_attaches: PendingAttaches::default(),
+            overviews: overview::Overviews::default(),
             pacing: Pacing::default(),
             closing: Closing::default(),
             permissions: Permissions::default(),
+            recordings: recording::Recordings::default(),
             script_pages: script_pages::ScriptPages::default(),
             spares: Spares::default(),
             streams: Streams::default(),
@@ -291,9 +299,11 @@ impl Mux {
             ("jars", self.jars.len()),
             ("logins", self.logins.len()),
             ("pending_attaches", self.pending_attaches.len()),
+            ("overviews", self.overviews.len()),
             ("pacing", self.pacing.len()),
             ("closing", self.closing.len()),
             ("permissions", self.permissions.len()),
+            ("recordings", self.recordings.len()),
             ("script_pages", self.script_pages.len()),
             ("spares", self.spares.count_fenced()),
             ("streams", self.streams.len()),

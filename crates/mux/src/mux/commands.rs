@@ -37,6 +37,7 @@ impl Mux {
             self.reply(&caller, Err(error));
             return;
         }
+        self.note_if_acting(&caller, method);
         self.poll_active_tabs();
         self.wake(&session);
         self.relay(caller, Some(&session), method, params);

@@ -28,6 +28,10 @@ pub(crate) struct Dialogs {
 }
 
 impl Dialogs {
+    pub(crate) fn is_open(&self, page: &TargetId) -> bool {
+        self.open.contains_key(page)
+    }
+
     pub(crate) fn forget(&mut self, page: &TargetId) {
         self.open.remove(page);
         self.heard.remove(page);
@@ -65,7 +69,7 @@ impl Mux {
     ) -> Result<(), CdpError> {
         limits::SETTING_BYTES.check(request.params.len())?;
         if let Some(page) = self.page_of_session(&caller.session)
-            && self.dialogs.open.contains_key(&page)
+            && self.dialogs.is_open(&page)
         {
             self.dialogs.deferred.insert(page, request.object()?);
         }
@@ -78,7 +82,7 @@ impl Mux {
         let dismissal = object! {"accept": false};
         let pages = self
             .targets
-            .select_of(lease, |page| self.dialogs.open.contains_key(page.info.id()));
+            .select_of(lease, |page| self.dialogs.is_open(page.info.id()));
         for page in pages {
             let answer = match self.dialogs.deferred.remove(&page) {
                 // An agent that accepts every dialog must not confirm what the person began and left.
@@ -141,7 +145,7 @@ impl Mux {
                 .targets
                 .owner(&page)
                 .is_some_and(|lease| mux.is_controlled(lease));
-            let is_open = mux.dialogs.open.contains_key(&page);
+            let is_open = mux.dialogs.is_open(&page);
             if is_open && !is_controlled && !mux.dialogs.heard.contains(&page) {
                 mux.call_on_watch(&page, ANSWER_DIALOG, object! {"accept": accept});
             }

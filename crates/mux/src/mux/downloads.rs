@@ -217,6 +217,13 @@ impl Mux {
         }
         download.state = State::Running;
         download.name = params.get("suggestedFilename").unwrap_or_default();
+        if let Some(lease) = download.lease
+            && !download.from_lent_tab
+            && download.behavior != Behavior::Deny
+        {
+            let url: String = params.get("url").unwrap_or_default();
+            self.note_download(lease, &url, &download.name);
+        }
         let in_staged_context = download.context.is_some() || self.downloads.stages_shared_jar;
         let is_staged = self.capabilities.stages_downloads && in_staged_context;
         match download.delivery(&guid, None) {

@@ -139,13 +139,17 @@ impl Mux {
             "Fetch.requestPaused" => self.continue_paused_request(target, &message.params()),
             "Fetch.authRequired" => self.on_challenge(target, &message.params()),
             "Log.entryAdded" => self.on_log_entry(target, &message.params()),
-            "Page.loadEventFired" => self.refill_spares_after_load(target),
+            "Page.loadEventFired" => {
+                self.refill_spares_after_load(target);
+                self.take_picture(target);
+            }
             "Inspector.targetCrashed" => self.note_crash(target),
             "Inspector.targetReloadedAfterCrash" => self.crashes.forget(target),
             "Page.downloadWillBegin" => self.on_download_source(target, &message.params()),
             "Page.javascriptDialogOpening" | "Page.javascriptDialogClosed" => {
                 self.on_dialog_event(target, message)
             }
+            method if method.starts_with("Network.") => self.on_network_event(target, message),
             _ => {}
         }
     }

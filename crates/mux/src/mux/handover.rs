@@ -173,6 +173,9 @@ impl Mux {
     fn pass_agents_call(&mut self, caller: Caller, request: Request) -> Result<(), CdpError> {
         if effects::is_script(&request.method) {
             let script = effects::known_script(&request.method, &request.params);
+            if script == Some(KnownScript::Upload) {
+                self.note_uploads_in(&caller, &request.params);
+            }
             self.follow_action(caller.connection, script);
         }
         self.serve_with_own_clipboard(caller, request)
@@ -256,7 +259,7 @@ impl Mux {
     }
 
     /// Playwright takes any protocol error of a script for a navigation, and tries again. An exception reaches its user.
-    fn fail_plainly(&mut self, caller: &Caller, why: &str) {
+    pub(crate) fn fail_plainly(&mut self, caller: &Caller, why: &str) {
         let error = CdpError::refused(why);
         if !effects::is_script(&caller.method) {
             self.reply(caller, Err(error));

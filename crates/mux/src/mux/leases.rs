@@ -160,6 +160,12 @@ impl Mux {
 
     /// Closes the lease's connections, tabs and contexts. [`Action::LeaseCleared`] follows.
     pub fn end_lease(&mut self, id: LeaseId) {
+        self.end_lease_saying(id, None);
+    }
+
+    /// Internal to tabmux. The lease's clients are told `why`, in the errors of their calls and as they are closed.
+    #[doc(hidden)]
+    pub fn end_lease_saying(&mut self, id: LeaseId, why: Option<&str>) {
         let Some(lease) = self.leases.0.get_mut(&id) else {
             self.actions.push_back(Action::LeaseCleared(id));
             return;
@@ -168,9 +174,16 @@ impl Mux {
             return;
         }
         lease.ending = true;
-        self.fail_held_calls(id, "the lease has ended");
+        self.fail_held_calls(id, why.unwrap_or("the lease has ended"));
+        let mut reason = CloseReason::LeaseEnded;
+        if let Some(why) = why {
+            for caller in self.upstream.take_calls_of(id) {
+                self.fail_plainly(&caller, why);
+            }
+            reason = CloseReason::Lost(why.to_owned());
+        }
         for connection in self.connections.of(id) {
-            self.close(connection, CloseReason::LeaseEnded);
+            self.close(connection, reason.clone());
         }
         self.on_lease_ending(id);
         self.clear_until_empty(id);

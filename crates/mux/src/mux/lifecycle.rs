@@ -34,6 +34,7 @@ impl Mux {
         self.invalidate_trace_unless(lease);
         self.share_service_workers(id);
         self.note_visit(id);
+        self.note_page(id);
     }
 
     /// The target has a new address.
@@ -46,6 +47,9 @@ impl Mux {
         self.invalidate_trace_if_others_show();
         self.share_service_workers(id);
         self.note_visit(id);
+        self.note_page(id);
+        self.recordings.forget_typing(id);
+        self.take_picture_soon(id);
     }
 
     /// The target's leases are about to lose it, because it is gone or because the person takes it back.
@@ -56,6 +60,8 @@ impl Mux {
         self.cancel_target_timer(id, TargetTimer::CloseExtraTab);
         self.bounds.forget(id);
         self.dialogs.forget(id);
+        self.overviews.forget_page(id);
+        self.stop_recording_target(id);
         self.windows.forget_page(id);
     }
 
@@ -117,6 +123,7 @@ impl Mux {
 
     /// The person has taken control of the lease, moved it to another view, or given it back.
     pub(crate) fn on_control_changed(&mut self, lease: LeaseId) {
+        self.spoil_pictures_of(lease);
         self.redirect_prompts_of(lease);
         self.announce_control(lease);
     }
@@ -132,6 +139,7 @@ impl Mux {
     /// The lease has no connection any more, and its tabs and contexts are about to be closed.
     pub(crate) fn on_lease_ending(&mut self, lease: LeaseId) {
         self.cancel_downloads_of(lease);
+        self.finish_open_requests(lease, None);
         self.forget_clipboard_of(lease);
         self.end_supply(SpareKind::Fenced(lease));
     }
@@ -145,6 +153,7 @@ impl Mux {
         self.handovers.forget_lease(lease);
         self.jars.forget(lease);
         self.logins.forget_lease(lease);
+        self.recordings.forget_lease(lease);
         self.windows.forget_lease(lease);
         self.forget_unseen_downloads_of(lease);
     }
@@ -160,6 +169,7 @@ impl Mux {
             Timer::Target(id, TargetTimer::LookAtPopup) => self.look_at_popup(id),
             Timer::Target(id, TargetTimer::LookAtPreview) => self.look_at_print_preview(id),
             Timer::Target(id, TargetTimer::Reattach) => self.upstream.reattach_if_lost(&id),
+            Timer::Target(id, TargetTimer::TakePicture) => self.take_picture(&id),
             Timer::ClearLease(lease) => self.clear_until_empty(lease),
             Timer::Control(lease) => self.end_control_if_silent(lease),
             Timer::FailHeldCalls(lease) => self.fail_calls_that_waited_long(lease),

@@ -9,7 +9,7 @@ use crate::{
     action::Action,
     bridge::Bridge,
     capabilities::Capabilities,
-    ids::{CdpSessionId, JobId, TargetId},
+    ids::{CdpSessionId, JobId, LeaseId, TargetId},
     log::{self, Direction},
     tables::{jobs::Jobs, pending::PendingCalls},
     wire::{
@@ -125,6 +125,23 @@ impl Upstream {
         let calls = self.pending.ids_on(session);
         let mut calls = calls.into_iter().filter_map(|id| self.pending.get(id));
         calls.any(|call| call.waiter.client().is_some())
+    }
+
+    /// Gives the lease's clients that wait for Chrome, whose replies will then be dropped.
+    pub(crate) fn take_calls_of(&mut self, lease: LeaseId) -> Vec<Caller> {
+        let mut callers = Vec::new();
+        for id in self.pending.ids() {
+            if let Some(Pending {
+                waiter: Waiter::Client(caller),
+                ..
+            }) = self.pending.get(id)
+                && caller.lease == lease
+            {
+                callers.push(caller.clone());
+                self.pending.remove(id);
+            }
+        }
+        callers
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -43,6 +43,13 @@ const CONTROLLING: [&str; 4] = [
     "Input.insertText",
 ];
 
+const TYPING: [&str; 4] = [
+    "Input.dispatchKeyEvent",
+    "Input.imeSetComposition",
+    "Input.insertText",
+    "Tabmux.paste",
+];
+
 #[derive(Default)]
 pub(crate) struct Viewers {
     /// The calls that are answered with a success when their timer fires.
@@ -78,6 +85,9 @@ impl Mux {
         if has_control {
             self.handovers
                 .note_viewer(caller.lease, is_act(request), self.now);
+        }
+        if has_control && TYPING.contains(&&*request.method) {
+            self.note_typing(&caller.session);
         }
         match &*request.method {
             "Tabmux.takeControl" => {
@@ -219,6 +229,7 @@ impl Mux {
             connection, lease, ..
         } = call.caller;
         let session = call.caller.session.clone();
+        self.note_present_page(&call.caller);
         let params = call.params.to_vec();
         let ticket =
             self.await_host(lease, move |mux, outcome| mux.reply(&call.caller, outcome))?;

@@ -55,6 +55,7 @@ impl Mux {
             return;
         };
         self.apply_certificate_setting(lease, &watch);
+        self.listen_to_requests(id, &watch);
         if self.is_fenced_in(lease) {
             self.call_and_forget(Some(&watch), "Log.enable", object! {});
         }

@@ -60,6 +60,8 @@ pub(crate) enum TargetTimer {
     LookAtPreview,
     /// The extension tries again to attach to a page that it has lost.
     Reattach,
+    /// A page of a lease that is recorded may have changed.
+    TakePicture,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -64,6 +64,15 @@ impl TargetInfo {
         &self.url
     }
 
+    /// This is empty for a page with no title, to which Chrome gives its address as one.
+    pub(crate) fn own_title(&self) -> String {
+        let title: String = self.raw.get("title").unwrap_or_default();
+        let start = title.split(['/', '?', '#']).next().unwrap_or_default();
+        let is_address =
+            self.url.contains(&title) || (start.len() < title.len() && self.url.contains(start));
+        if is_address { String::new() } else { title }
+    }
+
     pub(crate) fn opener(&self) -> Option<&TargetId> {
         self.opener.as_ref()
     }

@@ -37,6 +37,10 @@ impl World {
             (141, ..) if self.rng.u8(..4) == 0 => self.check_closing_everything(),
             (142, _, Some(id)) if is_open && self.rng.u8(..4) == 0 => self.make_too_much(id),
             (143, ..) => self.reload_extension(),
+            (144..146, Some(lease), _) if self.has_started => self.mux.record(LeaseId(lease)),
+            (146..150, Some(lease), _) if self.has_started => {
+                self.mux.measure(&[LeaseId(lease)]);
+            }
             (150..300, _, Some(id)) if is_open => {
                 let client = self.clients.get_mut(&id).unwrap();
                 let call = client.random_call(&mut self.rng, &self.chrome, &mut self.referee);

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tabmux_mux::{
     Action, ConnectionId, Delivery, Entry, Holding, LeaseId, LeaseTerms, Mux, Notice, Request,
-    Settings, Ticket, Usage, Way,
+    Settings, Step, Ticket, Usage, Way,
 };
 
 use crate::{
@@ -130,7 +130,19 @@ impl World {
     pub fn carry_out_one(&mut self) -> bool {
         self.referee.follow(&mut self.chrome);
         let action = self.mux.poll_action();
-        while let Some(Notice::DownloadBegan(download)) = self.mux.poll_notice() {
+        while let Some(notice) = self.mux.poll_notice() {
+            if let Notice::Step {
+                lease,
+                step: Step::Page { url },
+                ..
+            } = &notice
+            {
+                let is_own = crate::names::owner_of(url).is_none_or(|owner| owner == lease.0);
+                assert!(is_own, "{url} is in the history of {lease:?}");
+            }
+            let Notice::DownloadBegan(download) = notice else {
+                continue;
+            };
             assert!(
                 self.setup.mine.is_none(),
                 "a download is staged in the person's Chrome"

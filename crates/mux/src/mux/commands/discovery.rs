@@ -141,7 +141,7 @@ impl Mux {
     }
 
     /// Chrome sends no event when a title changes, or a tab's address.
-    fn refresh_target(&mut self, id: &TargetId) -> JobId {
+    pub(crate) fn refresh_target(&mut self, id: &TargetId) -> JobId {
         self.call(
             None,
             "Target.getTargetInfo",

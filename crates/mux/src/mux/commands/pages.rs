@@ -175,10 +175,11 @@ impl Mux {
 
     pub(super) fn check_address(&mut self, lease: LeaseId, url: &str) -> Result<(), CdpError> {
         if self.capabilities.confines_leases {
-            return match self.objection_of_bounds(lease, url) {
-                Some(why) => Err(CdpError::refused(why)),
-                None => Ok(()),
+            let Some(why) = self.objection_of_bounds(lease, url) else {
+                return Ok(());
             };
+            self.note_out_of_bounds(lease, url);
+            return Err(CdpError::refused(why));
         }
         let may_show_files = self.leases.is_local(lease) && !self.is_fenced_in(lease);
         let is_free = self.has_whole_browser(lease) && !address::is_file_or_web(url);

@@ -20,6 +20,14 @@ impl Mux {
         })
     }
 
+    /// A drag names its files at each move, and gives them to the page only at the drop.
+    fn note_if_uploading(&mut self, call: &Call, paths: &[String]) {
+        let kind: Option<String> = call.params.get("type");
+        if kind.is_none_or(|kind| kind == "drop") {
+            self.note_uploads(&call.caller, paths);
+        }
+    }
+
     /// `set_paths` writes the paths that the files have on this machine into the call's params.
     fn forward_with_files(
         &mut self,
@@ -34,6 +42,7 @@ impl Mux {
             }
             self.require_local(lease, "a file's path")?;
         }
+        self.note_if_uploading(&call, &paths);
         set_paths(&mut call.params, paths);
         self.forward(call)
     }
@@ -45,9 +54,11 @@ impl Mux {
         set_paths: impl FnOnce(&mut Object, Vec<String>) + Send + 'static,
     ) -> Result<(), CdpError> {
         let lease = call.caller.lease;
+        let far_paths = paths.clone();
         let ticket = self.await_host(lease, move |mux, outcome| {
             mux.continue_call(call, |mux, mut call| {
                 set_paths(&mut call.params, outcome?.required("files")?);
+                mux.note_if_uploading(&call, &far_paths);
                 mux.forward(call)
             });
         })?;

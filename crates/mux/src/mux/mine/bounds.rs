@@ -94,13 +94,23 @@ impl Mux {
             return;
         }
         let host = address::web_host(address);
-        if target.lent || host.is_none() {
+        let is_lent = target.lent;
+        if is_lent || host.is_none() {
             self.take_back(id);
         } else {
             self.call_on_watch(id, "Page.navigate", object! {"url": BLANK});
         }
         if !was_outside && let Some(host) = host {
             self.actions.push_back(Action::Blocked(lease, host));
+            if !is_lent {
+                self.note_out_of_bounds(lease, address);
+            }
+        }
+    }
+
+    pub(crate) fn note_out_of_bounds(&mut self, lease: LeaseId, address: &str) {
+        if let Some((host, port)) = address::web_host_and_port(address) {
+            self.notify(crate::Notice::Blocked { lease, host, port });
         }
     }
 

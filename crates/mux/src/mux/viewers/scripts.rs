@@ -110,6 +110,7 @@ impl Mux {
                 "no file input is waiting; click it again",
             ));
         };
+        self.note_uploads_in(&caller, &request.params);
         self.with_world(&watch.clone(), &frame, move |mux, world| {
             let Ok(world) = world else {
                 return mux.reply(&caller, Err(input_is_gone()));

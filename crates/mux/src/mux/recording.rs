@@ -1,0 +1,266 @@
+//! What a lease that is recorded adds to its history: the requests that can change something, and pictures.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use super::Mux;
+use crate::{
+    Notice, Step, address,
+    grouped::Grouped,
+    ids::{CdpSessionId, LeaseId, TargetId},
+    tables::{targets::Target, timers::TargetTimer},
+    wire::{
+        message::Message,
+        object::{Object, object},
+    },
+};
+
+const SAFE_METHODS: [&str; 3] = ["GET", "HEAD", "OPTIONS"];
+const LONGEST_METHOD: usize = 20;
+/// A further request is noted at once, with no status.
+const MOST_OPEN_REQUESTS: usize = 256;
+
+/// A page has this long to show the result of an agent's input.
+const SETTLE: Duration = Duration::from_millis(400);
+/// A picture costs Chrome about as much as loading a small page. So a lease earns one at this interval, and can save
+/// up a few for a quick run of pages.
+const PICTURE_INTERVAL: Duration = Duration::from_secs(3);
+const SAVED_PICTURES: u32 = 5;
+const JPEG_QUALITY: u8 = 45;
+
+#[derive(Default)]
+pub(crate) struct Recordings {
+    /// Each lease that is recorded, with the time by which it will have earned back the pictures that it has had.
+    leases: BTreeMap<LeaseId, Duration>,
+    /// The requests that have no response yet, by Chrome's id.
+    requests: Grouped<LeaseId, String, OpenRequest>,
+    /// The pages of which a picture is being taken. One leaves when the person takes control, to spoil that picture.
+    posing: BTreeSet<TargetId>,
+    /// The pages that may show what the person has typed.
+    typed_in: BTreeSet<TargetId>,
+}
+
+#[derive(Clone)]
+struct OpenRequest {
+    source: TargetId,
+    method: String,
+    url: String,
+    by_person: bool,
+}
+
+impl Recordings {
+    pub(crate) fn is_on(&self, lease: LeaseId) -> bool {
+        self.leases.contains_key(&lease)
+    }
+
+    pub(crate) fn forget_lease(&mut self, lease: LeaseId) {
+        self.leases.remove(&lease);
+        self.requests.remove_group(&lease);
+    }
+
+    /// Call when the page has a new address.
+    pub(crate) fn forget_typing(&mut self, page: &TargetId) {
+        self.typed_in.remove(page);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.leases.len() + self.requests.len() + self.posing.len() + self.typed_in.len()
+    }
+}
+
+impl Mux {
+    /// Internal to tabmux. Records the lease from now until its end.
+    #[doc(hidden)]
+    pub fn record(&mut self, lease: LeaseId) {
+        if !self.leases.is_live(lease) || self.recordings.is_on(lease) {
+            return;
+        }
+        self.recordings.leases.insert(lease, Duration::ZERO);
+        for id in self.targets.select_of(lease, Target::shows_document) {
+            if let Some(watch) = self.helpers.watch_of(&id) {
+                self.listen_to_requests(&id, &watch);
+            }
+        }
+    }
+
+    fn recorder_of(&self, id: &TargetId) -> Option<LeaseId> {
+        if self.recordings.leases.is_empty() {
+            return None;
+        }
+        self.historian_of(id)
+            .filter(|lease| self.recordings.is_on(*lease))
+    }
+
+    /// Call when a page or a frame has got its watch.
+    pub(crate) fn listen_to_requests(&mut self, id: &TargetId, watch: &CdpSessionId) {
+        if self.recorder_of(id).is_none() {
+            return;
+        }
+        // Through the extension the agent shares this session, and needs Chrome to keep the bodies.
+        let params = if self.capabilities.has_browser_session {
+            object! {"maxTotalBufferSize": 1, "maxResourceBufferSize": 1, "maxPostDataSize": 1}
+        } else {
+            object! {}
+        };
+        self.call_and_forget(Some(watch), "Network.enable", params);
+    }
+
+    pub(crate) fn on_network_event(&mut self, source: &TargetId, message: &Message) {
+        let Some(lease) = self.recorder_of(source) else {
+            return;
+        };
+        let has_open_requests = self.recordings.requests.count(&lease) > 0;
+        match message.method() {
+            "Network.requestWillBeSent" => {
+                // Nearly every request is a GET, and is not worth parsing. A quote within a string would be escaped.
+                let is_plain_get = message.mentions(r#"","method":"GET","headers":"#);
+                if has_open_requests || !is_plain_get {
+                    self.on_request_sent(lease, source, &message.params());
+                }
+            }
+            "Network.responseReceived" | "Network.loadingFailed" if has_open_requests => {
+                let params = message.params();
+                let response: Object = params.get("response").unwrap_or_default();
+                let id: String = params.get("requestId").unwrap_or_default();
+                self.finish_request(lease, &id, response.get("status"));
+            }
+            _ => {}
+        }
+    }
+
+    fn on_request_sent(&mut self, lease: LeaseId, source: &TargetId, params: &Object) {
+        let id: String = params.get("requestId").unwrap_or_default();
+        // A redirect is told as a new request with the same id.
+        if let Some(redirect) = params.get::<Object>("redirectResponse") {
+            self.finish_request(lease, &id, redirect.get("status"));
+        }
+        let request: Object = params.get("request").unwrap_or_default();
+        let method: String = request.get("method").unwrap_or_default();
+        if SAFE_METHODS.contains(&method.as_str()) {
+            return;
+        }
+        let open = OpenRequest {
+            source: source.clone(),
+            method: method.chars().take(LONGEST_METHOD).collect(),
+            url: address::without_secrets(&request.get::<String>("url").unwrap_or_default()),
+            by_person: self.is_controlled(lease),
+        };
+        self.recordings.requests.insert(lease, id.clone(), open);
+        if self.recordings.requests.count(&lease) > MOST_OPEN_REQUESTS {
+            self.finish_request(lease, &id, None);
+        }
+    }
+
+    fn finish_request(&mut self, lease: LeaseId, id: &String, status: Option<u16>) {
+        let Some(OpenRequest {
+            method,
+            url,
+            by_person,
+            ..
+        }) = self.recordings.requests.remove(&lease, id)
+        else {
+            return;
+        };
+        let step = Step::Request {
+            method,
+            url,
+            status,
+        };
+        self.notify(Notice::Step {
+            lease,
+            step,
+            by_person,
+        });
+    }
+
+    /// A request may have had its effect though nobody stayed for the response. `None` means all of the lease's.
+    pub(crate) fn finish_open_requests(&mut self, lease: LeaseId, source: Option<&TargetId>) {
+        for id in self.recordings.requests.keys(&lease) {
+            let request = self.recordings.requests.get(&lease, &id);
+            if source.is_none() || request.map(|request| &request.source) == source {
+                self.finish_request(lease, &id, None);
+            }
+        }
+    }
+
+    pub(crate) fn stop_recording_target(&mut self, id: &TargetId) {
+        self.recordings.posing.remove(id);
+        self.recordings.typed_in.remove(id);
+        if let Some(lease) = self.targets.owner(id) {
+            self.finish_open_requests(lease, Some(id));
+        }
+    }
+
+    /// Call when the person has typed into the page. It is not pictured again until it has a new address.
+    pub(crate) fn note_typing(&mut self, session: &CdpSessionId) {
+        self.recordings
+            .typed_in
+            .extend(self.page_of_session(session));
+    }
+
+    /// Call when control of the lease has changed.
+    pub(crate) fn spoil_pictures_of(&mut self, lease: LeaseId) {
+        let targets = &self.targets;
+        self.recordings
+            .posing
+            .retain(|page| targets.owner(page) != Some(lease));
+    }
+
+    /// Call when the page is about to change.
+    pub(crate) fn take_picture_soon(&mut self, page: &TargetId) {
+        if self.recorder_of(page).is_some() {
+            self.set_target_timer(page, TargetTimer::TakePicture, SETTLE);
+        }
+    }
+
+    pub(crate) fn take_picture(&mut self, page: &TargetId) {
+        let Some(lease) = self.recorder_of(page) else {
+            return;
+        };
+        let url = self.address_of_page(page);
+        let is_page = self.targets.get(page).is_some_and(Target::is_page);
+        let is_private = self.is_controlled(lease)
+            || self.recordings.typed_in.contains(page)
+            || self.bounds.is_outside(page);
+        if !is_page || is_private || address::is_blank(&url) {
+            return;
+        }
+        let (Some(watch), Some(paid_by)) = (
+            self.helpers.watch_of(page),
+            self.recordings.leases.get_mut(&lease),
+        ) else {
+            return;
+        };
+        let wait = paid_by.saturating_sub(self.now + PICTURE_INTERVAL * (SAVED_PICTURES - 1));
+        if !wait.is_zero() {
+            self.set_target_timer(page, TargetTimer::TakePicture, wait);
+            return;
+        }
+        if !self.recordings.posing.insert(page.clone()) {
+            return;
+        }
+        *paid_by = self.now.max(*paid_by) + PICTURE_INTERVAL;
+        self.cancel_target_timer(page, TargetTimer::TakePicture);
+        // A clip or a scale would resize the page under its agent.
+        let params = object! {"format": "jpeg", "quality": JPEG_QUALITY, "optimizeForSpeed": true};
+        let page = page.clone();
+        self.call(
+            Some(&watch),
+            "Page.captureScreenshot",
+            params,
+            move |mux, outcome| {
+                if !mux.recordings.posing.remove(&page) {
+                    return;
+                }
+                // A picture that was taken while the page moved could be of either address.
+                if mux.address_of_page(&page) != url {
+                    mux.take_picture_soon(&page);
+                } else if let Some(data) = outcome.unwrap_or_default().get("data") {
+                    mux.note_step(&page, Step::Picture { url, data });
+                }
+            },
+        );
+    }
+}
