@@ -92,6 +92,10 @@ pub(crate) fn known_script(method: &str, params: &[u8]) -> Option<KnownScript> {
     }
     if has("h.stop()") && (has("(h) => h.stop()") || has("h => h.stop()")) {
         Some(KnownScript::EndGuard)
+    } else if has("function addPageBinding(")
+        || (has("return document;") && only_gives_document(params))
+    {
+        Some(KnownScript::Library)
     } else if !has("injected") {
         None
     } else if has("injected.setupHitTargetInterceptor(") {
@@ -101,6 +105,16 @@ pub(crate) fn known_script(method: &str, params: &[u8]) -> Option<KnownScript> {
     } else {
         Some(KnownScript::Step)
     }
+}
+
+/// Puppeteer asks each document for itself once. A comment that names the caller follows the function.
+fn only_gives_document(params: &[u8]) -> bool {
+    let function: String = Object::parse_or_empty(params)
+        .get("functionDeclaration")
+        .unwrap_or_default();
+    let code = function.split("//#").next().unwrap_or_default();
+    code.split_whitespace()
+        .eq(["()", "=>", "{", "return", "document;", "}"])
 }
 
 fn has_no_effect(method: &str) -> bool {
@@ -193,6 +207,16 @@ mod tests {
             (
                 "Runtime.callFunctionOn",
                 script("injected.setupHitTargetInterceptor()"),
+                Effect::Script,
+            ),
+            (
+                "Runtime.callFunctionOn",
+                script("() => {\n  return document;\n}\n//# sourceURL=x"),
+                Effect::None,
+            ),
+            (
+                "Runtime.callFunctionOn",
+                script("() => { a.click(); return document; }"),
                 Effect::Script,
             ),
             ("Target.createTarget", json!({}), Effect::Distraction),
