@@ -84,6 +84,12 @@ impl Mux {
                 self.note_dialog_as_heard(id);
                 self.pass_event(id, message);
             }
+            "Runtime.executionContextsCleared"
+            | "Runtime.executionContextDestroyed"
+            | "Page.frameNavigated" => {
+                self.fail_scripts_for_old_document(id);
+                self.pass_event(id, message);
+            }
             "Page.downloadProgress" => self.on_page_download_progress(id, message),
             "ServiceWorker.workerVersionUpdated" => self.emit_worker_versions(id, message.params()),
             method if method.starts_with("Tracing.") => self.on_trace_event(id, message),

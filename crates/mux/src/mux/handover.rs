@@ -18,7 +18,7 @@ use std::{
 
 use super::{Mux, call::Caller, dialogs::ANSWER_DIALOG};
 use crate::{
-    ids::{ConnectionId, LeaseId},
+    ids::{CdpSessionId, ConnectionId, LeaseId},
     limits,
     policy::effects::{self, Effect, KnownScript},
     tables::timers::Timer,
@@ -255,6 +255,29 @@ impl Mux {
             control.held_bytes -= oldest.size();
             control.agent_knows = true;
             self.fail_plainly(&oldest.caller, HAS_CONTROL);
+        }
+    }
+
+    /// Call before a client hears that a document of this session's has gone. Playwright would drop its waiting script
+    /// then, and try again a moment later on the page that the person has gone to.
+    pub(crate) fn fail_scripts_for_old_document(&mut self, session: &CdpSessionId) {
+        let lease = self.sessions.get(session).map(|session| session.lease);
+        let Some(control) = lease.and_then(|lease| self.handovers.controls.get_mut(&lease)) else {
+            return;
+        };
+        if !control.person_has_acted {
+            return;
+        }
+        let is_stale =
+            |call: &HeldCall| call.effect == Effect::Script && call.caller.session == *session;
+        let (stale, others) = std::mem::take(&mut control.held)
+            .into_iter()
+            .partition::<VecDeque<_>, _>(is_stale);
+        control.held = others;
+        control.held_bytes -= stale.iter().map(HeldCall::size).sum::<usize>();
+        control.agent_knows |= !stale.is_empty();
+        for call in stale {
+            self.fail_plainly(&call.caller, HAS_CONTROL);
         }
     }
 
