@@ -174,7 +174,7 @@ impl Mux {
         if effects::is_script(&request.method) {
             let script = effects::known_script(&request.method, &request.params);
             if script == Some(KnownScript::Upload) {
-                self.note_uploads_in(&caller, &request.params);
+                self.note_uploads_in_script(&caller, &request.params);
             }
             self.follow_action(caller.connection, script);
         }

@@ -2,13 +2,15 @@
 //!
 //! Nothing is told of a tab that the person has lent, since they may go on using it.
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::{Mux, call::Caller};
 use crate::{
     Notice, Step, address,
     ids::{LeaseId, TargetId},
     tables::targets::Target,
+    wire::object::Object,
 };
 
 const LONGEST_NAME: usize = 255;
@@ -81,11 +83,16 @@ impl Mux {
         }
     }
 
-    /// For a call that has the files themselves in its params.
-    pub(crate) fn note_uploads_in(&mut self, caller: &Caller, params: &[u8]) {
-        let params: Value = serde_json::from_slice(params).unwrap_or_default();
-        let mut names = Vec::new();
-        collect_names(&params, &mut names);
+    /// For the script with which Playwright hands over the files themselves. Its newer versions write the arguments
+    /// into the script's text.
+    pub(crate) fn note_uploads_in_script(&mut self, caller: &Caller, params: &[u8]) {
+        let params = Object::parse_or_empty(params);
+        let mut names = names_in(
+            &params
+                .get::<String>("functionDeclaration")
+                .unwrap_or_default(),
+        );
+        names.extend(names_in(params.raw("arguments").map_or("", RawValue::get)));
         self.note_uploads(caller, &names);
     }
 
@@ -104,25 +111,28 @@ fn file_name(path: &str) -> String {
     name.chars().take(LONGEST_NAME).collect()
 }
 
-/// Finds each member called `name`. Playwright writes a member as `{"k": key, "v": value}`.
-fn collect_names(value: &Value, names: &mut Vec<String>) {
-    match value {
-        Value::Array(items) => {
-            for item in items {
-                collect_names(item, names);
-            }
+/// The value of each member called `name`. Playwright writes one as `"name","x"`, and used to as `"k":"name","v":"x"`.
+fn names_in(arguments: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    for rest in arguments.split(r#""name","#).skip(1) {
+        let value = rest.strip_prefix(r#""v":"#).unwrap_or(rest);
+        names.extend(String::deserialize(
+            &mut serde_json::Deserializer::from_str(value),
+        ));
+    }
+    names
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_found_as_each_version_of_playwright_writes_them() {
+        let newer = r#"[["o","name","a \"1\".txt","buffer","AA=="],["o","name","b.txt"]]"#;
+        let older = r#"[{"o":[{"k":"name","v":"a \"1\".txt"}]},{"o":[{"k":"name","v":"b.txt"}]}]"#;
+        for arguments in [newer, older] {
+            assert_eq!(names_in(arguments), ["a \"1\".txt", "b.txt"]);
         }
-        Value::Object(members) => {
-            let name = if value["k"] == "name" {
-                &value["v"]
-            } else {
-                &value["name"]
-            };
-            names.extend(name.as_str().map(str::to_owned));
-            for member in members.values() {
-                collect_names(member, names);
-            }
-        }
-        _ => {}
     }
 }

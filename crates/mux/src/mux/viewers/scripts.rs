@@ -110,7 +110,9 @@ impl Mux {
                 "no file input is waiting; click it again",
             ));
         };
-        self.note_uploads_in(&caller, &request.params);
+        let given: Vec<Object> = files.required("files")?;
+        let names: Vec<String> = given.iter().filter_map(|file| file.get("name")).collect();
+        self.note_uploads(&caller, &names);
         self.with_world(&watch.clone(), &frame, move |mux, world| {
             let Ok(world) = world else {
                 return mux.reply(&caller, Err(input_is_gone()));
