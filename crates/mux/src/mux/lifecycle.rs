@@ -139,7 +139,6 @@ impl Mux {
     /// The lease has no connection any more, and its tabs and contexts are about to be closed.
     pub(crate) fn on_lease_ending(&mut self, lease: LeaseId) {
         self.cancel_downloads_of(lease);
-        self.finish_open_requests(lease, None);
         self.forget_clipboard_of(lease);
         self.end_supply(SpareKind::Fenced(lease));
     }

@@ -42,12 +42,30 @@ pub(crate) struct Recordings {
     typed_in: BTreeSet<TargetId>,
 }
 
-#[derive(Clone)]
 struct OpenRequest {
     source: TargetId,
     method: String,
     url: String,
     by_person: bool,
+}
+
+impl OpenRequest {
+    fn into_step(self, status: Option<u16>) -> (Step, bool) {
+        let Self {
+            method,
+            url,
+            by_person,
+            source: _,
+        } = self;
+        (
+            Step::Request {
+                method,
+                url,
+                status,
+            },
+            by_person,
+        )
+    }
 }
 
 impl Recordings {
@@ -93,7 +111,14 @@ impl Mux {
             .filter(|lease| self.recordings.is_on(*lease))
     }
 
-    /// Call when a page or a frame has got its watch.
+    /// Only a worker's own session hears of its requests.
+    pub(crate) fn is_recorded_worker(&self, target: &Target) -> bool {
+        target.info.type_name() == "worker"
+            && self.capabilities.has_browser_session
+            && self.recorder_of(target.info.id()).is_some()
+    }
+
+    /// Call when a page, a frame or a worker has got its watch.
     pub(crate) fn listen_to_requests(&mut self, id: &TargetId, watch: &CdpSessionId) {
         if self.recorder_of(id).is_none() {
             return;
@@ -154,20 +179,10 @@ impl Mux {
     }
 
     fn finish_request(&mut self, lease: LeaseId, id: &String, status: Option<u16>) {
-        let Some(OpenRequest {
-            method,
-            url,
-            by_person,
-            ..
-        }) = self.recordings.requests.remove(&lease, id)
-        else {
+        let Some(request) = self.recordings.requests.remove(&lease, id) else {
             return;
         };
-        let step = Step::Request {
-            method,
-            url,
-            status,
-        };
+        let (step, by_person) = request.into_step(status);
         self.notify(Notice::Step {
             lease,
             step,
@@ -175,21 +190,28 @@ impl Mux {
         });
     }
 
-    /// A request may have had its effect though nobody stayed for the response. `None` means all of the lease's.
-    pub(crate) fn finish_open_requests(&mut self, lease: LeaseId, source: Option<&TargetId>) {
-        for id in self.recordings.requests.keys(&lease) {
-            let request = self.recordings.requests.get(&lease, &id);
-            if source.is_none() || request.map(|request| &request.source) == source {
-                self.finish_request(lease, &id, None);
-            }
-        }
+    /// Internal to tabmux. Call before a lease ends. A request may have had its effect, though nobody stays for the
+    /// response. Each comes with whether the person had control.
+    #[doc(hidden)]
+    pub fn take_open_requests(&mut self, lease: LeaseId) -> Vec<(Step, bool)> {
+        let requests = self.recordings.requests.remove_group(&lease);
+        requests
+            .into_values()
+            .map(|request| request.into_step(None))
+            .collect()
     }
 
     pub(crate) fn stop_recording_target(&mut self, id: &TargetId) {
         self.recordings.posing.remove(id);
         self.recordings.typed_in.remove(id);
-        if let Some(lease) = self.targets.owner(id) {
-            self.finish_open_requests(lease, Some(id));
+        let Some(lease) = self.targets.owner(id) else {
+            return;
+        };
+        for request_id in self.recordings.requests.keys(&lease) {
+            let request = self.recordings.requests.get(&lease, &request_id);
+            if request.is_some_and(|request| request.source == *id) {
+                self.finish_request(lease, &request_id, None);
+            }
         }
     }
 

@@ -47,15 +47,19 @@ impl Mux {
             return;
         };
         let Some(lease) = target.owner() else { return };
-        if !target.shows_document() {
+        let is_document = target.shows_document();
+        if !is_document && !self.is_recorded_worker(target) {
             return;
         }
         let Some(watch) = self.helpers.watch_of(id) else {
             self.open_watch(id.clone());
             return;
         };
-        self.apply_certificate_setting(lease, &watch);
         self.listen_to_requests(id, &watch);
+        if !is_document {
+            return;
+        }
+        self.apply_certificate_setting(lease, &watch);
         if self.is_fenced_in(lease) {
             self.call_and_forget(Some(&watch), "Log.enable", object! {});
         }
