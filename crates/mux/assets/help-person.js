@@ -11,6 +11,8 @@
 function help(operation, argument, input) {
   const MOST_OPTIONS = 2000;
   const LONGEST_LABEL = 200;
+  // In a page with no doctype, `:hover` by itself matches only links.
+  const HOVERED = ":is(:hover)";
   const NOT_TEXT = ["button", "checkbox", "color", "file", "image", "radio", "range", "reset", "submit"];
 
   /** The element with the keyboard, unless that is in another frame. */
@@ -22,8 +24,8 @@ function help(operation, argument, input) {
 
   /** The elements under the pointer, outermost first. */
   function hovered() {
-    const elements = [...document.querySelectorAll(":hover")];
-    for (const element of elements) elements.push(...(element.shadowRoot?.querySelectorAll(":hover") ?? []));
+    const elements = [...document.querySelectorAll(HOVERED)];
+    for (const element of elements) elements.push(...(element.shadowRoot?.querySelectorAll(HOVERED) ?? []));
     return elements;
   }
 
@@ -42,12 +44,15 @@ function help(operation, argument, input) {
   }
 
   /**
-   * A Chrome that cannot tell is asked whether the list was clicked.
+   * Chrome opens no list in a tab that is covered, so the input that would have opened it counts too.
    * @param {HTMLSelectElement} select
+   * @param {"click" | "key" | undefined} after
    */
-  function isOpen(select) {
+  function isOpen(select, after) {
     const isDrawnByPage = select.multiple || select.size > 1 || getComputedStyle(select).appearance === "base-select";
-    return !isDrawnByPage && select.matches(CSS.supports("selector(:open)") ? ":open" : ":hover");
+    if (isDrawnByPage) return false;
+    if (after === "key" || (after === "click" && select.matches(HOVERED))) return true;
+    return CSS.supports("selector(:open)") && select.matches(":open");
   }
 
   /** @param {HTMLSelectElement} select */
@@ -67,12 +72,15 @@ function help(operation, argument, input) {
     element.dispatchEvent(new Event("change", { bubbles: true }));
   }
 
-  function describe() {
+  /** @param {{ after?: "click" | "key" }} cause */
+  function describe({ after }) {
     /** @type {Record<string, unknown>} */
     const facts = {};
     const element = focused();
-    if (element instanceof HTMLSelectElement && isOpen(element)) facts.options = optionsOf(element);
+    if (element instanceof HTMLSelectElement && isOpen(element, after)) facts.options = optionsOf(element);
     if (takesText(element)) facts.isTyping = true;
+    // A frame does not know where it is in its page.
+    if (takesText(element) && window === top) facts.fieldStart = element?.getBoundingClientRect().left;
     const elements = hovered();
     if (elements.some(isHandle)) facts.isOverHandle = true;
     if (elements.some(takesText)) facts.isOverText = true;
