@@ -73,6 +73,11 @@ impl Launcher {
                 templates.make_profile(account, &profile)?;
             }
             if record.kind == BrowserKind::Kept {
+                // A browser that is dialled by name closes whenever it is idle, which must sign nobody out.
+                if record.options.named {
+                    sign_in::mark(&profile)
+                        .or_explain("cannot prepare the profile", "Check its permissions.")?;
+                }
                 let kept = sign_in::keep_session_cookies(&mut prepared.launch, &profile);
                 kept.or_explain("cannot prepare the profile", "Check its permissions.")?;
             }
