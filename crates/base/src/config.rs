@@ -28,7 +28,7 @@ use crate::{
     name::Name,
     problem::{Problem, Result},
     refusal,
-    units::{Hours, Megabytes, Minutes, Seconds},
+    units::{Days, Hours, Megabytes, Minutes, Seconds},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +58,8 @@ pub struct Config {
     pub launch_timeout_seconds: Seconds,
     pub session_idle_minutes: Minutes,
     pub command_log_size: u16,
+    pub history_days: Days,
+    pub history_max_mb: Megabytes,
     pub drain_seconds: Seconds,
     pub ask_command: Option<String>,
     pub link_grace_seconds: Seconds,
@@ -130,6 +132,8 @@ impl Default for Config {
             launch_timeout_seconds: Seconds::new(30),
             session_idle_minutes: Minutes::new(30),
             command_log_size: 200,
+            history_days: Days::new(7),
+            history_max_mb: Megabytes::new(200),
             drain_seconds: Seconds::new(0),
             ask_command: None,
             link_grace_seconds: Seconds::new(60),

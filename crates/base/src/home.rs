@@ -109,6 +109,15 @@ impl Home {
         self.dir.join("state.db")
     }
 
+    pub fn history_file(&self) -> PathBuf {
+        self.dir.join("history.db")
+    }
+
+    /// The sessions that the person has blocked.
+    pub fn blocks_file(&self) -> PathBuf {
+        self.dir.join("blocks.json")
+    }
+
     pub fn events_file(&self) -> PathBuf {
         self.dir.join("events.jsonl")
     }

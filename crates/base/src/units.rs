@@ -13,6 +13,7 @@ const LARGEST: f64 = 1e6;
 pub type Seconds = Time<1>;
 pub type Minutes = Time<60>;
 pub type Hours = Time<3600>;
+pub type Days = Time<86400>;
 
 /// A length of time, counted in units of `UNIT` seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
