@@ -162,7 +162,8 @@ pub fn all() -> Vec<Operation> {
             .repeatable()
             .reply::<types::DashboardLink>(),
         get(Id::Events, "/api/v1/events")
-            .public("The latest events. With `Accept: text/event-stream`, all later ones follow")
+            .public("The latest events of this run, or of any run `since` a time. With `Accept: text/event-stream`, all later ones follow")
+            .query::<schemas::Timestamp>("since")
             .reply::<Vec<schemas::Event>>(),
         get(Id::ListLinks, "/api/v1/links")
             .public("Links")

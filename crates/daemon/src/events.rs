@@ -2,19 +2,25 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    path::PathBuf,
+    fs::File,
+    io::{self, BufRead, BufReader, Seek, SeekFrom},
+    path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
+use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tabmux_api::events::{self, Event, LeaseIdentity, Row};
-use tabmux_base::sync::lock;
+use tabmux_base::{blocking, sync::lock};
 use tokio::sync::broadcast;
 
 use crate::queue::WorkQueue;
 
 /// How many rows a new follower is given first.
 const RECENT: usize = 200;
+/// This much of the file holds over a thousand rows.
+const TAIL_BYTES: u64 = 256 << 10;
 /// A follower that falls further behind than this is dropped.
 const LONGEST_LAG: usize = 256;
 
@@ -81,6 +87,22 @@ impl EventLog {
         )
     }
 
+    /// The latest rows that are later than `since`. The `file` is read only if those in memory do not go back so far.
+    pub async fn after(&self, since: Timestamp, file: PathBuf) -> Vec<Arc<Value>> {
+        let is_later =
+            |row: &Arc<Value>| Timestamp::deserialize(&row["time"]).is_ok_and(|time| time > since);
+        let (mut rows, _) = self.follow();
+        if rows.iter().all(is_later) {
+            self.flushed().await;
+            match blocking!(read_tail(&file)).await {
+                Ok(stored) => rows = stored,
+                Err(error) => tracing::debug!("cannot read the event log: {error}"),
+            }
+        }
+        rows.retain(is_later);
+        rows
+    }
+
     /// How many events of each kind this run has had.
     pub fn counts(&self) -> BTreeMap<String, u64> {
         lock(&self.0).counts.clone()
@@ -98,4 +120,20 @@ impl EventLog {
     pub fn close_file(&self) {
         lock(&self.0).file = None;
     }
+}
+
+/// A line that is torn, as the first may be, is left out. Blocks.
+#[allow(
+    clippy::disallowed_methods,
+    reason = "it is only called in the background"
+)]
+fn read_tail(path: &Path) -> io::Result<Vec<Arc<Value>>> {
+    let mut file = File::open(path)?;
+    let start = file.metadata()?.len().saturating_sub(TAIL_BYTES);
+    file.seek(SeekFrom::Start(start))?;
+    let mut rows = Vec::new();
+    for line in BufReader::new(file).split(b'\n') {
+        rows.extend(serde_json::from_slice(&line?).map(Arc::new));
+    }
+    Ok(rows)
 }

@@ -216,11 +216,18 @@ impl Service {
         }
     }
 
-    /// The latest events of this run that the principal may see.
-    pub fn recent_events(&self, principal: &Principal) -> Vec<Arc<Value>> {
-        let (mut recent, _) = self.events.follow();
-        recent.retain(|row| may_see(principal, row));
-        recent
+    /// The latest events that the principal may see: those of this run, or those of any run after `since`.
+    pub async fn recent_events(
+        &self,
+        principal: &Principal,
+        since: Option<Timestamp>,
+    ) -> Vec<Arc<Value>> {
+        let mut rows = match since {
+            Some(since) => self.events.after(since, self.home.events_file()).await,
+            None => self.events.follow().0,
+        };
+        rows.retain(|row| may_see(principal, row));
+        rows
     }
 
     /// Those events and all later ones. The stream ends when the caller's secret is revoked or it falls too far behind,

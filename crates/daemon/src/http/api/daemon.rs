@@ -12,6 +12,8 @@ use axum::{
     },
 };
 use futures_util::StreamExt;
+use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::Value;
 use tabmux_api::{
     fields::KnownFields,
@@ -27,9 +29,14 @@ use tabmux_link::protocol::{LinkRequest, MARK};
 use super::Who;
 use crate::http::{
     Shared,
-    extract::{InBody, parse_json},
+    extract::{InBody, InQuery, parse_json},
     upgrades,
 };
+
+#[derive(Deserialize)]
+pub struct EventsQuery {
+    since: Option<Timestamp>,
+}
 
 pub async fn status(State(service): Shared, Extension(caller): Who) -> Json<Status> {
     Json(service.status(&caller))
@@ -50,11 +57,12 @@ pub async fn metrics(State(service): Shared, caller: Who) -> Result<impl IntoRes
 pub async fn events(
     State(service): Shared,
     Extension(caller): Who,
+    InQuery(query): InQuery<EventsQuery>,
     headers: HeaderMap,
 ) -> Result<Response> {
     let accept = headers.get(header::ACCEPT);
     if !accept.is_some_and(|accept| accept.as_bytes().starts_with(b"text/event-stream")) {
-        let recent = service.recent_events(&caller.principal);
+        let recent = service.recent_events(&caller.principal, query.since).await;
         let rows: Vec<&Value> = recent.iter().map(AsRef::as_ref).collect();
         return Ok(Json(rows).into_response());
     }
