@@ -143,6 +143,15 @@ pub enum Event {
     },
     LeaseEnd {
         reason: EndReason,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        by_person: bool,
+    },
+    /// The person has kept a session from taking leases.
+    SessionBlock {
+        session: Name,
+    },
+    SessionUnblock {
+        session: Name,
     },
     /// The daemon dropped one of a lease's connections.
     Disconnect {
@@ -330,6 +339,7 @@ mod tests {
             time: Timestamp::UNIX_EPOCH,
             event: Event::LeaseEnd {
                 reason: EndReason::OwnerGone,
+                by_person: false,
             },
             lease: Some(lease),
         };

@@ -33,8 +33,9 @@ const FIRST_FIELDS: [(&[&str], &str); 9] = [
 ];
 
 /// Fields that ask for nothing. A daemon that ignores `working_dir` refuses a relative download folder, and says so.
-/// One that ignores `with_subagents` knows of none, and ends all of the session's leases.
-const HARMLESS_FIELDS: [&str; 2] = ["working_dir", "with_subagents"];
+/// One that ignores `with_subagents` knows of none, and ends all of the session's leases. The last two only
+/// describe the caller.
+const HARMLESS_FIELDS: [&str; 4] = ["working_dir", "with_subagents", "host", "by_person"];
 
 /// A field of this body that a daemon of the first release would ignore, if there is one.
 pub fn first_newer_field<'a>(path: &str, body: &'a Value) -> Option<&'a str> {

@@ -3,7 +3,7 @@
 
 use axum::http::Method;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use tabmux_base::name::Name;
+use tabmux_base::{name::Name, units::Hours};
 
 use crate::{schemas, types};
 
@@ -27,6 +27,11 @@ pub enum OperationId {
     SaveLogin,
     Allow,
     Down,
+    Block,
+    Unblock,
+    History,
+    HistorySessions,
+    Picture,
     ListTokens,
     CreateToken,
     RevokeToken,
@@ -147,6 +152,28 @@ pub fn all() -> Vec<Operation> {
             .repeatable()
             .body::<types::DownRequest>()
             .reply::<types::Cleanup>(),
+        post(Id::Block, "/api/v1/blocks")
+            .public("End a session's leases and keep it from new ones, as the person")
+            .repeatable()
+            .body::<types::BlockRequest>()
+            .reply::<types::Blocked>(),
+        delete(Id::Unblock, "/api/v1/blocks/{name}")
+            .public("Let a session take leases again, as the person")
+            .repeatable()
+            .reply::<types::Unblocked>(),
+        get(Id::History, "/api/v1/history")
+            .public("Up to 1000 entries of the caller's history, oldest first: the newest, or those `after` an id")
+            .query::<Name>("session")
+            .query::<Hours>("since_hours")
+            .query::<i64>("after")
+            .query::<i64>("before")
+            .reply::<Vec<types::HistoryEntry>>(),
+        get(Id::HistorySessions, "/api/v1/history/sessions")
+            .public("The latest 1000 sessions in the caller's history, newest first")
+            .reply::<Vec<types::HistorySession>>(),
+        get(Id::Picture, "/api/v1/history/pictures/{id}")
+            .public("A picture of a page")
+            .reply_as("image/jpeg"),
         get(Id::ListTokens, "/api/v1/tokens")
             .public("Tokens, for the admin token")
             .reply::<Vec<types::TokenView>>(),

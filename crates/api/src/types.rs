@@ -5,9 +5,11 @@
 //! a field that it does not know.
 
 mod asks;
+mod blocks;
 mod browsers;
 mod cleanup;
 mod fences;
+mod history;
 mod leases;
 mod links;
 mod logins;
@@ -15,8 +17,8 @@ mod status;
 mod tokens;
 
 pub use self::{
-    asks::*, browsers::*, cleanup::*, fences::*, leases::*, links::*, logins::*, status::*,
-    tokens::*,
+    asks::*, blocks::*, browsers::*, cleanup::*, fences::*, history::*, leases::*, links::*,
+    logins::*, status::*, tokens::*,
 };
 
 /// For `skip_serializing_if`.

@@ -10,7 +10,7 @@ mod holdings;
 mod pipe;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
     sync::{Arc, Mutex, Weak},
@@ -88,6 +88,8 @@ struct Inner {
     failures: Vec<Instant>,
     /// The live leases that the multiplexer knows. A new one is built from these and from the holdings.
     leases: BTreeMap<LeaseId, LeaseTerms>,
+    /// Those of the leases that are recorded.
+    recorded: BTreeSet<LeaseId>,
     clients: HashMap<ConnectionId, ClientQueue>,
     /// Dropping a sender says that nothing of its lease is left.
     clearing: HashMap<LeaseId, oneshot::Sender<()>>,
@@ -119,6 +121,7 @@ impl MuxDriver {
             generation: 0,
             failures: Vec::new(),
             leases,
+            recorded: BTreeSet::new(),
             clients: HashMap::new(),
             clearing: HashMap::new(),
             own_calls: HashMap::new(),
@@ -316,6 +319,9 @@ impl MuxDriver {
             inner.mux = self
                 .context
                 .build_mux(&self.upstream, &inner.leases, &self.holdings);
+            for lease in &inner.recorded {
+                inner.mux.record(*lease);
+            }
             self.step(inner, |inner| inner.notify(Notice::Rebuilt));
         }));
         if rebuilt.is_err() {
@@ -390,14 +396,24 @@ impl MuxDriver {
         });
     }
 
+    /// Has the requests and pictures of a lease that has been added recorded, until it ends.
+    pub fn record(&self, lease: LeaseId) {
+        self.with_inner(|inner| {
+            inner.recorded.insert(lease);
+            inner.mux.record(lease);
+        });
+    }
+
     /// Ends the lease now. The future is ready when nothing of the lease is left in Chrome, or Chrome is gone.
-    pub fn end_lease(&self, lease: LeaseId) -> impl Future<Output = ()> + use<> {
+    /// Its clients are told `why`, if that is given.
+    pub fn end_lease(&self, lease: LeaseId, why: Option<&str>) -> impl Future<Output = ()> + use<> {
         let (sender, cleared) = oneshot::channel();
         // This comes first, so that no later multiplexer has the lease, whatever becomes of this one.
         lock(&self.inner).leases.remove(&lease);
         self.with_inner(|inner| {
+            inner.recorded.remove(&lease);
             inner.clearing.insert(lease, sender);
-            inner.mux.end_lease(lease);
+            inner.mux.end_lease_saying(lease, why);
         });
         async {
             // The sender is only ever dropped.

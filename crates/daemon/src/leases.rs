@@ -9,7 +9,10 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use tabmux_api::{events::Event, types::EndReason};
+use tabmux_api::{
+    events::Event,
+    types::{Deed, EndReason},
+};
 use tabmux_base::{
     problem::{Code, Problem},
     sync::lock,
@@ -24,6 +27,7 @@ pub use self::{
 use crate::{
     events::EventLog,
     fence::Proxy,
+    history::History,
     writes::{Pending, Writer},
 };
 
@@ -31,6 +35,7 @@ pub struct Leases {
     table: Mutex<Table>,
     writer: Writer,
     events: EventLog,
+    history: History,
 }
 
 struct Table {
@@ -55,7 +60,7 @@ pub fn lease_ended() -> Problem {
 
 impl Leases {
     /// New leases get ids above `last_id`.
-    pub fn new(last_id: LeaseId, writer: Writer, events: EventLog) -> Self {
+    pub fn new(last_id: LeaseId, writer: Writer, events: EventLog, history: History) -> Self {
         let table = Table {
             by_id: BTreeMap::new(),
             by_secret: HashMap::new(),
@@ -65,6 +70,7 @@ impl Leases {
             table: Mutex::new(table),
             writer,
             events,
+            history,
         }
     }
 
@@ -112,6 +118,7 @@ impl Leases {
             reservation,
             self.writer.clone(),
             self.events.clone(),
+            self.history.clone(),
         ));
         let mut table = lock(&self.table);
         table.by_id.insert(id, lease.clone());
@@ -120,7 +127,7 @@ impl Leases {
     }
 
     /// Gives `None` if the lease had ended before.
-    pub fn end(&self, lease: &Lease, reason: EndReason) -> Option<Ended> {
+    pub fn end(&self, lease: &Lease, reason: EndReason, by_person: bool) -> Option<Ended> {
         let secret = lease.record().secret.clone();
         {
             let mut table = lock(&self.table);
@@ -128,12 +135,21 @@ impl Leases {
             table.by_secret.remove(&secret);
         }
         let proxy = lease.close();
-        lease.record_event(Event::LeaseEnd { reason });
+        lease.record_event(Event::LeaseEnd { reason, by_person });
+        // A launch is part of its command, whose own lease tells how that ended.
+        if lease.record().spec.enclosing.is_none() {
+            lease.add_to_history(Deed::End { reason }, by_person);
+        }
         Some(Ended { proxy })
     }
 
     pub fn get(&self, id: LeaseId) -> Option<Arc<Lease>> {
         lock(&self.table).by_id.get(&id).cloned()
+    }
+
+    /// Whether some lease has or had this id.
+    pub fn has_given_out(&self, id: LeaseId) -> bool {
+        (1..=lock(&self.table).last_id.0).contains(&id.0)
     }
 
     pub fn with_secret(&self, secret: &str) -> Option<Arc<Lease>> {

@@ -24,6 +24,7 @@ mod downloads;
 mod driver;
 mod events;
 pub mod fence;
+mod history;
 mod http;
 mod jars;
 mod leases;
@@ -36,6 +37,7 @@ mod principal;
 mod queue;
 mod service;
 mod spec;
+mod stops;
 mod store;
 mod writes;
 

@@ -5,12 +5,14 @@
 
 mod admitting;
 mod asking;
+mod blocking;
 mod callers;
 mod confirming;
 mod connecting;
 mod ending;
 mod health;
 mod helpers;
+mod history;
 mod housekeeping;
 mod leasing;
 mod links;
@@ -59,11 +61,13 @@ use crate::{
     credentials::Credentials,
     driver::MuxDriver,
     events::EventLog,
+    history::History,
     leases::{Lease, Leases},
     links::Links,
     mine::MineProfiles,
     notifier::Notifier,
     principal::Principal,
+    stops::Stops,
     writes::Writer,
 };
 
@@ -102,9 +106,11 @@ pub struct Service {
     admission: Admission,
     credentials: Credentials,
     links: Links,
+    stops: Stops,
 
     writer: Writer,
     events: EventLog,
+    history: History,
     keyring: Arc<Keyring>,
     login_reader: Reader,
     /// Gives turns at reading and saving logins.

@@ -11,6 +11,7 @@ mod browser_options;
 mod check;
 pub mod consent;
 pub mod ending;
+pub mod naming;
 mod resolve;
 mod widening;
 
@@ -96,6 +97,9 @@ impl LeaseSpec {
             subagent: _,
             purpose: _,
             origin: _,
+            host: _,
+            folder: _,
+            record: _,
             jar: _,
             only,
             proxy,
@@ -165,6 +169,9 @@ impl LeaseSpec {
             subagent: _,
             purpose: _,
             origin: _,
+            host: _,
+            folder: _,
+            record: _,
             // Such a Chrome has a profile of its own, and runs where `localhost` is the launcher's already.
             jar: _,
             expose: _,
@@ -185,6 +192,9 @@ impl LeaseSpec {
             subagent: _,
             purpose,
             origin: _,
+            host: _,
+            folder: _,
+            record: _,
             jar,
             // These are in `fence_rules` and `is_proxied`.
             only: _,
@@ -229,6 +239,9 @@ impl LeaseSpec {
             expose_all: _,
             purpose,
             origin,
+            host,
+            folder,
+            record,
             jar,
             only,
             proxy,
@@ -277,6 +290,11 @@ impl LeaseSpec {
 
         settings.purpose = purpose.or(settings.purpose.take());
         settings.origin = origin.or(settings.origin.take());
+        settings.host = host.or(settings.host.take());
+        // An agent moves about in its project, and is known by where it began.
+        settings.folder = settings.folder.take().or(folder);
+        // A later request that leaves the flag out must not end a recording.
+        settings.record |= record;
         // The same proxy may come with a new password.
         renewed.upstream = request.spec.upstream.clone().or(renewed.upstream);
         renewed.owner = request.spec.owner.or(self.owner);

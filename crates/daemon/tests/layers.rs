@@ -12,13 +12,14 @@ use proc_macro2::{TokenStream, TokenTree};
 use syn::{ImplItem, Item, Visibility};
 
 const CRATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-const OWNERS: [&str; 7] = [
+const OWNERS: [&str; 8] = [
     "admission",
     "browsers",
     "credentials",
     "leases",
     "links",
     "mine",
+    "stops",
     "store",
 ];
 

@@ -24,6 +24,9 @@ pub struct Listing {
     pub browsers: Vec<BrowserView>,
     /// The other kept browsers.
     pub stopped: Vec<Name>,
+    /// The sessions that the person has blocked. Only the person sees them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocked: Vec<super::BlockView>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

@@ -12,7 +12,7 @@ pub struct DownRequest {
     /// The id of one lease.
     #[serde(default, skip_serializing_if = "is_default")]
     pub id: Option<i64>,
-    /// A session or a browser, whichever has this name.
+    /// A session or a browser, whichever has this name. Failing that, a lease's id or the start of one session's name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: Option<Name>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -33,6 +33,9 @@ pub struct DownRequest {
     /// With `spare_running`, does not spare a lease for being a subagent's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub with_subagents: bool,
+    /// Says that a person asks for this, which the leases' agents are then told.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by_person: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -94,6 +97,8 @@ pub enum EndReason {
     Terminated,
     /// The person clicked the extension's button.
     Person,
+    /// The person blocked its session.
+    Blocked,
     /// `gc` closed its browser for its age.
     Old,
     /// The daemon was stopped.
@@ -107,4 +112,29 @@ pub enum EndReason {
     /// A newer daemon gave a reason that this program does not know.
     #[serde(other)]
     Unknown,
+}
+
+impl EndReason {
+    /// Completes "the lease ended because".
+    pub fn describe(self, by_person: bool) -> &'static str {
+        match self {
+            Self::Down if by_person => "a person stopped it",
+            Self::Down => "its agent gave it up",
+            Self::OwnerGone => "its agent or command exited",
+            Self::Idle => "it was unused for too long",
+            Self::Closed => "its client closed the browser or left",
+            Self::Refused => "its request failed",
+            Self::Revoked => "its token was revoked",
+            Self::Terminated if by_person => "a person closed its browser",
+            Self::Terminated => "its browser was closed",
+            Self::Person => "a person stopped it with the extension's button",
+            Self::Blocked => "a person blocked its session",
+            Self::Old => "its browser was too old",
+            Self::Stop => "tabmux was stopped",
+            Self::LinkGone => "its link stayed down",
+            Self::LinkChanged => "its link came back as another",
+            Self::FenceLost => "its fence could not be raised again",
+            Self::Unknown => "of something that a newer tabmux knows",
+        }
+    }
 }

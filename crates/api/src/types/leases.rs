@@ -42,6 +42,13 @@ pub struct LeaseRequest {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 500))]
     pub origin: Option<String>,
+    /// The program in which the agent runs, such as `claude`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 500))]
+    pub host: Option<String>,
+    /// Whether the lease's history also gets its requests that can change something, and pictures of its pages.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub record: bool,
     /// The process whose exit ends the lease.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Option<schemas::Process>", extend("x-internal" = true))]
@@ -201,6 +208,15 @@ pub struct LeaseSettings {
     pub subagent: Option<Subagent>,
     pub purpose: Option<String>,
     pub origin: Option<String>,
+    /// The program in which the agent runs.
+    #[serde(default)]
+    pub host: Option<String>,
+    /// The folder in which the agent works, on its own machine.
+    #[serde(default)]
+    pub folder: Option<String>,
+    /// Whether its history has requests and pictures.
+    #[serde(default)]
+    pub record: bool,
     #[schemars(with = "schemas::Jar")]
     pub jar: Jar,
     /// The fence. An empty list is none.
@@ -232,16 +248,25 @@ impl LeaseSettings {
             subagent: _,
             purpose: _,
             origin: _,
+            host: _,
+            folder: _,
             jar: _,
             only,
             proxy,
             expose,
             expose_all,
             own,
+            record,
         } = self;
         let mut sentences = Vec::new();
         if *own {
             sentences.push("It has this Chrome to itself.".to_owned());
+        }
+        if *record {
+            sentences.push(
+                "Its requests and pictures of its pages are recorded for `tabmux history`."
+                    .to_owned(),
+            );
         }
         if !only.is_empty() {
             sentences.push(format!(
@@ -332,4 +357,38 @@ pub struct LeaseView {
     pub idle_seconds: u64,
     #[schemars(with = "Option<schemas::Timestamp>")]
     pub held_until: Option<Timestamp>,
+    /// For a launch, the id of the lease of the `tabmux run` or `tabmux mcp` that it is below. The two are one agent.
+    #[serde(default)]
+    pub part_of: Option<i64>,
+    /// Its tabs, oldest first.
+    #[serde(default)]
+    pub pages: Vec<PageView>,
+    /// What its pages' scripts and documents hold, which is less than their processes take.
+    #[serde(default)]
+    pub memory_mb: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Page")]
+pub struct PageView {
+    /// Its target's id.
+    pub id: String,
+    /// It has no user, password, query or fragment.
+    pub url: String,
+    pub title: String,
+    /// Whether this is where the agent last acted.
+    pub present: bool,
+    pub trouble: Option<Trouble>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Trouble {
+    Crashed,
+    /// An alert, a confirmation or a prompt waits for an answer.
+    Dialog,
+    /// A script has kept the page busy for seconds.
+    Unresponsive,
 }

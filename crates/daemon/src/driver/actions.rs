@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use tabmux_mux::{Action, ConnectionId, Delivery, LeaseId, Ticket};
+use tabmux_mux::{Action, ConnectionId, Delivery, LeaseId, Step, Ticket};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -18,6 +18,8 @@ pub enum Notice {
     Refused(LeaseId, Arc<str>, String),
     /// A lease's call has waited long in a browser with a window.
     Stalled(LeaseId),
+    /// Something for a lease's history, and whether the person had control.
+    Step(LeaseId, Step, bool),
     /// The person has clicked the extension's button, to end every lease.
     Dismissed,
     /// A client asks for the person's help. `client_gone` is cancelled when it disconnects.
@@ -161,6 +163,11 @@ impl Inner {
                     self.notify(Notice::Blocked(lease, host, port));
                 }
                 tabmux_mux::Notice::Stalled(lease) => self.notify(Notice::Stalled(lease)),
+                tabmux_mux::Notice::Step {
+                    lease,
+                    step,
+                    by_person,
+                } => self.notify(Notice::Step(lease, step, by_person)),
                 _ => {}
             }
         }

@@ -92,7 +92,7 @@ async fn a_client_of_a_failed_multiplexer_cannot_reach_the_next_one() {
 async fn a_lease_that_has_ended_does_not_come_back_with_a_new_multiplexer() {
     let driver = driver_with_a_lease();
     driver.started().await.unwrap();
-    let cleared = driver.end_lease(LEASE);
+    let cleared = driver.end_lease(LEASE, None);
     make_it_panic(&driver);
     cleared.await;
     assert!(driver.connect(LEASE, Entry::Browser).await.is_err());

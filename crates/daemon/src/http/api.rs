@@ -3,6 +3,7 @@
 mod daemon;
 mod leases;
 mod sessions;
+mod supervising;
 mod tokens;
 mod viewing;
 
@@ -12,8 +13,9 @@ use axum::{
     Extension, Router,
     body::Body,
     extract::{FromRequest, Request, State},
+    http::header,
     middleware::{Next, from_fn_with_state},
-    response::Response,
+    response::{IntoResponse, Response},
     routing::{MethodFilter, MethodRouter, on},
 };
 use bytes::Bytes;
@@ -100,6 +102,12 @@ fn handler_of(operation: &Operation) -> MethodRouter<Arc<Service>> {
         OperationId::AwaitAnswer => on(method, viewing::await_answer),
         OperationId::Answer => on(method, viewing::answer),
 
+        OperationId::History => on(method, supervising::history),
+        OperationId::HistorySessions => on(method, supervising::sessions),
+        OperationId::Picture => on(method, supervising::picture),
+        OperationId::Block => on(method, supervising::block),
+        OperationId::Unblock => on(method, supervising::unblock),
+
         OperationId::ListTokens => on(method, tokens::list),
         OperationId::CreateToken => on(method, tokens::create),
         OperationId::RevokeToken => on(method, tokens::revoke),
@@ -112,6 +120,16 @@ fn handler_of(operation: &Operation) -> MethodRouter<Arc<Service>> {
         OperationId::SessionLog => on(method, sessions::log),
         OperationId::BrowserLog => on(method, sessions::log_of_any_browser),
     }
+}
+
+fn jpeg(image: Vec<u8>) -> impl IntoResponse {
+    (
+        [
+            (header::CONTENT_TYPE, "image/jpeg"),
+            (header::CACHE_CONTROL, "no-store"),
+        ],
+        image,
+    )
 }
 
 /// An operation that refuses what it does not know.

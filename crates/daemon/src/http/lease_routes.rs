@@ -110,7 +110,8 @@ async fn find_lease_in_url(
 ) -> Result<Response> {
     refuse_pages_but_allowed(&service, &request, &secret, false)?;
     if !service.is_lease_secret(&secret) {
-        return Err(callers::no_lease_secret(&service, &request));
+        let stopped = service.refusal_if_stopped(&secret);
+        return Err(stopped.unwrap_or_else(|| callers::no_lease_secret(&service, &request)));
     }
     peer.trust();
     let base = format!("{}{node}", socket_base(&destination));

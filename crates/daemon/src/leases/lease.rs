@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tabmux_api::{
     events::{Event, LeaseIdentity},
-    types::{AskView, Outcome},
+    types::{Actor, AskView, Deed, Outcome},
 };
 use tabmux_base::{
     name::Name,
@@ -28,6 +28,7 @@ use super::{Ask, lease_ended};
 use crate::{
     events::EventLog,
     fence::Proxy,
+    history::History,
     principal::Principal,
     spec::{AllowedRequest, LeaseSpec, Login},
     writes::{Pending, Table, Writer},
@@ -115,6 +116,7 @@ pub struct Lease {
     ended: CancellationToken,
     writer: Writer,
     events: EventLog,
+    history: History,
 }
 
 struct State {
@@ -136,6 +138,8 @@ struct State {
     logged_refusals: BTreeSet<String>,
     has_logged_stall: bool,
     uploaded_bytes: u64,
+    /// The address of the page that is the latest entry in its history.
+    latest_page: Option<String>,
 }
 
 impl Lease {
@@ -145,6 +149,7 @@ impl Lease {
         reservation: Reservation,
         writer: Writer,
         events: EventLog,
+        history: History,
     ) -> Self {
         let browser_span = tracing::info_span!(parent: None, "browser", name = %record.browser);
         let span = tracing::info_span!(parent: &browser_span, "lease", id = id.0, session = %record.spec.settings.session);
@@ -161,6 +166,7 @@ impl Lease {
             logged_refusals: BTreeSet::new(),
             has_logged_stall: false,
             uploaded_bytes: 0,
+            latest_page: None,
         };
         Self {
             id,
@@ -172,6 +178,7 @@ impl Lease {
             ended: CancellationToken::new(),
             writer,
             events,
+            history,
         }
     }
 
@@ -258,6 +265,38 @@ impl Lease {
         self.events.record_for(identity, event);
     }
 
+    pub fn add_to_history(&self, deed: Deed, by_person: bool) {
+        let page = match &deed {
+            Deed::Page { url } => Some(url.clone()),
+            _ => None,
+        };
+        // Some pages change their query or fragment at each key or scroll.
+        let earlier = std::mem::replace(&mut lock(&self.state).latest_page, page.clone());
+        if page.is_none() || page != earlier {
+            self.history.add(self.actor(), deed, by_person);
+        }
+    }
+
+    pub fn add_picture_to_history(&self, url: String, data: String) {
+        self.history.add_picture(self.actor(), url, data);
+    }
+
+    fn actor(&self) -> Actor {
+        let record = self.record();
+        let settings = record.spec.settings.clone();
+        Actor {
+            session: settings.session,
+            label: settings.label,
+            lease: self.id.0,
+            browser: record.browser.clone(),
+            principal: record.spec.principal.to_string(),
+            parent: settings.subagent.map(|subagent| subagent.parent),
+            agent_host: settings.host,
+            folder: settings.folder,
+            purpose: settings.purpose,
+        }
+    }
+
     /// Records that the fence has refused an address, unless that was recorded before.
     pub fn record_block(&self, host: &str, port: u16) {
         let name = self.record().spec.fence_rules().name_of(host, port);
@@ -267,6 +306,13 @@ impl Lease {
         }
         state.blocks.insert(name, (host.to_owned(), port));
         drop(state);
+        self.add_to_history(
+            Deed::Blocked {
+                host: host.to_owned(),
+                port,
+            },
+            false,
+        );
         self.record_event(Event::Blocked {
             host: host.to_owned(),
             port,

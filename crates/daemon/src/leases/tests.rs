@@ -12,7 +12,17 @@ fn record(options: Value) -> LeaseRecord {
 }
 
 fn one_lease() -> (Leases, Arc<Lease>) {
-    let leases = Leases::new(LeaseId(0), Writer::start(|_| Ok(())), EventLog::new(None));
+    let keeps_nothing = crate::history::Limits {
+        age: std::time::Duration::ZERO,
+        bytes: 0,
+    };
+    let history = History::new("unused".into(), keeps_nothing);
+    let leases = Leases::new(
+        LeaseId(0),
+        Writer::start(|_| Ok(())),
+        EventLog::new(None),
+        history,
+    );
     let (lease, _) = leases.add(record(json!({})), Box::new(()));
     (leases, lease)
 }
@@ -107,8 +117,8 @@ fn a_failed_request_gives_up_a_lease_only_if_nobody_else_has_it_or_may_get_it() 
 #[tokio::test]
 async fn a_lease_that_has_ended_is_not_stored_again() {
     let (leases, lease) = one_lease();
-    assert!(leases.end(&lease, EndReason::Down).is_some());
-    assert!(leases.end(&lease, EndReason::Idle).is_none());
+    assert!(leases.end(&lease, EndReason::Down, false).is_some());
+    assert!(leases.end(&lease, EndReason::Idle, false).is_none());
     assert!(leases.with_secret(&lease.record().secret).is_none());
     assert!(
         lease

@@ -292,6 +292,8 @@ impl Connection {
         };
         tracing::debug!(parent: &span, "the connection is closed: {end}");
         match &end {
+            // The event for the lease's end has the reason.
+            _ if !self.lease.is_live() => {}
             ClientEnd::Cut(reason) | ClientEnd::Closed(CloseReason::Lost(reason)) => {
                 self.lease.record_event(Event::Disconnect {
                     reason: reason.clone(),

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use tabmux_api::{
     events::{Event, StopReason},
-    types::{Cleanup, ClosedBrowser, DownRequest, EndReason, EndedLease},
+    types::{Cleanup, ClosedBrowser, DownRequest, EndReason, EndedLease, STOPPED_BY_PERSON},
 };
 use tabmux_base::{
     blocking,
@@ -17,12 +17,15 @@ use tabmux_base::{
 use tabmux_os::Process;
 use tokio::task::JoinHandle;
 
-use super::Service;
+use super::{Service, history::record_step};
 use crate::{
     browsers::Browser,
     leases::{Activity, Lease, LeaseRecord},
     principal::Principal,
-    spec::ending::{Fate, fate},
+    spec::{
+        ending::{Fate, fate},
+        naming::session_meant,
+    },
 };
 
 /// How long `down` waits for a lease's tabs to close. The multiplexer keeps at it afterwards.
@@ -61,8 +64,15 @@ impl Service {
         if let Some(name) = request.name.take() {
             if self.names_a_browser(principal, &name)? {
                 request.browser = Some(name);
-            } else {
+            } else if self.is_whole_name(principal, &name).await
+                || self.browser_facts(&name).await.has_profile
+            {
                 request.session = Some(name);
+            } else if let Some(id) = self.lease_id_in(&name) {
+                request.id = Some(id.0);
+            } else {
+                request.session =
+                    session_meant(&name, self.live_sessions(principal))?.or(Some(name));
             }
         }
         if !request.all
@@ -88,7 +98,18 @@ impl Service {
                 Fate::Ended => ending.push(lease),
             }
         }
-        let mut cleanup = self.end_and_wait(ending, EndReason::Down).await;
+        if let Some(id) = request.id
+            && !ending.is_empty()
+        {
+            // A script's launches are part of it.
+            ending.extend(
+                self.leases
+                    .matching(|lease| lease.spec.enclosing == Some(id)),
+            );
+        }
+        let by_person =
+            is_persons_doing(principal, &ending) || (principal.is_person() && request.by_person);
+        let mut cleanup = self.stop_and_wait(ending, EndReason::Down, by_person).await;
         cleanup.spared = spared;
         if request.session.is_none() && request.id.is_none() && principal.is_person() {
             let lingering = match &request.browser {
@@ -132,7 +153,7 @@ impl Service {
 
     /// The lease is gone when this returns. Its tabs close afterwards, and its browser lingers.
     pub(super) fn end_lease(&self, lease: &Lease, reason: EndReason) {
-        self.begin_ending(lease, reason);
+        self.begin_ending(lease, reason, reason == EndReason::Person);
     }
 
     /// Returns when the lease has ended.
@@ -144,15 +165,30 @@ impl Service {
     }
 
     /// Gives the task that ends when the lease's tabs, contexts and helper processes are gone.
-    fn begin_ending(&self, lease: &Lease, reason: EndReason) -> Option<JoinHandle<()>> {
+    fn begin_ending(
+        &self,
+        lease: &Lease,
+        reason: EndReason,
+        by_person: bool,
+    ) -> Option<JoinHandle<()>> {
         let browser = self.browser_of(lease).ok()?;
-        let ended = self.leases.end(lease, reason)?;
+        let driver = browser.driver();
+        let open_requests = driver
+            .as_ref()
+            .and_then(|driver| driver.with(|mux| mux.take_open_requests(lease.id)));
+        for (step, by_person) in open_requests.unwrap_or_default() {
+            record_step(lease, step, by_person);
+        }
+        let ended = self.leases.end(lease, reason, by_person)?;
+        self.note_end(lease, by_person);
         browser.remove_lease(lease.id);
         self.update_card(&browser.record().name);
         let helpers = self.stop_helpers(lease);
-        let driver = browser.driver();
         // Those who wait for the end close the browser themselves, in order to report that.
-        let is_awaited = matches!(reason, EndReason::Down | EndReason::Refused);
+        let is_awaited = matches!(
+            reason,
+            EndReason::Down | EndReason::Refused | EndReason::Blocked
+        );
         if browser.record().options.own.is_some() && !is_awaited {
             self.browsers
                 .retire_if_unused(&browser, StopReason::LastLease);
@@ -160,7 +196,9 @@ impl Service {
         let Some(driver) = driver else {
             return Some(tokio::spawn(helpers));
         };
-        let cleared = driver.end_lease(lease.id);
+        let why =
+            format!("{STOPPED_BY_PERSON} this session's browser. Ask the user before you go on");
+        let cleared = driver.end_lease(lease.id, by_person.then_some(why.as_str()));
         let uploads = self.remove_uploads(lease, &driver);
         Some(tokio::spawn(async move {
             let tabs = async {
@@ -174,11 +212,25 @@ impl Service {
 
     /// Ends the leases, closes the browsers that this leaves unused, and returns when all that is gone.
     pub(super) async fn end_and_wait(&self, leases: Vec<Arc<Lease>>, reason: EndReason) -> Cleanup {
-        self.end_each_and_wait(leases.into_iter().map(|lease| (lease, reason)).collect())
-            .await
+        self.stop_and_wait(leases, reason, false).await
     }
 
-    async fn end_each_and_wait(&self, leases: Vec<(Arc<Lease>, EndReason)>) -> Cleanup {
+    /// Like [`Self::end_and_wait`]. With `by_person`, the agents are told that a person has stopped them.
+    pub(super) async fn stop_and_wait(
+        &self,
+        leases: Vec<Arc<Lease>>,
+        reason: EndReason,
+        by_person: bool,
+    ) -> Cleanup {
+        let leases = leases.into_iter().map(|lease| (lease, reason)).collect();
+        self.end_each_and_wait(leases, by_person).await
+    }
+
+    async fn end_each_and_wait(
+        &self,
+        leases: Vec<(Arc<Lease>, EndReason)>,
+        by_person: bool,
+    ) -> Cleanup {
         let mut cleanup = Cleanup::default();
         let mut browsers = Vec::new();
         let mut clearing = Vec::new();
@@ -187,7 +239,7 @@ impl Service {
                 continue;
             };
             browsers.push(browser);
-            clearing.extend(self.begin_ending(&lease, reason));
+            clearing.extend(self.begin_ending(&lease, reason, by_person));
             let record = lease.record();
             cleanup.ended.push(EndedLease {
                 session: record.spec.settings.session.clone(),
@@ -353,7 +405,7 @@ impl Service {
                 );
             }
         }
-        let mut cleanup = self.end_each_and_wait(ending).await;
+        let mut cleanup = self.end_each_and_wait(ending, false).await;
         cleanup
             .closed
             .extend(self.close_unused(self.browsers.all(), StopReason::Gc).await);
@@ -377,4 +429,11 @@ fn is_within_reach(
             .browser
             .as_ref()
             .is_none_or(|browser| *browser == lease.browser)
+}
+
+/// Only the person can end a lease of another caller's.
+pub(super) fn is_persons_doing(principal: &Principal, ending: &[Arc<Lease>]) -> bool {
+    ending
+        .iter()
+        .any(|lease| lease.record().spec.principal != *principal)
 }

@@ -11,6 +11,7 @@ use crate::logging;
 /// How often owners, idle limits and the size of the log are checked.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 const STDERR_INTERVAL: Duration = Duration::from_secs(10);
+const HISTORY_INTERVAL: Duration = Duration::from_secs(60);
 const GC_INTERVAL: Duration = Duration::from_secs(15 * 60);
 
 impl Service {
@@ -22,6 +23,7 @@ impl Service {
             () = self.sweep_until_idle() => {}
             () = self.rotate_own_log() => {}
             () = self.trim_chromes_logs() => {}
+            () = self.trim_history_now_and_then() => {}
             () = self.collect_now_and_then() => {}
         }
     }
@@ -88,6 +90,13 @@ impl Service {
                     tracing::debug!(parent: &browser.span, "cannot trim Chrome's stderr: {error}");
                 }
             }
+        }
+    }
+
+    async fn trim_history_now_and_then(&self) {
+        loop {
+            tokio::time::sleep(HISTORY_INTERVAL).await;
+            self.trim_history().await;
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tabmux_api::{
     events::Event,
-    types::{EndReason, LeaseGrant, LeaseKind, LeaseRequest},
+    types::{Deed, EndReason, LeaseGrant, LeaseKind, LeaseRequest},
 };
 use tabmux_base::{
     blocking,
@@ -120,6 +120,7 @@ impl Service {
         key: Option<String>,
     ) -> Result<Granted> {
         self.require_before(Phase::Draining)?;
+        self.stops.read_again_if_unreadable().await;
         let request = self.with_saved_sites(principal, request).await?;
         let mut application = self.investigate(principal, &request, key).await?;
         let allowed = self.resolve(&application)?;
@@ -146,16 +147,29 @@ impl Service {
             self.end_and_wait(vec![lease.clone()], EndReason::Refused)
                 .await;
         }
+        // A request that a block has cut short says so, and not only that its lease has ended.
+        self.require_unblocked(&allowed)?;
         let prepared = outcome?;
         lease.touch();
         self.update_card(&lease.record().browser);
 
         let mut notices = allowed.notices;
         notices.extend(prepared.notices);
+        notices.extend(self.notice_of_stop(&lease));
         let record = lease.record();
         let mut others_sites = self.sites_in_jar(&lease);
         others_sites.retain(|site| record.logins.iter().all(|login| login.report.site != *site));
         if created && !others_sites.is_empty() {
+            for site in &others_sites {
+                let source = "the shared jar".to_owned();
+                lease.add_to_history(
+                    Deed::Login {
+                        site: site.to_string(),
+                        source,
+                    },
+                    false,
+                );
+            }
             let names: Vec<_> = others_sites.iter().map(Site::as_str).collect();
             notices.push(format!(
                 "this lease is signed in to {}, since another has copied that into the shared jar. With --private it \
@@ -219,7 +233,9 @@ impl Service {
             owner_is_alive: application.owner_is_alive,
             run: self.enclosing_run(principal, request),
         };
-        spec::resolve((*request).clone(), &self.rights_of(principal)?, &facts)
+        let allowed = spec::resolve((*request).clone(), &self.rights_of(principal)?, &facts)?;
+        self.require_unblocked(&allowed)?;
+        Ok(allowed)
     }
 
     /// A grant may have changed, or the browser have been given logins, since the rules were first applied.

@@ -57,7 +57,7 @@ impl Service {
         self.require_movable(lease)?;
         old.remove_lease(lease.id);
         if let Some(driver) = old.driver() {
-            tokio::spawn(driver.end_lease(lease.id));
+            tokio::spawn(driver.end_lease(lease.id, None));
         }
         let pending = lease.update(|record| {
             record.asked_for = Some(record.named_browser().clone());

@@ -16,7 +16,7 @@ use tabmux_base::{
 };
 use tabmux_mux::{Entry, Jar};
 
-use super::{Caller, Connection, Service};
+use super::{Caller, Connection, Service, ending::is_persons_doing};
 use crate::{
     addresses::websocket_url, leases::Lease, principal::Principal, spec::access::BrowserFacts,
 };
@@ -37,7 +37,7 @@ impl Service {
     /// The same check, for a request that is to be refused before its connection is upgraded.
     pub async fn check_named(&self, principal: &Principal, name: &Name) -> Result<()> {
         self.require_kept_browser(principal, name).await?;
-        Ok(())
+        self.stops.require_unblocked(&[name], None)
     }
 
     /// Starts the kept browser if need be, and connects to the lease of this `agent` in it.
@@ -167,7 +167,19 @@ impl Service {
     ) -> Result<CommandLog> {
         let browser = self.browsers.get(name);
         if browser.is_none_or(|browser| self.browser_view(&browser, principal).is_none()) {
-            self.require_existing(principal, name).await?;
+            let kept = self.require_existing(principal, name).await;
+            // A name that no kept browser may have is that of a browser that is not running.
+            if kept
+                .as_ref()
+                .is_err_and(|problem| problem.code == Code::Conflict)
+            {
+                return Err(Problem::new(
+                    Code::NotFound,
+                    format!("browser {name} is not running, and its command log has gone with it"),
+                    "`tabmux history` shows what its agents did.",
+                ));
+            }
+            kept?;
         }
         Ok(self.calls_in(principal, name, cursor))
     }
@@ -201,7 +213,10 @@ impl Service {
             if !leases.iter().all(|lease| lease.is_visible_to(&principal)) {
                 return Err(in_use(&name, "somebody else's lease"));
             }
-            service.end_and_wait(leases, EndReason::Terminated).await;
+            let by_person = is_persons_doing(&principal, &leases);
+            service
+                .stop_and_wait(leases, EndReason::Terminated, by_person)
+                .await;
             let lingering = Vec::from_iter(service.browsers.get(&name));
             service
                 .close_unused(lingering, StopReason::Terminated)

@@ -6,7 +6,7 @@ use tabmux_api::{events::Event, types::EndReason};
 use tabmux_mux::{ConnectionId, LeaseId};
 use tokio_util::sync::CancellationToken;
 
-use super::{Service, transfers::Downloads};
+use super::{Service, history::record_step, transfers::Downloads};
 use crate::driver::{HostTask, MuxDriver, Notice, Notices};
 
 impl Service {
@@ -33,6 +33,11 @@ impl Service {
                 Notice::Stalled(lease) => {
                     if let Some(lease) = self.leases.get(lease) {
                         lease.record_stall();
+                    }
+                }
+                Notice::Step(lease, step, by_person) => {
+                    if let Some(lease) = self.leases.get(lease) {
+                        record_step(&lease, step, by_person);
                     }
                 }
                 Notice::Dismissed => self.dismiss(&driver),

@@ -32,11 +32,13 @@ use crate::{
     credentials::{Credentials, TokenRecord},
     driver::{DriverContext, MuxDriver, Notices},
     events::EventLog,
+    history::{History, Limits},
     leases::{LeaseRecord, Leases},
     links::Links,
     mine::{self, Arrival, MineProfiles},
     notifier::Notifier,
     principal::Principal,
+    stops::Stops,
     store::Contents,
     writes::{Change, Table, Writer},
 };
@@ -100,8 +102,16 @@ impl Service {
         );
         let config_source = ConfigSource::new(home.clone(), flags.clone());
         let keyring = Arc::new(Keyring::default());
+        let history = History::new(home.history_file(), Limits::of(&config));
+        history.set_limits(Limits::of(&config));
+        let stops = Stops::load(home.blocks_file()).await;
         let service = Arc::new(Self {
-            leases: Leases::new(stored.last_lease, writer.clone(), events.clone()),
+            leases: Leases::new(
+                stored.last_lease,
+                writer.clone(),
+                events.clone(),
+                history.clone(),
+            ),
             browsers: Browsers::new(
                 home.clone(),
                 config_source.clone(),
@@ -122,6 +132,8 @@ impl Service {
             addresses,
             writer,
             events,
+            history,
+            stops,
             keyring,
             login_readers: Semaphore::new(logins::MOST_READERS),
             notifier: Notifier::new(),
@@ -186,6 +198,12 @@ impl Service {
             adoptions.push(browser.adopt(Box::new(permit), own.unwrap_or_default()));
         }
         join_all(adoptions).await;
+        // A page may send requests before its agent is back.
+        for lease in self.leases.matching(|lease| lease.spec.settings.record) {
+            if let Some(driver) = self.driver_of(&lease) {
+                driver.record(lease.id);
+            }
+        }
         // The rest are of Chromes whose browser has gone.
         for upstream in holdings.into_keys() {
             self.writer

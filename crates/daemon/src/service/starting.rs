@@ -46,12 +46,12 @@ impl Service {
         lease.require_live()?;
         let spec = &lease.record().spec;
         if !spec.is_proxied() {
-            driver.add_lease(lease.id, lease.terms());
+            add_lease(driver, lease);
             return Ok(());
         }
         let route = require_route(lease, browser)?;
         let direct_hosts = route.direct_hosts(&spec.direct_sites(), spec.settings.own);
-        driver.add_lease(lease.id, lease.terms());
+        add_lease(driver, lease);
         let mut details = FenceDetails {
             bypass_list: fence::bypass_list(&direct_hosts),
             objection: None,
@@ -134,7 +134,7 @@ impl Service {
         // A lease that ended during the greeting had no driver to tell.
         for id in ids {
             if self.leases.get(id).is_none() {
-                tokio::spawn(driver.end_lease(id));
+                tokio::spawn(driver.end_lease(id, None));
             }
         }
     }
@@ -153,5 +153,12 @@ impl Service {
     /// Has each extension that does not run this build read its folder again.
     pub fn reload_extensions(&self, build: &str) {
         self.mine.reload_extensions(build);
+    }
+}
+
+fn add_lease(driver: &MuxDriver, lease: &Lease) {
+    driver.add_lease(lease.id, lease.terms());
+    if lease.record().spec.settings.record {
+        driver.record(lease.id);
     }
 }

@@ -151,6 +151,7 @@ impl Service {
         }
         // The next daemon reads what is written here, so this is waited for however long it takes.
         self.writer.flushed().await;
+        self.history.flushed().await;
         self.flush().await;
     }
 }

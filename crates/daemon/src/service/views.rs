@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeSet, future::ready, sync::Arc, time::Duration};
 
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt, future::join_all, stream};
 use jiff::Timestamp;
 use serde_json::Value;
-use tabmux_api::types::{BrowserView, LeaseView, Listing, Status};
+use tabmux_api::types::{BrowserView, LeaseView, Listing, PageView, Status, Trouble};
 use tabmux_base::{VERSION, blocking, name::Name, problem::Result};
 use tabmux_logins::{Endpoint, Site};
-use tabmux_mux::Jar;
+use tabmux_mux::{Jar, Overview, PageState};
 
 use super::{Caller, Mode, Service};
 use crate::{
@@ -17,6 +17,9 @@ use crate::{
     leases::Lease,
     principal::Principal,
 };
+
+/// A page that has just hung holds up a listing for this long, once.
+const MEASURING_PATIENCE: Duration = Duration::from_millis(150);
 
 impl Service {
     /// This touches no disk, since clients use it to tell whether the daemon is alive.
@@ -69,10 +72,40 @@ impl Service {
         }
         // Whoever has just seen a command exit expects its lease to be gone.
         self.sweep_leases().await;
+        self.measure_leases(principal).await;
         let browsers = self.browser_views(principal);
         stopped.retain(|name| browsers.iter().all(|browser| browser.name != *name));
         self.flush().await;
-        Listing { browsers, stopped }
+        let mut blocked = Vec::new();
+        if principal.is_person() {
+            blocked = self.stops.blocks();
+        }
+        Listing {
+            browsers,
+            stopped,
+            blocked,
+        }
+    }
+
+    /// Brings the titles and the memory of the pages that the principal sees up to date.
+    async fn measure_leases(&self, principal: &Principal) {
+        let measuring = self.browsers.all().into_iter().map(async |browser| {
+            let mut leases = self.leases_in(&browser);
+            leases.retain(|lease| lease.is_visible_to(principal));
+            let ids: Vec<_> = leases.iter().map(|lease| lease.id).collect();
+            if let Some(driver) = browser.driver() {
+                // A page that does not answer keeps its earlier figures.
+                _ = driver.call(|mux| mux.measure(&ids)).await;
+            }
+        });
+        _ = tokio::time::timeout(MEASURING_PATIENCE, join_all(measuring)).await;
+    }
+
+    pub(super) fn overview_of(&self, lease: &Lease) -> Overview {
+        let driver = self.driver_of(lease);
+        driver
+            .and_then(|driver| driver.with(|mux| mux.overview(lease.id)))
+            .unwrap_or_default()
     }
 
     pub(super) fn browser_views(&self, principal: &Principal) -> Vec<BrowserView> {
@@ -129,7 +162,11 @@ impl Service {
     fn lease_view(&self, lease: &Arc<Lease>) -> LeaseView {
         let record = lease.record();
         let spec = &record.spec;
+        let overview = self.overview_of(lease);
         LeaseView {
+            part_of: spec.enclosing,
+            memory_mb: overview.memory_bytes.map(|bytes| bytes.div_ceil(1 << 20)),
+            pages: page_views(overview),
             id: lease.id.0,
             principal: spec.principal.to_string(),
             settings: spec.settings.clone(),
@@ -252,6 +289,26 @@ impl Service {
             service.until_revoked(&caller).await;
         }))
     }
+}
+
+fn page_views(overview: Overview) -> Vec<PageView> {
+    let mut views = Vec::new();
+    for (index, page) in overview.pages.into_iter().enumerate() {
+        let trouble = match page.state {
+            PageState::Sound => None,
+            PageState::Crashed => Some(Trouble::Crashed),
+            PageState::Dialog => Some(Trouble::Dialog),
+            PageState::Unresponsive => Some(Trouble::Unresponsive),
+        };
+        views.push(PageView {
+            id: page.id,
+            url: page.url,
+            title: page.title,
+            present: overview.present == Some(index),
+            trouble,
+        });
+    }
+    views
 }
 
 fn may_see(principal: &Principal, event: &Value) -> bool {

@@ -27,6 +27,7 @@ pub(super) fn check(request: &LeaseRequest) -> Result<()> {
         wait_seconds: _,
         port: _,
         no_graft: _,
+        record: _,
         // Only the local user can set these.
         config_file: _,
         env: _,
@@ -35,6 +36,7 @@ pub(super) fn check(request: &LeaseRequest) -> Result<()> {
         secret,
         purpose,
         origin,
+        host,
         resume,
         claim,
         from,
@@ -54,6 +56,7 @@ pub(super) fn check(request: &LeaseRequest) -> Result<()> {
 
     require_short("--purpose", purpose, LONGEST_TEXT)?;
     require_short("--origin", origin, LONGEST_TEXT)?;
+    require_short("host", host, LONGEST_TEXT)?;
     require_short("resume", resume, LONGEST_TEXT)?;
     require_short("--claim", claim, LONGEST_TEXT)?;
     require_short("--from", from, LONGEST_PATH)?;

@@ -93,6 +93,12 @@ pub fn resolve(
 ) -> Result<AllowedRequest> {
     let mut notices = restrict(&mut request, rights, facts.browser)?;
     notices.extend(notice_of_proxy(&request));
+    if request.record && facts.config.history_days.is_zero() {
+        return Err(Problem::invalid(
+            "--record would keep nothing, since history_days is 0",
+            "Raise history_days in the daemon's config.toml, or leave out --record.",
+        ));
+    }
     let inherited_logins = complete_launch(&mut request, facts.run.as_ref())?;
     check(&request)?;
     if request.own
@@ -171,18 +177,21 @@ fn restrict(
         secret: _,
         purpose: _,
         origin: _,
+        host: _,
+        record: _,
         resume: _,
         hold_minutes: _,
         wait_seconds: _,
         headless: _,
         own: _,
         no_graft: _,
+        // This is shown for any caller, and used as a path only where it is one.
+        working_dir: _,
         // These speak of the caller's machine.
         config_file,
         env,
         chrome_env,
         owner,
-        working_dir,
         port,
         expose,
         launch,
@@ -210,7 +219,6 @@ fn restrict(
             ));
         }
         *owner = None;
-        *working_dir = None;
     }
     let notices = match launch {
         Some(launch) => restrict_launch(launch, &rights.principal)?,
@@ -336,6 +344,10 @@ fn complete_launch(request: &mut LeaseRequest, run: Option<&EnclosingRun>) -> Re
             subagent,
             purpose,
             origin,
+            host,
+            // The launcher has a folder of its own, below which its downloads go.
+            folder: _,
+            record,
             only,
             // This lacks the password.
             proxy: _,
@@ -350,6 +362,8 @@ fn complete_launch(request: &mut LeaseRequest, run: Option<&EnclosingRun>) -> Re
         request.subagent = subagent;
         request.purpose = purpose;
         request.origin = origin;
+        request.host = host;
+        request.record |= record;
         request.only = only;
         request.proxy = run.spec.upstream.clone();
         request.expose = expose;
@@ -410,6 +424,8 @@ fn build(
         secret,
         purpose,
         origin,
+        host,
+        record,
         owner,
         hold_minutes,
         wait_seconds,
@@ -484,6 +500,9 @@ fn build(
         subagent,
         purpose,
         origin,
+        host,
+        folder: working_dir.clone(),
+        record,
         jar: chosen_jar,
         only,
         proxy: proxy.as_ref().map(Upstream::to_string),
@@ -491,6 +510,7 @@ fn build(
         expose_all,
         own,
     };
+    let has_files = *principal == Principal::Local || principal.link().is_some();
     let spec = LeaseSpec {
         principal: principal.clone(),
         settings,
@@ -498,7 +518,7 @@ fn build(
         idle_minutes: idle_limit(kind, owner.is_some(), facts.config),
         resume,
         config_file: config_file.clone(),
-        working_dir: working_dir.map(Into::into),
+        working_dir: working_dir.filter(|_| has_files).map(Into::into),
         rules,
         max_tabs: Some(facts.config.max_tabs_per_lease),
         allowed_origins: match &launch {

@@ -10,13 +10,18 @@ use tabmux_base::{
 };
 
 use super::{list, output};
+use crate::{agent_host::Host, agent_process::Lineage};
 
 /// The variable in which each agent host gives its session id, and the command that resumes such a session.
-const RESUME_COMMANDS: [(&str, &str); 4] = [
-    ("CLAUDE_SESSION_ID", RESUME_CLAUDE),
-    ("CLAUDE_CODE_SESSION_ID", RESUME_CLAUDE),
-    ("CODEX_THREAD_ID", "codex resume"),
-    ("CURSOR_CONVERSATION_ID", "cursor-agent --resume"),
+const SESSION_VARIABLES: [(&str, Host, &str); 4] = [
+    ("CLAUDE_SESSION_ID", Host::Claude, RESUME_CLAUDE),
+    ("CLAUDE_CODE_SESSION_ID", Host::Claude, RESUME_CLAUDE),
+    ("CODEX_THREAD_ID", Host::Codex, "codex resume"),
+    (
+        "CURSOR_CONVERSATION_ID",
+        Host::Cursor,
+        "cursor-agent --resume",
+    ),
 ];
 const RESUME_CLAUDE: &str = "claude --resume";
 /// How long `origin_command` and `account_detector` may take.
@@ -24,13 +29,26 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The command that resumes the session, where its host is known. Only Claude Code uses accounts.
 pub fn resume(session: &Name, has_account: bool) -> Option<String> {
-    for (name, command) in RESUME_COMMANDS {
+    for (name, _, command) in SESSION_VARIABLES {
         if variable(name).is_some_and(|id| session.is(&id)) {
             return Some(format!("{command} {session}"));
         }
     }
     if has_account {
         return Some(format!("{RESUME_CLAUDE} {session}"));
+    }
+    None
+}
+
+/// The program in which the agent runs. In a container its process is out of sight, but its variables may not be.
+pub fn host(lineage: &Lineage) -> Option<Host> {
+    if let Some((host, _)) = lineage.nearest_host() {
+        return Some(host);
+    }
+    for (name, host, _) in SESSION_VARIABLES {
+        if variable(name).is_some() {
+            return Some(host);
+        }
     }
     None
 }

@@ -4,15 +4,20 @@ use tabmux_api::{
     client::{Client, Start},
     types::{Cleanup, DownRequest},
 };
-use tabmux_base::{config::Config, home::Home, name::Name, problem::Result};
+use tabmux_base::{
+    config::Config,
+    home::{Home, variable},
+    name::Name,
+    problem::Result,
+};
 
-use super::output;
+use super::{caller, output};
 use crate::{agent_process::Lineage, identity::Identity};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// End every lease of this session or on this browser [default: those that this agent took with `up`]
-    #[arg(value_name = "SESSION|BROWSER", conflicts_with_all = ["session", "browser", "all"])]
+    /// A session or the start of its name, a browser, or a lease's id [default: the leases that this agent took with `up`]
+    #[arg(value_name = "SESSION|BROWSER|ID", conflicts_with_all = ["session", "browser", "all"])]
     name: Option<Name>,
     /// Act as this session
     #[arg(long, value_name = "S", conflicts_with = "all")]
@@ -49,13 +54,22 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         json,
     } = args;
     let ends_subagent = subagent.is_some();
-    if name.is_none() && browser.is_none() && !all {
-        // A broken config file must not keep anybody from cleaning up.
-        let config = Config::load(home)
-            .map(|(config, _)| config)
-            .unwrap_or_default();
-        let lineage = Lineage::of_this_process();
-        let identity = Identity::find(session, lineage.agent(&config), &lineage)?;
+    // A broken config file must not keep anybody from cleaning up.
+    let config = Config::load(home)
+        .map(|(config, _)| config)
+        .unwrap_or_default();
+    let lineage = Lineage::of_this_process();
+    let agent = lineage.agent(&config);
+    let names_own_session = name
+        .as_ref()
+        .zip(variable("TABMUX_SESSION"))
+        .is_some_and(|(name, own)| name.is(&own));
+    let is_for_own_leases = name.is_none() && browser.is_none() && !all;
+    let is_run_by_agent = agent.is_some() || caller::host(&lineage).is_some();
+    let by_person =
+        !is_run_by_agent && session.is_none() && !is_for_own_leases && !names_own_session;
+    if is_for_own_leases {
+        let identity = Identity::find(session, agent, &lineage)?;
         if !ends_subagent && !with_subagents && label.is_none() {
             subagent = identity.label(None);
         }
@@ -66,6 +80,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         id: None,
         spare_running: session.is_some() && label.is_none() && !ends_subagent,
         with_subagents,
+        by_person,
         subagent,
         name,
         session,

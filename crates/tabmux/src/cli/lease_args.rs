@@ -121,6 +121,9 @@ pub struct LeaseArgs {
     /// Also serve the lease on a loopback port with no secret, for clients that take only host and port
     #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "0")]
     pub port: Option<u16>,
+    /// Also keep, for `tabmux history`, each request that can change something, and pictures of the pages
+    #[arg(long)]
+    pub record: bool,
     /// Print the lease as JSON
     #[arg(long)]
     pub json: bool,
@@ -237,6 +240,8 @@ impl LeaseArgs {
             secret: None,
             purpose: trimmed(self.purpose.as_deref()),
             origin: caller::origin(trimmed(self.origin.as_deref()), config).await,
+            host: caller::host(lineage).map(|host| host.name().to_owned()),
+            record: self.record,
             owner: if kind == LeaseKind::Up {
                 agent
             } else {
@@ -302,6 +307,7 @@ impl LeaseArgs {
             claim: _,
             expose: _,
             port: _,
+            record: _,
             json: _,
             browser,
             keep,

@@ -42,6 +42,7 @@ pub async fn fetch(home: &Home) -> Result<Listing> {
     Ok(listing.unwrap_or_else(|| Listing {
         browsers: Vec::new(),
         stopped: home.kept_browsers(),
+        blocked: Vec::new(),
     }))
 }
 

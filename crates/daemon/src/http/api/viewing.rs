@@ -5,7 +5,6 @@ use std::time::Duration;
 use axum::{
     BoxError, Extension, Json,
     extract::{Request, State},
-    http::header,
     response::{IntoResponse, Response},
 };
 use base64::Engine;
@@ -17,7 +16,7 @@ use tabmux_base::{
     problem::{Code, Problem, Result},
 };
 
-use super::Who;
+use super::{Who, jpeg};
 use crate::{
     http::{
         Shared,
@@ -66,13 +65,7 @@ pub async fn thumbnail(
     let Ok(Ok(image)) = tokio::time::timeout(PATIENCE, first_frame(&mut viewer, &tab)).await else {
         return Err(shows_nothing());
     };
-    Ok((
-        [
-            (header::CONTENT_TYPE, "image/jpeg"),
-            (header::CACHE_CONTROL, "no-store"),
-        ],
-        image,
-    ))
+    Ok(jpeg(image))
 }
 
 /// A scaled screenshot would resize the page under its agent. A screencast does not.

@@ -8,7 +8,7 @@ use tabmux_accounts::{
     reports,
     sources::Source,
 };
-use tabmux_api::{events::Event, types::LoginReport};
+use tabmux_api::{events::Event, types::Deed, types::LoginReport};
 use tabmux_base::{
     blocking,
     config::Config,
@@ -43,6 +43,11 @@ impl Service {
             let (reports, own_notices) = self.give_batch(lease, batch, config).await?;
             notices.extend(own_notices);
             for report in reports.clone() {
+                let login = Deed::Login {
+                    site: report.endpoint().to_string(),
+                    source: report.source.clone(),
+                };
+                lease.add_to_history(login, false);
                 lease.record_event(Event::Login {
                     site: report.site,
                     port: report.port,
