@@ -12,7 +12,7 @@ use std::{
 use futures_util::future::join_all;
 use tabmux_api::{
     client::{Client, Start, answered},
-    types::{Cleanup, LeaseGrant, LeaseKind, LeaseRequest},
+    types::{Cleanup, LeaseGrant, LeaseKind, LeaseRequest, STOPPED_BY_PERSON},
 };
 use tabmux_base::{
     host_sandbox,
@@ -108,7 +108,11 @@ impl Browsers {
         };
         let browser = match &present {
             Some(browser) if browser.server.is_running() && !has_lost_daemon => browser.clone(),
-            _ => self.start(caller, &slot, present.as_ref()).await?,
+            _ => {
+                let browser = self.start(caller, &slot, present.as_ref()).await?;
+                refuse_first_call_after_stop(&browser.grant)?;
+                browser
+            }
         };
         browser.server.started().await?;
         Ok(InUse {
@@ -436,5 +440,21 @@ impl Drop for StopOnDrop {
         if let Some(server) = &self.0 {
             server.stop();
         }
+    }
+}
+
+/// A model sees no notice, and would otherwise go on in a new browser as if nothing had happened.
+fn refuse_first_call_after_stop(grant: &LeaseGrant) -> Result<()> {
+    match grant
+        .notices
+        .iter()
+        .find(|notice| notice.starts_with(STOPPED_BY_PERSON))
+    {
+        Some(notice) => Err(Problem::new(
+            Code::NeedsPerson,
+            notice,
+            "This call was not made.",
+        )),
+        None => Ok(()),
     }
 }
