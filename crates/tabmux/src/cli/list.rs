@@ -1,11 +1,14 @@
 //! `tabmux list`
 
+mod agent;
+
 use tabmux_api::{
     client::{Client, Start},
-    types::{BrowserKind, BrowserView, LeaseView, Listing},
+    types::{BrowserKind, BrowserView, Listing},
 };
 use tabmux_base::{home::Home, problem::Result};
 
+use self::agent::Agent;
 use super::output::{self, printable, say, word};
 
 #[derive(clap::Args)]
@@ -16,7 +19,13 @@ pub struct Args {
 }
 
 pub async fn run(home: &Home, args: Args) -> Result<()> {
-    let listing = fetch(home).await?;
+    // Only a daemon reads the blocks.
+    let start = if home.blocks_file().exists() {
+        Start::Always
+    } else {
+        Start::ToAdopt
+    };
+    let listing = fetch_starting(home, start).await?;
     if args.json {
         output::json(&listing);
         return Ok(());
@@ -25,19 +34,26 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         say("No browser is running. `tabmux up` starts one.");
     }
     for browser in &listing.browsers {
-        print(browser);
+        print_among(browser, &listing.browsers);
     }
     for name in &listing.stopped {
         say(format!("{name}: kept, stopped"));
+    }
+    for block in &listing.blocked {
+        say(format!(
+            "Session {} is blocked. `tabmux unblock` lifts that.",
+            block.session
+        ));
     }
     Ok(())
 }
 
 pub async fn fetch(home: &Home) -> Result<Listing> {
-    let client = Client {
-        home,
-        start: Start::ToAdopt,
-    };
+    fetch_starting(home, Start::ToAdopt).await
+}
+
+async fn fetch_starting(home: &Home, start: Start) -> Result<Listing> {
+    let client = Client { home, start };
     let listing = client.get("browsers").await?;
     Ok(listing.unwrap_or_else(|| Listing {
         browsers: Vec::new(),
@@ -47,6 +63,15 @@ pub async fn fetch(home: &Home) -> Result<Listing> {
 }
 
 pub fn print(browser: &BrowserView) {
+    print_among(browser, std::slice::from_ref(browser));
+}
+
+fn print_among(browser: &BrowserView, all: &[BrowserView]) {
+    let agents = Agent::all_in(browser, all);
+    // Its leases are those of commands that have launched a browser, and are shown there.
+    if agents.is_empty() && !browser.leases.is_empty() && browser.pid.is_none() {
+        return;
+    }
     let mode = if browser.headless {
         "headless"
     } else {
@@ -69,62 +94,34 @@ pub fn print(browser: &BrowserView) {
     if browser.leases.is_empty() {
         return say("  no leases; it closes soon");
     }
+    if agents.is_empty() {
+        return;
+    }
     let heading = [
-        "SESSION", "JAR", "TABS", "CLIENTS", "IDLE", "OWNER", "ORIGIN", "SITES", "PURPOSE",
-    ]
-    .map(String::from);
-    let mut rows = vec![heading];
-    rows.extend(browser.leases.iter().map(row));
-    output::table("  ", &rows);
-    for lease in &browser.leases {
-        if !lease.blocked.is_empty() {
-            let who = output::lease_name(&lease.settings.session, lease.settings.label.as_ref());
-            let hosts = printable(&lease.blocked.join(","));
-            say(format!(
-                "  Blocked for {who}: {hosts}  (`tabmux allow` adds one)"
-            ));
+        "ID", "SESSION", "HOST", "FOLDER", "STATE", "IDLE", "TABS", "MEMORY", "SITES", "PAGE",
+    ];
+    let mut rows = vec![heading.map(String::from)];
+    rows.extend(agents.iter().map(Agent::row));
+    let lines = output::aligned(&rows);
+    say(format!("  {}", lines[0]));
+    for (agent, line) in agents.iter().zip(&lines[1..]) {
+        say(format!("  {line}"));
+        say(format!("      {}", printable(&agent.details())));
+        for lease in agent.leases() {
+            if let Some(ask) = &lease.ask {
+                say(format!(
+                    "      Asks: {}  (`tabmux dashboard` answers)",
+                    printable(&ask.message)
+                ));
+            }
+            if !lease.blocked.is_empty() {
+                let who =
+                    output::lease_name(&lease.settings.session, lease.settings.label.as_ref());
+                let hosts = printable(&lease.blocked.join(","));
+                say(format!(
+                    "      Blocked for {who}: {hosts}  (`tabmux allow` adds one)"
+                ));
+            }
         }
     }
-}
-
-fn row(lease: &LeaseView) -> [String; 9] {
-    let settings = &lease.settings;
-    let jar = if settings.only.is_empty() {
-        word(&settings.jar)
-    } else {
-        "fenced".to_owned()
-    };
-    let mut idle = match lease.idle_seconds {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds => format!("{}m", seconds / 60),
-    };
-    if lease.held_until.is_some() {
-        idle += " (held)";
-    }
-    let origin = if lease.principal == "local" {
-        settings.origin.clone()
-    } else {
-        let place = settings.origin.as_deref().unwrap_or_default();
-        Some(format!("{} {place}", lease.principal))
-    };
-    let sites = if lease.sites.is_empty() {
-        None
-    } else {
-        Some(output::sites(&lease.sites))
-    };
-    [
-        output::lease_name(&settings.session, settings.label.as_ref()),
-        jar,
-        lease.tabs.to_string(),
-        lease.connections.to_string(),
-        idle,
-        or_dash(lease.owner_pid.map(|pid| pid.to_string())),
-        or_dash(origin),
-        or_dash(sites),
-        or_dash(settings.purpose.clone()),
-    ]
-}
-
-fn or_dash(text: Option<String>) -> String {
-    printable(text.as_deref().unwrap_or("-"))
 }

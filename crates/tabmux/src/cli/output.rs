@@ -3,12 +3,13 @@
 use std::{
     fmt::Display,
     io::{self, Write},
+    path::Path,
 };
 
 use serde::Serialize;
 use tabmux_api::types::{BrowserKind, Cleanup, EndReason};
-use tabmux_base::name::Name;
 pub use tabmux_base::terminal::{note, with_progress};
+use tabmux_base::{home::expand_tilde, name::Name};
 
 use crate::text::json_text;
 pub use crate::text::{count, printable, word};
@@ -45,21 +46,38 @@ pub fn lease_name(session: &Name, label: Option<&Name>) -> String {
     }
 }
 
+/// A path with `~` for the home folder.
+pub fn folder(path: &str) -> String {
+    match Path::new(path).strip_prefix(expand_tilde("~")) {
+        Ok(below) => Path::new("~").join(below).display().to_string(),
+        Err(_) => path.to_owned(),
+    }
+}
+
 /// Prints rows in aligned columns.
 pub fn table<const N: usize>(indent: &str, rows: &[[String; N]]) {
+    for line in aligned(rows) {
+        say(format!("{indent}{line}"));
+    }
+}
+
+/// Gives a line for each row.
+pub fn aligned<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
     let mut widths = [0; N];
     for row in rows {
         for (width, cell) in widths.iter_mut().zip(row) {
             *width = cell.chars().count().max(*width);
         }
     }
+    let mut lines = Vec::new();
     for row in rows {
         let mut line = String::new();
         for (cell, width) in row.iter().zip(widths) {
             line += &format!("{cell:width$}  ");
         }
-        say(format!("{indent}{}", line.trim_end()));
+        lines.push(line.trim_end().to_owned());
     }
+    lines
 }
 
 /// Says what was ended and closed, or `otherwise`.
@@ -68,7 +86,10 @@ pub fn cleanup(done: &Cleanup, as_json: bool, otherwise: &str) {
         return json(done);
     }
     for lease in &done.ended {
-        let why = if matches!(lease.reason, EndReason::Down | EndReason::Stop) {
+        let why = if matches!(
+            lease.reason,
+            EndReason::Down | EndReason::Stop | EndReason::Blocked
+        ) {
             String::new()
         } else {
             format!(" ({})", word(&lease.reason))
