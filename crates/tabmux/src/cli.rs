@@ -3,6 +3,7 @@
 mod allow;
 mod app;
 mod ask;
+mod block;
 mod caller;
 mod chrome_path;
 mod claude_chrome;
@@ -82,6 +83,10 @@ enum Command {
     ChromePath,
     /// End leases and close their tabs
     Down(down::Args),
+    /// End a session's leases, and keep it from new ones until `unblock`
+    Block(block::Args),
+    /// Let a blocked session take leases again
+    Unblock(block::Args),
     /// Show the browsers and who is using them
     #[command(visible_alias = "ls")]
     List(list::Args),
@@ -217,6 +222,8 @@ fn dispatch(command: Command) -> Result<()> {
             "tabs and browsers to close",
             down::run(&home, args),
         )),
+        Command::Block(args) => block_on(block::block(&home, args)),
+        Command::Unblock(args) => block_on(block::unblock(&home, args)),
         Command::List(args) => block_on(list::run(&home, args)),
         Command::Ask(args) => block_on(ask::run(&home, args)),
         Command::Dashboard(args) => block_on(dashboard::run(&home, args)),
