@@ -16,6 +16,7 @@ mod events;
 mod gc;
 mod guard;
 mod helper_tools;
+mod history;
 mod hook;
 mod lease_args;
 mod leased_command;
@@ -87,6 +88,8 @@ enum Command {
     Block(block::Args),
     /// Let a blocked session take leases again
     Unblock(block::Args),
+    /// Show what each session did: its pages, downloads, uploads, logins and asks, and how it ended
+    History(history::Args),
     /// Show the browsers and who is using them
     #[command(visible_alias = "ls")]
     List(list::Args),
@@ -224,6 +227,7 @@ fn dispatch(command: Command) -> Result<()> {
         )),
         Command::Block(args) => block_on(block::block(&home, args)),
         Command::Unblock(args) => block_on(block::unblock(&home, args)),
+        Command::History(args) => block_on(history::run(&home, args)),
         Command::List(args) => block_on(list::run(&home, args)),
         Command::Ask(args) => block_on(ask::run(&home, args)),
         Command::Dashboard(args) => block_on(dashboard::run(&home, args)),
