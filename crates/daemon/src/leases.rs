@@ -20,7 +20,7 @@ use tabmux_base::{
 use tabmux_mux::LeaseId;
 
 pub use self::{
-    asks::Ask,
+    asks::{Ask, StoredAsk},
     expiry::Activity,
     lease::{Lease, LeaseRecord, Reservation},
 };

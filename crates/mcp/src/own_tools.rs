@@ -237,7 +237,7 @@ impl OwnCall<'_> {
             message,
             timeout_seconds,
         };
-        let _: AskView = answered(
+        let asked: AskView = answered(
             self.client()
                 .post(&format!("leases/{lease}/ask"), &request)
                 .await,
@@ -261,6 +261,11 @@ impl OwnCall<'_> {
                 return Ok(lines.join("\n"));
             }
             Outcome::Declined => format!("the user declined{note}"),
+            Outcome::Timeout if asked.notice.is_some() => {
+                "nobody answered, and nobody could be notified on this machine. Tell the user to open `tabmux dashboard`, \
+                 and then ask again"
+                    .to_owned()
+            }
             Outcome::Timeout => {
                 "nobody answered in `tabmux dashboard` before the timeout".to_owned()
             }

@@ -29,6 +29,12 @@ pub struct AskView {
     /// Whether this is tabmux's own question, to which Done is the agreement to copy a login.
     #[serde(default)]
     pub is_consent: bool,
+    /// The id of the tab that asked, or else of the one at which the agent last acted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tab: Option<String>,
+    /// Tells the one who asks that the person could not be notified.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notice: Option<String>,
     /// Where the person can answer. It is told only to the one who asks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link: Option<String>,
@@ -50,6 +56,19 @@ pub struct Answer {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("readOnly" = true))]
     pub notices: Vec<String>,
+}
+
+impl Answer {
+    /// For an ask that has ended in some other way than by the person's answer.
+    pub fn without_person(outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            note: String::new(),
+            question: None,
+            keep: None,
+            notices: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use tabmux_api::types::AskView;
 use tabmux_mux::{Action, ConnectionId, Delivery, LeaseId, Step, Ticket};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -133,9 +134,12 @@ impl MuxDriver {
     }
 
     /// Tells the client behind a [`Notice::Ask`] where the person can answer.
-    pub fn announce_ask(&self, task: HostTask, connection: ConnectionId, link: &str) {
+    pub fn announce_ask(&self, task: HostTask, connection: ConnectionId, ask: &AskView) {
+        let link = ask.link.as_deref().unwrap_or_default();
         self.with_generation(task.generation, |inner| {
-            inner.mux.announce_ask(connection, link)
+            inner
+                .mux
+                .announce_ask_with_notice(connection, link, ask.notice.as_deref())
         });
     }
 }

@@ -1,8 +1,12 @@
 //! One request of a lease for the person's help.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tabmux_api::types::{Answer, AskRequest, AskView, Outcome};
 use tabmux_base::{
@@ -23,11 +27,24 @@ pub struct Ask {
     expires: Timestamp,
     /// Whoever has this may see the lease and answer, while the ask is open.
     secret: String,
+    /// The id of the tab that asked.
+    tab: Option<String>,
+    /// Whether it is from an earlier daemon, and nobody has come back for its answer.
+    is_orphan: AtomicBool,
     answer: watch::Sender<Option<Answer>>,
 }
 
+/// What a later daemon needs in order to go on with an ask.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoredAsk {
+    message: String,
+    expires: Timestamp,
+    secret: String,
+    tab: Option<String>,
+}
+
 impl Ask {
-    pub fn new(request: AskRequest) -> Result<Self> {
+    pub fn new(request: AskRequest, tab: Option<String>) -> Result<Self> {
         // The message goes into the environment of a program, which can hold no NUL.
         let message = request.message.trim().replace('\0', "");
         require_short("the message", &message)?;
@@ -40,7 +57,10 @@ impl Ask {
                 "Say what the person should do.",
             ));
         }
-        Ok(Self::open(message, wait))
+        Ok(Self {
+            tab,
+            ..Self::open(message, wait)
+        })
     }
 
     /// tabmux's own question, whether a login may be copied.
@@ -58,8 +78,52 @@ impl Ask {
             wait,
             expires: Timestamp::now() + wait,
             secret: random_hex::<16>(),
+            tab: None,
+            is_orphan: AtomicBool::new(false),
             answer: watch::Sender::new(None),
         }
+    }
+
+    pub(super) fn restore(stored: StoredAsk) -> Self {
+        let StoredAsk {
+            message,
+            expires,
+            secret,
+            tab,
+        } = stored;
+        let left = Duration::try_from(expires.duration_since(Timestamp::now())).unwrap_or_default();
+        Self {
+            expires,
+            secret,
+            tab,
+            is_orphan: AtomicBool::new(true),
+            ..Self::open(message, left)
+        }
+    }
+
+    /// A question of tabmux's own is not stored, since the request that waits for it asks again.
+    pub(super) fn stored(&self) -> Option<StoredAsk> {
+        if self.is_consent {
+            return None;
+        }
+        Some(StoredAsk {
+            message: self.message.clone(),
+            expires: self.expires,
+            secret: self.secret.clone(),
+            tab: self.tab.clone(),
+        })
+    }
+
+    /// A client that lost its connection with the last daemon asks again. Gives whether `new` is this same ask, whose
+    /// link the person may have open. An orphan that it is not makes way for it.
+    pub fn is_resumed_by(&self, new: &Self) -> bool {
+        if !self.is_orphan.load(Relaxed) {
+            return false;
+        }
+        if self.message != new.message {
+            self.settle(Outcome::Withdrawn);
+        }
+        self.is_open()
     }
 
     pub(super) fn none_open() -> Problem {
@@ -76,6 +140,8 @@ impl Ask {
             message: self.message.clone(),
             expires: self.expires,
             is_consent: self.is_consent,
+            tab: self.tab.clone(),
+            notice: None,
             link: None,
         }
     }
@@ -143,13 +209,8 @@ impl Ask {
     /// Only the first outcome counts.
     pub(super) fn settle(&self, outcome: Outcome) {
         if self.is_open() {
-            self.answer.send_replace(Some(Answer {
-                outcome,
-                note: String::new(),
-                question: None,
-                keep: None,
-                notices: Vec::new(),
-            }));
+            self.answer
+                .send_replace(Some(Answer::without_person(outcome)));
         }
     }
 
@@ -172,6 +233,7 @@ impl Ask {
                 self.0.settle(Outcome::Withdrawn);
             }
         }
+        self.is_orphan.store(false, Relaxed);
         let _guard = WithdrawOnDrop(self);
         self.settled().await
     }

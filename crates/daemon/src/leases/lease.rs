@@ -24,7 +24,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Span;
 
-use super::{Ask, lease_ended};
+use super::{Ask, StoredAsk, lease_ended};
 use crate::{
     events::EventLog,
     fence::Proxy,
@@ -73,6 +73,9 @@ pub struct LeaseRecord {
     pub link_fingerprint: Option<String>,
     /// The `Idempotency-Key` of the request that made the lease.
     pub request_key: Option<String>,
+    /// The agent's ask that is open.
+    #[serde(default)]
+    pub ask: Option<StoredAsk>,
 }
 
 impl LeaseRecord {
@@ -90,6 +93,7 @@ impl LeaseRecord {
             logins_are_in: None,
             link_fingerprint: None,
             request_key: None,
+            ask: None,
         }
     }
 
@@ -441,7 +445,8 @@ impl Lease {
         Ok(())
     }
 
-    pub fn begin_ask(&self, ask: Arc<Ask>) -> Result<()> {
+    /// Gives the storing of the ask.
+    pub fn begin_ask(&self, ask: Arc<Ask>) -> Result<Pending> {
         self.require_live()?;
         if self.open_ask().is_some() {
             return Err(Problem::conflict(
@@ -449,9 +454,41 @@ impl Lease {
                 "Wait for that one.",
             ));
         }
-        lock(&self.state).latest_ask = Some(ask);
+        lock(&self.state).latest_ask = Some(ask.clone());
         self.record_event(Event::Ask);
-        Ok(())
+        self.add_to_history(
+            Deed::Ask {
+                message: ask.view().message,
+                outcome: None,
+            },
+            false,
+        );
+        Ok(self.update(|record| record.ask = ask.stored()))
+    }
+
+    /// Opens again the ask that an earlier daemon stored.
+    pub fn restore_ask(&self) -> Option<Arc<Ask>> {
+        let ask = Arc::new(Ask::restore(self.record().ask.clone()?));
+        lock(&self.state).latest_ask = Some(ask.clone());
+        Some(ask)
+    }
+
+    pub fn record_end_of_ask(&self, ask: &Ask, outcome: Outcome) {
+        self.record_event(Event::AskEnd { outcome });
+        // The entry for the lease's end is its last.
+        if !self.is_live() {
+            return;
+        }
+        self.add_to_history(
+            Deed::Ask {
+                message: ask.view().message,
+                outcome: Some(outcome),
+            },
+            false,
+        );
+        if self.open_ask().is_none() {
+            self.update(|record| record.ask = None).in_background();
+        }
     }
 
     /// The latest ask, whether or not it has been answered.

@@ -43,7 +43,7 @@ impl Service {
         // A command that was cut short while it waited is run again, and goes on waiting for the same answer.
         let ask = match lease.open_ask() {
             Some(open) if open.view().is_consent && open.view().message == question => open,
-            _ => self.begin_ask(lease, Ask::for_consent(question))?,
+            _ => self.begin_ask(lease, Ask::for_consent(question))?.0,
         };
         let why = match ask.wait_for_answer().await.outcome {
             Outcome::Done => return Ok(()),

@@ -102,8 +102,8 @@ impl Service {
             params,
             client_gone,
         } = question;
-        let asking = self.ask_over_cdp(lease, &params, |link| {
-            driver.announce_ask(task, connection, link)
+        let asking = self.ask_over_cdp(lease, &params, |ask| {
+            driver.announce_ask(task, connection, &ask)
         });
         let answer = match client_gone.run_until_cancelled(asking).await {
             Some(Ok(answer)) => Ok(answer),

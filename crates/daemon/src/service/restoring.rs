@@ -232,6 +232,7 @@ impl Service {
             Box::new(self.admission.admit_anyway(Need::Lease)),
         );
         browser.add_lease(id, lease.terms());
+        self.restore_ask(&lease);
         if spec.settings.kind == LeaseKind::Connection {
             self.end_lease(&lease, EndReason::Closed);
         } else if let Err(problem) = self.raise_fence(&lease, &browser) {

@@ -73,6 +73,9 @@ impl Service {
         // Whoever has just seen a command exit expects its lease to be gone.
         self.sweep_leases().await;
         self.measure_leases(principal).await;
+        if *principal == Principal::Admin {
+            self.notifier.note_look();
+        }
         let browsers = self.browser_views(principal);
         stopped.retain(|name| browsers.iter().all(|browser| browser.name != *name));
         self.flush().await;

@@ -49,8 +49,17 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         "waiting for the person, who can answer in `tabmux dashboard` or at {}",
         asked.link.unwrap_or_default()
     ));
+    if let Some(notice) = &asked.notice {
+        output::warn(notice);
+    }
+    // The request is sent again if the daemon goes, and the next one goes on with the ask.
     let route = format!("leases/{}/answer?wait", lease.id);
-    let answer: Answer = answered(client.get(&route).await)?;
+    let answer = match answered(client.get(&route).await) {
+        Err(problem) if problem.code == Code::NotFound => {
+            Answer::without_person(Outcome::Withdrawn)
+        }
+        outcome => outcome?,
+    };
     present(&answer, args.json)
 }
 

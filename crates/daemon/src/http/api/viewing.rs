@@ -103,7 +103,7 @@ pub async fn ask(
     InPath(id): InPath<i64>,
     InBody(request): InBody<AskRequest>,
 ) -> Result<Json<AskView>> {
-    Ok(Json(service.ask(&caller.principal, id, request)?))
+    Ok(Json(service.ask(&caller.principal, id, request).await?))
 }
 
 pub async fn await_answer(
