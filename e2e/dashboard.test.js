@@ -1,179 +1,206 @@
-// The dashboard in a Chromium of the person's. SHOTS names a folder for a picture of each state.
+// The dashboard's overview, in a Chromium of the person's.
 import assert from "node:assert/strict";
-import fs from "node:fs";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { chromium } from "playwright-core";
 import { caller, serve } from "./support/api.js";
 import { Cdp } from "./support/cdp.js";
-import { OFFLINE_FLAGS, TABMUX, sandbox, until } from "./support/sandbox.js";
-import { Site } from "./support/site.js";
+import { DESKTOP, PHONE, agentAt, personsBrowser } from "./support/dashboard.js";
+import { TABMUX, sandbox, until } from "./support/sandbox.js";
+import { Shop } from "./support/shop.js";
 
-const app = (title, colour, body) => `<title>${title}</title><body style="margin:0;font:28px sans-serif">
-  <h1 style="margin:0;padding:40px;background:${colour};color:white">${title}</h1><div style="padding:40px;height:3000px">${body}</div>`;
-const LOGIN = app("Acme: enter your code", "#3b4fa8", `<form onsubmit="event.preventDefault(); window.entered = code.value + confirm('Trust this browser?')">
-  <input id=code style="position:absolute;left:40px;top:200px;width:400px;font:inherit" placeholder="Six digits"></form>`);
+const app = (title, colour, body) => `<title>${title}</title>
+  <h1 style="margin: 0; padding: 40px; font-size: 48px; background: ${colour}; color: white">${title}</h1><p style="padding: 40px">${body}`;
 
 test("the dashboard", async (t) => {
   const box = sandbox(t);
-  box.configure({ ask_command: `printf %s "$TABMUX_ASK_LINK $TABMUX_ASK_MESSAGE" > ${box.dir}/webhook` });
-  box.env.PATH = `${box.folder("bin")}:${box.env.PATH}`;
-  box.file("bin/notify-send", `#!/bin/sh\necho "$@" > ${box.dir}/notified`);
-  const [site, { url, admin }] = [await Site.start(box), await serve(box)];
-  const browser = await chromium.launch({ executablePath: (await box.json("config")).chrome, args: OFFLINE_FLAGS, env: box.env });
-  box.defer(() => browser.close());
-  const context = await browser.newContext({ viewport: { width: 1240, height: 820 }, permissions: ["clipboard-read", "clipboard-write"] });
-  context.setDefaultTimeout(20_000);
-  const errors = [];
-  context.on("weberror", (error) => errors.push(error.error()));
-  const page = await context.newPage();
-  const shot = (name, of = page) => process.env.SHOTS && of.screenshot({ path: `${process.env.SHOTS}/${name}.png` });
-  const button = (name, of = page) => of.getByRole("button", { name, exact: true });
-  const agent = async (session, html, ...flags) => {
-    const cdp = await Cdp.connect(box, (await box.up(session, ...flags)).cdp_ws);
-    const tab = await cdp.load((await cdp.targets())[0].targetId, site.url("page", session));
-    await cdp.evaluate(tab.session, `document.write(${JSON.stringify(html)}), document.close()`);
-    return { cdp, session: tab.session, evaluate: (expression) => cdp.evaluate(tab.session, expression) };
-  };
-  /** Clicks where the agent's page has that point. */
-  const clickAt = async (view, x, y) => {
-    const screen = view.locator(".stage.controlled img");
-    const scale = (await screen.boundingBox()).width / 1280;
-    await screen.click({ position: { x: x * scale, y: y * scale } });
+  const shop = await Shop.start(box);
+  shop.pages["/notes"] = app("Release notes", "#1d6f52", "Version 4.2 adds saved carts.");
+  shop.pages["/pricing"] = app("Pricing", "#8a4a12", "Team: 12 a month");
+  shop.pages["/hostile"] = "<title><img src=x onerror=alert(1)></title>";
+  await box.up("yesterday");
+  await box.ok("stop");
+  const { url, admin, daemon } = await serve(box);
+  const api = caller(url, admin);
+  const open = await personsBrowser(box);
+  const link = async () => (await box.json("dashboard")).url;
+  const first = await link();
+  const dashboard = await open(first);
+  const { page } = dashboard;
+  const row = (name) => page.getByRole("article", { name });
+  const agentIn = async (folder, variables, path, ...flags) => {
+    const { stdout } = await box.spawn(TABMUX, ["up", "--json", ...flags], variables, box.folder(`home/${folder}`)).done;
+    return agentAt(box, JSON.parse(stdout), shop.origin + path);
   };
 
-  await t.test("a code signs in one tab, once", async () => {
-    const link = (await box.json("dashboard")).url;
-    await page.goto(link);
-    await page.getByText("No browser is running").waitFor();
-    await shot("empty");
+  await t.test("a code signs in one tab, once, and what happened before is there", async () => {
+    await dashboard.shows("No browser is running");
+    await dashboard.shows("Its lease ended, since tabmux was stopped.");
+    await page.getByRole("region", { name: "Earlier sessions" }).getByText("yesterday").first().waitFor();
+    await dashboard.check("empty");
     await page.reload();
-    await page.getByText("No browser is running").waitFor();
-    const second = await context.newPage();
-    await second.goto(link);
-    await second.getByText("is used or has expired").waitFor();
-    await shot("signed-out", second);
-    assert.deepEqual([page.url(), await context.storageState()], [`${url}/`, { cookies: [], origins: [] }]);
-    await second.close();
+    await dashboard.shows("No browser is running");
+    const second = await open(first);
+    await second.shows("is used or has expired");
+    await second.check("signed-out");
+    assert.deepEqual([page.url(), await page.context().storageState()], [`${url}/`, { cookies: [], origins: [] }]);
+    await second.page.close();
   });
 
-  const login = await agent("checkout-fix", LOGIN, "--purpose", "Reproduce the checkout bug", "--origin", "tmux:%3", "--private");
-  await t.test("leases show live, as text, with thumbnails and a log", async () => {
-    const docs = await agent("docs-review", app("Release notes", "#1d6f52", "Version 4.2 adds saved carts."), "--purpose", "Proofread the release notes", "--origin", "tmux:%5");
-    await docs.cdp.open(`data:text/html,${encodeURIComponent(app("Pricing", "#8a4a12", "Team: 12 a month"))}`);
+  const cookies = box.file("cookies.txt", "acme.test\tFALSE\t/\tFALSE\t0\tuser\tada\n");
+  const buyer = await agentIn("checkout", { CLAUDE_CODE_SESSION_ID: "3f2a77c1-9d04" }, "/form", "--record", "--sites", "acme.test", "--from", cookies);
+  await t.test("agents are told apart, as text, with their pictures and troubles", async () => {
+    const writer = await agentIn("docs", { CODEX_THREAD_ID: "8b61e0aa-52f7" }, "/notes", "--purpose", "Proofread the release notes");
+    await writer.cdp.open(`${shop.origin}/pricing`);
+    const stuck = await agentIn("blog", { CLAUDE_CODE_SESSION_ID: "c90d41be-1a63" }, "/account", "--private");
+    await stuck.cdp.send("Page.enable", {}, stuck.session);
+    await stuck.evaluate("void setTimeout(alert)");
     await until("three thumbnails show", async () => (await page.locator(".tab img").count()) === 3);
-    await page.getByText(/\d+ MB/).waitFor();
-    await shot("light");
-    await agent("hostile", "<title><img src=x onerror=alert(1)></title>", "--purpose", "<b>bold</b>");
-    await page.getByRole("heading", { name: "<b>bold</b>" }).waitFor();
-    await button("End the lease <b>bold</b>").scrollIntoViewIfNeeded();
-    await page.getByText("<img src=x onerror=alert(1)>").waitFor();
-    await button("End the lease <b>bold</b>").press("Enter");
-    await button("End the lease").click();
-    await until("it has ended", async () => (await box.leases()).length === 2);
-    await page.getByText("Command log").click();
-    await page.getByText("Runtime.evaluate").first().waitFor();
+    await row("claude in blog").getByText("stuck on a dialog").first().waitFor();
+    await row("claude in checkout").getByText(/\d+ MB/).waitFor();
+    assert.match(await row("claude in checkout").innerText(), /claude · .*checkout · 3f2a77c1[^]*\/form[^]*Signed in to acme.test · active .* \d+ MB/);
+    await dashboard.shows("Got your login of acme.test");
+    await dashboard.check("overview");
+
+    await agentAt(box, await box.up("hostile", "--purpose", "<b>bold</b>"), `${shop.origin}/hostile`);
+    await row("<b>bold</b>").getByText("<img src=x onerror=alert(1)>").waitFor();
   });
 
-  await t.test("a kept browser is created, copied and terminated", async () => {
-    await button("New browser").click();
-    await page.getByLabel("Name").fill("no good");
+  await t.test("by keyboard, a lease is ended and a session is blocked, and the events say who did it", async () => {
+    await dashboard.button("End the lease <b>bold</b>").press("Enter");
+    await dashboard.check("confirm");
+    await page.keyboard.press("Tab");
     await page.keyboard.press("Enter");
-    await page.getByText("cannot contain").waitFor();
-    await page.getByLabel("Name").fill("a-scraper");
-    await page.keyboard.press("Enter");
-    await button("Copy").click();
-    assert.equal(await page.evaluate("navigator.clipboard.readText()"), `${url.replace("http", "ws")}/cdp?session=a-scraper`);
-    await page.emulateMedia({ colorScheme: "dark" });
-    await button("Terminate a-scraper").click();
-    await shot("confirm");
-    await button("Delete the profile").click();
-    await until("it is gone", async () => (await caller(url, admin)("GET /api/sessions")).body.length === 0);
+    await dashboard.shows("You stopped it.");
+    await dashboard.button("Block claude in blog").press("Enter");
+    await dashboard.button("Block the session").press("Enter");
+    await dashboard.button("Unblock c90d41be-1a63").waitFor();
+    await box.refuses(2, /a person stopped/, "up", "--session", "c90d41be-1a63");
+    await dashboard.button("Unblock c90d41be-1a63").press("Enter");
+    await dashboard.shows("You unblocked it.");
+    await box.up("c90d41be-1a63");
+    await box.ok("down", "--session", "c90d41be-1a63");
+    await dashboard.shows("Gave up its lease.");
+    await page.getByLabel("Filter the events").fill("BOLD stopped");
+    assert.equal(await page.locator(".events li").count(), 1);
+    await page.getByLabel("Filter the events").clear();
   });
 
-  await t.test("while the person has control, that agent's input waits", async () => {
-    await page.locator(".tab", { hasText: "Acme" }).click();
-    await button("Take control").click();
-    await clickAt(page, 100, 215);
-    let typed = false;
-    const typing = login.cdp.send("Input.insertText", { text: "agent" }, login.session).then(() => (typed = true));
-    await page.keyboard.type("me ");
-    await page.mouse.wheel(0, 100);
-    await until("the wheel turns", () => login.evaluate("scrollY > 0"));
-    assert.equal(typed, false);
-    await page.keyboard.press("Shift+Escape");
-    await page.keyboard.press("Enter");
-    await typing;
-    assert.equal(await login.evaluate("[code.value, code.value = '', scrollTo(0, 0)][0]"), "me agent");
-    await button("Close").click();
+  await t.test("the history has a session's requests, and pictures to step through", async () => {
+    await buyer.cdp.send("Page.navigate", { url: `${shop.origin}/pricing?plan=secret` }, buyer.session);
+    await buyer.evaluate("fetch('/orders/7', { method: 'DELETE' }).then(() => {})");
+    await until("both pages have a picture", async () => (await api("GET /api/v1/history?session=3f2a")).body.filter((entry) => entry.pictures).length === 2);
+    await dashboard.button("History of claude in checkout").click();
+    await dashboard.shows(`sent DELETE ${shop.origin}/orders/7 (204)`);
+    await page.getByAltText(`The page at ${shop.origin}/pricing`, { exact: true }).waitFor();
+    await dashboard.check("history");
+    await until("it has stepped back to the first page", async () => {
+      await dashboard.button("Previous").press("Enter");
+      return page.getByAltText(`The page at ${shop.origin}/form`).isVisible();
+    });
+    await page.keyboard.press("Escape");
   });
 
-  await t.test("an ask is answered by typing into the view that its link opens", async () => {
-    const asking = box.spawn(TABMUX, ["ask", "Please enter the $(code) from your phone", "--session", "checkout-fix", "--json"]);
-    await button("Help").waitFor();
-    await shot("ask-dark");
-    await page.setViewportSize({ width: 390, height: 800 });
-    await shot("phone");
-    assert.ok(await page.evaluate("document.documentElement.scrollWidth <= innerWidth"));
-    const [link, ...words] = fs.readFileSync(`${box.dir}/webhook`, "utf8").split(" ");
-    assert.equal(words.join(" "), "Please enter the $(code) from your phone");
-    assert.match(fs.readFileSync(`${box.dir}/notified`, "utf8"), /checkout-fix asks/);
-    const helper = caller(url, link.split("=")[1]);
-    const [own, ...others] = (await helper("GET /api/v1/browsers")).body.browsers.flatMap((it) => it.leases);
-    assert.deepEqual([others, (await helper("POST /api/v1/leases", { session: "x" })).status], [[], 403]);
-    const prying = await Cdp.connect(box, `${url.replace("http", "ws")}/api/v1/leases/${own.id}/view?token=${link.split("=")[1]}`);
-    await assert.rejects(prying.send("Storage.getCookies"), /may only watch/);
-    await prying.send("Tabmux.takeControl");
-    for (const method of ["Page.navigate", "Page.reload", "Input.dispatchDragEvent"]) await assert.rejects(prying.send(method), /may only watch/);
-    await prying.send("Tabmux.giveBack");
-    assert.equal((await helper(`POST /api/v1/leases/${own.id}/ask`, { message: "again" })).status, 403);
-
-    const view = await context.newPage();
-    await view.goto(link);
-    await clickAt(view, 100, 215);
-    await view.keyboard.type("4711x");
-    await view.keyboard.press("Backspace");
-    await view.evaluate("navigator.clipboard.writeText('é9')");
-    await view.keyboard.press("Control+v");
-    await view.keyboard.press("Enter");
-    await view.getByText("Trust this browser?").waitFor();
-    await shot("live", view);
-    await button("OK", view).click();
-    await view.setViewportSize({ width: 390, height: 800 });
-    await view.getByLabel("A note").fill("signed in");
-    await shot("live-phone", view);
-    await button("Done", view).click();
-    const { code, stdout } = await asking.done;
-    assert.deepEqual([code, JSON.parse(stdout), await login.evaluate("entered")], [0, { outcome: "done", note: "signed in" }, "4711é9true"]);
-    await Promise.all([view.getByText("Thank you").waitFor(), prying.closed]);
-    await view.reload();
-    await view.getByText("This link has expired").waitFor();
-    await view.close();
-    const logs = [await box.ok("log", "default"), await box.ok("events"), fs.readFileSync(`${box.home}/events.jsonl`)].join();
-    assert.doesNotMatch(logs, /4711é|dispatchKeyEvent|signed in/);
-  });
-
-  await t.test("over CDP an ask can be declined, and one that nobody answers times out", async () => {
-    const asked = login.cdp.send("Tabmux.ask", { message: "Pay?" });
-    assert.match((await login.cdp.event("Tabmux.asked")).link, /#ask=/);
-    await button("Help").click();
-    await button("Decline").click();
-    assert.deepEqual(await asked, { outcome: "declined", note: "" });
-    await box.refuses(2, /timeout/, "ask", "Anybody?", "--session", "checkout-fix", "--timeout", "0.2");
-  });
-
-  await t.test("nothing is captured for a hidden page, and a lost daemon is shown", async () => {
-    await page.evaluate("Object.defineProperty(document, 'hidden', { value: true, configurable: true })");
+  await t.test("the command log opens and closes, at the pace of the page", async () => {
+    const requests = [];
+    page.on("request", (request) => request.url().endsWith("/log") && requests.push(request));
+    await dashboard.button("Command log").click();
+    await dashboard.shows("Runtime.evaluate");
     await sleep(1000);
+    await dashboard.button("Command log").click();
+    await page.getByText("Runtime.evaluate").first().waitFor({ state: "detached" });
+    assert.ok(requests.length < 10, `${requests.length} requests`);
+  });
+
+  await t.test("a kept browser is made with plain messages, has a URL that works, and keeps its logins", async () => {
+    const create = async (name) => {
+      await page.getByLabel("Name", { exact: true }).fill(name);
+      await page.keyboard.press("Enter");
+    };
+    await dashboard.button("New browser").click();
+    await create("my work");
+    await dashboard.shows("A name cannot contain a space.");
+    await dashboard.button("Cancel").click();
+    await dashboard.button("New browser").click();
+    await create(" Scraper ");
+    await dashboard.button("Copy").click();
+    await dashboard.shows("Copied.");
+    const dialled = { cdp_ws: await page.evaluate("navigator.clipboard.readText()") };
+    await agentAt(box, dialled, `${shop.origin}/login`);
+    await dashboard.button("New browser").click();
+    await create("SCRAPER");
+    await dashboard.shows("There is a browser called Scraper already.");
+    await page.keyboard.press("Escape");
+
+    await dashboard.button("Terminate Scraper").click();
+    await dashboard.button("Keep the profile").click();
+    await page.getByRole("region", { name: "Browser Scraper" }).getByText("stopped", { exact: true }).waitFor();
+    const again = await Cdp.connect(box, dialled.cdp_ws);
+    assert.deepEqual((await again.send("Storage.getCookies")).cookies.map(({ name }) => name), ["user"]);
+    await dashboard.button("Terminate Scraper").click();
+    await dashboard.button("Delete the profile").click();
+    await until("it is gone", async () => (await api("GET /api/sessions")).body.length === 0);
+  });
+
+  await t.test("thirty leases are counted, found and folded, and no button moves", async () => {
+    const idle = [];
+    for (let number = 1; number <= 28; number++) idle.push((await api("POST /api/v1/leases", { session: `worker-${number}` })).body);
+    await dashboard.shows(/^30 agents$/);
+    const places = () => page.locator("article button.danger").evaluateAll((buttons) => buttons.map((button) => button.getBoundingClientRect().top + scrollY));
+    const before = await places();
+    const late = await agentAt(box, idle[0], `${shop.origin}/notes`);
+    void late.cdp.attempt("Tabmux.ask", { message: "Is this the right page?" });
+    await row(/^worker-1$/).scrollIntoViewIfNeeded();
+    await row(/^worker-1$/).locator("img").waitFor();
+    await dashboard.shows("Is this the right page?");
+    assert.deepEqual(await places(), before);
+
+    const phone = await open(await link(), PHONE);
+    await phone.page.locator(".tab img").first().waitFor();
+    await phone.check("overview-phone");
+    await phone.button("History of claude in checkout").click();
+    await phone.page.locator(".frame img").waitFor();
+    await phone.check("history-phone");
+    await phone.page.close();
+
+    await page.getByLabel("Find an agent").fill("pricing codex");
+    assert.deepEqual(await page.locator("article h3").allInnerTexts(), ["Proofread the release notes"]);
+    await page.getByLabel("Find an agent").clear();
+    await dashboard.button("default").click();
+    assert.equal(await page.locator("article").count(), 0);
+    await dashboard.button("default").click();
+  });
+
+  await t.test("a seventh tab loads", async () => {
+    const tabs = [];
+    for (let count = 1; count < 7; count++) {
+      const tab = await page.context().newPage();
+      await tab.goto(await link());
+      await tab.getByText("live", { exact: true }).waitFor();
+      await tab.getByLabel("Find an agent").fill("none of them");
+      tabs.push(tab);
+    }
+    for (const tab of tabs) await tab.close();
+  });
+
+  await t.test("nothing is captured for a hidden page, and a frozen daemon is not called live", async () => {
+    await page.setViewportSize(DESKTOP.viewport);
+    await page.evaluate("Object.defineProperty(document, 'hidden', { value: true, configurable: true })");
+    await sleep(200);
     const captures = [];
-    page.on("request", (request) => captures.push(request.url()));
-    await sleep(3000);
-    assert.deepEqual(captures.filter((it) => it.includes("thumbnail")), []);
+    page.on("request", (request) => request.url().includes("thumbnail") && captures.push(request.url()));
+    await sleep(2500);
+    assert.deepEqual(captures, []);
     await page.evaluate("delete document.hidden");
-    await page.setViewportSize({ width: 1240, height: 820 });
-    await box.ok("stop");
-    await page.getByText("does not answer").waitFor();
-    await shot("disconnected");
-    assert.deepEqual(errors, []);
+
+    daemon.kill("SIGSTOP");
+    try {
+      await dashboard.shows("The daemon does not answer. What you see is from");
+      assert.equal(await page.locator("header .pill").innerText(), "disconnected");
+      if (process.env.SHOTS) await page.screenshot({ path: `${process.env.SHOTS}/disconnected.png` });
+    } finally {
+      daemon.kill("SIGCONT");
+    }
+    await page.getByText("live", { exact: true }).waitFor();
+    assert.deepEqual(dashboard.errors, []);
   });
 });

@@ -1,15 +1,8 @@
 // The daemon's API. The credential is this tab's alone: an agent's tab in the same Chrome shares cookies and
 // localStorage with it, but not sessionStorage.
 
-/**
- * @typedef {{ id: number, principal: string, session: string, label: string | null, purpose: string | null,
- *   origin: string | null, owner_pid: number | null, jar: string, sites: string[], only: string[], expose: number[],
- *   tabs: number, connections: number, idle_seconds: number, controlled: boolean, expose_all: boolean,
- *   blocked: string[], proxy: string | null,
- *   ask: { message: string, is_consent: boolean } | null }} Lease
- * @typedef {{ name: string, kind: string, pid: number | null, headless: boolean, leases: Lease[] }} Browser
- * @typedef {{ targetId: string, type: string, title: string, url: string }} Tab
- */
+/** A look that takes longer than this counts as unanswered. */
+const PATIENCE = 4000;
 
 export class Refusal extends Error {
   status = 0;
@@ -19,50 +12,83 @@ export class Refusal extends Error {
 export async function signIn() {
   const offered = new URLSearchParams(location.hash.slice(1));
   history.replaceState(null, "", location.pathname);
-  const [code, ask] = [offered.get("code"), offered.get("ask")];
-  const credential = code ? (await call("POST", "v1/sign-in", { code })).credential : ask;
-  if (credential) Object.assign(sessionStorage, { credential, role: ask ? "helper" : "person" });
+  const code = offered.get("code");
+  const ask = offered.get("ask");
+  if (ask) {
+    Object.assign(sessionStorage, { credential: ask, role: "helper" });
+  } else if (code) {
+    const signedIn = await change("POST", "v1/sign-in", { code });
+    Object.assign(sessionStorage, { credential: signedIn.credential, role: "person" });
+  }
 }
 
-export const isHelper = () => sessionStorage.role === "helper";
+/** @returns {string} */
+export function credential() {
+  return sessionStorage.credential ?? "";
+}
+
+/** Whether this tab came by the link of an ask, and so may see only that lease. */
+export function isHelper() {
+  return sessionStorage.role === "helper";
+}
+
+/** @param {string} route below /api */
+export async function get(route) {
+  const response = await request(route, { signal: AbortSignal.timeout(PATIENCE) });
+  return response.json();
+}
 
 /**
- * @param {string} route below /api
- * @param {RequestInit} [options]
+ * Gives an address for an `img`, which cannot send the credential itself. The caller revokes it.
+ * @param {string} route
  */
-export async function request(route, options = {}) {
-  const { credential } = sessionStorage;
-  const headers = { ...options.headers, ...(credential && { authorization: `Bearer ${credential}` }) };
-  const response = await fetch(`api/${route}`, { ...options, headers });
-  if (response.ok) return response;
-  const { error = response.statusText, next = "" } = await response.json().catch(() => ({}));
-  throw Object.assign(new Refusal(`${error[0].toUpperCase()}${error.slice(1)}. ${next}`.replaceAll("`", "")), { status: response.status });
+export async function getImage(route) {
+  const response = await request(route, { signal: AbortSignal.timeout(PATIENCE) });
+  return URL.createObjectURL(await response.blob());
 }
 
 /**
- * @param {string} method
+ * @param {"POST" | "DELETE"} method
  * @param {string} route
  * @param {object} [body]
  */
-export const call = async (method, route, body) => (await request(route, { method, body: JSON.stringify(body) })).json();
+export async function change(method, route, body) {
+  const response = await request(route, { method, body: JSON.stringify(body) });
+  return response.json();
+}
 
 /** @param {number} lease */
 export function viewUrl(lease) {
   const url = new URL(`api/v1/leases/${lease}/view`, location.href.replace(/^http/, "ws"));
-  url.searchParams.set("token", sessionStorage.credential ?? "");
+  url.searchParams.set("token", credential());
   return url;
 }
 
 /**
- * Returns when the stream ends.
- * @param {(rows: Record<string, string>[]) => void} hear
+ * What to tell the person of a failure.
+ * @param {unknown} error
  */
-export async function followEvents(hear) {
-  const { body } = await request("v1/events", { headers: { accept: "text/event-stream" } });
-  const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", piece; (piece = (await reader?.read())?.value); ) {
-    const lines = (rest + piece).split("\n");
-    rest = lines.pop() ?? "";
-    hear(lines.filter((line) => line.startsWith("data:")).map((line) => JSON.parse(line.slice(5))));
-  }
+export function explain(error) {
+  return error instanceof Refusal ? error.message : "The daemon does not answer. Try again.";
+}
+
+/** @param {string} text as the daemon writes it for a terminal */
+export function sentence(text) {
+  const plain = text.replace(/^tabmux: /, "").replaceAll("`", "");
+  return plain.charAt(0).toUpperCase() + plain.slice(1) + (plain.endsWith(".") ? "" : ".");
+}
+
+/**
+ * @param {string} route
+ * @param {RequestInit} options
+ */
+async function request(route, options) {
+  const headers = new Headers();
+  if (credential()) headers.set("authorization", `Bearer ${credential()}`);
+  const response = await fetch(`api/${route}`, { ...options, headers });
+  if (response.ok) return response;
+  const { error, next } = await response.json();
+  const refusal = new Refusal(`${sentence(error)} ${next.replaceAll("`", "")}`);
+  refusal.status = response.status;
+  throw refusal;
 }

@@ -2,9 +2,11 @@
 
 /** @typedef {Node | string | false | null | undefined | 0} Child */
 
-const HANDLERS = /** @type {const} */ (["onclick", "onsubmit", "ontoggle"]);
+/** The names of the handlers that each element has. @type {WeakMap<Element, string[]>} */
+const handlerNames = new WeakMap();
 
 /**
+ * Makes an element. An attribute whose name begins with `on` is a handler, and `data-key` tells it from its siblings.
  * @param {string} name a tag, and classes after dots
  * @param {Record<string, any>} attributes
  * @param {(Child | Child[])[]} children
@@ -13,19 +15,24 @@ export function h(name, attributes = {}, ...children) {
   const [tag, ...classes] = name.split(".");
   const element = document.createElement(tag);
   if (classes.length) element.className = classes.join(" ");
+  const handlers = [];
   for (const [key, value] of Object.entries(attributes)) {
-    if (key.startsWith("on")) Object.assign(element, { [key]: value });
-    else if (value !== false && value !== undefined) element.setAttribute(key, value === true ? "" : value);
+    if (key.startsWith("on")) {
+      Reflect.set(element, key, value);
+      handlers.push(key);
+    } else if (value !== false && value !== undefined) {
+      element.setAttribute(key, value === true ? "" : value);
+    }
   }
+  handlerNames.set(element, handlers);
   element.append(...present(children.flat()));
   return element;
 }
 
-/** @param {Child[]} children */
-const present = (children) => /** @type {(Node | string)[]} */ (children.filter(Boolean));
-
 /** @param {string} id */
-export const byId = (id) => /** @type {HTMLDialogElement} */ (document.getElementById(id));
+export function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
 
 /**
  * Makes the parent's children like these, in place, so that focus, scrolling and typed text stay.
@@ -33,61 +40,87 @@ export const byId = (id) => /** @type {HTMLDialogElement} */ (document.getElemen
  * @param {Child[]} children
  */
 export function show(parent, children) {
-  const kind = (/** @type {Node} */ node) => node.nodeName + (node instanceof HTMLElement ? node.dataset.key : "");
   const unused = [...parent.childNodes];
-  const nodes = present(children).map((child) => {
+  const nodes = [];
+  for (const child of present(children)) {
     const fresh = typeof child === "string" ? new Text(child) : child;
-    const index = unused.includes(/** @type {ChildNode} */ (fresh)) ? unused.indexOf(/** @type {ChildNode} */ (fresh)) : unused.findIndex((old) => kind(old) === kind(fresh));
-    return index < 0 ? fresh : update(unused.splice(index, 1)[0], fresh);
-  });
+    const index = unused.findIndex((old) => identityOf(old) === identityOf(fresh));
+    if (index < 0) {
+      nodes.push(fresh);
+      continue;
+    }
+    const [old] = unused.splice(index, 1);
+    copyInto(old, fresh);
+    nodes.push(old);
+  }
   for (const node of unused) node.remove();
-  nodes.forEach((node, index) => parent.childNodes[index] === node || parent.insertBefore(node, parent.childNodes[index] ?? null));
+  for (const [index, node] of nodes.entries()) {
+    const there = parent.childNodes[index] ?? null;
+    if (there !== node) parent.insertBefore(node, there);
+  }
+}
+
+/**
+ * Opens or closes a modal dialog, unless it is so already.
+ * @param {string} id
+ * @param {boolean} isOpen
+ */
+export function setOpen(id, isOpen) {
+  const dialog = /** @type {HTMLDialogElement} */ (byId(id));
+  if (isOpen && !dialog.open) dialog.showModal();
+  if (!isOpen && dialog.open) dialog.close();
+}
+
+/**
+ * Gives the handler of a form that is never sent anywhere.
+ * @param {(fields: FormData, button: string) => unknown} submit is given the value of the button that was pressed
+ */
+export function onSubmit(submit) {
+  return (/** @type {SubmitEvent} */ event) => {
+    event.preventDefault();
+    const button = /** @type {HTMLButtonElement | null} */ (event.submitter);
+    submit(new FormData(/** @type {HTMLFormElement} */ (event.target)), button?.value ?? "");
+  };
+}
+
+/**
+ * Gives the handler of a field's `input` event.
+ * @param {(value: string) => unknown} change
+ */
+export function onValue(change) {
+  return (/** @type {Event} */ event) => change(/** @type {HTMLInputElement} */ (event.target).value);
+}
+
+/** @param {Child[]} children */
+function present(children) {
+  return /** @type {(Node | string)[]} */ (children.filter(Boolean));
+}
+
+/** @param {Node} node */
+function identityOf(node) {
+  if (!(node instanceof HTMLElement)) return node.nodeName;
+  return `${node.nodeName} ${node.dataset.key ?? node.classList[0] ?? ""}`;
 }
 
 /**
  * @param {Node} old
  * @param {Node} fresh
  */
-function update(old, fresh) {
-  if (old === fresh) return old;
+function copyInto(old, fresh) {
   if (!(old instanceof HTMLElement && fresh instanceof HTMLElement)) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
-    return old;
+    return;
   }
-  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  for (const handler of HANDLERS) Object.assign(old, { [handler]: fresh[handler] });
+  for (const name of old.getAttributeNames()) {
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  const handlers = handlerNames.get(fresh) ?? [];
+  for (const name of [...(handlerNames.get(old) ?? []), ...handlers]) {
+    Reflect.set(old, name, Reflect.get(fresh, name));
+  }
+  handlerNames.set(old, handlers);
   show(old, [...fresh.childNodes]);
-  return old;
-}
-
-let fading = 0;
-
-/** @param {string} text */
-export function toast(text) {
-  byId("toast").textContent = text;
-  clearTimeout(fading);
-  fading = window.setTimeout(() => byId("toast").replaceChildren(), 5000);
-}
-
-/**
- * A modal question. It stays open, with the reason, if the chosen action fails.
- * @param {string} title
- * @param {Child[]} body
- * @param {Record<string, (form: FormData) => Promise<unknown>>} actions by their labels. The first is the safest.
- */
-export function prompt(title, body, actions) {
-  const [dialog, problem] = [byId("prompt"), h("p.failed", { role: "alert" })];
-  const onsubmit = async (/** @type {SubmitEvent} */ event) => {
-    event.preventDefault();
-    problem.textContent = "";
-    const button = /** @type {HTMLButtonElement} */ (event.submitter);
-    button.disabled = true;
-    await actions[button.value](new FormData(button.form ?? undefined)).then(() => dialog.close(), (error) => (problem.textContent = error.message));
-    button.disabled = false;
-  };
-  const buttons = Object.keys(actions).map((label, index) => h(index ? "button.danger" : "button.primary", { value: label }, label));
-  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
-  dialog.replaceChildren(h("form.stack", { onsubmit }, h("h2", { id: "prompt-title" }, title), body, problem, h("div.row", {}, cancel, buttons)));
-  dialog.showModal();
 }

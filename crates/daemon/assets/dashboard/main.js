@@ -1,93 +1,58 @@
-// Keeps the page in step with the daemon.
-import { Refusal, call, followEvents, isHelper, signIn } from "./api.js";
-import { byId, h, show } from "./dom.js";
-import { isLive, openLive, updateLive } from "./live.js";
-import { create, overview } from "./overview.js";
-import { refreshTabs } from "./tabs.js";
+// Starts the dashboard, and draws it whenever its state changes.
 
-/** @type {import("./overview.js").State} */
-const state = { browsers: [], named: [], events: [], health: {}, logs: new Map(), refresh };
-/** @type {"connecting" | "live" | "disconnected" | "signed out"} */
-let status = "connecting";
-let problem = "";
-
-/**
- * @param {string} title
- * @param {import("./dom.js").Child[]} parts
- */
-const message = (title, ...parts) => h("main.card.empty", {}, h("h2", {}, title), parts);
-
-function body() {
-  if (isHelper() && byId("live").returnValue) return [message("Thank you", h("p.soft", {}, "The agent has your answer. You can close this tab."))];
-  if (isHelper() && status === "signed out") return [message("This link has expired", h("p.soft", {}, "The request was answered or withdrawn, or its time ran out."))];
-  if (status === "signed out") return [message("Sign in from a terminal", h("p.soft", {}, problem || "This command opens the dashboard with a link that works once."), h("code", {}, "tabmux dashboard"))];
-  if (status === "disconnected") {
-    const text = "The daemon does not answer. This page keeps trying.";
-    return [h("p.notice", { role: "alert" }, text), h("div.stale.stack", { inert: true }, isHelper() ? [] : overview(state))];
-  }
-  return status === "live" && !isHelper() ? overview(state) : [];
-}
+import { explain, signIn } from "./api.js";
+import { byId, setOpen, show } from "./dom.js";
+import { closeHistory } from "./history.js";
+import { closeLive } from "./live/session.js";
+import { drawLive, prepareLive } from "./live/view.js";
+import { cancelPrompt } from "./prompts.js";
+import { allLeases, onChange, state, update } from "./state.js";
+import { keepInStep, refresh } from "./sync.js";
+import { appView } from "./views/app.js";
+import { historyView } from "./views/history.js";
+import { promptView } from "./views/prompt.js";
 
 function draw() {
-  const asks = state.browsers.flatMap((browser) => browser.leases).filter((lease) => lease.ask).length;
-  document.title = asks && status === "live" ? `(${asks}) tabmux needs you` : "tabmux";
-  const header = h("header.row", {},
-    h("img", { src: "dashboard/icon.svg", alt: "" }),
-    h("h1", {}, "tabmux"),
-    h(status === "live" ? "span.pill.on" : "span.pill", {}, status),
-    h("span.grow"),
-    status === "live" && !isHelper() && h("button.primary", { onclick: create }, "New browser"));
-  show(byId("app"), [header, ...body()]);
+  const asks = allLeases().filter((lease) => lease.ask).length;
+  document.title = asks && state.status === "live" ? `(${asks}) tabmux needs you` : "tabmux";
+  show(byId("app"), appView());
+  show(byId("history"), [state.history && historyView(state.history)]);
+  setOpen("history", Boolean(state.history));
+  show(byId("prompt"), [state.prompt && promptView(state.prompt)]);
+  setOpen("prompt", Boolean(state.prompt));
+  drawLive();
+  show(byId("toast"), [state.toast]);
 }
 
-async function refresh() {
-  try {
-    const [{ browsers }, named] = await Promise.all([call("GET", "v1/browsers"), call("GET", "sessions")]);
-    Object.assign(state, { browsers, named });
-    for (const name of state.logs.keys()) {
-      const { entries } = await call("GET", `v1/browsers/${name}/log`).catch(() => ({ entries: [] }));
-      if (state.logs.has(name)) state.logs.set(name, entries);
-    }
-    status = "live";
-    const leases = state.browsers.flatMap((browser) => browser.leases);
-    if (isHelper() && leases[0]?.ask && !isLive() && !byId("live").returnValue) openLive(leases[0]);
-    updateLive(leases);
-  } catch (error) {
-    status = error instanceof Refusal && error.status === 401 ? "signed out" : "disconnected";
-    if (status === "signed out") byId("live").close();
-  }
-  draw();
-}
-
-/**
- * @param {number} pause in milliseconds
- * @param {() => Promise<unknown>} work is left out while the page is hidden or signed out
- */
-async function repeat(pause, work) {
-  for (;;) {
-    if (!document.hidden && status !== "signed out") await work().catch(() => {});
-    await new Promise((resolve) => setTimeout(resolve, pause));
-  }
-}
-
+/** Runs at the start, and when the tab is given another link. */
 async function enter() {
-  await signIn().catch((error) => (problem = error.message));
+  closeLive();
+  update(state, { status: "connecting", browsers: [], askOutcome: null, signInProblem: "" });
+  try {
+    await signIn();
+  } catch (error) {
+    update(state, { signInProblem: explain(error) });
+  }
   await refresh();
 }
 
-await enter();
-addEventListener("hashchange", enter);
-byId("live").addEventListener("close", refresh);
-void repeat(2000, refresh);
-if (!isHelper()) {
-  let soon = 0;
-  void repeat(2500, () => refreshTabs(() => !document.hidden && !isLive(), draw));
-  void repeat(5000, async () => (state.health = await call("GET", "health")) && draw());
-  void repeat(1000, () => {
-    let kept = /** @type {typeof state.events} */ ([]);
-    return followEvents((rows) => {
-      state.events = kept = [...kept, ...rows].slice(-60);
-      soon ||= window.setTimeout(() => refresh().finally(() => (soon = 0)), 100);
-    });
+/**
+ * The browser closes a dialog on Escape. The state must follow, or open it again.
+ * @param {string} id
+ * @param {() => void} close
+ */
+function followEscape(id, close) {
+  const dialog = /** @type {HTMLDialogElement} */ (byId(id));
+  dialog.addEventListener("close", () => {
+    if (!dialog.open) close();
   });
 }
+
+onChange(draw);
+prepareLive();
+followEscape("history", closeHistory);
+followEscape("prompt", cancelPrompt);
+followEscape("live", closeLive);
+addEventListener("hashchange", enter);
+await enter();
+keepInStep();

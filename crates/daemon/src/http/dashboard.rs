@@ -1,5 +1,7 @@
 //! What needs no token: the dashboard's files, the API's description, and signing in.
 
+mod files;
+
 use std::sync::Arc;
 
 use axum::{
@@ -23,66 +25,12 @@ use tabmux_base::problem::{Problem, Result};
 use super::{Routes, Shared, callers, extract::parse_json};
 use crate::{addresses::Destination, service::Service};
 
-const SCRIPT: &str = "text/javascript";
-/// Each file has a path, a media type and a text.
-const FILES: [(&str, &str, &str); 10] = [
-    (
-        "/",
-        "text/html; charset=utf-8",
-        include_str!("../../assets/dashboard/index.html"),
-    ),
-    (
-        "/dashboard/style.css",
-        "text/css",
-        include_str!("../../assets/dashboard/style.css"),
-    ),
-    (
-        "/dashboard/icon.svg",
-        "image/svg+xml",
-        include_str!("../../assets/dashboard/icon.svg"),
-    ),
-    (
-        "/dashboard/main.js",
-        SCRIPT,
-        include_str!("../../assets/dashboard/main.js"),
-    ),
-    (
-        "/dashboard/api.js",
-        SCRIPT,
-        include_str!("../../assets/dashboard/api.js"),
-    ),
-    (
-        "/dashboard/dom.js",
-        SCRIPT,
-        include_str!("../../assets/dashboard/dom.js"),
-    ),
-    (
-        "/dashboard/overview.js",
-        SCRIPT,
-        include_str!("../../assets/dashboard/overview.js"),
-    ),
-    (
-        "/dashboard/tabs.js",
-        SCRIPT,
-        include_str!("../../assets/dashboard/tabs.js"),
-    ),
-    (
-        "/dashboard/live.js",
-        SCRIPT,
-        include_str!("../../assets/dashboard/live.js"),
-    ),
-    (
-        "/dashboard/input.js",
-        SCRIPT,
-        include_str!("../../assets/dashboard/input.js"),
-    ),
-];
 const POLICY: &str = "default-src 'self'; img-src 'self' blob: data:; connect-src 'self' ws: wss:; worker-src 'none'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 pub fn routes(service: &Arc<Service>) -> Routes {
     let mut routes = Router::new().route("/api/openapi.json", get(description));
-    for (path, media_type, text) in FILES {
+    for &(path, media_type, text) in files::ALL {
         routes = routes.route(
             path,
             get(async move || ([(header::CONTENT_TYPE, media_type)], text)),
