@@ -6,6 +6,7 @@ import fs from "node:fs";
 import net from "node:net";
 import path from "node:path";
 import { test } from "node:test";
+import { personsBrowser } from "./support/dashboard.js";
 import { container } from "./support/machines.js";
 import { McpHost, PLAYWRIGHT_MCP } from "./support/mcp.js";
 import { TABMUX, sandbox, until } from "./support/sandbox.js";
@@ -83,6 +84,20 @@ test("two containers each have their own localhost, files and leases", async (t)
       return Promise.all([...paths.map((it) => input.uploadFile(it)), page.goto("file:///etc/hostname")].map((call) => call.then(() => "", String)));
     }, [lease.cdp_ws, ["/srv/home/none", path.join(box.dir, "desktop-only.txt")]]);
     assert.deepEqual(errors.map((error) => /No such file|file: addresses/.test(error)), [true, true, true]);
+  });
+
+  await t.test("an ask is answered on the desktop, and the far side has its own history", async () => {
+    const asking = far.spawn("tabmux", "ask", "Is this right?", "--session", "agent", "--json");
+    const view = await (await personsBrowser(box))((await box.json("dashboard")).url);
+    await view.button("Help").click();
+    await view.isAt("localhost:3000");
+    await view.page.getByLabel("A note").fill("yes");
+    await view.button("Done").click();
+    assert.deepEqual(JSON.parse((await asking.done).stdout), { outcome: "done", note: "yes" });
+    await view.page.context().browser().close();
+    const history = await far.output("tabmux", "history");
+    assert.match(history, /link:one[^]*gave the file upload.bin[^]*downloaded back.bin[^]*asked: Is this right/);
+    assert.doesNotMatch(history, /link:two/);
   });
 
   await t.test("only its own leases, and only what is granted", async () => {

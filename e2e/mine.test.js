@@ -8,9 +8,11 @@ import { test } from "node:test";
 import { chromium } from "playwright-core";
 import puppeteer from "puppeteer-core";
 import { Cdp } from "./support/cdp.js";
+import { agentAt, personsBrowser } from "./support/dashboard.js";
 import { agentBrowser } from "./support/jobs.js";
 import { atHome } from "./support/person.js";
 import { sandbox, until } from "./support/sandbox.js";
+import { Shop } from "./support/shop.js";
 import { checkRefusals, workAtOnce } from "./support/visits.js";
 
 const MINE = ["--browser", "mine"];
@@ -22,6 +24,32 @@ test("agents in the person's Chrome", async (t) => {
   const isRestored = () => until("all is as it was", async () => JSON.stringify(await person.belongings()) === JSON.stringify(before));
   const step = (name, work) => t.test(name, () => work().finally(() => box.ok("down", "--all")).then(isRestored));
   const connect = async (session, ...flags) => Cdp.connect(box, (await box.up(session, ...MINE, ...flags)).cdp_ws);
+
+  await step("the person helps through the live view, and the history has nothing of their own tabs", async () => {
+    const shop = await Shop.start(box);
+    const agent = await agentAt(box, await box.up("helped", ...MINE, "--record"), `${shop.origin}/form`);
+    const answer = agent.cdp.send("Tabmux.ask", { message: "Your name, please" }, agent.session);
+    const view = await (await personsBrowser(box))((await agent.cdp.event("Tabmux.asked")).link);
+    await view.isAt("/form");
+    await view.clickAt(100, 385);
+    await view.page.evaluate("navigator.clipboard.writeText('da')");
+    await view.page.keyboard.type("A");
+    await view.page.keyboard.press("Control+v");
+    await view.clickAt(80, 175);
+    await view.page.getByLabel("Choose a file").setInputFiles({ name: "id.txt", mimeType: "text/plain", buffer: Buffer.from("Ada") });
+    await view.page.getByLabel("Choose a file").waitFor({ state: "detached" });
+    await view.button("Done").click();
+    await answer;
+    assert.deepEqual(await agent.evaluate("fetch('/save', { method: 'POST' }).then(() => [first.value, file.files[0].name])"), ["Ada", "id.txt"]);
+    await view.page.context().browser().close();
+
+    const borrower = await connect("borrower", "--claim", "/person", "--record");
+    const lent = await borrower.attach((await borrower.targets()).find(({ url }) => url.includes("/person")).targetId);
+    await borrower.evaluate(lent, `fetch("/submit-lent", { method: "POST" }).then(() => {})`);
+    const history = await box.ok("history");
+    assert.match(history, /opened .*\/form[^]*sent POST .*\/save \(200\)/);
+    assert.ok(!history.includes(site.origin), history);
+  });
 
   await step("three clients at once, each in a group of its own", async () => {
     await workAtOnce(box, site);
