@@ -7,7 +7,7 @@ import { HEADLESS_SHELL, PLAYWRIGHTS_SHELL, placeBrowser, realChromium } from ".
 import { enterRun } from "../e2e/support/run.js";
 import { OFFLINE_FLAGS } from "../e2e/support/sandbox.js";
 import { megabytes } from "./memory.js";
-import { median, timeByTurns } from "./rig.js";
+import { Rig, median, timeByTurns } from "./rig.js";
 
 /**
  * @typedef {import("playwright-core").Browser} Browser
@@ -21,11 +21,12 @@ const AGENTS = 8;
 
 /**
  * Gives the ways to a browser. Through tabmux, it is the executable that Playwright finds under `run`.
- * @param {import("./rig.js").Rig} rig
+ * @param {Rig} rig
+ * @param {string[]} [flags] for `tabmux run`
  */
-async function waysToBrowser(rig) {
+async function waysToBrowser(rig, flags = []) {
   const shell = placeBrowser(rig.box, PLAYWRIGHTS_SHELL, HEADLESS_SHELL);
-  const run = await enterRun(rig.box, [], {});
+  const run = await enterRun(rig.box, flags, {});
   const standIn = run.env.PLAYWRIGHT_BROWSERS_PATH + PLAYWRIGHTS_SHELL.replace(".cache/ms-playwright", "");
   const full = await realChromium(rig.box);
   return {
@@ -38,7 +39,7 @@ async function waysToBrowser(rig) {
 
 /**
  * Playwright's server, in a process of its own as it is used.
- * @param {import("./rig.js").Rig} rig
+ * @param {Rig} rig
  * @returns {Promise<Open>}
  */
 async function startServer({ box }) {
@@ -144,6 +145,27 @@ export async function busy(rig) {
     for (const [index, other] of ["the shell", "`launchServer`", "a full Chromium"].entries()) {
       rows.push({ measure: `${measure}, against ${other}`, ours: time, theirs: theirs[index], unit: "ms", limit: limits[index] });
     }
+  }
+  return rows;
+}
+
+/**
+ * The same workloads with no history, with the usual one, and with `--record`. Each has a daemon of its own.
+ * @type {Benchmark}
+ */
+export async function history(rig) {
+  const [bare, recording] = [await new Rig().start(), await new Rig().start()];
+  rig.box.defer(() => Promise.all([bare.box.close(), recording.box.close()]));
+  bare.box.configure({ ...bare.box.config, history_days: 0 });
+  await bare.box.ok("stop");
+  const sides = [await waysToBrowser(bare), await waysToBrowser(rig), await waysToBrowser(recording, ["--record"])];
+  /** @type {import("./rig.js").Row[]} */
+  const rows = [];
+  for (const { measure, rounds, work } of WORKLOADS) {
+    const steps = sides.map(({ ours }) => () => work(ours, rig.url));
+    const [theirs, kept, recorded] = await timeByTurns(steps, { rounds: 2 * rounds + 1, warmUps: 1, pause: PAUSE / 2 });
+    rows.push({ measure: `${measure}, with history, against none`, ours: kept, theirs, unit: "ms", limit: 1.03 });
+    rows.push({ measure: `${measure}, with \`--record\`, against no history`, ours: recorded, theirs, unit: "ms", limit: 1.15 });
   }
   return rows;
 }

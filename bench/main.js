@@ -1,7 +1,7 @@
 // Runs the benchmarks, each in a scratch home, and prints a Markdown table. Exits 1 if a target is missed.
 
 import os from "node:os";
-import { busy, busyCold, busyMemory } from "./busy.js";
+import { busy, busyCold, busyMemory, history } from "./busy.js";
 import { hooks } from "./hooks.js";
 import { link } from "./link.js";
 import { logins } from "./logins.js";
@@ -14,7 +14,7 @@ import { calls, crowd, up } from "./speed.js";
 import { stalls } from "./stalls.js";
 import { teardown } from "./teardown.js";
 
-const all = Object.entries({ busy, busyCold, busyMemory, up, calls, crowd, logins, sources, largeProfile, hooks, mine, link, mcp, memory, daemon, scale, stalls, teardown });
+const all = Object.entries({ busy, busyCold, busyMemory, history, up, calls, crowd, logins, sources, largeProfile, hooks, mine, link, mcp, memory, daemon, scale, stalls, teardown });
 const named = process.argv.slice(2);
 const unknown = named.find((name) => all.every(([known]) => known !== name));
 if (unknown) throw new Error(`there is no benchmark ${unknown}; choose from ${all.map(([name]) => name).join(", ")}`);
