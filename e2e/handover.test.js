@@ -86,10 +86,12 @@ describe("the hand-over", { concurrency: true }, () => {
         await person.take();
         await assert.rejects(agent.click("#go", 300), /Time/);
         await assert.rejects(page.goto(`${shop.origin}/account`, { timeout: 300 }), /[Tt]imeout/);
+        const script = await begin(page.evaluate(() => document.querySelector("#go").click()));
         const retry = await begin(agent.click("#go"));
         assert.equal(retry.outcome, undefined);
         await person.giveBack();
         assert.equal(await retry.ended, "done");
+        assert.match(await script.ended, IN_CONTROL);
         assert.deepEqual([await changes(), page.url()], [["POST /add"], `${shop.origin}/cart`]);
       });
 

@@ -5,8 +5,8 @@
 //! | The call | The person has not acted | The person has acted |
 //! |---|---|---|
 //! | A distraction or a resize | is sent | is sent |
-//! | A script | is sent | fails |
-//! | Input, a navigation or another action | fails | fails |
+//! | A library's search for an element | is sent | fails |
+//! | Input, a navigation, or any other script or action | fails | fails |
 //!
 //! An action is never sent late, since CDP has no way for a client to say that it has given up on a call. A library's
 //! click begins with a script that only looks, so that one goes on if its client still wants it.
@@ -211,7 +211,7 @@ impl Mux {
                 .is_some_and(|page| page.appeared > control.began),
             // What was pressed before the person came must not stay down.
             Effect::Release => !control.person_has_acted && control.held.is_empty(),
-            Effect::Distraction | Effect::Script | Effect::Action => false,
+            Effect::Distraction | Effect::Search | Effect::Script | Effect::Action => false,
         }
     }
 
@@ -268,8 +268,9 @@ impl Mux {
         if !control.person_has_acted {
             return;
         }
-        let is_stale =
-            |call: &HeldCall| call.effect == Effect::Script && call.caller.session == *session;
+        let is_stale = |call: &HeldCall| {
+            effects::is_script(&call.caller.method) && call.caller.session == *session
+        };
         let (stale, others) = std::mem::take(&mut control.held)
             .into_iter()
             .partition::<VecDeque<_>, _>(is_stale);
@@ -348,8 +349,8 @@ impl Mux {
         for call in control.held {
             let is_still_good = match call.effect {
                 Effect::None | Effect::Distraction | Effect::Resize => true,
-                Effect::Script => !control.person_has_acted,
-                Effect::Release | Effect::Action => false,
+                Effect::Search => !control.person_has_acted,
+                Effect::Script | Effect::Release | Effect::Action => false,
             };
             if is_still_good {
                 self.serve(call.caller, call.request);

@@ -17,7 +17,9 @@ pub(crate) enum Effect {
     Distraction,
     /// It changes the page's size. A client does that to each new page.
     Resize,
-    /// It runs a script. A library begins each of its actions so, by looking for an element.
+    /// It is a script of a library's own, such as the search for an element with which each action begins.
+    Search,
+    /// It is any other script, which may do anything.
     Script,
     /// It lets go of a key, a button or a touch.
     Release,
@@ -43,6 +45,10 @@ pub(crate) fn effect_of(method: &str, params: &[u8]) -> Effect {
     match method {
         "Runtime.evaluate" | "Runtime.callFunctionOn" => match known_script(method, params) {
             Some(KnownScript::Library | KnownScript::EndGuard) => Effect::None,
+            Some(KnownScript::BeginGuard | KnownScript::Step) if !acts_by_itself(params) => {
+                Effect::Search
+            }
+            None if is_puppeteers_own(params) => Effect::Search,
             _ => Effect::Script,
         },
         "Input.dispatchMouseEvent" | "Input.dispatchKeyEvent" | "Input.dispatchTouchEvent" => {
@@ -74,18 +80,42 @@ pub(crate) fn is_script(method: &str) -> bool {
 }
 
 /// Whether the call tells an agent how a page is now, or puts another in its place.
-pub(crate) fn is_look(method: &str) -> bool {
-    let domains = ["DOM.", "DOMSnapshot.", "Accessibility.", "Page.capture"];
-    is_script(method)
-        || matches!(method, "Page.navigate" | "Page.reload")
-        || domains.iter().any(|start| method.starts_with(start))
+pub(crate) fn is_look(method: &str, params: &[u8]) -> bool {
+    if is_script(method) {
+        return effect_of(method, params) != Effect::None;
+    }
+    let starts = [
+        "DOM.get",
+        "DOM.query",
+        "DOMSnapshot.capture",
+        "Accessibility.get",
+        "Page.capture",
+    ];
+    matches!(method, "Page.navigate" | "Page.reload")
+        || starts.iter().any(|start| method.starts_with(start))
+}
+
+fn script_has(params: &[u8], text: &str) -> bool {
+    let head = &params[..params.len().min(SCRIPT_HEAD_BYTES)];
+    memmem::find(head, text.as_bytes()).is_some()
+}
+
+/// Whether a step of Playwright's is the whole of its action, with no input to follow.
+fn acts_by_itself(params: &[u8]) -> bool {
+    script_has(params, ".dispatchEvent(") || script_has(params, ".selectOptions(")
+}
+
+/// Puppeteer ends each script with the place in the source that it came from.
+fn is_puppeteers_own(params: &[u8]) -> bool {
+    let is_from_library =
+        script_has(params, "puppeteer-core%2F") || script_has(params, "puppeteer-core%5C");
+    script_has(params, "sourceURL=pptr:") && is_from_library && !acts_by_itself(params)
 }
 
 /// Goes by the script's text, so an agent could pass its own off as one of these. That gains it nothing that it could
 /// not have arranged before the person took control.
 pub(crate) fn known_script(method: &str, params: &[u8]) -> Option<KnownScript> {
-    let head = &params[..params.len().min(SCRIPT_HEAD_BYTES)];
-    let has = |text: &str| memmem::find(head, text.as_bytes()).is_some();
+    let has = |text: &str| script_has(params, text);
     if method == "Runtime.evaluate" {
         let is_library = params.len() > SCRIPT_HEAD_BYTES && has("const module = {};");
         return is_library.then_some(KnownScript::Library);
@@ -207,6 +237,21 @@ mod tests {
             (
                 "Runtime.callFunctionOn",
                 script("injected.setupHitTargetInterceptor()"),
+                Effect::Search,
+            ),
+            (
+                "Runtime.callFunctionOn",
+                script("injected.dispatchEvent(node)"),
+                Effect::Script,
+            ),
+            (
+                "Runtime.callFunctionOn",
+                script("f //# sourceURL=pptr:evaluate;puppeteer-core%2Fa.js"),
+                Effect::Search,
+            ),
+            (
+                "Runtime.callFunctionOn",
+                script("f //# sourceURL=pptr:evaluate;mine.js"),
                 Effect::Script,
             ),
             (

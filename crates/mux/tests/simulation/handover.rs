@@ -81,7 +81,8 @@ fn a_call_that_has_waited_is_sent_only_if_it_still_means_the_same() {
     let cases = [
         ("Page.enable", "sent", "sent", "sent"),
         ("Page.captureScreenshot", "waits", "sent", "sent"),
-        ("Runtime.evaluate", "waits", "sent", "fails"),
+        ("Runtime.callFunctionOn", "waits", "sent", "fails"),
+        ("Runtime.evaluate", "waits", "fails", "fails"),
         ("Input.insertText", "waits", "fails", "fails"),
         ("Page.reload", "waits", "fails", "fails"),
         ("DOM.focus", "waits", "fails", "fails"),
@@ -91,7 +92,10 @@ fn a_call_that_has_waited_is_sent_only_if_it_still_means_the_same() {
             for (acts, expected) in [(false, if_untouched), (true, if_touched)] {
                 let mut pair = Pair::new(setup);
                 pair.view("Tabmux.takeControl");
-                let id = pair.begin(method, json!({}));
+                let id = pair.begin(
+                    method,
+                    json!({"functionDeclaration": "injected.querySelector()"}),
+                );
                 if acts {
                     pair.person_types();
                 }
