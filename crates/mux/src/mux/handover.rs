@@ -18,10 +18,10 @@ use std::{
 
 use super::{Mux, call::Caller, dialogs::ANSWER_DIALOG};
 use crate::{
-    ids::{CdpSessionId, ConnectionId, LeaseId},
+    ids::{CdpSessionId, ConnectionId, LeaseId, TargetId},
     limits,
     policy::effects::{self, Effect, KnownScript},
-    tables::timers::Timer,
+    tables::{targets::Target, timers::Timer},
     wire::{CdpError, object::object, request::Request},
 };
 
@@ -44,9 +44,9 @@ pub(crate) struct Handovers {
     controls: BTreeMap<LeaseId, Control>,
     /// The clients whose latest script was a step of one of Playwright's actions.
     actions: BTreeMap<ConnectionId, ActionUnderWay>,
-    /// The leases whose pages the person has changed, and whose agent has not looked since. Each has the time at which
-    /// the agent was told so, if it has been.
-    unseen: BTreeMap<LeaseId, Option<Duration>>,
+    /// The pages that the person may have changed, and at which their agent has not looked since. Each has the time at
+    /// which the agent was told so, if it has been.
+    unseen: BTreeMap<TargetId, Option<Duration>>,
 }
 
 struct Control {
@@ -54,7 +54,7 @@ struct Control {
     began: Duration,
     last_heard: Duration,
     person_has_acted: bool,
-    /// Whether the agent has had an error that says that a person has control.
+    /// Whether an action of the agent's has failed for the person's sake. A script's failure may go unseen in a poll.
     agent_knows: bool,
     /// The oldest comes first.
     held: VecDeque<HeldCall>,
@@ -97,8 +97,8 @@ impl Handovers {
         }
     }
 
-    pub(crate) fn forget_lease(&mut self, lease: LeaseId) {
-        self.unseen.remove(&lease);
+    pub(crate) fn forget_page(&mut self, page: &TargetId) {
+        self.unseen.remove(page);
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -147,7 +147,7 @@ impl Mux {
     /// An agent's calls pass this before the policy.
     pub(crate) fn serve_agent(&mut self, caller: Caller, request: Request) -> Result<(), CdpError> {
         if !self.is_controlled(caller.lease) {
-            self.require_look_before_input(&caller)?;
+            self.require_look_before_input(&caller, &request)?;
             return self.pass_agents_call(caller, request);
         }
         if &*request.method == ANSWER_DIALOG {
@@ -216,16 +216,26 @@ impl Mux {
     }
 
     /// An agent that has not heard of the person's turn may have chosen where to click from an old picture.
-    fn require_look_before_input(&mut self, caller: &Caller) -> Result<(), CdpError> {
-        let Some(told_at) = self.handovers.unseen.get_mut(&caller.lease) else {
+    fn require_look_before_input(
+        &mut self,
+        caller: &Caller,
+        request: &Request,
+    ) -> Result<(), CdpError> {
+        if self.handovers.unseen.is_empty() {
+            return Ok(());
+        }
+        let Some(page) = self.page_of_session(&caller.session) else {
             return Ok(());
         };
-        let is_input = caller.method.starts_with("Input.");
+        let Some(told_at) = self.handovers.unseen.get_mut(&page) else {
+            return Ok(());
+        };
+        let is_input = request.method.starts_with("Input.");
         if is_input && self.now < *told_at.get_or_insert(self.now) + BURST {
             return Err(CdpError::refused(HAD_CONTROL));
         }
-        if is_input || effects::is_look(&caller.method) {
-            self.handovers.unseen.remove(&caller.lease);
+        if is_input || effects::is_look(&request.method, &request.params) {
+            self.handovers.unseen.remove(&page);
         }
         Ok(())
     }
@@ -253,7 +263,7 @@ impl Mux {
                 return;
             }
             control.held_bytes -= oldest.size();
-            control.agent_knows = true;
+            control.agent_knows |= oldest.effect == Effect::Action;
             self.fail_plainly(&oldest.caller, HAS_CONTROL);
         }
     }
@@ -276,7 +286,6 @@ impl Mux {
             .partition::<VecDeque<_>, _>(is_stale);
         control.held = others;
         control.held_bytes -= stale.iter().map(HeldCall::size).sum::<usize>();
-        control.agent_knows |= !stale.is_empty();
         for call in stale {
             self.fail_plainly(&call.caller, HAS_CONTROL);
         }
@@ -334,7 +343,9 @@ impl Mux {
     #[doc(hidden)]
     pub fn end_help(&mut self, lease: LeaseId) {
         self.end_control(lease);
-        self.handovers.unseen.remove(&lease);
+        for page in self.targets.select_of(lease, Target::is_page) {
+            self.handovers.forget_page(&page);
+        }
     }
 
     fn end_control(&mut self, lease: LeaseId) {
@@ -355,12 +366,14 @@ impl Mux {
             if is_still_good {
                 self.serve(call.caller, call.request);
             } else {
-                agent_knows = true;
+                agent_knows |= call.effect == Effect::Action;
                 self.fail_plainly(&call.caller, HAD_CONTROL);
             }
         }
-        if control.person_has_acted && !agent_knows && self.leases.is_live(lease) {
-            self.handovers.unseen.insert(lease, None);
+        if control.person_has_acted && !agent_knows {
+            for page in self.targets.select_of(lease, Target::is_page) {
+                self.handovers.unseen.insert(page, None);
+            }
         }
     }
 

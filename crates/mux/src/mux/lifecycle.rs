@@ -60,6 +60,7 @@ impl Mux {
         self.cancel_target_timer(id, TargetTimer::CloseExtraTab);
         self.bounds.forget(id);
         self.dialogs.forget(id);
+        self.handovers.forget_page(id);
         self.overviews.forget_page(id);
         self.stop_recording_target(id);
         self.windows.forget_page(id);
@@ -149,7 +150,6 @@ impl Mux {
         self.targets.forget_lease(lease);
 
         self.fences.forget(lease);
-        self.handovers.forget_lease(lease);
         self.jars.forget(lease);
         self.logins.forget_lease(lease);
         self.recordings.forget_lease(lease);

@@ -150,8 +150,11 @@ fn after_the_person_has_acted_an_agent_must_look_or_be_told_before_it_gives_inpu
     for looks in [true, false] {
         let mut pair = Pair::new(PIPE);
         pair.view("Tabmux.takeControl");
+        pair.begin("Runtime.evaluate", json!({}));
+        pair.wait(20_000);
         pair.person_types();
         pair.view("Tabmux.giveBack");
+        pair.begin("DOM.enable", json!({}));
         pair.wait(60_000);
         if looks {
             pair.begin("Page.captureScreenshot", json!({}));
