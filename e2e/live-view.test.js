@@ -114,9 +114,12 @@ test("with a mouse and keys", async (t) => {
     const network = await flakyNetwork(box, link);
     await page.goto(network.link);
     await view.isAt("/cart");
+    await view.hasControl();
+    const meddling = agent.cdp.attempt("Input.insertText", { text: "socks" }, agent.session);
     network.cut();
     await view.shows("Connecting again");
-    await view.shows("You have control");
+    await view.shows("You have control, and the agent waits. Shift");
+    assert.equal(await Promise.race([meddling, "still waiting"]), "still waiting");
     await view.clickAt(100, 555);
     await view.isAt("/popup");
     await view.clickAt(100, 130);
@@ -156,7 +159,7 @@ test("with a mouse and keys", async (t) => {
     const { link } = await ask("Be quick", 4);
     await page.goto(link);
     await view.shows("The agent has stopped waiting");
-    assert.equal((await box.leases())[0].controlled, false);
+    await until("the agent has control", async () => !(await box.leases())[0].controlled);
 
     await person.button("Help").waitFor({ state: "detached" });
     await person.page.locator(".tab", { hasText: "Cart" }).click();

@@ -42,6 +42,7 @@
  * @property {boolean} wantsPassword whether the tab shows the error page of an HTTP sign-in
  * @property {"agent" | "this view" | "another view"} holder who has control
  * @property {boolean} wantsControl whether control is to be taken again after a break
+ * @property {boolean} mustClick whether keys are dropped until a click, since the agent may have moved the page's focus
  * @property {Question | null} question
  * @property {number | null} scale of the picture, or null to fit it
  * @property {string} message what has happened

@@ -34,6 +34,9 @@ const BURST: Duration = Duration::from_millis(200);
 /// A view whose network has gone may never be seen to close. A phone lets a hidden page speak once a minute.
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 
+/// A person whose connection breaks may be in the middle of a password, and their view is back in a second or two.
+const RETURN_WITHIN: Duration = Duration::from_secs(5);
+
 const HAS_CONTROL: &str = "a person has control of this browser, so the call was not sent. \
     Wait for them to finish, look at the page again, and then retry";
 const HAD_CONTROL: &str = "a person has had control of this browser, so the call was not sent. \
@@ -51,8 +54,11 @@ pub(crate) struct Handovers {
 
 struct Control {
     viewer: ConnectionId,
+    /// What the view calls itself, on each of its connections.
+    view_name: Option<String>,
     began: Duration,
-    last_heard: Duration,
+    /// Control ends at this time, unless the view is heard from before.
+    deadline: Duration,
     person_has_acted: bool,
     /// Whether an action of the agent's has failed for the person's sake. A script's failure may go unseen in a poll.
     agent_knows: bool,
@@ -92,7 +98,7 @@ impl Handovers {
     /// Call for each call of the viewer that has control.
     pub(crate) fn note_viewer(&mut self, lease: LeaseId, has_acted: bool, now: Duration) {
         if let Some(control) = self.controls.get_mut(&lease) {
-            control.last_heard = now;
+            control.deadline = now + LONGEST_SILENCE;
             control.person_has_acted |= has_acted;
         }
     }
@@ -117,13 +123,28 @@ impl Mux {
         self.handovers.controls.contains_key(&lease)
     }
 
-    /// A view takes control from the agent, or from another view.
-    pub(crate) fn take_control(&mut self, caller: Caller) {
+    /// A view takes control from the agent, or from another view. One that only means to `resume` after a break in its
+    /// connection takes it from no other. The reply says whether the agent has had no turn since this view's last.
+    pub(crate) fn take_control(
+        &mut self,
+        caller: Caller,
+        request: &Request,
+    ) -> Result<(), CdpError> {
+        limits::SETTING_BYTES.check(request.params.len())?;
+        let params = request.object()?;
+        let view_name: Option<String> = params.optional("view")?;
         let lease = caller.lease;
+        let earlier = self.handovers.controls.get(&lease);
+        let is_unbroken =
+            earlier.is_some_and(|control| view_name.is_some() && control.view_name == view_name);
+        if params.flag("resume")? && earlier.is_some() && !is_unbroken {
+            return Err(CdpError::refused("another view has control"));
+        }
         let new = Control {
             viewer: caller.connection,
+            view_name: None,
             began: self.now,
-            last_heard: self.now,
+            deadline: self.now,
             person_has_acted: false,
             agent_knows: false,
             held: VecDeque::new(),
@@ -131,17 +152,19 @@ impl Mux {
         };
         let control = self.handovers.controls.entry(lease).or_insert(new);
         control.viewer = caller.connection;
-        control.last_heard = self.now;
+        control.view_name = view_name;
+        control.deadline = self.now + LONGEST_SILENCE;
         self.set_timer(Timer::Control(lease), LONGEST_SILENCE);
         self.on_control_changed(lease);
         let connections = self.connections.of(lease);
         let is_halfway = |id: &ConnectionId| self.handovers.is_halfway(*id, self.now);
-        if connections.iter().any(is_halfway) {
+        if !is_unbroken && connections.iter().any(is_halfway) {
             // The action's client has this long to take its guard out of the page.
             self.reply_after(caller, NEXT_STEP_WITHIN);
         } else {
-            self.reply(&caller, Ok(object! {}));
+            self.reply(&caller, Ok(object! {"isUnbroken": is_unbroken}));
         }
+        Ok(())
     }
 
     /// An agent's calls pass this before the policy.
@@ -319,7 +342,7 @@ impl Mux {
         let Some(control) = self.handovers.controls.get(&lease) else {
             return;
         };
-        let left = (control.last_heard + LONGEST_SILENCE).saturating_sub(self.now);
+        let left = control.deadline.saturating_sub(self.now);
         if left.is_zero() {
             self.end_control(lease);
         } else {
@@ -327,10 +350,20 @@ impl Mux {
         }
     }
 
-    /// Call when a connection has gone, an agent's or a view's.
+    /// Call when a connection has gone, an agent's or a view's. Only a view that has a name can come back.
     pub(crate) fn forget_connection_in_handover(&mut self, lease: LeaseId, id: ConnectionId) {
         self.handovers.actions.remove(&id);
-        self.give_back_control(lease, id);
+        let control = self.handovers.controls.get_mut(&lease);
+        let Some(control) = control.filter(|control| control.viewer == id) else {
+            return;
+        };
+        if control.view_name.is_none() || !self.leases.is_live(lease) {
+            self.end_control(lease);
+            return;
+        }
+        control.deadline = self.now + RETURN_WITHIN;
+        self.timers.cancel(&Timer::Control(lease));
+        self.set_timer(Timer::Control(lease), RETURN_WITHIN);
     }
 
     pub(crate) fn give_back_control(&mut self, lease: LeaseId, viewer: ConnectionId) {
@@ -348,7 +381,7 @@ impl Mux {
         }
     }
 
-    fn end_control(&mut self, lease: LeaseId) {
+    pub(crate) fn end_control(&mut self, lease: LeaseId) {
         let Some(control) = self.handovers.controls.remove(&lease) else {
             return;
         };

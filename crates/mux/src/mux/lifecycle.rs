@@ -139,6 +139,7 @@ impl Mux {
 
     /// The lease has no connection any more, and its tabs and contexts are about to be closed.
     pub(crate) fn on_lease_ending(&mut self, lease: LeaseId) {
+        self.end_control(lease);
         self.cancel_downloads_of(lease);
         self.forget_clipboard_of(lease);
         self.end_supply(SpareKind::Fenced(lease));

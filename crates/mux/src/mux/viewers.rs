@@ -90,10 +90,7 @@ impl Mux {
             self.note_typing(&caller.session);
         }
         match &*request.method {
-            "Tabmux.takeControl" => {
-                self.take_control(caller);
-                Ok(())
-            }
+            "Tabmux.takeControl" => self.take_control(caller, request),
             "Tabmux.giveBack" => {
                 self.give_back_control(caller.lease, caller.connection);
                 self.reply(&caller, Ok(object! {}));

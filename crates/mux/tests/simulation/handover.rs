@@ -182,3 +182,38 @@ fn a_view_that_has_gone_silent_loses_control() {
     assert!(!pair.scene.world.mux.is_controlled(lease));
     pair.scene.world.check_end();
 }
+
+#[test]
+fn a_view_whose_connection_breaks_keeps_control_for_a_moment_and_takes_it_from_no_other() {
+    let mut pair = Pair::new(PIPE);
+    let lease = pair.scene.lease;
+    let world = &mut pair.scene.world;
+    let resume = json!({"view": "phone", "resume": true});
+    world.call(
+        pair.viewer,
+        "Tabmux.takeControl",
+        json!({"view": "phone"}),
+        None,
+    );
+    for (away, is_unbroken) in [(2, true), (10, false)] {
+        world.disconnect(pair.viewer);
+        world.wait(Duration::from_secs(away));
+        assert_eq!(world.mux.is_controlled(LeaseId(lease)), is_unbroken);
+        pair.viewer = world.connect(lease, Entry::Viewer);
+        let reply = world.call(pair.viewer, "Tabmux.takeControl", resume.clone(), None);
+        assert_eq!(reply["result"]["isUnbroken"], is_unbroken);
+    }
+    let desktop = world.connect(lease, Entry::Viewer);
+    world.call(
+        desktop,
+        "Tabmux.takeControl",
+        json!({"view": "desktop"}),
+        None,
+    );
+    let reply = world.call(pair.viewer, "Tabmux.takeControl", resume, None);
+    assert_eq!(
+        reply["error"]["message"],
+        "tabmux: another view has control"
+    );
+    pair.scene.world.check_end();
+}

@@ -12,6 +12,8 @@ const PASTE_PATIENCE = 2000;
 /** The daemon takes 32 MiB of base64. */
 const MOST_FILE_BYTES = 20 * 1024 * 1024;
 
+const TYPING = /KeyEvent|insertText|imeSetComposition|paste/;
+
 /** Settles when the next input may be sent. @type {Promise<unknown>} */
 let turn = Promise.resolve();
 
@@ -22,6 +24,9 @@ let turn = Promise.resolve();
  */
 export async function give(method, params) {
   await turn;
+  const { live } = state;
+  if (live?.mustClick && TYPING.test(method)) return {};
+  if (live?.mustClick && Object(params).type === "mousePressed") update(live, { mustClick: false });
   return hasControl() ? sendToTab(method, params) : {};
 }
 

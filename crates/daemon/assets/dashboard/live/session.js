@@ -15,6 +15,9 @@ const PULSE = 2000;
 const LONGEST_SILENCE = 7000;
 const SCREENCAST = { format: "jpeg", quality: 80, maxWidth: 1920, maxHeight: 1920 };
 
+/** By this the daemon knows the view again after a break in its connection. */
+const VIEW_NAME = crypto.getRandomValues(new Uint32Array(4)).join();
+
 /** @type {Connection | undefined} */
 let connection;
 /** The CDP session on the tab that is shown. */
@@ -37,6 +40,7 @@ export function openLive(lease, tab) {
     hasCrashed: false,
     wantsPassword: false,
     holder: "agent",
+    mustClick: false,
     wantsControl: Boolean(lease.ask && !lease.ask.is_consent),
     question: null,
     scale: null,
@@ -47,6 +51,7 @@ export function openLive(lease, tab) {
 }
 
 export function closeLive() {
+  void send("Tabmux.giveBack");
   disconnect();
   clearPicture();
   update(state, { live: null });
@@ -71,8 +76,8 @@ export function hasControl() {
  * @param {boolean} wanted
  */
 export async function setControl(live, wanted) {
-  update(live, { wantsControl: wanted });
-  const { error } = await send(wanted ? "Tabmux.takeControl" : "Tabmux.giveBack");
+  update(live, { wantsControl: wanted, mustClick: false });
+  const { error } = await send(wanted ? "Tabmux.takeControl" : "Tabmux.giveBack", { view: VIEW_NAME });
   if (error) update(live, { message: sentence(error.message) });
 }
 
@@ -121,6 +126,7 @@ export async function showTab(live, tab) {
 /** Call once, at the start. */
 export function keepLinkAlive() {
   setInterval(pulse, PULSE);
+  addEventListener("pagehide", () => void send("Tabmux.giveBack"));
   document.addEventListener("visibilitychange", () => {
     // A hidden page's timers hardly run, so its silence means nothing.
     if (connection) connection.lastHeard = Date.now();
@@ -150,7 +156,7 @@ function disconnect() {
 function reconnect(live, reason) {
   disconnect();
   const message = reason ? sentence(reason) : live.message;
-  update(live, { link: "lost", holder: "agent", question: null, message });
+  update(live, { link: "lost", mustClick: live.mustClick || hasControl(), holder: "agent", question: null, message });
   setTimeout(() => {
     if (state.live === live && live.link === "lost" && !connection) connect(live);
   }, RECONNECT_AFTER);
@@ -165,8 +171,15 @@ async function begin(live) {
   const hasLostTab = live.tab !== undefined && !live.tabs.has(live.tab);
   update(live, { link: "open", holder: result.holder, message: hasLostTab ? "The tab that was shown is gone." : "" });
   if (hasLostTab && live.hasPicture) update(live, { wantsControl: false });
-  if (live.wantsControl) void setControl(live, true);
+  if (live.wantsControl) void (live.mustClick ? resumeControl(live) : setControl(live, true));
   await showTab(live, live.tabs.has(live.tab ?? "") ? live.tab : [...live.tabs.keys()].at(-1));
+}
+
+/** @param {Live} live */
+async function resumeControl(live) {
+  const { result, error } = await send("Tabmux.takeControl", { view: VIEW_NAME, resume: true });
+  if (result?.isUnbroken) update(live, { mustClick: false });
+  if (error && live.link === "open") update(live, { wantsControl: false });
 }
 
 function pulse() {

@@ -138,7 +138,8 @@ function tabsView(live) {
 
 /** @param {Live} live */
 function statusBar(live) {
-  const hint = hasControl() && h("span.hint", {}, " Shift+Esc moves the keyboard out of the tab.");
+  let hint = hasControl() && h("span.hint", {}, " Shift+Esc moves the keyboard out of the tab.");
+  if (hasControl() && live.mustClick) hint = h("strong", {}, " It had the tab while you were away: click where you want to type.");
   const status = live.message
     ? h("p.message", { role: "alert" }, live.message)
     : h("p.soft", { role: "status" }, STATUSES[live.holder], hint);
