@@ -107,7 +107,7 @@ test("--record adds the requests that can change something, and pictures", async
     await until("the person's page is noted", async () => (await history(box)).at(-1).by_person);
     await view.send("Input.insertText", { text: "secret-typing" }, session);
     await view.send("Tabmux.giveBack");
-    await page.evaluate("document.body.style.background = 'red'");
+    await page.evaluate("document.body.style.background = 'red'; location.hash = 'step2'");
     await page.mouse.click(600, 500);
     await new Promise((resolve) => setTimeout(resolve, 3500));
     assert.deepEqual(await pictures(), before);

@@ -48,7 +48,6 @@ impl Mux {
         self.share_service_workers(id);
         self.note_visit(id);
         self.note_page(id);
-        self.recordings.forget_typing(id);
         self.take_picture_soon(id);
     }
 

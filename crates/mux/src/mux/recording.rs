@@ -38,8 +38,8 @@ pub(crate) struct Recordings {
     requests: Grouped<LeaseId, String, OpenRequest>,
     /// The pages of which a picture is being taken. One leaves when the person takes control, to spoil that picture.
     posing: BTreeSet<TargetId>,
-    /// The pages that may show what the person has typed.
-    typed_in: BTreeSet<TargetId>,
+    /// For each page, the addresses at which it may show what the person has typed.
+    typed_at: Grouped<TargetId, String>,
 }
 
 struct OpenRequest {
@@ -78,13 +78,8 @@ impl Recordings {
         self.requests.remove_group(&lease);
     }
 
-    /// Call when the page has a new address.
-    pub(crate) fn forget_typing(&mut self, page: &TargetId) {
-        self.typed_in.remove(page);
-    }
-
     pub(crate) fn len(&self) -> usize {
-        self.leases.len() + self.requests.len() + self.posing.len() + self.typed_in.len()
+        self.leases.len() + self.requests.len() + self.posing.len() + self.typed_at.len()
     }
 }
 
@@ -203,7 +198,7 @@ impl Mux {
 
     pub(crate) fn stop_recording_target(&mut self, id: &TargetId) {
         self.recordings.posing.remove(id);
-        self.recordings.typed_in.remove(id);
+        self.recordings.typed_at.remove_group(id);
         let Some(lease) = self.targets.owner(id) else {
             return;
         };
@@ -215,11 +210,12 @@ impl Mux {
         }
     }
 
-    /// Call when the person has typed into the page. It is not pictured again until it has a new address.
+    /// Call when the person has typed into the page. It is not pictured at this address again, whatever its query.
     pub(crate) fn note_typing(&mut self, session: &CdpSessionId) {
-        self.recordings
-            .typed_in
-            .extend(self.page_of_session(session));
+        if let Some(page) = self.page_of_session(session) {
+            let address = self.address_of_page(&page);
+            self.recordings.typed_at.insert(page, address, ());
+        }
     }
 
     /// Call when control of the lease has changed.
@@ -244,7 +240,7 @@ impl Mux {
         let url = self.address_of_page(page);
         let is_page = self.targets.get(page).is_some_and(Target::is_page);
         let is_private = self.is_controlled(lease)
-            || self.recordings.typed_in.contains(page)
+            || self.recordings.typed_at.get(page, &url).is_some()
             || self.bounds.is_outside(page);
         if !is_page || is_private || address::is_blank(&url) {
             return;
