@@ -47,6 +47,7 @@ struct Download {
     name: String,
     /// Whether it comes from a tab that the person has lent, and so may outlive the lease.
     from_lent_tab: bool,
+    belongs_in_history: bool,
     state: State,
     /// The page sessions that are owed the news that it is complete, each with Chrome's params for that.
     pages_waiting: Vec<(CdpSessionId, Object)>,
@@ -181,6 +182,7 @@ impl Mux {
             context,
             behavior,
             from_lent_tab: page.is_some_and(|page| self.targets.is_lent(page)),
+            belongs_in_history: self.historian_of(source_id).is_some(),
             ..Download::default()
         }
     }
@@ -218,7 +220,7 @@ impl Mux {
         download.state = State::Running;
         download.name = params.get("suggestedFilename").unwrap_or_default();
         if let Some(lease) = download.lease
-            && !download.from_lent_tab
+            && download.belongs_in_history
             && download.behavior != Behavior::Deny
         {
             let url: String = params.get("url").unwrap_or_default();

@@ -1,6 +1,6 @@
 //! What goes into every lease's history: its pages, downloads and uploads. None of it costs a call to Chrome.
 //!
-//! Nothing is told of a tab that the person has lent, since they may go on using it.
+//! Nothing is told of a tab that the person has lent, nor of its popups, since they may go on using it.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -21,11 +21,7 @@ impl Mux {
     /// The lease in whose history the target's doings belong, if any.
     pub(crate) fn historian_of(&self, id: &TargetId) -> Option<LeaseId> {
         let page = self.targets.get(self.targets.page_of(id)?)?;
-        let has_lent_opener = page
-            .info
-            .opener()
-            .is_some_and(|opener| self.targets.is_lent(opener));
-        if page.lent || has_lent_opener {
+        if page.is_persons {
             return None;
         }
         page.owner()

@@ -28,6 +28,8 @@ pub(crate) struct Target {
     pub appeared: Duration,
     /// Whether it is a page of the person's that a lease has the use of.
     pub lent: bool,
+    /// Whether it is or was such a page, or comes from one. The person may be the one who uses it.
+    pub is_persons: bool,
     /// Who may see it: at most one lease, except for a service worker in the shared jar.
     leases: BTreeSet<LeaseId>,
 }
@@ -83,6 +85,7 @@ pub(crate) struct Targets {
 
 impl Targets {
     pub(crate) fn insert(&mut self, info: TargetInfo, now: Duration) {
+        let opener = info.opener().and_then(|opener| self.rows.get(opener));
         let target = Target {
             kind: info.kind(),
             context: info.context(),
@@ -91,6 +94,7 @@ impl Targets {
             first_url: info.url().to_owned(),
             appeared: now,
             lent: false,
+            is_persons: opener.is_some_and(|opener| opener.is_persons),
             leases: BTreeSet::new(),
             info,
         };
@@ -148,6 +152,7 @@ impl Targets {
     pub(crate) fn mark_lent(&mut self, id: &TargetId, lent: bool) {
         if let Some(page) = self.rows.get_mut(id) {
             page.lent = lent;
+            page.is_persons |= lent;
         }
     }
 
