@@ -109,9 +109,7 @@ export async function showTab(live, tab) {
   if (tabSession) void send("Target.detachFromTarget", { sessionId: tabSession });
   tabSession = "";
   if (tab !== live.tab) clearPicture();
-  // A password is asked for by the lease, and may be for the popup that is about to be shown.
-  const question = live.question?.kind === "password" ? live.question : null;
-  update(live, { tab, question, hasCrashed: false, wantsPassword: false });
+  update(live, { tab, question: null, hasCrashed: false, wantsPassword: false });
   if (!tab) return;
   const { result } = await send("Target.attachToTarget", { targetId: tab, flatten: true });
   if (!result) return;
@@ -227,7 +225,9 @@ function hear(live, { method, params, sessionId }) {
       if (live.question?.kind === "dialog") update(live, { question: null });
       break;
     case "Tabmux.passwordWanted":
-      update(live, { question: { kind: "password", origin: params.origin } });
+      // Another tab's prompt would take the keys that the person means for this one.
+      if (params.targetId === live.tab) update(live, { question: { kind: "password", origin: params.origin } });
+      else void send("Tabmux.givePassword");
       break;
     case "Tabmux.filesWanted":
       update(live, { question: { kind: "files", multiple: params.multiple } });

@@ -74,7 +74,7 @@ impl Mux {
         if let Some((page, request)) = earlier {
             self.answer_challenge(&page, &request, object! {"response": "CancelAuth"});
         }
-        let wanted = object! {"origin": challenge.raw("origin")};
+        let wanted = object! {"targetId": page, "origin": challenge.raw("origin")};
         self.emit_to_controller(lease, "Tabmux.passwordWanted", &wanted);
     }
 
