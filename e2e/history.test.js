@@ -121,7 +121,8 @@ test("--record adds the requests that can change something, and pictures", async
     assert.deepEqual((await api("GET /api/v1/history/sessions")).body.map(({ entries }) => entries), [1]);
     assert.equal((await api(`GET /api/v1/history/pictures/${(await pictures())[0]}`)).status, 404);
     await box.ok("token", "revoke", "ci");
-    assert.deepEqual((await (await create())("GET /api/v1/history")).body, []);
+    const namesake = await create();
+    for (const route of ["history", "events?since=2000-01-01T00:00:00Z"]) assert.deepEqual((await namesake(`GET /api/v1/${route}`)).body, []);
   });
 
   await box.ok("down", "recorded");

@@ -262,9 +262,13 @@ impl Service {
         principal: &Principal,
         since: Option<Timestamp>,
     ) -> Vec<Arc<Value>> {
-        let mut rows = match since {
-            Some(since) => self.events.after(since, self.home.events_file()).await,
-            None => self.events.follow().0,
+        let mut rows = match (since, self.history_scope(principal)) {
+            (Some(since), Ok(scope)) => {
+                self.events
+                    .after(since.max(scope.since), self.home.events_file())
+                    .await
+            }
+            _ => self.events.follow().0,
         };
         rows.retain(|row| may_see(principal, row));
         rows
