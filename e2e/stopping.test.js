@@ -40,9 +40,11 @@ test("list tells agents apart, with no help from them", async (t) => {
 
 test("a script is one row, and ending that row ends its launches", async (t) => {
   const box = sandbox(t);
-  const script = `const browser = await (await import("${REPO}/node_modules/playwright-core/index.mjs")).chromium.launch();
+  const script = `const { chromium } = await import("${REPO}/node_modules/playwright-core/index.mjs");
+    const browser = await chromium.launch();
     const page = await browser.newPage();
-    await page.evaluate("new Promise(() => {})").catch((error) => console.log(error.message));`;
+    await page.evaluate("new Promise(() => {})").catch((error) => console.log(error.message));
+    await chromium.launch().then((again) => again.close(), (error) => console.log(error.message));`;
   const run = box.spawn(TABMUX, ["run", "--session", "script", "--", process.execPath, "--input-type=module", "-e", script]);
   await until("it waits in its page", async () => (await box.leases()).some((lease) => lease.tabs) && (await box.browsers()).length > 1);
   const launched = (await box.browsers()).find((browser) => browser.pid).name;
@@ -50,7 +52,7 @@ test("a script is one row, and ending that row ends its launches", async (t) => 
   const rows = (await box.ok("list")).match(/^ +\d+ +script .*/gm);
   assert.equal(rows.length, 1);
   await box.ok("down", rows[0].trim().split(" ")[0]);
-  assert.match((await run.done).stdout, /a person stopped/);
+  assert.match((await run.done).stdout, /a person stopped this session's browser[^]*so it gets no other/);
   assert.deepEqual(await box.leases(), []);
 });
 

@@ -11,6 +11,7 @@ use tabmux_base::{
     problem::{Code, Context, Problem, Result},
     sync::lock,
 };
+use tabmux_os::Process;
 
 use crate::principal::Principal;
 
@@ -55,6 +56,8 @@ pub struct End {
     pub label: Option<Name>,
     pub dialler: Option<Dialler>,
     pub secret: String,
+    /// The command whose launches were part of the lease, if it was a `run`'s.
+    pub command: Option<Process>,
     pub by_person: bool,
     /// Whether a later lease of the same agent has come with a notice of this.
     pub is_told: bool,
@@ -200,6 +203,17 @@ impl Stops {
         lock(&self.ends)
             .iter()
             .any(|end| end.by_person && end.secret == secret)
+    }
+
+    /// Whether the person has ended the lease of a command among these processes.
+    pub fn was_command_stopped(&self, principal: &Principal, processes: &[Process]) -> bool {
+        lock(&self.ends).iter().any(|end| {
+            end.by_person
+                && end.principal == *principal
+                && end
+                    .command
+                    .is_some_and(|command| processes.contains(&command))
+        })
     }
 
     /// Gives whether the person has ended a lease of this agent's since it was last told so.

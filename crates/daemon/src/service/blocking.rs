@@ -153,6 +153,18 @@ impl Service {
 
     pub(super) fn require_unblocked(&self, allowed: &AllowedRequest) -> Result<()> {
         let spec = &allowed.spec;
+        // Such a launch would have neither the fence of its command nor its recording.
+        if let Some(launch) = &allowed.browser_options.launch
+            && self
+                .stops
+                .was_command_stopped(&spec.principal, &launch.below)
+        {
+            return Err(Problem::new(
+                Code::NeedsPerson,
+                format!("{STOPPED_BY_PERSON} this command's browser, so it gets no other"),
+                "Ask the user before you run it again.",
+            ));
+        }
         let dialler = dialler_of(&spec.principal, &spec.settings, &allowed.browser);
         self.stops
             .require_unblocked(&sessions_of(&spec.settings), dialler.as_ref())
@@ -173,6 +185,10 @@ impl Service {
             label: record.spec.settings.label.clone(),
             dialler: dialler_of_lease(&record),
             secret: record.secret.clone(),
+            command: record
+                .spec
+                .owner
+                .filter(|_| record.spec.settings.kind.encloses_launches()),
             by_person,
             is_told: false,
         });
