@@ -101,7 +101,7 @@ test("a blocked session gets no lease until it is unblocked", async (t) => {
   await t.test("by dialling", async () => {
     const connections = [await dial("session=work"), await dial("browser=default&who=crawler")];
     await box.ok("block", "work");
-    await box.ok("block", "port-");
+    await box.refuses(0, /all that dial browser default as token:ci with who=crawler/, "block", "port-");
     for (const { closed } of connections) assert.match((await closed).reason, /a person stopped/);
     await assert.rejects(dial("session=work"), /424/);
     await assert.rejects(dial("browser=default&who=crawler"), /424/);

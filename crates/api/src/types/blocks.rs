@@ -31,8 +31,8 @@ pub struct Blocked {
     #[serde(flatten)]
     pub block: BlockView,
     pub ended: Vec<EndedLease>,
-    /// Whether the session has or had a lease, as far as the history goes back.
-    pub is_known: bool,
+    /// Says so if the block reaches further than the session, or may stop nobody.
+    pub notice: Option<String>,
 }
 
 /// What `unblock` did.

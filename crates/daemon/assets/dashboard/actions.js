@@ -1,7 +1,7 @@
 // What the person can do from the overview.
 
 import { nameOf, sessionOf } from "./agents.js";
-import { Refusal, change, explain } from "./api.js";
+import { Refusal, change, explain, sentence } from "./api.js";
 import { ask, toast } from "./prompts.js";
 import { state, update } from "./state.js";
 import { refresh, refreshLogs } from "./sync.js";
@@ -34,10 +34,16 @@ export function endLease(lease) {
  * @param {string} name
  */
 export function block(session, name) {
+  const others = session.startsWith("port-") ? " Nor does any other client that dials the same browser with the same token and name." : "";
+  const blockAndTell = async () => {
+    const { notice } = await change("POST", "v1/blocks", { session });
+    if (notice) toast(sentence(notice));
+    await refresh();
+  };
   ask({
     title: "Block this session?",
-    text: `Every lease of “${name}”, session ${session}, and of its subagents ends. It gets no new one until you unblock it. This stops a mistaken agent. To stop one on another machine for certain, revoke its token.`,
-    actions: { "Block the session": () => changeAndRefresh("POST", "v1/blocks", { session }) },
+    text: `Every lease of “${name}”, session ${session}, and of its subagents ends. It gets no new one until you unblock it.${others} This stops a mistaken agent. To stop one on another machine for certain, revoke its token.`,
+    actions: { "Block the session": blockAndTell },
   });
 }
 

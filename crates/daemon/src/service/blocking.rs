@@ -12,7 +12,7 @@ use tabmux_base::{
 };
 use tabmux_mux::LeaseId;
 
-use super::Service;
+use super::{Service, connecting::DIALLED_PREFIX};
 use crate::{
     history::Scope,
     leases::{Lease, LeaseRecord},
@@ -40,6 +40,7 @@ impl Service {
             Some(lease) => dialler_of_lease(&lease.record()),
             None => self.stops.dialler_of(&session),
         };
+        let notice = notice_of_block(&session, is_known, dialler.as_ref());
         let block = self.stops.block(session.clone(), dialler)?;
         self.events.record(Event::SessionBlock { session });
         let leases = self
@@ -53,7 +54,7 @@ impl Service {
         Ok(Blocked {
             block,
             ended: cleanup.ended,
-            is_known,
+            notice,
         })
     }
 
@@ -220,6 +221,31 @@ impl Service {
             "{STOPPED_BY_PERSON} this session's last lease, and its tabs are gone. Ask the user before you go on."
         ))
     }
+}
+
+fn notice_of_block(session: &Name, is_known: bool, dialler: Option<&Dialler>) -> Option<String> {
+    if let Some(Dialler {
+        principal,
+        browser,
+        who,
+    }) = dialler
+    {
+        let who = who
+            .as_deref()
+            .map_or("no `who`".to_owned(), |who| format!("who={who}"));
+        return Some(format!(
+            "this client gets a new session each time, so the block is on all that dial browser {browser} as {principal} with {who}."
+        ));
+    }
+    if !is_known {
+        return Some(format!(
+            "no session called {session} has been seen. `tabmux list` shows those that have leases."
+        ));
+    }
+    if session.folded().starts_with(DIALLED_PREFIX) {
+        return Some("this client gets a new session each time, and can no longer be told from others. Block it while it is connected, or revoke its token.".to_owned());
+    }
+    None
 }
 
 fn sessions_of(settings: &LeaseSettings) -> Vec<&Name> {

@@ -28,6 +28,8 @@ use crate::{
 
 /// The browser that a caller with no token gets if it names none.
 const NETWORK_BROWSER: &str = "network";
+/// How the session of a lease that is made for one connection begins.
+pub(super) const DIALLED_PREFIX: &str = "port-";
 
 /// One client's connection to its lease. Dropping it disconnects.
 pub struct Connection {
@@ -129,7 +131,7 @@ impl Service {
         let name = |text: &str| text.parse::<Name>().expect("a valid name");
         let mut request = LeaseRequest::new(
             LeaseKind::Connection,
-            name(&format!("port-{}", random_hex::<3>())),
+            name(&format!("{DIALLED_PREFIX}{}", random_hex::<3>())),
         );
         if *principal != Principal::Local {
             request.browser = browser;

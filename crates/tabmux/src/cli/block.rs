@@ -39,10 +39,8 @@ pub async fn block(home: &Home, args: Args) -> Result<()> {
     say(format!(
         "Session {session} is blocked, and gets no lease until `tabmux unblock {session}`."
     ));
-    if !blocked.is_known {
-        output::warn(format!(
-            "no session called {session} has been seen. `tabmux list` shows those that have leases."
-        ));
+    if let Some(notice) = &blocked.notice {
+        output::warn(output::printable(notice));
     }
     Ok(())
 }
