@@ -21,6 +21,8 @@ use crate::{
     stops::{Dialler, End},
 };
 
+const LONGEST_PLAIN_ID: usize = 2;
+
 impl Service {
     pub async fn block(self: &Arc<Self>, principal: &Principal, typed: Name) -> Result<Blocked> {
         principal.require_person()?;
@@ -71,7 +73,7 @@ impl Service {
         if known.contains(typed) || self.stops.has_ended(typed) {
             return Ok(Some(typed.clone()));
         }
-        let Some(id) = self.lease_id_in(typed) else {
+        let Some(id) = self.lease_id_in(&Principal::Local, typed)? else {
             return session_meant(typed, known);
         };
         let lease = self.lease_for(&Principal::Local, id.0)?;
@@ -145,11 +147,31 @@ impl Service {
         past.is_ok_and(|sessions| sessions.contains(name))
     }
 
-    /// The same goes for the id of a lease that has ended.
-    pub(super) fn lease_id_in(&self, name: &Name) -> Option<LeaseId> {
-        let id = LeaseId(name.to_string().parse().ok()?);
-        let is_id = name.is(&id.0.to_string()) && self.leases.has_given_out(id);
-        is_id.then_some(id)
+    /// The same goes for the id of a lease that has ended. A short number is always an id, since most would otherwise be
+    /// the start of some session's too.
+    pub(super) fn lease_id_in(
+        &self,
+        principal: &Principal,
+        name: &Name,
+    ) -> Result<Option<LeaseId>> {
+        let text = name.to_string();
+        let Ok(id) = text.parse().map(LeaseId) else {
+            return Ok(None);
+        };
+        if text != id.0.to_string() || !self.leases.has_given_out(id) {
+            return Ok(None);
+        }
+        if text.len() > LONGEST_PLAIN_ID
+            && session_meant(name, self.live_sessions(principal))?.is_some()
+        {
+            return Err(Problem::conflict(
+                format!(
+                    "{name} is ambiguous: it is a lease's id, and the start of a session's name"
+                ),
+                "Give more of the session's name. `tabmux list` shows each lease's session.",
+            ));
+        }
+        Ok(Some(id))
     }
 
     pub(super) fn require_unblocked(&self, allowed: &AllowedRequest) -> Result<()> {

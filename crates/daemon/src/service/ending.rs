@@ -68,7 +68,7 @@ impl Service {
                 || self.browser_facts(&name).await.has_profile
             {
                 request.session = Some(name);
-            } else if let Some(id) = self.lease_id_in(&name) {
+            } else if let Some(id) = self.lease_id_in(principal, &name)? {
                 request.id = Some(id.0);
             } else {
                 request.session =
