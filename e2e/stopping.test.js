@@ -69,7 +69,7 @@ test("down takes an id or the start of a name, and the agent learns why", async 
   for (const again of ["agent-1", "3"]) assert.match(await box.ok("down", again), /No lease to end/);
   assert.deepEqual(await sessions(box), ["agent-10", "3f9c-01"]);
   assert.match((await box.up("agent-1")).notices.join(), /a person stopped/);
-  await box.ok("down", "--session", "agent-1");
+  await box.ok("down", "agent-1");
   assert.deepEqual((await box.up("agent-1")).notices, []);
   const ends = (await box.events()).filter(({ event, session }) => event === "lease-end" && session === "agent-1");
   assert.deepEqual(ends.map((end) => end.by_person), [true, undefined]);

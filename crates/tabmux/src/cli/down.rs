@@ -1,5 +1,7 @@
 //! `tabmux down`
 
+use std::io::{self, IsTerminal};
+
 use tabmux_api::{
     client::{Client, Start},
     types::{Cleanup, DownRequest},
@@ -11,7 +13,7 @@ use tabmux_base::{
     problem::Result,
 };
 
-use super::{caller, output};
+use super::{caller, list, output};
 use crate::{agent_process::Lineage, identity::Identity};
 
 #[derive(clap::Args)]
@@ -66,8 +68,10 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         .is_some_and(|(name, own)| name.is(&own));
     let is_for_own_leases = name.is_none() && browser.is_none() && !all;
     let is_run_by_agent = agent.is_some() || caller::host(&lineage).is_some();
-    let by_person =
+    let is_for_others =
         !is_run_by_agent && session.is_none() && !is_for_own_leases && !names_own_session;
+    let by_person =
+        is_for_others && (io::stdin().is_terminal() || !is_tidying_up(home, name.as_ref()).await?);
     if is_for_own_leases {
         let identity = Identity::find(session, agent, &lineage)?;
         if !ends_subagent && !with_subagents && label.is_none() {
@@ -109,6 +113,23 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// Whether a `down` with no terminal is what a script ends with: one for browsers, or for a session that has no client.
+async fn is_tidying_up(home: &Home, name: Option<&Name>) -> Result<bool> {
+    let Some(name) = name else {
+        return Ok(true);
+    };
+    let browsers = list::fetch(home).await?.browsers;
+    if browsers.iter().any(|browser| browser.name == *name) {
+        return Ok(true);
+    }
+    let mut named: Vec<_> = browsers
+        .iter()
+        .flat_map(|browser| &browser.leases)
+        .collect();
+    named.retain(|lease| lease.settings.session == *name);
+    Ok(!named.is_empty() && named.iter().all(|lease| lease.connections == 0))
 }
 
 fn nothing_to_end(request: &DownRequest) -> String {
