@@ -32,9 +32,9 @@ test("list tells agents apart, with no help from them", async (t) => {
     const listed = await box.ok("list");
     return ["asking", "crashed", "dialog", "unresponsive"].every((state) => listed.includes(state)) && listed;
   });
-  assert.match(text, /one +claude +~\/shop +asking .* (19|2\d)\d MB .*\/cart\n.*\n +Asks: Which size\?/);
+  assert.match(text, /one +claude +~\/shop +asking .* (19|2\d)\d MB .*\/cart [^]*one asks: Which size\?/);
   assert.match(text, /two +codex +~\/blog +crashed /);
-  assert.match(text, /three .* dialog .*\/form\n[^]*four .* unresponsive /);
+  assert.match(text, /three .* dialog .*\/form [^]*four .* unresponsive /);
   assert.doesNotMatch(JSON.stringify(await box.leases()), /secret/);
 });
 

@@ -8,7 +8,7 @@ use tabmux_api::{
 };
 use tabmux_base::{home::Home, problem::Result};
 
-use self::agent::Agent;
+use self::agent::{Agent, HEADINGS, Row};
 use super::output::{self, printable, say, word};
 
 #[derive(clap::Args)]
@@ -97,31 +97,41 @@ fn print_among(browser: &BrowserView, all: &[BrowserView]) {
     if agents.is_empty() {
         return;
     }
-    let heading = [
-        "ID", "SESSION", "HOST", "FOLDER", "STATE", "IDLE", "TABS", "MEMORY", "SITES", "PAGE",
-    ];
-    let mut rows = vec![heading.map(String::from)];
-    rows.extend(agents.iter().map(Agent::row));
-    let lines = output::aligned(&rows);
-    say(format!("  {}", lines[0]));
-    for (agent, line) in agents.iter().zip(&lines[1..]) {
-        say(format!("  {line}"));
-        say(format!("      {}", printable(&agent.details())));
-        for lease in agent.leases() {
-            if let Some(ask) = &lease.ask {
-                say(format!(
-                    "      Asks: {}  (`tabmux dashboard` answers)",
-                    printable(&ask.message)
-                ));
-            }
-            if !lease.blocked.is_empty() {
-                let who =
-                    output::lease_name(&lease.settings.session, lease.settings.label.as_ref());
-                let hosts = printable(&lease.blocked.join(","));
-                say(format!(
-                    "      Blocked for {who}: {hosts}  (`tabmux allow` adds one)"
-                ));
-            }
+    let rows: Vec<_> = agents.iter().map(Agent::row).collect();
+    output::table("  ", &without_empty_columns(&rows));
+    for lease in agents.iter().flat_map(Agent::leases) {
+        let who = output::lease_name(&lease.settings.session, lease.settings.label.as_ref());
+        if let Some(ask) = &lease.ask {
+            say(format!(
+                "  {who} asks: {}  (`tabmux dashboard` answers)",
+                printable(&ask.message)
+            ));
+        }
+        if !lease.blocked.is_empty() {
+            let hosts = printable(&lease.blocked.join(","));
+            say(format!(
+                "  Blocked for {who}: {hosts}  (`tabmux allow` adds one)"
+            ));
         }
     }
+}
+
+/// Gives the heading and the rows. With all of its columns, the table would fit no terminal.
+fn without_empty_columns(rows: &[Row]) -> Vec<Vec<String>> {
+    let mut table = vec![Vec::new(); rows.len() + 1];
+    for (column, heading) in HEADINGS.iter().enumerate() {
+        if rows.iter().all(|row| row[column].is_empty()) {
+            continue;
+        }
+        table[0].push((*heading).to_owned());
+        for (row, cells) in rows.iter().zip(&mut table[1..]) {
+            let cell = &row[column];
+            cells.push(if cell.is_empty() {
+                "-".to_owned()
+            } else {
+                printable(cell)
+            });
+        }
+    }
+    table
 }

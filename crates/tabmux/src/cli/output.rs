@@ -55,29 +55,20 @@ pub fn folder(path: &str) -> String {
 }
 
 /// Prints rows in aligned columns.
-pub fn table<const N: usize>(indent: &str, rows: &[[String; N]]) {
-    for line in aligned(rows) {
-        say(format!("{indent}{line}"));
-    }
-}
-
-/// Gives a line for each row.
-pub fn aligned<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
-    let mut widths = [0; N];
+pub fn table(indent: &str, rows: &[impl AsRef<[String]>]) {
+    let mut widths = vec![0; rows.first().map_or(0, |row| row.as_ref().len())];
     for row in rows {
-        for (width, cell) in widths.iter_mut().zip(row) {
+        for (width, cell) in widths.iter_mut().zip(row.as_ref()) {
             *width = cell.chars().count().max(*width);
         }
     }
-    let mut lines = Vec::new();
     for row in rows {
         let mut line = String::new();
-        for (cell, width) in row.iter().zip(widths) {
+        for (cell, width) in row.as_ref().iter().zip(&widths) {
             line += &format!("{cell:width$}  ");
         }
-        lines.push(line.trim_end().to_owned());
+        say(format!("{indent}{}", line.trim_end()));
     }
-    lines
 }
 
 /// Says what was ended and closed, or `otherwise`.

@@ -4,7 +4,16 @@ use std::collections::BTreeSet;
 
 use tabmux_api::types::{BrowserView, LeaseView};
 
-use crate::cli::output::{self, printable, word};
+use crate::cli::output::{self, word};
+
+/// What tells agents apart comes first, since a narrow terminal wraps the rest.
+pub const HEADINGS: [&str; 15] = [
+    "ID", "SESSION", "HOST", "FOLDER", "STATE", "IDLE", "MEMORY", "SITES", "PAGE", "TABS",
+    "CLIENTS", "JAR", "OWNER", "ORIGIN", "PURPOSE",
+];
+
+/// A cell is empty if there is nothing to say.
+pub type Row = [String; HEADINGS.len()];
 
 pub struct Agent<'a> {
     lease: &'a LeaseView,
@@ -40,7 +49,7 @@ impl<'a> Agent<'a> {
         std::iter::once(self.lease).chain(self.launches.iter().copied())
     }
 
-    pub fn row(&self) -> [String; 10] {
+    pub fn row(&self) -> Row {
         let settings = &self.lease.settings;
         let mut idle = match self
             .leases()
@@ -62,7 +71,7 @@ impl<'a> Agent<'a> {
         let page = pages.filter(|page| page.present).last();
         [
             self.lease.id.to_string(),
-            output::lease_name(&settings.session, settings.label.as_ref()),
+            self.session(),
             settings.host.clone().unwrap_or_default(),
             settings
                 .folder
@@ -71,23 +80,61 @@ impl<'a> Agent<'a> {
                 .unwrap_or_default(),
             self.states().join(","),
             idle,
-            self.leases()
-                .map(|lease| lease.tabs)
-                .sum::<usize>()
-                .to_string(),
             memory
                 .map(|megabytes| format!("{megabytes} MB"))
                 .unwrap_or_default(),
             output::sites(&self.lease.sites),
             page.map(|page| page.url.clone()).unwrap_or_default(),
+            self.leases()
+                .map(|lease| lease.tabs)
+                .sum::<usize>()
+                .to_string(),
+            self.leases()
+                .map(|lease| lease.connections)
+                .sum::<usize>()
+                .to_string(),
+            self.jar(),
+            self.lease
+                .owner_pid
+                .map(|pid| pid.to_string())
+                .unwrap_or_default(),
+            self.origin(),
+            settings.purpose.clone().unwrap_or_default(),
         ]
-        .map(|cell| {
-            if cell.is_empty() {
-                "-".to_owned()
-            } else {
-                printable(&cell)
+    }
+
+    /// A subagent's id is mostly its label too.
+    fn session(&self) -> String {
+        let settings = &self.lease.settings;
+        let name = output::lease_name(&settings.session, settings.label.as_ref());
+        match &settings.subagent {
+            Some(subagent) if subagent.parent != settings.session => {
+                format!("{name}, subagent of {}", subagent.parent)
             }
-        })
+            Some(subagent) if Some(&subagent.id) == settings.label.as_ref() => {
+                format!("{} (subagent {})", settings.session, subagent.id)
+            }
+            Some(subagent) => format!("{name}, subagent {}", subagent.id),
+            None => name,
+        }
+    }
+
+    fn jar(&self) -> String {
+        let settings = &self.launches.last().unwrap_or(&self.lease).settings;
+        if settings.only.is_empty() {
+            word(&settings.jar)
+        } else {
+            "fenced".to_owned()
+        }
+    }
+
+    fn origin(&self) -> String {
+        let place = self.lease.settings.origin.as_deref().unwrap_or_default();
+        if self.lease.principal == "local" {
+            place.to_owned()
+        } else {
+            format!("{} {place}", self.lease.principal)
+        }
     }
 
     fn states(&self) -> Vec<String> {
@@ -107,36 +154,5 @@ impl<'a> Agent<'a> {
             );
         }
         states.into_iter().collect()
-    }
-
-    /// What would make the row too wide.
-    pub fn details(&self) -> String {
-        let lease = self.lease;
-        let settings = &lease.settings;
-        let mut parts = Vec::from_iter(settings.purpose.clone());
-        if let Some(subagent) = &settings.subagent {
-            parts.push(format!("subagent {}", subagent.id));
-        }
-        if lease.principal != "local" {
-            parts.push(lease.principal.clone());
-        }
-        parts.extend(settings.origin.clone());
-        parts.extend(lease.owner_pid.map(|pid| format!("owner {pid}")));
-        if settings.only.is_empty() {
-            parts.push(format!(
-                "{} jar",
-                word(&self.launches.last().unwrap_or(&lease).settings.jar)
-            ));
-        } else {
-            parts.push("fenced".to_owned());
-        }
-        parts.push(output::count(
-            self.leases().map(|lease| lease.connections).sum(),
-            "client",
-        ));
-        if settings.record {
-            parts.push("recorded".to_owned());
-        }
-        parts.join(" · ")
     }
 }
