@@ -115,21 +115,22 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
     Ok(())
 }
 
-/// Whether a `down` with no terminal is what a script ends with: one for browsers, or for a session that has no client.
+/// Whether a `down` with no terminal is what a script ends with. A script gives whole names, and no id.
 async fn is_tidying_up(home: &Home, name: Option<&Name>) -> Result<bool> {
     let Some(name) = name else {
         return Ok(true);
     };
-    let browsers = list::fetch(home).await?.browsers;
-    if browsers.iter().any(|browser| browser.name == *name) {
-        return Ok(true);
+    for browser in list::fetch(home).await?.browsers {
+        if browser.name == *name
+            || browser
+                .leases
+                .iter()
+                .any(|lease| lease.settings.session == *name)
+        {
+            return Ok(true);
+        }
     }
-    let mut named: Vec<_> = browsers
-        .iter()
-        .flat_map(|browser| &browser.leases)
-        .collect();
-    named.retain(|lease| lease.settings.session == *name);
-    Ok(!named.is_empty() && named.iter().all(|lease| lease.connections == 0))
+    Ok(false)
 }
 
 fn nothing_to_end(request: &DownRequest) -> String {
