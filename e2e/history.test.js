@@ -79,6 +79,7 @@ test("--record adds the requests that can change something, and pictures", async
   const { url, admin } = await serve(box);
   const lease = await box.up("recorded", "--record");
   const page = await pageOf(box, lease);
+  const isPictured = () => until("the page has a picture", async () => (await history(box)).findLast(({ kind }) => kind === "page").pictures);
   const pictures = async () => (await history(box, "recorded")).flatMap((entry) => entry.pictures ?? []);
 
   await t.test("from pages, frames, forms and workers, answered or not", async () => {
@@ -88,17 +89,18 @@ test("--record adds the requests that can change something, and pictures", async
     await page.evaluate(`document.body.insertAdjacentHTML("beforeend", "<iframe src=${shop.origin.replace("127.0.0.1", "localhost")}/framed></iframe>")`);
     await page.evaluate(`void new Worker(URL.createObjectURL(new Blob(["onmessage = () => fetch('${shop.origin}/from-worker', { method: 'PATCH' }); postMessage(0)"]))).addEventListener("message", ({ target }) => target.postMessage(0))`);
     await until("all have answers", async () => (await history(box)).filter(({ kind }) => kind === "request").length === 3);
+    await isPictured();
     await page.goto(`${shop.origin}/files`);
     await Promise.all([page.waitForNavigation(), page.click("button")]);
     await page.evaluate("void fetch('/never', { method: 'POST' })");
-    await until("there are pictures of three pages", async () => (await history(box)).filter((entry) => entry.pictures).length === 3);
+    await isPictured();
     const picture = await fetch(`${url}/api/v1/history/pictures/${(await pictures())[0]}`, { headers: { authorization: `Bearer ${admin}` } });
     assert.deepEqual([...(await picture.bytes()).subarray(0, 2)], [0xff, 0xd8]);
   });
 
   await t.test("none while the person has control, nor of what they have typed", async () => {
     await page.goto(`${shop.origin}/form`);
-    await until("it has a picture", async () => (await history(box)).findLast(({ kind }) => kind === "page").pictures);
+    await isPictured();
     const view = await Cdp.connect(box, `${url.replace("http", "ws")}/api/v1/leases/${lease.id}/view?token=${admin}`);
     const session = await view.attach((await view.targets())[0].targetId);
     await view.send("Tabmux.takeControl");

@@ -1,9 +1,6 @@
 //! What a lease that is recorded adds to its history: the requests that can change something, and pictures.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use super::Mux;
 use crate::{
@@ -28,6 +25,8 @@ const SETTLE: Duration = Duration::from_millis(400);
 /// up a few for a quick run of pages.
 const PICTURE_INTERVAL: Duration = Duration::from_secs(3);
 const SAVED_PICTURES: u32 = 5;
+/// Chrome never answers for a page that changes its process meanwhile.
+const LONGEST_POSE: Duration = Duration::from_secs(3);
 const JPEG_QUALITY: u8 = 45;
 
 #[derive(Default)]
@@ -36,8 +35,9 @@ pub(crate) struct Recordings {
     leases: BTreeMap<LeaseId, Duration>,
     /// The requests that have no response yet, by Chrome's id.
     requests: Grouped<LeaseId, String, OpenRequest>,
-    /// The pages of which a picture is being taken. One leaves when the person takes control, to spoil that picture.
-    posing: BTreeSet<TargetId>,
+    /// The pages of which a picture is being taken, and since when. One leaves when the person takes control, to spoil
+    /// that picture.
+    posing: BTreeMap<TargetId, Duration>,
     /// For each page, the addresses at which it may show what the person has typed.
     typed_at: Grouped<TargetId, String>,
 }
@@ -223,7 +223,7 @@ impl Mux {
         let targets = &self.targets;
         self.recordings
             .posing
-            .retain(|page| targets.owner(page) != Some(lease));
+            .retain(|page, _| targets.owner(page) != Some(lease));
     }
 
     /// Call when the page is about to change.
@@ -251,14 +251,18 @@ impl Mux {
         ) else {
             return;
         };
-        let wait = paid_by.saturating_sub(self.now + PICTURE_INTERVAL * (SAVED_PICTURES - 1));
+        let mut wait = paid_by.saturating_sub(self.now + PICTURE_INTERVAL * (SAVED_PICTURES - 1));
+        if let Some(since) = self.recordings.posing.get(page)
+            && self.now < *since + LONGEST_POSE
+        {
+            wait = wait.max(SETTLE);
+        }
         if !wait.is_zero() {
             self.set_target_timer(page, TargetTimer::TakePicture, wait);
             return;
         }
-        if !self.recordings.posing.insert(page.clone()) {
-            return;
-        }
+        let since = self.now;
+        self.recordings.posing.insert(page.clone(), since);
         *paid_by = self.now.max(*paid_by) + PICTURE_INTERVAL;
         self.cancel_target_timer(page, TargetTimer::TakePicture);
         // A clip or a scale would resize the page under its agent.
@@ -269,9 +273,10 @@ impl Mux {
             "Page.captureScreenshot",
             params,
             move |mux, outcome| {
-                if !mux.recordings.posing.remove(&page) {
+                if mux.recordings.posing.get(&page) != Some(&since) {
                     return;
                 }
+                mux.recordings.posing.remove(&page);
                 // A picture that was taken while the page moved could be of either address.
                 if mux.address_of_page(&page) != url {
                     mux.take_picture_soon(&page);
