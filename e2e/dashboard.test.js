@@ -71,9 +71,10 @@ test("the dashboard", async (t) => {
     await page.keyboard.press("Tab");
     await page.keyboard.press("Enter");
     await dashboard.shows("You stopped it.");
+    await dashboard.button("End the lease").waitFor({ state: "detached" });
     await dashboard.button("Block claude in blog").press("Enter");
     await dashboard.button("Block the session").press("Enter");
-    await dashboard.button("Unblock c90d41be-1a63").waitFor();
+    await dashboard.button("Block the session").waitFor({ state: "detached" });
     await box.refuses(2, /a person stopped/, "up", "--session", "c90d41be-1a63");
     await dashboard.button("Unblock c90d41be-1a63").press("Enter");
     await dashboard.shows("You unblocked it.");

@@ -206,7 +206,7 @@ test("schemathesis finds no server error, and the replies fit the description", 
   const notWaiting = ["--exclude-name", "GET /api/v1/leases/{id}/answer"];
   const report = await box.output("schemathesis", ["run", `${url}/api/openapi.json`, "-H", `Authorization: Bearer ${admin}`, "--checks", checks,
     "--max-examples", "12", "--seed", "7", "--phases", "examples,fuzzing", "--request-timeout", "40", "--no-color", ...notWaiting]);
-  assert.match(report, /Tested: 2\d/);
+  assert.match(report, /Tested: 3\d/);
 });
 
 test("a token made on a daemon that will exit comes with a word on the service", async (t) => {
