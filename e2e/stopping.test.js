@@ -131,7 +131,7 @@ test("a model behind `tabmux mcp` is told that a person has stopped it", async (
   const navigate = () => call("browser_navigate", { url: "about:blank" });
   const isToldSo = (pattern) => until("it is told", () => navigate().then(() => assert.fail("it went on"), (error) => pattern.test(error)));
   await navigate();
-  await box.ok("down", "model");
+  await box.ok("down", "mod");
   await isToldSo(/a person stopped this session's last lease/);
   await navigate();
   await box.ok("block", "model");
