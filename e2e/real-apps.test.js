@@ -104,6 +104,9 @@ test("real apps", async (t) => {
 
     const flags = ["--sites", `${both},${new URL(plain).host}`, "--from"];
     const lease = await until("Firefox has written it all", async () => {
+      // Its cookies reach the disk in their own time, and Django's first ones are there before its login.
+      const probe = await box.tabmux(["up", "--json", "--session", "probe", ...flags, "firefox"]);
+      if (probe.code !== 0 || (await usersIn(JSON.parse(probe.stdout))).includes(null)) return false;
       const { code, stdout } = await box.tabmux(["up", "--json", "--session", "running", ...flags, "firefox"]);
       const taken = code === 0 && JSON.parse(stdout);
       if (taken && taken.logins[1].local_storage && taken.logins[2].local_storage && taken.logins[2].copied) return taken;
