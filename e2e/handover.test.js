@@ -54,6 +54,22 @@ async function begin(call) {
 }
 
 describe("the hand-over", { concurrency: true }, () => {
+  test("agent-browser passes on that a person has control", async (t) => {
+    const box = sandbox(t);
+    const shop = await Shop.start(box);
+    const lease = await box.up("agent");
+    const browse = (...words) => box.output("agent-browser", ["--cdp", lease.cdp_ws, ...words]);
+    box.defer(() => box.output("agent-browser", ["close"]));
+    await browse("open", `${shop.origin}/cart`);
+    const person = await personAt(box, lease);
+    await person.take();
+    await assert.rejects(browse("click", "#go"), IN_CONTROL);
+    await person.giveBack();
+    await browse("click", "#go");
+    await until("the click arrives", () => shop.changes.length > 0);
+    assert.deepEqual(shop.changes, ["POST /add"]);
+  });
+
   for (const [name, connect] of Object.entries(CLIENTS)) {
     test(name, { concurrency: false }, async (t) => {
       const box = sandbox(t);

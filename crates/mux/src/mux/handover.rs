@@ -12,7 +12,7 @@
 //! click begins with a script that only looks, so that one goes on if its client still wants it.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::Duration,
 };
 
@@ -45,6 +45,8 @@ const HAD_CONTROL: &str = "a person has had control of this browser, so the call
 #[derive(Default)]
 pub(crate) struct Handovers {
     controls: BTreeMap<LeaseId, Control>,
+    /// The connections whose client is known to be Playwright.
+    playwrights: BTreeSet<ConnectionId>,
     /// The clients whose latest script was a step of one of Playwright's actions.
     actions: BTreeMap<ConnectionId, ActionUnderWay>,
     /// The pages that the person may have changed, and at which their agent has not looked since. Each has the time at
@@ -108,7 +110,7 @@ impl Handovers {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.controls.len() + self.actions.len() + self.unseen.len()
+        self.controls.len() + self.playwrights.len() + self.actions.len() + self.unseen.len()
     }
 
     fn is_halfway(&self, connection: ConnectionId, now: Duration) -> bool {
@@ -169,6 +171,12 @@ impl Mux {
 
     /// An agent's calls pass this before the policy.
     pub(crate) fn serve_agent(&mut self, caller: Caller, request: Request) -> Result<(), CdpError> {
+        let playwrights = &mut self.handovers.playwrights;
+        if !playwrights.contains(&caller.connection)
+            && effects::is_playwrights(&request.method, &request.params)
+        {
+            playwrights.insert(caller.connection);
+        }
         if !self.is_controlled(caller.lease) {
             self.require_look_before_input(&caller, &request)?;
             return self.pass_agents_call(caller, request);
@@ -315,9 +323,12 @@ impl Mux {
     }
 
     /// Playwright takes any protocol error of a script for a navigation, and tries again. An exception reaches its user.
+    /// With agent-browser it is the other way round.
     pub(crate) fn fail_plainly(&mut self, caller: &Caller, why: &str) {
         let error = CdpError::refused(why);
-        if !effects::is_script(&caller.method) {
+        if !effects::is_script(&caller.method)
+            || !self.handovers.playwrights.contains(&caller.connection)
+        {
             self.reply(caller, Err(error));
             return;
         }
@@ -353,6 +364,7 @@ impl Mux {
     /// Call when a connection has gone, an agent's or a view's. Only a view that has a name can come back.
     pub(crate) fn forget_connection_in_handover(&mut self, lease: LeaseId, id: ConnectionId) {
         self.handovers.actions.remove(&id);
+        self.handovers.playwrights.remove(&id);
         let control = self.handovers.controls.get_mut(&lease);
         let Some(control) = control.filter(|control| control.viewer == id) else {
             return;

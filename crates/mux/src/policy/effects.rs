@@ -95,6 +95,10 @@ pub(crate) fn is_look(method: &str, params: &[u8]) -> bool {
         || starts.iter().any(|start| method.starts_with(start))
 }
 
+pub(crate) fn is_playwrights(method: &str, params: &[u8]) -> bool {
+    is_script(method) && script_has(params, "utilityScript")
+}
+
 fn script_has(params: &[u8], text: &str) -> bool {
     let head = &params[..params.len().min(SCRIPT_HEAD_BYTES)];
     memmem::find(head, text.as_bytes()).is_some()
