@@ -93,6 +93,8 @@ test("with a mouse and keys", async (t) => {
     await view.shows(`Sign in to ${shop.origin}`);
     await page.keyboard.type("ada");
     await page.keyboard.press("Tab");
+    await page.keyboard.type("wrong\n");
+    await view.shows("did not accept");
     await page.keyboard.type("open sesame");
     await view.check("live-password");
     await page.keyboard.press("Enter");

@@ -26,7 +26,7 @@
  * What the page or Chrome wants of the person, in the live view.
  * @typedef {{ kind: "dialog", type: string, message: string, defaultPrompt?: string }
  *   | { kind: "list", options: { index: number, label: string, selected: boolean, disabled: boolean }[], filter: string }
- *   | { kind: "password", origin: string }
+ *   | { kind: "password", origin: string, refusedName?: string }
  *   | { kind: "files", multiple: boolean }} Question
  */
 
@@ -44,6 +44,7 @@
  * @property {boolean} wantsControl whether control is to be taken again after a break
  * @property {boolean} mustClick whether keys are dropped until a click, since the agent may have moved the page's focus
  * @property {Question | null} question
+ * @property {{ origin: string, username: string } | null} lastSignIn the latest answer to an HTTP prompt
  * @property {number | null} scale of the picture, or null to fit it
  * @property {string} message what has happened
  */

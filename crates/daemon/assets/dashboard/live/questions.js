@@ -96,14 +96,21 @@ function moveAmongButtons(event) {
  * @param {Live} live
  * @param {Question & { kind: "password" }} challenge
  */
-function passwordView(live, { origin }) {
+function passwordView(live, { origin, refusedName }) {
   // The browser must not offer to save these for the dashboard's own address.
   const plain = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
-  return formView("Sign in",
-    (fields, button) => answer(live, "Tabmux.givePassword", button === "cancel" ? {} : Object.fromEntries(fields)),
+  const isRefused = refusedName !== undefined;
+  const submit = (/** @type {FormData} */ fields, /** @type {string} */ button) => {
+    const isCancelled = button === "cancel";
+    // The form goes at once, so that one for a second try begins empty.
+    update(live, { question: null, lastSignIn: isCancelled ? null : { origin, username: String(fields.get("username")) } });
+    return command("Tabmux.givePassword", isCancelled ? {} : Object.fromEntries(fields));
+  };
+  return formView("Sign in", submit,
     h("p", {}, "Sign in to ", h("strong", {}, origin)),
-    h("label", {}, "User name", h("input", { name: "username", autofocus: true, ...plain })),
-    h("label", {}, "Password", h("input", { name: "password", type: "password", ...plain })),
+    isRefused && h("p.failed", {}, "The site did not accept that name and password."),
+    h("label", {}, "User name", h("input", { name: "username", value: refusedName, autofocus: !isRefused, ...plain })),
+    h("label", {}, "Password", h("input", { name: "password", type: "password", autofocus: isRefused, ...plain })),
     h("div.row", {}, h("button.primary", { value: "ok" }, "Sign in"), cancelButton()));
 }
 

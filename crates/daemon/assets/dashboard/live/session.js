@@ -43,6 +43,7 @@ export function openLive(lease, tab) {
     mustClick: false,
     wantsControl: Boolean(lease.ask && !lease.ask.is_consent),
     question: null,
+    lastSignIn: null,
     scale: null,
     message: "",
   };
@@ -225,9 +226,7 @@ function hear(live, { method, params, sessionId }) {
       if (live.question?.kind === "dialog") update(live, { question: null });
       break;
     case "Tabmux.passwordWanted":
-      // Another tab's prompt would take the keys that the person means for this one.
-      if (params.targetId === live.tab) update(live, { question: { kind: "password", origin: params.origin } });
-      else void send("Tabmux.givePassword");
+      onPasswordWanted(live, params);
       break;
     case "Tabmux.filesWanted":
       update(live, { question: { kind: "files", multiple: params.multiple } });
@@ -249,6 +248,21 @@ function hear(live, { method, params, sessionId }) {
       onTabClosed(live, params.targetId);
       break;
   }
+}
+
+/**
+ * @param {Live} live
+ * @param {{ targetId: string, origin: string }} challenge
+ */
+function onPasswordWanted(live, { targetId, origin }) {
+  // Another tab's prompt would take the keys that the person means for this one.
+  if (targetId !== live.tab) {
+    void send("Tabmux.givePassword");
+    return;
+  }
+  // Chrome remembers a password that works, so a site that asks again has refused the last.
+  const refusedName = live.lastSignIn?.origin === origin ? live.lastSignIn.username : undefined;
+  update(live, { question: { kind: "password", origin, refusedName } });
 }
 
 /**
