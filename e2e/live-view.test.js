@@ -110,6 +110,24 @@ test("with a mouse and keys", async (t) => {
     assert.doesNotMatch(logs, /sesame|471109|dispatchKeyEvent|signed in/);
   });
 
+  await t.test("a form in another site's frame takes the same", async () => {
+    const other = shop.origin.replace("127.0.0.1", "localhost");
+    delete shop.pages["/form"];
+    shop.pages["/framed"] = `<iframe src="${other}/form" style="border: 0; width: 900px; height: 700px"></iframe>`;
+    await goTo("/framed");
+    const { link, answer } = await ask("In the frame, please");
+    await page.goto(link);
+    await view.isAt("/framed");
+    await view.clickAt(100, 115);
+    await view.button("Denmark").click();
+    await view.clickAt(80, 175);
+    await page.getByLabel("Choose a file").setInputFiles({ name: "framed.txt", mimeType: "text/plain", buffer: Buffer.from("Ada") });
+    await page.getByLabel("Choose a file").waitFor({ state: "detached" });
+    await view.button("Done").click();
+    await answer;
+    assert.ok((await box.ok("history")).includes(`gave the file framed.txt to ${other}/form`));
+  });
+
   await t.test("a popup is followed and left, and a break in the network is mended", async () => {
     await goTo("/cart");
     const { link, answer } = await ask("Use the other sign-in");

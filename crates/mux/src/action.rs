@@ -108,7 +108,7 @@ pub enum Step {
         url: String,
         name: String,
     },
-    /// `url` is the page's.
+    /// `url` is that of the page, or of the frame if that is from another site.
     Upload {
         url: String,
         name: String,

@@ -62,15 +62,19 @@ impl Mux {
         });
     }
 
-    /// Only the last part of each path is kept.
+    /// The files go to the page or frame that the call is on.
     pub(crate) fn note_uploads(&mut self, caller: &Caller, paths: &[String]) {
-        let Some(page) = self.page_of_session(&caller.session) else {
-            return;
-        };
-        let url = self.address_of_page(&page);
+        if let Some(receiver) = self.sessions.target_of(&caller.session).cloned() {
+            self.note_uploads_to(&receiver, paths);
+        }
+    }
+
+    /// Only the last part of each path is kept.
+    pub(crate) fn note_uploads_to(&mut self, receiver: &TargetId, paths: &[String]) {
+        let url = address::without_secrets(self.targets.get(receiver).map_or("", Target::url));
         for path in paths.iter().take(MOST_UPLOADS_NOTED) {
             self.note_step(
-                &page,
+                receiver,
                 Step::Upload {
                     url: url.clone(),
                     name: file_name(path),

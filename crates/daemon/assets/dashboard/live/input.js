@@ -7,8 +7,8 @@ import { hasControl, sendToTab } from "./session.js";
 /** @import { Live } from "../state.js" */
 /** @import { Reply } from "./connection.js" */
 
-/** A paste takes the daemon several steps, and a page may answer it with a dialog. Keys wait this long for it. */
-const PASTE_PATIENCE = 2000;
+/** A page may answer input with a dialog, and then later input waits only this long. */
+const PATIENCE = 1000;
 /** The daemon takes 32 MiB of base64. */
 const MOST_FILE_BYTES = 20 * 1024 * 1024;
 
@@ -37,8 +37,18 @@ export function modifiersOf(event) {
 
 /** @param {string} text */
 export function paste(text) {
-  const pasting = command("Tabmux.paste", { text });
-  turn = Promise.race([pasting, new Promise((resolve) => setTimeout(resolve, PASTE_PATIENCE))]);
+  void finishFirst(command("Tabmux.paste", { text }));
+}
+
+/**
+ * Has later input wait for this. A paste takes the daemon several steps, and after a click in another site's frame the
+ * keyboard takes a moment to get there.
+ * @template Outcome
+ * @param {Promise<Outcome>} input
+ */
+export function finishFirst(input) {
+  turn = Promise.race([input, new Promise((resolve) => setTimeout(resolve, PATIENCE))]);
+  return input;
 }
 
 /**

@@ -1,7 +1,7 @@
 // The person's mouse and wheel.
 
 import { byId } from "../dom.js";
-import { give, look, modifiersOf } from "./input.js";
+import { finishFirst, give, look, modifiersOf } from "./input.js";
 import { finishComposing, focusKeyboard } from "./keys.js";
 import { inPage, pan, scale, zoomTo } from "./picture.js";
 import { hasControl } from "./session.js";
@@ -58,7 +58,7 @@ function onMove(event) {
 function onRelease(event) {
   if (!isDragging) return;
   isDragging = event.buttons !== 0;
-  void sendMouse("mouseReleased", event, buttonOf(event)).then(() => look("click"));
+  void finishFirst(sendMouse("mouseReleased", event, buttonOf(event))).then(() => look("click"));
 }
 
 /** @param {WheelEvent} event */

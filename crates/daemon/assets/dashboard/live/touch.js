@@ -7,7 +7,7 @@
 // | two fingers                                                | zoom and move the picture                |
 
 import { byId } from "../dom.js";
-import { give, look } from "./input.js";
+import { finishFirst, give, look } from "./input.js";
 import { dismissKeyboard, finishComposing, focusKeyboard } from "./keys.js";
 import { canPanSideways, inPage, pan, scale, zoomTo, zoomToRead } from "./picture.js";
 import { hasControl } from "./session.js";
@@ -152,7 +152,7 @@ function tap(tapped) {
   if (!hasControl() || !isOnPicture(tapped)) return;
   finishComposing();
   void sendButton("mousePressed", start);
-  const released = sendButton("mouseReleased", start);
+  const released = finishFirst(sendButton("mouseReleased", start));
   // A phone shows its keyboard only during a touch, which is before the page has said what the tap did.
   if (!target || target.isOverText) focusKeyboard();
   void released.then(() => look("click")).then(({ isTyping, fieldStart }) => {

@@ -112,7 +112,9 @@ impl Mux {
         };
         let given: Vec<Object> = files.required("files")?;
         let names: Vec<String> = given.iter().filter_map(|file| file.get("name")).collect();
-        self.note_uploads(&caller, &names);
+        if let Some(receiver) = self.helpers.get(&watch).map(|helper| helper.target.clone()) {
+            self.note_uploads_to(&receiver, &names);
+        }
         self.with_world(&watch.clone(), &frame, move |mux, world| {
             let Ok(world) = world else {
                 return mux.reply(&caller, Err(input_is_gone()));
