@@ -34,7 +34,7 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
         filter += &format!("&since_hours={hours}");
     }
     let mut last_id = 0;
-    let mut last_lease = None;
+    let mut last_heading = String::new();
     loop {
         let route = format!("history?after={last_id}{filter}");
         let entries: Vec<HistoryEntry> = answered(client.get(&route).await)?;
@@ -44,8 +44,10 @@ pub async fn run(home: &Home, args: Args) -> Result<()> {
                 output::json(entry);
                 continue;
             }
-            if last_lease.replace(entry.actor.lease) != Some(entry.actor.lease) {
-                say(printable(&heading(&entry.actor)));
+            let heading = heading(&entry.actor);
+            if heading != last_heading {
+                say(printable(&heading));
+                last_heading = heading;
             }
             say(printable(&line(entry)));
         }
