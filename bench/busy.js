@@ -161,9 +161,11 @@ export async function history(rig) {
   const sides = [await waysToBrowser(bare), await waysToBrowser(rig), await waysToBrowser(recording, ["--record"])];
   /** @type {import("./rig.js").Row[]} */
   const rows = [];
-  for (const { measure, rounds, work } of WORKLOADS) {
+  // A difference of 3% shows in a short workload only over many rounds.
+  const roundsOf = [51, 11, 41, 11, 11];
+  for (const [index, { measure, work }] of WORKLOADS.entries()) {
     const steps = sides.map(({ ours }) => () => work(ours, rig.url));
-    const [theirs, kept, recorded] = await timeByTurns(steps, { rounds: 2 * rounds + 1, warmUps: 1, pause: PAUSE / 2 });
+    const [theirs, kept, recorded] = await timeByTurns(steps, { rounds: roundsOf[index], warmUps: 1, pause: PAUSE / 2 });
     rows.push({ measure: `${measure}, with history, against none`, ours: kept, theirs, unit: "ms", limit: 1.03 });
     rows.push({ measure: `${measure}, with \`--record\`, against no history`, ours: recorded, theirs, unit: "ms", limit: 1.15 });
   }
