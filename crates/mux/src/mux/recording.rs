@@ -252,10 +252,12 @@ impl Mux {
             return;
         };
         let mut wait = paid_by.saturating_sub(self.now + PICTURE_INTERVAL * (SAVED_PICTURES - 1));
-        if let Some(since) = self.recordings.posing.get(page)
-            && self.now < *since + LONGEST_POSE
-        {
-            wait = wait.max(SETTLE);
+        // Agents that load pages together take turns, so that their pictures do not hold them all up.
+        for (posing, since) in &self.recordings.posing {
+            let longest = if posing == page { LONGEST_POSE } else { SETTLE };
+            if self.now < *since + longest {
+                wait = wait.max(SETTLE);
+            }
         }
         if !wait.is_zero() {
             self.set_target_timer(page, TargetTimer::TakePicture, wait);
