@@ -141,10 +141,7 @@ impl Mux {
     fn dismiss_unless_heard(&mut self, page: TargetId, accept: bool) {
         // Chrome has told every session by the time that it answers this.
         self.call(None, "Browser.getVersion", object! {}, move |mux, _| {
-            let is_controlled = mux
-                .targets
-                .owner(&page)
-                .is_some_and(|lease| mux.is_controlled(lease));
+            let is_controlled = mux.is_in_persons_hands(&page);
             let is_open = mux.dialogs.is_open(&page);
             if is_open && !is_controlled && !mux.dialogs.heard.contains(&page) {
                 mux.call_on_watch(&page, ANSWER_DIALOG, object! {"accept": accept});
