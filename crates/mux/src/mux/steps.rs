@@ -29,13 +29,17 @@ impl Mux {
 
     pub(crate) fn note_step(&mut self, source: &TargetId, step: Step) {
         if let Some(lease) = self.historian_of(source) {
-            let by_person = self.is_controlled(lease);
-            self.notify(Notice::Step {
-                lease,
-                step,
-                by_person,
-            });
+            self.note_step_of_lease(lease, step);
         }
+    }
+
+    fn note_step_of_lease(&mut self, lease: LeaseId, step: Step) {
+        let by_person = self.is_controlled(lease);
+        self.notify(Notice::Step {
+            lease,
+            step,
+            by_person,
+        });
     }
 
     /// Call when a target has been given to a lease, or has moved.
@@ -43,8 +47,11 @@ impl Mux {
         // A page that is found at the start is in the history already.
         let is_new_page =
             self.root.has_started() && self.targets.get(id).is_some_and(Target::is_page);
+        if !is_new_page {
+            return;
+        }
         let url = self.address_of_page(id);
-        if is_new_page && !address::is_blank(&url) {
+        if !address::is_blank(&url) {
             self.note_step(id, Step::Page { url });
         }
     }
@@ -54,12 +61,7 @@ impl Mux {
             url: address::without_secrets(url),
             name: file_name(name),
         };
-        let by_person = self.is_controlled(lease);
-        self.notify(Notice::Step {
-            lease,
-            step,
-            by_person,
-        });
+        self.note_step_of_lease(lease, step);
     }
 
     /// The files go to the page or frame that the call is on.
