@@ -8,7 +8,10 @@ use tabmux_accounts::{
     reports,
     sources::Source,
 };
-use tabmux_api::{events::Event, types::Deed, types::LoginReport};
+use tabmux_api::{
+    events::Event,
+    types::{Deed, LoginReport},
+};
 use tabmux_base::{
     blocking,
     config::Config,
