@@ -7,6 +7,7 @@ import { refreshHistory } from "./history.js";
 import { followLease } from "./live/helping.js";
 import { state, update } from "./state.js";
 import { refreshThumbnails } from "./thumbnails.js";
+import { sleep } from "./timers.js";
 
 const MOST_EVENTS = 2000;
 /** What was heard longer ago than this is not live. */
@@ -76,6 +77,6 @@ async function repeat(pause, work) {
   for (;;) {
     // `refresh` tells the person when the daemon does not answer.
     if (!document.hidden && state.status !== "signed out") await work().catch(() => {});
-    await new Promise((resolve) => setTimeout(resolve, pause));
+    await sleep(pause);
   }
 }

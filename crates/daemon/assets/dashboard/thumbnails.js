@@ -2,6 +2,7 @@
 
 import { getImage } from "./api.js";
 import { allLeases, state, update } from "./state.js";
+import { sleep } from "./timers.js";
 
 /** The other connections are left for what makes the page live. */
 const MOST_AT_ONCE = 2;
@@ -19,7 +20,7 @@ export async function refreshThumbnails() {
   const wanted = tabs.filter(({ page }) => !page.trouble && !awaited.has(page.id) && isOnScreen(page.id));
   const work = async () => {
     for (let tab = wanted.shift(); tab && isLooking(); tab = wanted.shift()) {
-      await Promise.race([capture(tab.lease, tab.page.id), new Promise((resolve) => setTimeout(resolve, PATIENCE))]);
+      await Promise.race([capture(tab.lease, tab.page.id), sleep(PATIENCE)]);
     }
   };
   await Promise.all(Array.from({ length: MOST_AT_ONCE }, work));

@@ -2,6 +2,7 @@
 
 import { sentence } from "../api.js";
 import { state, update } from "../state.js";
+import { sleep } from "../timers.js";
 import { hasControl, sendToTab } from "./session.js";
 
 /** @import { Live } from "../state.js" */
@@ -47,7 +48,7 @@ export function paste(text) {
  * @param {Promise<Outcome>} input
  */
 export function finishFirst(input) {
-  turn = Promise.race([input, new Promise((resolve) => setTimeout(resolve, PATIENCE))]);
+  turn = Promise.race([input, sleep(PATIENCE)]);
   return input;
 }
 

@@ -4,6 +4,7 @@ import { nameOf, sessionOf } from "../agents.js";
 import { isHelper } from "../api.js";
 import { byId, h, onSubmit, setOpen, show } from "../dom.js";
 import { state } from "../state.js";
+import { sleep } from "../timers.js";
 import { answerAsk } from "./helping.js";
 import { command, look } from "./input.js";
 import { focusKeyboard, passKeys } from "./keys.js";
@@ -42,7 +43,7 @@ export function prepareLive() {
 async function keepLooking() {
   for (;;) {
     if (hasControl() && !document.hidden) await look();
-    await new Promise((resolve) => setTimeout(resolve, LOOK_INTERVAL));
+    await sleep(LOOK_INTERVAL);
   }
 }
 

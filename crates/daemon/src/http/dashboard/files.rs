@@ -43,6 +43,7 @@ pub const ALL: &[(&str, &str, &str)] = &[
     asset!("state.js", SCRIPT),
     asset!("sync.js", SCRIPT),
     asset!("thumbnails.js", SCRIPT),
+    asset!("timers.js", SCRIPT),
     asset!("views/agent.js", SCRIPT),
     asset!("views/app.js", SCRIPT),
     asset!("views/browsers.js", SCRIPT),
